@@ -1,0 +1,17 @@
+"""Defaults, and the environment variables that change them."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+DEFAULT_SCOPE = "default"
+DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+
+
+def default_store() -> str | Path:
+    return os.environ.get("BETHINK_STORE") or user_data_path("bethink", False) / "memory.db"
+
+
+def default_encoder() -> str:
+    return os.environ.get("BETHINK_ENCODER") or DEFAULT_ENCODER
