@@ -1,0 +1,1 @@
+"""Terms, passages, dates, token counts and the encoder. Knows nothing of storage."""

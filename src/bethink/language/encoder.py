@@ -1,0 +1,116 @@
+"""Any encoder, behind one face: loaded late, checked, and known by what it computes."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bethink.errors import EncoderError, InputError
+from bethink.language.onnx import OnnxEncoder
+
+Vectors = NDArray[np.float32]
+
+# Stores keep its vector, so it can never change.
+_PROBE = "On Tuesday my sister moved the old piano to Lisbon, and we fixed the server."
+_RETRY_AFTER = 600  # seconds
+
+
+class Encoder(Protocol):
+    """Turns texts into vectors. It may also have a `name`, and an `encode_query` for queries."""
+
+    def encode(self, texts: list[str], /) -> ArrayLike:
+        """One vector for each text, all of one length."""
+
+
+EncoderChoice = Encoder | str | os.PathLike[str]
+
+
+class ReadyEncoder:
+    """Gives unit vectors, or an `EncoderError`."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self.name = str(getattr(encoder, "name", type(encoder).__name__))
+        probe = self._run(encoder.encode, [_PROBE])[0]
+        self.dimensions = len(probe)
+        self.probe = probe.astype("<f4").tobytes()
+
+    def made(self, name: str | None, probe: bytes | None) -> bool:
+        """Whether vectors that were stored under this name and probe are comparable with ours."""
+        if name != self.name or probe is None or len(probe) != len(self.probe):
+            return False
+        gap = np.frombuffer(probe, "<f4") - np.frombuffer(self.probe, "<f4")
+        return bool(gap @ gap < 0.1)  # one model differs a little from processor to processor
+
+    def check(self) -> None:
+        """Raise if the encoder fails even on a text that it has handled before."""
+        self.encode([_PROBE])
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        return self._sized(self._run(self._encoder.encode, texts))
+
+    def encode_query(self, text: str) -> Vectors:
+        encode = getattr(self._encoder, "encode_query", self._encoder.encode)
+        return self._sized(self._run(encode, [text])).reshape(-1)
+
+    def _run(self, encode: Callable[[list[str]], Any], texts: Sequence[str]) -> Vectors:
+        try:
+            vectors = np.asarray(encode(list(texts)), dtype=np.float32)
+        except Exception as error:  # it is the user's code, and may raise anything
+            raise EncoderError(f"The encoder {self.name} failed: {error!r:.200}.") from error
+        shaped = vectors.ndim == 2 and len(vectors) == len(texts) and vectors.size
+        if not shaped or not np.isfinite(vectors).all():
+            raise EncoderError(
+                f"The encoder {self.name} must give one finite vector for each text."
+            )
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.asarray(vectors / np.maximum(lengths, 1e-12), dtype=np.float32)
+
+    def _sized(self, vectors: Vectors) -> Vectors:
+        if vectors.shape[1] != self.dimensions:
+            raise EncoderError(f"The encoder {self.name} must give vectors of one length.")
+        return vectors
+
+
+class LazyEncoder:
+    """Loads when first needed. A failure is remembered for a while, so that reads stay quick."""
+
+    def __init__(self, choice: EncoderChoice) -> None:
+        self._load = _loader(choice)
+        self._lock = threading.Lock()
+        self._failure: tuple[float, str] | None = None
+        self.loaded: ReadyEncoder | None = None
+
+    def load(self, *, retry: bool = False) -> ReadyEncoder:
+        with self._lock:
+            if self.loaded is None:
+                if self._failure and not retry and time.monotonic() < self._failure[0]:
+                    raise EncoderError(self._failure[1])
+                try:
+                    self.loaded = ReadyEncoder(self._load())
+                except EncoderError as error:
+                    self._failure = (time.monotonic() + _RETRY_AFTER, str(error))
+                    raise
+            return self.loaded
+
+
+def _loader(choice: EncoderChoice) -> Callable[[], Encoder]:
+    if not isinstance(choice, str | os.PathLike):
+        if not callable(getattr(choice, "encode", None)):
+            raise InputError("An encoder must have a method encode(texts) that gives vectors.")
+        return lambda: choice
+    folder = Path(choice).expanduser().absolute()
+    if folder.is_dir():
+        return lambda: OnnxEncoder(folder, folder.name)
+    if isinstance(choice, str) and re.fullmatch(r"\w[\w.-]{0,94}/\w([\w.-]{0,94}\w)?", choice):
+        return lambda: OnnxEncoder.from_hub(choice)
+    raise InputError(
+        f"The encoder {os.fspath(choice)!r} is neither a folder nor a hub name such as "
+        "Xenova/all-MiniLM-L6-v2. For keywords alone, choose 'none'."
+    )

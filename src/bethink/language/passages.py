@@ -1,0 +1,107 @@
+"""Cut a text into sentences, and gather those into passages: the unit that is ranked and quoted."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bethink.language.lexicon import word_set
+from bethink.language.terms import WORD
+
+_ENOUGH_WORDS = 85
+_MOST_WORDS = 130
+_MOST_CHARACTERS = 1200
+_FEWEST_SENTENCE_WORDS = 6
+_MOST_SENTENCE_WORDS = 60
+
+_SENTENCE_END = re.compile(r"[.!?…]{1,8}[\"'”’)\]*]{0,4}(?=\s)|[。！？।]|\n")
+_LAST_WORD = re.compile(r"\w+$")
+_ENCODED = re.compile(r"(?:[\w+/-]{60,}+={0,2}(?:\s{1,4}|\\n)?)++(?:[\w+/-]*+={1,2})?", re.ASCII)
+_SHORTEST_ENCODED = 150  # longer than a SHA-512 digest, which people do search for
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    words: int
+
+    def through(self, other: "Span") -> "Span":
+        return Span(self.start, other.end, self.words + other.words)
+
+
+def passages(text: str) -> list[Span]:
+    """Runs of whole sentences. Encoded data, such as base64, is in none of them."""
+    return [
+        passage
+        for start, end in _readable(text)
+        for passage in _gather(_sentences(text, start, end))
+    ]
+
+
+def _readable(text: str) -> Iterator[tuple[int, int]]:
+    start = 0
+    for match in _ENCODED.finditer(text):
+        run = match.group()
+        mixed = not run.islower() and not run.isupper() and any(map(str.isalpha, run))
+        if len(run) >= (_SHORTEST_ENCODED if mixed else _MOST_CHARACTERS):
+            yield start, match.start()
+            start = match.end()
+    yield start, len(text)
+
+
+def _sentences(text: str, start: int, end: int) -> list[Span]:
+    """A very short sentence ("Wow!", "1.") means little alone, and joins its neighbour."""
+    found: list[Span] = []
+    for stop in [*_sentence_ends(text, start, end), end]:
+        for piece in _pieces(text, start, stop):
+            if found and found[-1].words < _FEWEST_SENTENCE_WORDS and _fits(found[-1], piece):
+                found[-1] = found[-1].through(piece)
+            else:
+                found.append(piece)
+        start = stop
+    if len(found) > 1 and found[-1].words < _FEWEST_SENTENCE_WORDS and _fits(*found[-2:]):
+        found[-2:] = [found[-2].through(found[-1])]
+    return found
+
+
+def _sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
+    for match in _SENTENCE_END.finditer(text, start, end):
+        before = _LAST_WORD.search(text, max(start, match.start() - 8), match.start())
+        word = before.group().lower() if before and match.group() == "." else ""
+        if word not in word_set("abbreviations") and not (len(word) == 1 and word.isalpha()):
+            yield match.end()
+
+
+def _pieces(text: str, start: int, end: int) -> Iterator[Span]:
+    """One sentence without the space around it, cut between words where it is overlong."""
+    while start < end:
+        stop = min(end, start + _MOST_CHARACTERS)
+        starts = [word.start() for word in WORD.finditer(text, start, stop)]
+        if len(starts) > _MOST_SENTENCE_WORDS:
+            stop, starts = starts[_MOST_SENTENCE_WORDS], starts[:_MOST_SENTENCE_WORDS]
+        elif stop < end and len(starts) > 1:
+            stop = starts.pop()
+        piece = text[start:stop]
+        if piece.strip():
+            yield Span(stop - len(piece.lstrip()), start + len(piece.rstrip()), len(starts))
+        start = stop
+
+
+def _fits(first: Span, last: Span) -> bool:
+    whole = first.through(last)
+    return whole.words <= _MOST_WORDS and whole.end - whole.start <= _MOST_CHARACTERS
+
+
+def _gather(sentences: list[Span]) -> list[Span]:
+    """A passage ends once it has enough words, unless all the rest fits in it too."""
+    gathered: list[Span] = []
+    remaining = sum(sentence.words for sentence in sentences)
+    for sentence in sentences:
+        rest = Span(sentence.start, sentences[-1].end, remaining)
+        if gathered and _fits(
+            gathered[-1], sentence if gathered[-1].words < _ENOUGH_WORDS else rest
+        ):
+            gathered[-1] = gathered[-1].through(sentence)
+        else:
+            gathered.append(sentence)
+        remaining -= sentence.words
+    return gathered

@@ -1,0 +1,65 @@
+"""Text to keyword terms, whatever its case, accents or script."""
+
+import re
+import threading
+import unicodedata
+from functools import lru_cache
+
+import Stemmer
+
+from bethink.language.lexicon import rows
+
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, in which no space sets a word apart.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff"
+    "\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
+)
+_INDIC = "\u0900-\u0963\u0966-\u0dff"  # `\w` leaves out their vowel signs
+_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
+_SPACED_WORD = rf"(?:[^\W_{_UNSPACED}]+|[{_INDIC}]+)++"
+
+WORD = re.compile(rf"{_SPACED_WORD}|[{_UNSPACED}]")
+"""One word. A character of an unspaced script counts as one."""
+
+_TOKEN = re.compile(rf"({_SPACED_WORD}|[{_EMOJI}])|([{_UNSPACED}]+)")
+
+# Only optional marks go: a kana's voicing mark or an Indic vowel sign makes another word.
+_IGNORABLE = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u200c\u200d\ufe0f]")
+_UNACCENTED = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+)
+_BASE_FORMS = {form: row[0] for row in rows("irregular") for form in row[1:]}
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()  # a Snowball stemmer keeps state while it works
+
+
+def fold(text: str) -> str:
+    """The text without case, accents and differences of width."""
+    if text.isascii():
+        return text.lower()
+    # The trade mark sign would decompose into letters, and join the name before it.
+    bare = _IGNORABLE.sub("", unicodedata.normalize("NFKD", text.replace("\u2122", " ")).casefold())
+    return unicodedata.normalize("NFC", bare.translate(_UNACCENTED))
+
+
+def words(text: str) -> list[str]:
+    """The folded words. A run of an unspaced script gives its characters, then their pairs."""
+    found: list[str] = []
+    for word, run in _TOKEN.findall(fold(text)):
+        if word:
+            found.append(word)
+        else:
+            found += run
+            found += (run[start : start + 2] for start in range(len(run) - 1))
+    return found
+
+
+@lru_cache(maxsize=1 << 16)
+def stem(word: str) -> str:
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(_BASE_FORMS.get(word, word)))
+
+
+def terms(text: str) -> list[str]:
+    return [stem(word) for word in words(text)]

@@ -1,0 +1,140 @@
+"""Timestamps as programs and people write them."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from bethink.errors import InputError
+
+Moment = datetime | date | str
+
+MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_YEARS = range(1000, 9000)  # leaves room for any arithmetic on dates
+_CLOCK = re.compile(
+    r"(?<![\d:+])(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r"\s*(?:(?P<half>[ap])\.?m\b\.?)?"
+    r"\s*(?P<utc>(?:z|utc|gmt)\b)?\s*(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?\b)?"
+)
+_FILLER = {"on", "at", "of", "t", "st", "nd", "rd", "th", *WEEKDAYS, *(d[:3] for d in WEEKDAYS)}
+
+
+def month_number(word: str) -> int | None:
+    """For a month's English name in lower case, whole or cut to three letters or more."""
+    found = (n for n, name in enumerate(MONTHS, 1) if len(word) >= 3 and name.startswith(word))
+    return next(found, None)
+
+
+def zone(name: tzinfo | str) -> tzinfo:
+    if isinstance(name, tzinfo):
+        return name
+    try:
+        return UTC if name in ("UTC", "utc") else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+        raise InputError(f"{name!r} is no time zone. Use a name such as Europe/Lisbon.") from None
+
+
+def microseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def from_microseconds(count: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=count)
+
+
+def aware(value: object, default: tzinfo, *, end_of_day: bool = False) -> datetime:
+    """The moment with a fixed UTC offset. A bare day means its start, or else its end."""
+    moment = parse(value)
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time.max if end_of_day else time.min)
+    offset = moment.utcoffset()
+    if offset is None:
+        offset = moment.replace(tzinfo=default).utcoffset() or timedelta()
+    return moment.replace(tzinfo=timezone(offset), fold=0)
+
+
+def parse(value: object) -> datetime | date:
+    """Read a datetime, a date, Unix time, ISO 8601, or a spelling such as "4 March 2025, 9:00"."""
+    try:
+        moment = _parse(value)
+        if moment.year in _YEARS:
+            return moment
+    except InputError:
+        raise
+    except (ValueError, OverflowError) as error:
+        raise _unreadable(value) from error
+    raise _unreadable(value)
+
+
+def _parse(value: object) -> datetime | date:
+    if isinstance(value, date):
+        return value
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return _unix(value)
+    if not isinstance(value, str) or len(value) > 100:
+        raise _unreadable(value)
+    text = value.strip()
+    if re.fullmatch(r"\d{9,}(\.\d+)?", text):
+        return _unix(float(text))
+    if re.fullmatch(r"\d{4}-?\d\d-?\d\d", text):
+        return date.fromisoformat(text)
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return _spelled(text)
+
+
+def _unix(count: float) -> datetime:
+    while 1e11 <= abs(count) < 1e20:  # as seconds, past the year 5000: a finer unit
+        count /= 1000
+    return _EPOCH + timedelta(seconds=count)
+
+
+def _spelled(text: str) -> datetime | date:
+    lowered = text.lower()
+    clock = _CLOCK.search(lowered)
+    if clock is None:
+        return _day(lowered, text)
+    day = _day(f"{lowered[: clock.start()]} {lowered[clock.end() :]}", text)
+    hour = int(clock["hour"])
+    if clock["half"] and hour <= 12:
+        hour = hour % 12 + (12 if clock["half"] == "p" else 0)
+    offset = timedelta(hours=int(clock["hours"] or 0), minutes=int(clock["minutes"] or 0))
+    given = timezone(-offset if clock["sign"] == "-" else offset)
+    fraction = int((clock["fraction"] or "").ljust(6, "0")[:6])
+    clock_time = time(hour, int(clock["minute"]), int(clock["second"] or 0), fraction)
+    return datetime.combine(day, clock_time, given if clock["utc"] or clock["sign"] else None)
+
+
+def _day(text: str, whole: str) -> date:
+    parts = [part for part in re.findall(r"\d+|[^\W\d]+", text) if part not in _FILLER]
+    years = [part for part in parts if len(part) == 4 and part.isdigit()]
+    if len(parts) != 3 or len(years) != 1:
+        raise _unreadable(whole)
+    first, second = (part for part in parts if part != years[0])
+    if named := month_number(first):
+        month, day = named, int(second)
+    elif named := month_number(second):
+        month, day = named, int(first)
+    elif parts[0] == years[0]:
+        month, day = int(first), int(second)
+    elif "." in text or int(first) > 12:  # nobody writes the month first with full stops
+        day, month = int(first), int(second)
+    elif int(second) > 12 or int(first) == int(second):
+        month, day = int(first), int(second)
+    else:
+        raise InputError(
+            f"In {whole!r} either number could be the month. Write the date as YYYY-MM-DD."
+        )
+    return date(int(years[0]), month, day)
+
+
+def _unreadable(value: object) -> InputError:
+    return InputError(
+        f"{value!r:.60} cannot be read as a time. Write it as 2025-03-04 or 2025-03-04T09:00+01:00."
+    )
