@@ -1,0 +1,1 @@
+"""The append-only record of what was said: entries, their hash chain, redaction, erasure."""

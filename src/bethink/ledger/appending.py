@@ -1,0 +1,79 @@
+"""Turn drafts into entries. An id is stored once, and a forgotten one never again."""
+
+import secrets
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from bethink.errors import ConflictError
+from bethink.ledger import chain, messages, tombstones
+from bethink.ledger.chain import Entry, Kind
+from bethink.ledger.intake import Draft
+from bethink.ledger.records import StoredMessage
+from bethink.ledger.sessions import UnnamedSessions
+from bethink.storage.transaction import Transaction
+
+
+class Added(NamedTuple):
+    messages: list[StoredMessage]
+    """One for each draft."""
+    new: list[StoredMessage]
+
+
+class Known:
+    """What the scope already has under the ids of some drafts."""
+
+    def __init__(self, tx: Transaction, drafts: Sequence[Draft]) -> None:
+        ids = {draft.id for draft in drafts if draft.id}
+        kept = messages.load(tx, messages.seqs_by_id(tx, ids).values()).values()
+        self.kept = {message.id: message for message in kept}
+        self.forgotten = tombstones.find(tx, ids - self.kept.keys())
+
+    def has(self, draft: Draft) -> bool:
+        """Raises if the id is taken by other text. Text that a correction replaced is not other."""
+        message = self.kept.get(draft.id or "")
+        if message and draft.text not in (message.text, *message.earlier_texts):
+            raise conflict(message.id)
+        return message is not None or draft.id in self.forgotten
+
+
+def conflict(id: str) -> ConflictError:
+    return ConflictError(
+        f"The id {id!r} already belongs to other text. "
+        "Use another id or scope, or correct the stored message."
+    )
+
+
+def append(tx: Transaction, drafts: Sequence[Draft], now: datetime) -> Added:
+    known = Known(tx, drafts)
+    sessions = UnnamedSessions(tx)
+    ids = [draft.id or f"m-{secrets.token_hex(8)}" for draft in drafts]
+    fresh: dict[str, Entry] = {}
+    for id, draft in zip(ids, drafts, strict=True):
+        if id in fresh and fresh[id].payload["text"] != draft.text:
+            raise conflict(id)
+        if id not in fresh and not known.has(draft):
+            at = draft.at or now
+            session = draft.session or sessions.place(tx.head.seq + len(fresh) + 1, at)
+            settled = {"id": id, "at": at.isoformat(), "session": session}
+            fresh[id] = Entry(Kind.MESSAGE, vars(draft) | settled)
+    new = [messages.from_entry(entry) for entry in chain.append(tx, fresh.values())]
+    stored = known.kept | {message.id: message for message in new}
+    stored |= {id: _forgotten(id, seq, now) for id, seq in known.forgotten.items()}
+    return Added([stored[id] for id in ids], new)
+
+
+def _forgotten(id: str, seq: int, now: datetime) -> StoredMessage:
+    return StoredMessage(
+        "",
+        id=id,
+        speaker="",
+        role="",
+        actor="",
+        session="",
+        at=now,
+        metadata={},
+        seq=seq,
+        recorded_at=now,
+        state="forgotten",
+    )

@@ -1,0 +1,42 @@
+"""The one exception to append-only: destroy what was said, and all that came of it."""
+
+from collections.abc import Sequence
+
+from bethink.ledger import chain, tombstones
+from bethink.ledger.chain import Entry, Kind
+from bethink.ledger.projection import Projection
+from bethink.ledger.records import Receipt
+from bethink.storage import schema
+from bethink.storage.schema import entries
+from bethink.storage.transaction import Head, Transaction
+
+_KEPT = entries.c.payload.is_not(None)
+
+
+def forget(tx: Transaction, seqs: Sequence[int], projections: Sequence[Projection]) -> Receipt:
+    """Empty the entries, and append one that says so. Their digests stay, so the chain holds."""
+    catalogue = tx.select(schema.messages, "id", "seq")
+    found = {row.id: row.seq for row in tx.among(catalogue, schema.messages.c.seq, seqs)}
+    kept = tx.select(entries, "seq").where(_KEPT)
+    messages = [row.seq for row in tx.among(kept, entries.c.seq, seqs)]
+    if not messages:
+        return Receipt(0, 0, 0)
+    destroyed = sorted([*messages, *(row.seq for row in tx.among(kept, entries.c.target, seqs))])
+    for seq in destroyed:
+        tx.update(entries, entries.c.seq == seq, payload=None, salt=None)
+    marks = {mark: found[id] for id, mark in tombstones.marks(tx, found).items()}
+    chain.append(tx, [Entry(Kind.FORGETTING, {"destroyed": destroyed, "tombstones": marks})])
+    tombstones.lay(tx, marks)
+    derived = sum(projection.drop(tx, messages) for projection in projections)
+    tx.start_epoch()
+    return Receipt(len(messages), len(destroyed), derived)
+
+
+def erase(tx: Transaction, projections: Sequence[Projection]) -> Receipt:
+    """Leave an empty chain and no row at all: a scope's name is often a person's."""
+    messages = tx.count(entries, entries.c.kind == Kind.MESSAGE, _KEPT)
+    derived = sum(projection.clear(tx) for projection in projections)
+    derived += tx.delete(schema.tombstones)
+    receipt = Receipt(messages, tx.delete(entries), derived)
+    tx.set_head(**vars(Head()))
+    return receipt

@@ -1,0 +1,106 @@
+"""Which messages a listing or a read may see. A filter that cannot be applied is an error."""
+
+import json
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import tzinfo
+from typing import Any, TypedDict
+
+from bethink.errors import InputError
+from bethink.language import times
+from bethink.language.terms import fold
+from bethink.ledger import intake
+from bethink.ledger.redaction import redact
+from bethink.storage.schema import messages
+from bethink.storage.transaction import Condition, Transaction
+
+
+class Filters(TypedDict, total=False):
+    """All that are given must hold. Several names mean any of them; None means no filter."""
+
+    since: times.Moment | None
+    until: times.Moment | None
+    speaker: str | Sequence[str] | None
+    role: str | Sequence[str] | None
+    actor: str | Sequence[str] | None
+    session: str | Sequence[str] | None
+    metadata: Mapping[str, Any] | None
+
+
+def _equal(value: Any, wanted: Any) -> bool:
+    return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
+
+
+def _ordered(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    """Numbers compare with numbers and strings with strings; nothing else matches."""
+    return lambda value, bound: _order(value) == _order(bound) and compare(value, bound)
+
+
+def _order(value: object) -> str | None:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return "number"
+    return "string" if isinstance(value, str) else None
+
+
+_ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+    "eq": _equal,
+    "ne": lambda value, wanted: not _equal(value, wanted),
+    **{name: _ordered(compare) for name, compare in _ORDERINGS.items()},
+    "in": lambda value, options: any(_equal(value, option) for option in options),
+}
+
+
+class Filter:
+    def __init__(self, given: Mapping[str, Any], zone: tzinfo, as_of: object = None) -> None:
+        if unknown := [name for name in given if name not in Filters.__annotations__]:
+            known = ", ".join(Filters.__annotations__)
+            raise InputError(f"There is no filter {unknown[0]!r}. The filters are: {known}.")
+        active = {name: value for name, value in given.items() if value is not None}
+        self.names_roles = "role" in active
+        self._tests = list(_metadata_tests(active.pop("metadata", {})))
+        self._conditions = [_condition(name, value, zone) for name, value in active.items()]
+        if as_of is not None:
+            self._conditions.append(_condition("until", as_of, zone))
+
+    def __bool__(self) -> bool:
+        return bool(self._conditions or self._tests)
+
+    def seqs(self, tx: Transaction, after: int = 0) -> Iterator[int]:
+        """Metadata is tested here and not in SQL, where the backends compare JSON differently."""
+        statement = tx.select(messages, "seq", "metadata").where(*self._conditions)
+        for row in tx.walk(statement, messages, after=after, step=2000):
+            held = json.loads(row.metadata) if self._tests and row.metadata else {}
+            if all(_OPERATORS[name](held.get(key), wanted) for key, name, wanted in self._tests):
+                yield row.seq
+
+
+def _condition(name: str, value: object, zone: tzinfo) -> Condition:
+    if name == "since":
+        return messages.c.at >= times.microseconds(times.aware(value, zone))
+    if name == "until":
+        return messages.c.at <= times.microseconds(times.aware(value, zone, end_of_day=True))
+    options = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    if name == "role":
+        return messages.c.role.in_([intake.role(option) for option in options])
+    names = [redact(intake.name(name, option)).strip() for option in options]
+    return messages.c[name].in_(names if name == "session" else [fold(each) for each in names])
+
+
+def _metadata_tests(given: object) -> Iterator[tuple[str, str, Any]]:
+    example = '{"priority": {"gte": 5}}'
+    if not isinstance(given, Mapping):
+        raise InputError(f"The metadata filter must be a dict such as {example}.")
+    for key, wanted in given.items():
+        tests = wanted if isinstance(wanted, Mapping) else {"eq": wanted}
+        if not tests:
+            raise InputError(f"The filter on {key!r} has no operator. Write it as in {example}.")
+        for name, operand in tests.items():
+            if name not in _OPERATORS:
+                known = ", ".join(_OPERATORS)
+                raise InputError(f"There is no operator {name!r}. The operators are: {known}.")
+            if name == "in" and not isinstance(operand, list | tuple | set | frozenset):
+                raise InputError(f"The operator 'in' on {key!r} takes a list.")
+            if name in _ORDERINGS and _order(operand) is None:
+                raise InputError(f"The operator {name!r} on {key!r} takes a number or a string.")
+            yield key, name, operand

@@ -1,0 +1,159 @@
+"""Check and redact what callers hand in, before any transaction begins."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime, tzinfo
+from typing import Any
+from uuid import UUID
+
+from bethink.errors import InputError
+from bethink.language import times
+from bethink.ledger import chat
+from bethink.ledger.records import Message
+from bethink.ledger.redaction import redact, redact_json
+
+MOST_TEXT_BYTES = 10_000_000
+MOST_METADATA_BYTES = 65_536
+MOST_NAME_CHARACTERS = 500
+MOST_SCOPE_CHARACTERS = 200
+
+FIELDS = tuple(field.name for field in fields(Message))
+
+_ROLES = {
+    "user": ("human",),
+    "assistant": ("ai", "model", "bot"),
+    "tool": ("function",),
+    "system": ("developer",),
+}
+_ROLE_OF = {word: role for role, others in _ROLES.items() for word in (role, *others)}
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A message that is fit to store. What is None is settled when it is appended."""
+
+    text: str
+    id: str | None
+    speaker: str
+    role: str
+    actor: str
+    session: str | None
+    at: datetime | None
+    metadata: dict[str, Any]
+
+
+def drafts(item: object, zone: tzinfo) -> list[Draft]:
+    """For a `Message`, a dict of its fields, or a chat message as a dict or an SDK's object."""
+    if isinstance(item, Message):
+        return [draft({name: getattr(item, name) for name in FIELDS}, zone)]
+    if hasattr(item, "model_dump"):
+        item = item.model_dump()
+    if not isinstance(item, Mapping):
+        raise InputError(f"A message must be a Message or a dict with 'text', not {item!r:.40}.")
+    if chat.is_chat(item):
+        return [draft(part, zone) for part in chat.unpack(item)]
+    if unknown := [key for key in item if key not in FIELDS]:
+        raise InputError(f"A message has no field {unknown[0]!r}. It has: {', '.join(FIELDS)}.")
+    return [draft(item, zone)]
+
+
+def draft(given: Mapping[str, Any], zone: tzinfo) -> Draft:
+    clean = text(given.get("text"))
+    source = role(given.get("role") or "user")
+    speaker = _label("speaker", given.get("speaker")) or source
+    at = given.get("at")
+    return Draft(
+        text=clean,
+        id=_id(given.get("id")),
+        speaker=speaker,
+        role=source,
+        actor=_label("actor", given.get("actor")) or speaker,
+        session=_label("session", given.get("session")),
+        at=None if at is None else times.aware(at, zone),
+        metadata=_metadata(given.get("metadata")),
+    )
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"A message needs 'text', a string; it has {value!r:.40}.")
+    if len(value) > MOST_TEXT_BYTES or len(value.encode(errors="replace")) > MOST_TEXT_BYTES:
+        raise InputError("The message is over the limit of 10 MB. Split it into several.")
+    if not value.strip():
+        raise InputError("The message is empty. Give it some text.")
+    return redact(value)
+
+
+def role(value: object) -> str:
+    known = _ROLE_OF.get(value.strip().lower()) if isinstance(value, str) else None
+    if known is None:
+        raise InputError(
+            f"The role {value!r:.40} is unknown. Use user, assistant, tool or system; "
+            "a person's name goes in 'speaker'."
+        )
+    return known
+
+
+def scope(value: object) -> str:
+    fits = isinstance(value, str) and value.strip() and len(value) <= MOST_SCOPE_CHARACTERS
+    if not fits or not is_printable(str(value)):
+        raise InputError(
+            f"{value!r:.40} cannot name a scope. "
+            f"Use 1 to {MOST_SCOPE_CHARACTERS} printable characters."
+        )
+    return str(value)
+
+
+def name(field: str, value: object) -> str:
+    """An id, a speaker, an actor or a session as a string."""
+    if isinstance(value, bool) or not isinstance(value, str | int | UUID):
+        raise InputError(f"The {field} must be a string, not {value!r:.40}.")
+    if len(str(value)) > MOST_NAME_CHARACTERS:
+        raise InputError(f"The {field} is too long. Keep it to {MOST_NAME_CHARACTERS} characters.")
+    return str(value)
+
+
+def whole_number(field: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise InputError(f"{field} must be a whole number, {least} or more, not {value!r:.40}.")
+    return int(value.__index__())
+
+
+def page_size(limit: object) -> int:
+    return min(whole_number("limit", limit, 1), 2**31)
+
+
+def is_printable(value: str) -> bool:
+    return _UNPRINTABLE.search(value) is None
+
+
+def _id(value: object) -> str | None:
+    if value is None:
+        return None
+    id = name("id", value)
+    if not id or not is_printable(id) or re.fullmatch(r"\[\d+\]", id):
+        raise InputError(
+            f"{id!r} cannot be an id. Use printable text that does not look like a citation."
+        )
+    return id
+
+
+def _label(field: str, value: object) -> str | None:
+    return None if value is None else redact(name(field, value)).strip() or None
+
+
+def _metadata(value: object) -> dict[str, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        raise InputError(f"The metadata must be a dict, not {value!r:.40}.")
+    try:
+        stored = json.dumps(dict(value), allow_nan=False, ensure_ascii=False)
+        if len(stored.encode(errors="replace")) <= MOST_METADATA_BYTES:
+            return dict(redact_json(json.loads(stored)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"The metadata must hold only what JSON can ({error}).") from error
+    raise InputError("The metadata is over the limit of 64 KB. Put long content in the text.")

@@ -1,0 +1,88 @@
+"""One scope's ledger. Each verb is one transaction, with the projections inside it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from itertools import islice
+
+from bethink.errors import InputError
+from bethink.language import times
+from bethink.ledger import appending, chain, erasure, intake, messages
+from bethink.ledger.chain import Entry, Kind
+from bethink.ledger.filters import Filter
+from bethink.ledger.intake import Draft
+from bethink.ledger.projection import Projection
+from bethink.ledger.records import Page, Receipt, Ref, StoredMessage
+from bethink.storage.database import Database
+from bethink.storage.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Ledger:
+    database: Database
+    scope: str
+    zone: tzinfo
+    projections: Sequence[Projection]
+
+    def add_many(self, items: Iterable[object]) -> list[StoredMessage]:
+        if isinstance(items, str | bytes | dict) or not isinstance(items, Iterable):
+            raise InputError("add_many takes a list of messages. For one message, use add.")
+        drafts: list[Draft] = []
+        for number, item in enumerate(items, 1):
+            try:
+                drafts += intake.drafts(item, self.zone)
+            except InputError as error:
+                raise InputError(f"Message {number}: {error}") from error
+        return self.append(drafts).messages
+
+    def append(self, drafts: Sequence[Draft]) -> appending.Added:
+        with self.database.write(self.scope) as tx:
+            added = appending.append(tx, drafts, times.aware(datetime.now(self.zone), self.zone))
+            for projection in self.projections:
+                projection.add(tx, added.new)
+        return added
+
+    def get(self, ref: Ref) -> StoredMessage:
+        with self.database.read(self.scope) as tx:
+            return messages.fetch(tx, ref)
+
+    def page(self, filter: Filter, cursor: str | None, limit: int) -> Page[StoredMessage]:
+        if cursor is not None and not (str(cursor).isdecimal() and len(str(cursor)) < 19):
+            raise InputError(f"{cursor!r:.40} is no cursor. Pass the last page's, or none.")
+        with self.database.read(self.scope) as tx:
+            seqs = list(islice(filter.seqs(tx, int(cursor or 0)), limit + 1))
+            items = list(messages.load_all(tx, set(seqs[:limit])).values())
+        return Page(items, str(seqs[limit - 1]) if len(seqs) > limit else None)
+
+    def correct(self, ref: Ref, text: str) -> StoredMessage:
+        clean = intake.text(text)
+        with self.database.write(self.scope) as tx:
+            message = messages.fetch(tx, ref)
+            if message.text == clean and message.state != "retracted":
+                return message
+            return self._revise(tx, message, Entry(Kind.CORRECTION, {"text": clean}, message.seq))
+
+    def retract(self, ref: Ref) -> StoredMessage:
+        with self.database.write(self.scope) as tx:
+            message = messages.fetch(tx, ref)
+            if message.state == "retracted":
+                return message
+            return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
+
+    def forget(self, refs: Iterable[Ref]) -> Receipt:
+        with self.database.write(self.scope) as tx:
+            seqs = sorted({messages.resolve(tx, ref) for ref in refs})
+            return erasure.forget(tx, seqs, self.projections)
+
+    def erase(self) -> Receipt:
+        with self.database.write(self.scope) as tx:
+            return erasure.erase(tx, self.projections)
+
+    def _revise(self, tx: Transaction, message: StoredMessage, entry: Entry) -> StoredMessage:
+        chain.append(tx, [entry])
+        message = messages.revised(message, entry)
+        for projection in self.projections:
+            projection.drop(tx, [message.seq])
+            projection.add(tx, [message])
+        tx.start_epoch()
+        return message

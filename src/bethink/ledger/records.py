@@ -1,0 +1,90 @@
+"""What goes into the ledger, and what callers get back from it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from bethink.language.times import Moment
+
+T = TypeVar("T")
+
+Ref = str | int
+"""A message's id, or its sequence number: 41, "[41]" or, unless that is an id, "41"."""
+
+
+@dataclass(frozen=True)
+class Message:
+    """Something that was said, yet to be stored. `Memory.add` describes the fields."""
+
+    text: str
+    _: KW_ONLY
+    id: str | None = None
+    speaker: str | None = None
+    role: str | None = None
+    actor: str | None = None
+    session: str | None = None
+    at: Moment | None = None
+    metadata: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredMessage(Message):
+    """A message as the ledger has it now."""
+
+    id: str
+    speaker: str
+    role: str
+    actor: str
+    session: str
+    at: datetime
+    metadata: Mapping[str, Any]
+    seq: int
+    """Its number in the scope, by which contexts cite it."""
+    recorded_at: datetime
+    state: Literal["current", "corrected", "retracted", "forgotten"] = "current"
+    """Only adding a forgotten id again gives "forgotten", with no text."""
+    earlier_texts: tuple[str, ...] = ()
+    """What corrections replaced, oldest first."""
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    """Part of a list. Pass `cursor` back for the next part; it is None at the end."""
+
+    items: list[T]
+    cursor: str | None
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What `forget` or `erase` destroyed."""
+
+    messages: int
+    entries: int
+    """The messages, and the entries about them, such as corrections."""
+    derived: int
+    """Rows of keywords, vectors and the like."""
+
+
+@dataclass(frozen=True)
+class Verification:
+    """The outcome of `verify`. It is true when the ledger is intact."""
+
+    ok: bool
+    entries: int
+    """How many entries are sound, counted from the first."""
+    head: str
+    """The hash of the last sound entry. Keep it elsewhere, and give it to a later `verify`."""
+    altered: int | None = None
+    """The sequence number of the first entry that is not as it was written."""
+    problem: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.ok

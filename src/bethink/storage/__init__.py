@@ -1,0 +1,1 @@
+"""Schema, migrations and jobs. The only code that knows SQLite from PostgreSQL."""

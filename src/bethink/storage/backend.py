@@ -1,0 +1,31 @@
+"""All that differs between SQLite and PostgreSQL."""
+
+from typing import TYPE_CHECKING, Protocol
+
+from sqlalchemy import Connection, Engine, Table
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
+
+class Backend(Protocol):
+    engine: Engine
+    location: str
+    """Where the store is, without any password."""
+
+    def begin(self, connection: Connection, *, writing: bool) -> None:
+        """Start a transaction. One that only reads sees a single snapshot."""
+
+    def lock_schema(self, connection: Connection) -> None:
+        """Keep other processes from migrating until this transaction ends."""
+
+    def upsert(self, table: Table) -> "sqlite.Insert | postgresql.Insert":
+        """An insert that takes `on_conflict_do_update`."""
+
+    def scrub(self) -> None:
+        """Remove what is left of deleted rows from the files that bethink owns."""
+
+    def remedy(self, error: BaseException) -> str:
+        """What a user can do about an error of the driver."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,111 @@
+"""An open store: hands out transactions, and turns the drivers' errors into ours."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from sqlalchemy import Connection, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from bethink.errors import InputError, StoreError
+from bethink.storage import migrations, schema
+from bethink.storage.backend import Backend
+from bethink.storage.transaction import Head, Transaction, new_epoch
+
+
+class Database:
+    def __init__(self, store: str | os.PathLike[str]) -> None:
+        self._backend = _backend(store)
+        self._closed = False
+        self.location = self._backend.location
+        try:
+            self._migrate()
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def read(self, scope: str) -> Iterator[Transaction]:
+        with self._begin(writing=False) as connection:
+            yield Transaction(connection, scope)
+
+    @contextmanager
+    def write(self, scope: str) -> Iterator[Transaction]:
+        """Holds the scope's head until it commits. A scope with no entries leaves no row."""
+        lock = (
+            self._backend.upsert(schema.scopes)
+            .values(scope=scope, **asdict(Head(epoch=new_epoch(), revision=1)))
+            .on_conflict_do_update(
+                index_elements=["scope"], set_={"revision": schema.scopes.c.revision + 1}
+            )
+        )
+        with self._begin(writing=True) as connection:
+            connection.execute(lock)
+            transaction = Transaction(connection, scope)
+            yield transaction
+            if not transaction.head.seq:
+                transaction.delete(schema.scopes)
+
+    def scopes(self, after: str, limit: int) -> list[str]:
+        name = schema.scopes.c.scope
+        with self._begin(writing=False) as connection:
+            return list(
+                connection.scalars(select(name).where(name > after).order_by(name).limit(limit))
+            )
+
+    def scrub(self) -> None:
+        with self._translating():
+            self._backend.scrub()
+
+    def close(self) -> None:
+        self._closed = True
+        self._backend.close()
+
+    def _migrate(self) -> None:
+        with self._begin(writing=False) as connection:
+            if migrations.format_of(connection) == migrations.latest():
+                return
+        with self._begin(writing=True) as connection:
+            self._backend.lock_schema(connection)
+            migrations.migrate(connection)
+
+    @contextmanager
+    def _begin(self, *, writing: bool) -> Iterator[Connection]:
+        if self._closed:
+            raise StoreError("This Memory is closed. Open another.")
+        with self._translating(), self._backend.engine.begin() as connection:
+            self._backend.begin(connection, writing=writing)
+            yield connection
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, sqlite3.Error) as error:
+            cause = getattr(error, "orig", None) or error
+            summary = str(cause).partition("\n")[0]
+            raise StoreError(
+                f"The store {self.location} failed: {summary}. {self._backend.remedy(cause)}"
+            ) from error
+
+
+def _backend(store: str | os.PathLike[str]) -> Backend:
+    name = os.fspath(store) if isinstance(store, str | os.PathLike) else None
+    if not name:
+        raise InputError(f"The store must be a path or a postgresql:// URL, not {store!r}.")
+    url = re.match(r"(\w{2,})(?:\+\w+)?://", name)
+    if url is None:
+        from bethink.storage.sqlite import SQLite
+
+        return SQLite(Path(name))
+    if url[1] in ("postgresql", "postgres"):
+        from bethink.storage.postgres import Postgres
+
+        return Postgres(name)
+    raise InputError(
+        f"A store cannot be a {url[1]}:// URL. Give a file's plain path or a postgresql:// URL."
+    )

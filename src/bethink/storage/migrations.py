@@ -1,0 +1,45 @@
+"""Numbered, forward-only migrations, applied when a store is opened.
+
+A new store gets `schema` as it stands. To change the schema, edit it and append here the step that
+brings the format before it up to date; the tests hold the two equal on a store of each released
+format. No step may rewrite a payload, because the ledger's hashes cover its bytes.
+"""
+
+from collections.abc import Callable
+
+from sqlalchemy import Connection, inspect, select
+
+from bethink.errors import StoreError
+from bethink.storage import schema
+
+STEPS: list[Callable[[Connection], None]] = []
+"""`STEPS[0]` leads from format 1 to format 2, and so on."""
+
+
+def latest() -> int:
+    return len(STEPS) + 1
+
+
+def format_of(connection: Connection) -> int:
+    """The store's format version, or 0 for a store that is yet to be made."""
+    if not inspect(connection).has_table(schema.store.name):
+        return 0
+    found: int = connection.execute(select(schema.store.c.format)).scalar_one()
+    if found > latest():
+        raise StoreError(
+            f"The store has format {found}, and this version of bethink reads up to {latest()}. "
+            "Upgrade bethink."
+        )
+    return found
+
+
+def migrate(connection: Connection) -> None:
+    """All the steps run in the caller's one transaction, so an interruption changes nothing."""
+    found = format_of(connection)
+    if not found:
+        schema.metadata.create_all(connection)
+        connection.execute(schema.store.insert().values(format=latest()))
+        return
+    for step in STEPS[found - 1 :]:
+        step(connection)
+    connection.execute(schema.store.update().values(format=latest()))

@@ -1,0 +1,123 @@
+"""A store in one SQLite file, shared by any number of local processes."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import Connection, QueuePool, Table, create_engine
+from sqlalchemy.dialects.sqlite import Insert, insert
+
+from bethink.errors import StoreError
+from bethink.storage import schema
+
+_PATIENCE = 60.0  # seconds to wait for another writer
+_REMEDIES = {
+    sqlite3.SQLITE_BUSY: "Another process has held it for a minute; try again when that is done.",
+    sqlite3.SQLITE_CANTOPEN: "Check that you may write to the file and its folder.",
+    sqlite3.SQLITE_READONLY: "Check that you may write to the file and its folder.",
+    sqlite3.SQLITE_FULL: "Free some disk space and try again.",
+    sqlite3.SQLITE_IOERR: "Check the disk and its free space.",
+    sqlite3.SQLITE_NOTADB: "Name a file that bethink made, or a new one.",
+}
+
+
+class SQLite:
+    def __init__(self, path: Path) -> None:
+        # A private in-memory database cannot be shared between threads; a passing file can.
+        self._folder = TemporaryDirectory(prefix="bethink-") if str(path) == ":memory:" else None
+        self._path = Path(self._folder.name, "memory.db") if self._folder else _create(path)
+        self.location = str(self._path)
+        self.engine = create_engine(
+            "sqlite://",
+            creator=self._connect,
+            poolclass=QueuePool,
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+
+    def begin(self, connection: Connection, *, writing: bool) -> None:
+        # A deferred transaction that later writes fails at once if another has written since.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+
+    def lock_schema(self, connection: Connection) -> None:
+        """A writer already holds the whole file."""
+
+    def upsert(self, table: Table) -> Insert:
+        return insert(table)
+
+    def scrub(self) -> None:
+        # `secure_delete` is not enough: rows that moved between pages leave copies behind.
+        with closing(self._connect()) as connection:
+            connection.execute("VACUUM")
+            (busy, *_) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if busy:
+            raise StoreError(
+                f"The text is deleted, but a long read in another process keeps it in "
+                f"{self._path}-wal. Repeat this when that process is done."
+            )
+
+    def remedy(self, error: BaseException) -> str:
+        return _REMEDIES.get(_code(error), "If it is damaged, restore it from a backup.")
+
+    def close(self) -> None:
+        self.engine.dispose()
+        if self._folder:
+            self._folder.cleanup()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
+        )
+        try:
+            self._refuse_foreign(connection)
+            _enter_wal(connection)
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA secure_delete = ON")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _refuse_foreign(self, connection: sqlite3.Connection) -> None:
+        names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        if names and schema.store.name not in names:
+            raise StoreError(
+                f"{self._path} is another program's database. {_REMEDIES[sqlite3.SQLITE_NOTADB]}"
+            )
+
+
+def _create(path: Path) -> Path:
+    """Make the file private before SQLite opens it: its side files take the same mode."""
+    path = path.expanduser().absolute()
+    try:
+        if path.is_dir():
+            raise StoreError(f"{path} is a folder. Name a file, such as {path / 'memory.db'}.")
+        # Closing any descriptor of a file would drop the locks that this process has on it.
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    except (OSError, ValueError) as error:
+        raise StoreError(
+            f"The store {path} cannot be created ({error}). Choose a folder you may write to."
+        ) from error
+    return path
+
+
+def _enter_wal(connection: sqlite3.Connection) -> None:
+    """SQLite does not apply its timeout when several processes switch a new file at once."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _code(error: BaseException) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF

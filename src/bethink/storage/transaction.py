@@ -1,0 +1,114 @@
+"""A transaction on one scope. Every statement that it builds is confined to that scope."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import sqlalchemy
+from sqlalchemy import ColumnElement, Connection, Table, func, select
+
+from bethink.storage import schema
+
+T = TypeVar("T")
+Condition = ColumnElement[bool]
+Row = sqlalchemy.Row[*tuple[Any, ...]]
+Select = sqlalchemy.Select[*tuple[Any, ...]]
+
+_MOST_PARAMETERS = 900  # in one statement, within the limit of the oldest SQLite
+
+
+@dataclass(frozen=True)
+class Head:
+    """A scope's own row. Writers lock it, so sequence order is commit order."""
+
+    seq: int = 0
+    hash: bytes = bytes(32)
+    epoch: str = ""
+    """Changes whenever projections do more than grow, which makes every copy of them stale."""
+    revision: int = 0
+    """Counts the writing transactions."""
+    encoder: str | None = None
+    probe: bytes | None = None
+    """The encoder's vector for a fixed sentence, which tells it from another of the same name."""
+    rebuilding: bool = False
+
+
+class Transaction:
+    def __init__(self, connection: Connection, scope: str) -> None:
+        self._connection = connection
+        self.scope = scope
+        row = self.first(self.select(schema.scopes, *Head.__dataclass_fields__))
+        self.head = Head(*row) if row else Head()
+
+    def set_head(self, **values: Any) -> None:
+        self.update(schema.scopes, **values)
+        self.head = replace(self.head, **values)
+
+    def start_epoch(self) -> None:
+        self.set_head(epoch=new_epoch())
+
+    def select(self, table: Table, *columns: str) -> Select:
+        """The named columns, or all of them."""
+        chosen = [table.c[name] for name in columns] or table.c
+        return select(*chosen).where(table.c.scope == self.scope)
+
+    def all(self, statement: Select) -> Sequence[Row]:
+        return self._connection.execute(statement).all()
+
+    def first(self, statement: Select) -> Row | None:
+        return self._connection.execute(statement.limit(1)).first()
+
+    def among(
+        self, statement: Select, column: ColumnElement[T], values: Iterable[T]
+    ) -> Iterator[Row]:
+        """The rows whose column has any of the values, however many those are."""
+        for some in batches(values, _MOST_PARAMETERS):
+            yield from self.all(statement.where(column.in_(some)))
+
+    def walk(
+        self, statement: Select, table: Table, *, after: int = 0, step: int = 256
+    ) -> Iterator[Row]:
+        """The rows in sequence order, read `step` at a time."""
+        ordered = statement.order_by(table.c.seq).limit(step)
+        while rows := self.all(ordered.where(table.c.seq > after)):
+            yield from rows
+            after = rows[-1].seq
+
+    def count(self, table: Table, *conditions: Condition) -> int:
+        statement = select(func.count()).where(table.c.scope == self.scope, *conditions)
+        return self._connection.execute(statement).scalar_one()
+
+    def insert(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
+        if scoped := [{**row, "scope": self.scope} for row in rows]:
+            self._connection.execute(table.insert(), scoped)
+
+    def update(self, table: Table, *conditions: Condition, **values: Any) -> int:
+        statement = table.update().where(table.c.scope == self.scope, *conditions).values(values)
+        return self._connection.execute(statement).rowcount
+
+    def delete(self, table: Table, *conditions: Condition) -> int:
+        statement = table.delete().where(table.c.scope == self.scope, *conditions)
+        return self._connection.execute(statement).rowcount
+
+    def delete_among(
+        self, table: Table, column: ColumnElement[T], values: Iterable[T], *conditions: Condition
+    ) -> int:
+        lots = batches(values, _MOST_PARAMETERS)
+        return sum(self.delete(table, column.in_(some), *conditions) for some in lots)
+
+
+def new_epoch() -> str:
+    """Random, because a counter would repeat in a scope that is erased and filled again."""
+    return secrets.token_hex(8)
+
+
+def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    batch: list[T] = []
+    for item in items:
+        batch.append(item)
+        if len(batch) == size:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
