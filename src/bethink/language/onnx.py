@@ -1,6 +1,7 @@
 """A sentence encoder that runs on ONNX Runtime, from a folder or from the hub."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -93,6 +94,7 @@ def _cached_folder(repository: str) -> Path | None:
 
 def _download(repository: str) -> Path:
     """The model comes last: once it is in the cache all is there, and nothing connects again."""
+    logging.getLogger("bethink").info("Downloading %s. This happens once.", repository)
     tokenizer = hub.download(repository, [_TOKENIZER])
     if tokenizer is None:
         raise _incomplete(repository)

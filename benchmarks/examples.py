@@ -1,0 +1,82 @@
+"""Questions put to the index, with the passages that answer them marked."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks import variations, workspace
+from benchmarks.datasets import History, Question
+from benchmarks.evidence import holds
+from bethink.engine import Engine
+from bethink.working.arrays import Ints
+from bethink.working.query import Query
+from bethink.working.signals import Signals
+
+# Each kind's part in the fit, however many questions it has.
+_SHARES = {
+    "locomo": 1.5,
+    "longmemeval": 1.0,
+    "beam": 1.0,
+    "notes": 0.6,
+    "keywords": 0.6,
+    "lookups": 0.4,
+    "strangers": 0.4,
+}
+_QUESTIONS_IN_A_SUITE = 200  # of each variation, so that no suite's style dominates
+
+
+@dataclass
+class Example:
+    kind: str
+    fold: int
+    signals: Signals
+    query: Query
+    evidence: list[Ints]
+    """For each message of the evidence, the passages of which any one would do."""
+    weight: float = 0.0
+
+
+def with_notes(histories: list[History]) -> list[History]:
+    return histories + [variations.as_notes(h) for h in histories if h.suite == "locomo"]
+
+
+def collect(engine: Engine, histories: list[History]) -> list[Example]:
+    found = [
+        example
+        for history in histories
+        for kind, question in _questions(history, histories)
+        if (example := _example(engine, history, kind, question))
+    ]
+    sizes = Counter(example.kind for example in found)
+    for example in found:
+        example.weight = _SHARES[example.kind] / sizes[example.kind]
+    return found
+
+
+def _questions(history: History, histories: list[History]) -> Iterator[tuple[str, Question]]:
+    few = max(_QUESTIONS_IN_A_SUITE // sum(h.suite == history.suite for h in histories), 1)
+    peers = [h for h in histories if h.fold == history.fold and h.name != history.name]
+    yield from ((history.suite, question) for question in history.questions)
+    yield from (("keywords", question) for question in list(variations.as_keywords(history))[:few])
+    yield from (("lookups", question) for question in variations.lookups(history, few))
+    if peers:
+        other = peers[histories.index(history) % len(peers)]
+        yield from (
+            ("strangers", question) for question in variations.strangers(history, other, few)
+        )
+
+
+def _example(engine: Engine, history: History, kind: str, question: Question) -> Example | None:
+    shortlist = engine.reader.shortlist(workspace.request(history, question))
+    if (signals := shortlist.signals) is None:
+        return None
+    evidence = []
+    for id in sorted(question.evidence):
+        message = engine.ledger(history.scope).get(id)
+        own = np.flatnonzero(signals.seq == message.seq)
+        texts = (message.text[a:b] for a, b in signals.passage[own][["start", "end"]].tolist())
+        enough = [holds(text, message.text, question.answer) for text in texts]
+        evidence.append(own[enough] if any(enough) else own)
+    return Example(kind, history.fold, signals, shortlist.query, evidence)

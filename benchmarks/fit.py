@@ -1,0 +1,99 @@
+"""Fit the ranker, and write its weights into the package."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from benchmarks import datasets, examples, workspace
+from benchmarks.examples import Example
+from bethink.working import features, ranker
+from bethink.working.arrays import Floats
+from bethink.working.ranker import Ranking, Weights
+
+_PENALTY = 3e-4  # on the squares of the weights
+_BUDGETS = (200, 1000, 4000)
+
+
+def fit(given: list[Example]) -> Weights:
+    ranking = _ranking([each for each in given if any(map(len, each.evidence))])
+    return Weights(ranking, _sufficiency(given, Weights(ranking, {})))
+
+
+def _ranking(given: list[Example]) -> dict[str, float]:
+    """A softmax, in which each message of the evidence competes with all that is not evidence."""
+    matches = list(features.matches(given[0].signals))
+    names = matches + list(features.traits(given[0].signals, given[0].query))
+    tables = [features.table(each.signals, each.query) for each in given]
+    x = np.concatenate([np.array(list(table.values()), np.float32).T for table in tables])
+    sizes = np.array([len(each.signals) for each in given])
+    question_of = np.repeat(np.arange(len(given)), sizes)
+    starts = sizes.cumsum() - sizes
+    groups = [
+        (starts[number] + group, number, each.weight / np.sqrt(len(each.evidence)))
+        for number, each in enumerate(given)
+        for group in each.evidence
+        if len(group)
+    ]
+    rows, asked, importance = zip(*groups, strict=True)
+    members, questions = np.concatenate(rows), np.array(asked)
+    group_of = np.repeat(np.arange(len(rows)), [len(group) for group in rows])
+    shares = np.array(importance) / sum(importance)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        odds = np.exp((x @ weights.astype(np.float32)).astype(float))
+        own = odds[members]
+        odds[members] = 0
+        good = np.bincount(group_of, own)
+        total = good + np.bincount(question_of, odds)[questions]
+        slope = odds * np.bincount(questions, shares / total, len(given))[question_of]
+        slope[members] = own * (shares / total - shares / good)[group_of]
+        value = shares @ np.log(total / good) + _PENALTY * (weights @ weights)
+        return float(value), slope.astype(np.float32) @ x + 2 * _PENALTY * weights
+
+    bounds = [(0 if name in matches else -10, 10) for name in names]
+    best = minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B", bounds=bounds)
+    return dict(zip(names, best.x.round(3).tolist(), strict=True))
+
+
+def _sufficiency(given: list[Example], weights: Weights) -> dict[str, float]:
+    """A logistic regression on whether what would be shown holds all the evidence."""
+    signs, outcomes, importance = [], [], []
+    for each in given:
+        ranking = Ranking(each.signals, each.query, weights)
+        for budget in _BUDGETS:
+            shown, _ = ranking.worth_showing(budget)
+            signs.append(features.sufficiency_signs(each.signals, ranking.scores, shown))
+            held = [np.isin(group, shown).any() for group in each.evidence]
+            outcomes.append(bool(held) and all(held))
+            importance.append(each.weight)
+    x, y = np.array([list(row.values()) for row in signs]), np.array(outcomes)
+    shares = np.array(importance) / sum(importance)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        odds = x @ weights
+        value = shares @ (np.logaddexp(0, odds) - y * odds) + _PENALTY * (weights @ weights)
+        return float(value), (shares * (expit(odds) - y)) @ x + 2 * _PENALTY * weights
+
+    best = minimize(loss, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B")
+    return dict(zip(signs[0], best.x.round(3).tolist(), strict=True))
+
+
+def main() -> None:
+    arguments = workspace.parser(__doc__).parse_args()
+    histories = examples.with_notes(datasets.load(arguments.data, datasets.SUITES))
+    fitted = {}
+    for with_vectors, name in ranker.VARIANTS.items():
+        engine = workspace.filled(arguments.store, histories, with_vectors=with_vectors)
+        fitted[name] = asdict(fit(examples.collect(engine, histories)))
+        engine.close()
+    path = Path(ranker.__file__).with_name("weights.json")
+    path.write_text(json.dumps(fitted, indent=2) + "\n", encoding="utf-8")
+    print(f"Wrote {path}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""Measure the rate of ingest against the bare encoder's, on the same passages in the same run."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import datasets
+from benchmarks.datasets import History
+from bethink import Memory
+from bethink.language.onnx import OnnxEncoder
+from bethink.settings import DEFAULT_ENCODER
+from bethink.working.vectors import texts_to_embed
+
+
+def seconds(history: History, encoder: OnnxEncoder) -> tuple[float, float]:
+    """For the encoder alone, and for creating a store, `add_many` and `settle`."""
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        with Memory(Path(folder, "store.db"), encoder=encoder) as memory:
+            stored = memory.add_many(history.messages)
+            memory.settle()
+        whole = time.perf_counter() - start
+    texts = [text for message in stored for text in texts_to_embed(message)]
+    start = time.perf_counter()
+    encoder.encode(texts)
+    return time.perf_counter() - start, whole
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder with the benchmarks' files")
+    parser.add_argument("--histories", type=int, default=5, help="of each suite")
+    arguments = parser.parse_args()
+    encoder = OnnxEncoder.from_hub(DEFAULT_ENCODER)
+    encoder.encode(["The first call is slower than the rest."])
+    for suite in datasets.SUITES:
+        histories = datasets.load(arguments.data, [suite])[: arguments.histories]
+        bare, whole = map(sum, zip(*(seconds(each, encoder) for each in histories), strict=True))
+        print(
+            f"{suite}: {bare / whole:.2f} of the bare encoder's rate ({bare:.1f} s, {whole:.1f} s)"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Other ways in which people use a memory, made from the same histories. Used only for fitting.
+
+The suites hold only dialogues and whole questions about the user. A ranker fitted on them alone
+trusts a message's neighbours in a list of notes, and buries an exact match in a tool's output.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC
+
+from benchmarks.datasets import History, Question, turn_ids
+from bethink import Message
+from bethink.language.lexicon import word_set
+from bethink.language.passages import passages
+from bethink.language.terms import stem, words
+from bethink.language.times import aware
+
+
+def as_notes(history: History) -> History:
+    """LoCoMo's one-sentence observations, shuffled, as separate notes by one writer."""
+    said_at = {message.id: message.at for message in history.messages}
+    notes: list[Message] = []
+    notes_on: dict[str, list[str]] = {}
+    for session in history.record["observation"].values():
+        for text, source in (fact for facts in session.values() for fact in facts):
+            if turns := sorted(id for id in turn_ids(source) if id in said_at):
+                notes.append(
+                    Message(text, id=str(len(notes)), session="notes", at=said_at[turns[0]])
+                )
+                for turn in turns:
+                    notes_on.setdefault(turn, []).append(str(len(notes) - 1))
+    random.Random(history.name).shuffle(notes)
+    questions = [
+        replace(question, evidence=frozenset(notes_on[turn][0] for turn in question.evidence))
+        for question in history.questions
+        if question.evidence and all(len(notes_on.get(turn, ())) == 1 for turn in question.evidence)
+    ]
+    return replace(history, suite="notes", messages=notes, questions=questions)
+
+
+def as_keywords(history: History) -> Iterator[Question]:
+    """Each question as it would be typed into a search box."""
+    for question in history.questions:
+        if question.evidence:
+            yield replace(question, text=" ".join(_content(question.text)))
+
+
+def lookups(history: History, count: int) -> Iterator[Question]:
+    """One to three rare words from any passage, whoever wrote it."""
+    rng = random.Random(history.name)
+    spread = Counter(term for m in history.messages for term in set(map(stem, words(m.text))))
+    for message in rng.sample(history.messages, count):
+        span = rng.choice(passages(message.text))
+        content = _content(message.text[span.start : span.end])
+        rare = [word for word in content if spread[stem(word)] <= 2 and len(word) > 2]
+        if rare:
+            start = rng.randrange(len(rare))
+            chosen = rare[start : start + rng.randint(1, 3)]
+            at = aware(history.messages[-1].at, UTC)
+            yield Question(" ".join(chosen), at, frozenset([str(message.id)]), chosen[0])
+
+
+def strangers(history: History, other: History, count: int) -> Iterator[Question]:
+    """Questions about somebody else's life, which this history cannot answer."""
+    for question in other.questions[:count]:
+        yield Question(question.text, aware(history.messages[-1].at, UTC), frozenset())
+
+
+def _content(text: str) -> list[str]:
+    return [word for word in words(text) if word not in word_set("function")]

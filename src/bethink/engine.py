@@ -1,0 +1,98 @@
+"""What all the handles on one store share, and the verbs that span the ledger and the index."""
+
+import os
+from collections.abc import Iterable
+from datetime import tzinfo
+
+from bethink import settings
+from bethink.language.encoder import EncoderChoice, LazyEncoder
+from bethink.language.tokens import CountTokens
+from bethink.ledger.ledger import Ledger
+from bethink.ledger.projection import Catalogue, Projection
+from bethink.ledger.records import Receipt, Ref
+from bethink.ledger.replay import replay
+from bethink.progress import Progress
+from bethink.storage import schema
+from bethink.storage.database import Database
+from bethink.working.embedder import Embedder
+from bethink.working.keywords import Keywords
+from bethink.working.reader import Reader
+from bethink.working.records import Status
+from bethink.working.vectors import QUEUE, Vectors
+
+_IMMEDIATE: tuple[Projection, ...] = (Catalogue(), Keywords())
+_PROJECTIONS = (*_IMMEDIATE, Vectors())
+
+
+class Engine:
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None,
+        encoder: EncoderChoice | None,
+        count_tokens: CountTokens | None,
+        zone: tzinfo,
+        progress: Progress,
+    ) -> None:
+        chosen = _encoder(encoder)  # first, so that a wrong name creates no store
+        self.zone = zone
+        self.progress = progress
+        self.database = Database(settings.default_store() if store is None else store)
+        self.embedder = Embedder(self.database, chosen, progress)
+        self.reader = Reader(self.database, self.embedder, count_tokens)
+
+    def ledger(self, scope: str) -> Ledger:
+        return Ledger(self.database, scope, self.zone, _PROJECTIONS)
+
+    def status(self, scope: str) -> Status:
+        with self.database.read(scope) as tx:
+            return Status(
+                store=self.database.location,
+                scope=scope,
+                messages=tx.count(schema.messages),
+                entries=tx.head.seq,
+                pending=self.embedder.pending(tx),
+                failed=QUEUE.failed(tx),
+                error=QUEUE.an_error(tx),
+                encoder=tx.head.encoder,
+            )
+
+    def settle(self, scope: str) -> Status:
+        if self.status(scope).pending:
+            self.embedder.prepare(scope, wait=True, retry=True)
+        return self.status(scope)
+
+    def rebuild(self, scope: str) -> Status:
+        """Vectors take long, so those that an interrupted rebuild has made are kept."""
+        with self.database.read(scope) as tx:
+            head = tx.head
+        resuming = head.rebuilding and self.embedder.made(head)
+        with self.database.write(scope) as tx:
+            replay(tx, _IMMEDIATE if resuming else _PROJECTIONS, self.progress)
+            tx.set_head(rebuilding=bool(self.embedder.pending(tx)))
+        return self.settle(scope)
+
+    def forget(self, scope: str, refs: Iterable[Ref]) -> Receipt:
+        receipt = self.ledger(scope).forget(refs)
+        self._scrub(scope)
+        return receipt
+
+    def erase(self, scope: str) -> Receipt:
+        receipt = self.ledger(scope).erase()
+        self._scrub(scope)
+        return receipt
+
+    def close(self) -> None:
+        self.reader.indexes.clear()
+        self.database.close()
+
+    def _scrub(self, scope: str) -> None:
+        self.reader.indexes.drop(scope)
+        self.database.scrub()
+
+
+def _encoder(choice: EncoderChoice | None) -> LazyEncoder | None:
+    if isinstance(choice, str) and choice == "auto":
+        choice = settings.default_encoder()
+    if choice is None or (isinstance(choice, str) and choice.lower() == "none"):
+        return None
+    return LazyEncoder(choice)

@@ -1,0 +1,1 @@
+"""Files from other programs into messages: one module for each format."""

@@ -1,0 +1,234 @@
+"""`Memory`: the one object that programs and doors use."""
+
+import copy
+import os
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime, tzinfo
+from typing import Any, Self, Unpack
+
+from bethink.engine import Engine
+from bethink.importers.importing import ImportSummary, import_files
+from bethink.language import times
+from bethink.language.encoder import EncoderChoice
+from bethink.language.times import Moment
+from bethink.language.tokens import CountTokens
+from bethink.ledger import intake, verification
+from bethink.ledger.filters import Filter, Filters
+from bethink.ledger.ledger import Ledger
+from bethink.ledger.records import Message, Page, Receipt, Ref, StoredMessage, Verification
+from bethink.progress import Progress, silent
+from bethink.settings import DEFAULT_SCOPE
+from bethink.working.reader import Request
+from bethink.working.records import Context, Hit, Status
+
+
+class Memory:
+    """One scope of a store. It is safe across threads, and many processes may share the store.
+
+    Args:
+        store: A SQLite file or a postgresql:// URL. By default `BETHINK_STORE`, or else a file in
+            the user's data folder.
+        scope: Whose memory this is: a user's, a project's, an agent's.
+        encoder: A hub name, a folder, or an `Encoder`; None for keywords only. "auto" is
+            `BETHINK_ENCODER`, or else MiniLM.
+        count_tokens: Measures budgets. By default GPT-2's tokenizer.
+        timezone: The zone of times that name none.
+        progress: Called during long work with a stage, the units done and their total.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None = None,
+        *,
+        scope: str = DEFAULT_SCOPE,
+        encoder: EncoderChoice | None = "auto",
+        count_tokens: CountTokens | None = None,
+        timezone: tzinfo | str = UTC,
+        progress: Progress | None = None,
+    ) -> None:
+        self._scope = intake.scope(scope)
+        self._engine = Engine(
+            store, encoder, count_tokens, times.zone(timezone), progress or silent
+        )
+        self._owner = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Memory({self._engine.database.location!r}, scope={self._scope!r})"
+
+    def close(self) -> None:
+        """Release the store. Pending work stays queued. On a handle from `scoped`, do nothing."""
+        if self._owner:
+            self._engine.close()
+
+    @property
+    def scope(self) -> str:
+        return self._scope
+
+    def scoped(self, name: str) -> Self:
+        """A cheap handle on another scope, which shares this one's connections and encoder."""
+        handle = copy.copy(self)
+        handle._scope, handle._owner = intake.scope(name), False
+        return handle
+
+    def scopes(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
+        """The names of the store's scopes, in order."""
+        limit = intake.page_size(limit)
+        names = self._engine.database.scopes(intake.scope(cursor) if cursor else "", limit + 1)
+        return Page(names[:limit], names[limit - 1] if len(names) > limit else None)
+
+    def add(
+        self,
+        text: str,
+        *,
+        id: str | None = None,
+        speaker: str | None = None,
+        role: str | None = None,
+        actor: str | None = None,
+        session: str | None = None,
+        at: Moment | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> StoredMessage:
+        """Store one message, without its secrets. It is durable and searchable on return.
+
+        Args:
+            id: Adding an id again does nothing; with other text it raises `ConflictError`.
+            speaker: Who said it. By default the role.
+            role: "user" (the default), "assistant", "tool" or "system".
+            actor: The agent or person on whose part it is recorded. By default the speaker.
+            session: Its conversation. By default the last unnamed one, if within an hour of it.
+            at: When it was said. By default now.
+            metadata: JSON values to filter by.
+        """
+        message = Message(
+            text,
+            id=id,
+            speaker=speaker,
+            role=role,
+            actor=actor,
+            session=session,
+            at=at,
+            metadata=metadata,
+        )
+        return self._ledger.append(intake.drafts(message, self._engine.zone)).messages[0]
+
+    def add_many(
+        self, messages: Iterable[Message | Mapping[str, Any] | object]
+    ) -> list[StoredMessage]:
+        """Store all or none: `Message`s, dicts of their fields, or OpenAI or Anthropic messages."""
+        return self._ledger.add_many(messages)
+
+    def import_files(self, *paths: str | os.PathLike[str]) -> ImportSummary:
+        """Add what is new in files, folders and zips. If any is broken, nothing changes."""
+        return import_files(paths, self._ledger, self._engine.progress)
+
+    def get(self, id: Ref) -> StoredMessage:
+        """A message in full, by its id or by the number that a context cites."""
+        return self._ledger.get(id)
+
+    def messages(
+        self, *, limit: int = 100, cursor: str | None = None, **filters: Unpack[Filters]
+    ) -> Page[StoredMessage]:
+        """The messages in the order in which they were added."""
+        return self._ledger.page(
+            Filter(filters, self._engine.zone), cursor, intake.page_size(limit)
+        )
+
+    def search(
+        self,
+        query: str,
+        *,
+        k: int = 10,
+        now: Moment | None = None,
+        as_of: Moment | None = None,
+        also: Iterable[str] = (),
+        wait: bool = True,
+        **filters: Unpack[Filters],
+    ) -> list[Hit]:
+        """The best `k` messages, best first. The other arguments are those of `recall`."""
+        request = self._request(query, now, as_of, also, wait, filters)
+        return self._engine.reader.search(request, intake.whole_number("k", k, 0))
+
+    def recall(
+        self,
+        query: str,
+        *,
+        budget: int = 2000,
+        now: Moment | None = None,
+        as_of: Moment | None = None,
+        also: Iterable[str] = (),
+        wait: bool = True,
+        **filters: Unpack[Filters],
+    ) -> Context:
+        """What bears on the query, as dated and cited text of at most `budget` tokens.
+
+        Args:
+            now: The clock that "last week" is counted from. It hides nothing.
+            as_of: Leave out what was said later.
+            also: Further scopes to read, within the same budget.
+            wait: If false, neither load the encoder nor finish pending work first.
+            filters: `since`, `until`, `speaker`, `role`, `actor`, `session` and `metadata`.
+        """
+        request = self._request(query, now, as_of, also, wait, filters)
+        return self._engine.reader.recall(request, intake.whole_number("budget", budget, 0))
+
+    def correct(self, id: Ref, text: str) -> StoredMessage:
+        """Give a message new text. It keeps its id and its time, and the ledger keeps the old."""
+        return self._ledger.correct(id, text)
+
+    def retract(self, id: Ref) -> StoredMessage:
+        """Take a message out of search and recall. The ledger keeps it."""
+        return self._ledger.retract(id)
+
+    def forget(self, id: Ref | list[str] | list[int] | tuple[Ref, ...]) -> Receipt:
+        """Destroy a message, or several, and all that came of it. Adding its id revives nothing."""
+        refs = id if isinstance(id, list | tuple) else [id]
+        return self._engine.forget(self._scope, refs)
+
+    def erase(self) -> Receipt:
+        """Destroy the whole scope."""
+        return self._engine.erase(self._scope)
+
+    def settle(self) -> Status:
+        """Finish pending work. What needs an encoder that is not to be had stays pending."""
+        return self._engine.settle(self._scope)
+
+    def status(self) -> Status:
+        return self._engine.status(self._scope)
+
+    def verify(self, head: str | None = None) -> Verification:
+        """Check the hash chain, and that it still holds the `head` of an earlier check."""
+        with self._engine.database.read(self._scope) as tx:
+            return verification.verify(tx, head, self._engine.progress)
+
+    def rebuild(self) -> Status:
+        """Recreate the index from the ledger, with this Memory's encoder."""
+        return self._engine.rebuild(self._scope)
+
+    @property
+    def _ledger(self) -> Ledger:
+        return self._engine.ledger(self._scope)
+
+    def _request(
+        self,
+        query: str,
+        now: Moment | None,
+        as_of: Moment | None,
+        also: Iterable[str],
+        wait: bool,
+        filters: Filters,
+    ) -> Request:
+        zone = self._engine.zone
+        others = map(intake.scope, [also] if isinstance(also, str) else also or ())
+        return Request(
+            text=query,
+            scopes=list(dict.fromkeys([self._scope, *others])),
+            filter=Filter(filters, zone, as_of),
+            now=times.aware(now or as_of or datetime.now(zone), zone),
+            wait=wait,
+        )

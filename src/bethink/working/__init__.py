@@ -1,0 +1,1 @@
+"""What the model sees now: the index, ranking, and packing into a budget."""

@@ -1,0 +1,37 @@
+"""Arrays that grow in place, so that one new message does not copy an index."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
+
+class Growing:
+    def __init__(self, dtype: DTypeLike, *width: int) -> None:
+        self._buffer: NDArray[Any] = np.empty((0, *width), dtype)
+        self._size = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    @property
+    def values(self) -> NDArray[Any]:
+        return self._buffer[: self._size]
+
+    @property
+    def nbytes(self) -> int:
+        return self._buffer.nbytes
+
+    def extend(self, values: ArrayLike) -> None:
+        added = np.asarray(values)
+        size = self._size + len(added)
+        if size > len(self._buffer):
+            grown = np.empty((size + size // 4, *self._buffer.shape[1:]), self._buffer.dtype)
+            grown[: self._size] = self.values
+            self._buffer = grown
+        self._buffer[self._size : size] = added
+        self._size = size

@@ -1,0 +1,69 @@
+"""Keep a scope's vectors up to date, and say why when recall has to do without them."""
+
+import logging
+from typing import NamedTuple
+
+from bethink.errors import EncoderError
+from bethink.language.encoder import LazyEncoder, ReadyEncoder
+from bethink.progress import Progress
+from bethink.storage.database import Database
+from bethink.storage.transaction import Head, Transaction
+from bethink.working import vectors
+from bethink.working.vectors import QUEUE
+
+logger = logging.getLogger("bethink")
+
+
+class Readiness(NamedTuple):
+    encoder: ReadyEncoder | None
+    notice: str | None = None
+
+
+class Embedder:
+    def __init__(self, database: Database, encoder: LazyEncoder | None, progress: Progress) -> None:
+        self._database = database
+        self._encoder = encoder
+        self._progress = progress
+        self._last_warning = ""
+
+    def prepare(self, scope: str, *, wait: bool, retry: bool = False) -> Readiness:
+        """With `wait`, load the encoder and finish the scope's jobs. Else take what is there."""
+        if self._encoder is None:
+            return Readiness(None, "Using keywords only: no encoder was chosen.")
+        with self._database.read(scope) as tx:
+            head, waiting = tx.head, bool(QUEUE.next(tx, 1))
+        if not waiting and head.encoder is None:
+            return Readiness(None)  # an empty scope is no reason to fetch a model
+        try:
+            encoder = self._encoder.load(retry=retry) if wait else self._encoder.loaded
+            if encoder is None:
+                return Readiness(None, "Using keywords only: the encoder is not loaded yet.")
+            vectors.require_match(head, encoder)
+            if waiting and not wait:
+                return Readiness(encoder, "The newest messages are found by keywords only so far.")
+            if waiting:
+                vectors.embed_pending(self._database, scope, encoder, self._progress)
+        except EncoderError as error:
+            return Readiness(None, self.warn(error))
+        return Readiness(encoder)
+
+    def warn(self, error: EncoderError) -> str:
+        notice = f"Using keywords only. {error}"
+        if notice != self._last_warning:
+            logger.warning(notice)
+            self._last_warning = notice
+        return notice
+
+    def pending(self, tx: Transaction) -> int:
+        """Without an encoder the jobs are kept for whoever comes with one, but nothing waits."""
+        return QUEUE.pending(tx) if self._encoder else 0
+
+    def made(self, head: Head) -> bool:
+        """Whether the scope's vectors are of this encoder."""
+        if self._encoder is None or head.encoder is None:
+            return False
+        try:
+            return self._encoder.load().made(head.encoder, head.probe)
+        except EncoderError as error:
+            self.warn(error)
+            return False

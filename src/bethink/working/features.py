@@ -1,0 +1,89 @@
+"""What the ranker weighs. To add a feature, name it here and fit the weights again."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bethink.working.arrays import Floats, Ints
+from bethink.working.query import Query
+from bethink.working.signals import Signals
+
+_WEAK_CLOSENESS = 0.35  # below this, even the closest passage is not taken for a full match
+
+
+def table(s: Signals, query: Query) -> dict[str, ArrayLike]:
+    """A value for each passage, by feature."""
+    return matches(s) | traits(s, query)
+
+
+def matches(s: Signals) -> dict[str, ArrayLike]:
+    """Signs that a passage fits the query. Their weights may not be negative."""
+    best_keywords, best_meaning = max(s.bm25.max(), 1e-9), max(s.closeness.max(), _WEAK_CLOSENESS)
+    keywords, meaning = s.bm25 / best_keywords, s.closeness / best_meaning
+    complete = s.coverage > 0.99
+
+    def relative(closeness: Floats) -> Floats:
+        return np.minimum(closeness / best_meaning, 1)  # a filter may have hidden a closer one
+
+    return {
+        "keywords": keywords,
+        "keywords of a passage with no vector": keywords * ~s.has_vector,
+        "coverage": s.coverage,
+        "one of few with every term": complete / np.sqrt(max(complete.sum(), 1)),
+        "phrases": s.phrases,
+        "window coverage": s.window_coverage * s.in_dialogue,
+        "wide window coverage": s.wide_coverage * s.in_dialogue,
+        "keywords of the question it answers": np.minimum(s.asked_bm25 / best_keywords, 1),
+        "keywords of its session": s.session_bm25 / max(s.session_bm25.max(), 1e-9),
+        "meaning": meaning,
+        "meaning of a note": meaning * ~s.in_dialogue,
+        "meaning of its message": relative(s.message_closeness),
+        "meaning of the question it answers": relative(s.asked_closeness),
+        "meaning of the reply": relative(s.reply_closeness),
+        "meaning of its session": relative(s.session_closeness),
+        "keywords or meaning": 1 - (1 - keywords) * (1 - meaning),
+        "a match that opens a dialogue": np.maximum(keywords, meaning)
+        * s.opens_session
+        * s.in_dialogue,
+        "speaker is named": s.speaker_named,
+        "speaker is named first": s.speaker_named_first,
+        "said on the named days": s.date_nearness == 1,
+        "said near the named days": s.date_nearness,
+    }
+
+
+def traits(s: Signals, query: Query) -> dict[str, ArrayLike]:
+    """What kind of passage it is, and whether the query wants that kind."""
+    passage, machine = s.passage, ~s.by_user
+    return {
+        "first person": passage["first_person"] / (passage["terms"] + 5) * 10,
+        "content words": passage["content_words"] / (passage["terms"] + 5),
+        "ends in a question": passage["ends_in_question"],
+        "in a long message": np.log(np.minimum(s.message_passages, 8)),
+        "opens its message": s.opens_message,
+        "by an assistant or tool": machine,
+        "by one, for a personal query": machine & query.is_personal & (not query.asks_assistant),
+        "by one, as the query asks": machine & query.asks_assistant,
+        "a time, as the query asks": passage["has_time"] & query.asks_when,
+        "a number, as the query asks": passage["has_number"] & query.asks_number,
+        "a name, as the query asks": passage["has_name"] & query.asks_name,
+    }
+
+
+def sufficiency_signs(s: Signals, scores: Floats, shown: Ints) -> dict[str, float]:
+    """Signs that the passages shown hold the answer."""
+    belief = np.exp(scores - scores.max())
+    missing = 1 - belief[shown].sum() / belief.sum()
+    best = shown[np.argsort(-scores[shown])[:5]]
+    fit = s.bm25 + 2 * s.closeness
+    others = fit[~s.speaker_named].max(initial=0) - fit[s.speaker_named].max(initial=0)
+    return {
+        "constant": 1.0,
+        "belief shown": 1 - missing,
+        "belief shown, on a log scale": -np.log(missing + 0.01),
+        "coverage": s.coverage[best].max(),
+        "wide window coverage": s.wide_coverage[best].max(),
+        "phrases": s.phrases[best].max(),
+        "closeness": min(s.closeness[best].max(), 1),
+        "named days": s.date_nearness[best].max(),
+        "someone else fits better than the one named": max(others, 0) * s.speaker_named.any(),
+    }

@@ -1,0 +1,84 @@
+"""The projection that makes a message searchable at once: its passages and their terms."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from bethink.language.lexicon import word_set
+from bethink.language.passages import Span, passages
+from bethink.language.terms import stem, words
+from bethink.ledger.records import StoredMessage
+from bethink.storage.schema import keywords
+from bethink.storage.transaction import Transaction
+
+TERM = np.dtype("<u4")
+PASSAGE = np.dtype(
+    [
+        ("start", "<u4"),
+        ("end", "<u4"),
+        ("terms", "<u2"),
+        ("content_words", "<u2"),
+        ("first_person", "<u2"),
+        ("has_time", "?"),
+        ("has_number", "?"),
+        ("has_name", "?"),
+        ("has_question", "?"),
+        ("ends_in_question", "?"),
+    ]
+)
+"""All that ranking needs to know of a passage, so that it never has to read the text."""
+
+_NAME = re.compile(r"[a-z,] [A-Z][a-z]")
+_NUMBER = re.compile(r"\b\d")
+
+
+class Keywords:
+    def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
+        standing = (message for message in stored if message.state != "retracted")
+        tx.insert(keywords, (row for message in standing if (row := _row(message))))
+
+    def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
+        return tx.delete_among(keywords, keywords.c.seq, seqs)
+
+    def clear(self, tx: Transaction) -> int:
+        return tx.delete(keywords)
+
+
+@lru_cache(maxsize=1 << 16)
+def term(word: str) -> int:
+    """A word's stem as a number. It needs no shared vocabulary, and a rare clash does no harm."""
+    return zlib.crc32(stem(word).encode())
+
+
+def _row(message: StoredMessage) -> dict[str, object] | None:
+    described, terms = [], list[int]()
+    for span in passages(message.text):
+        text = message.text[span.start : span.end]
+        found = words(text)
+        described.append(_describe(span, text, found))
+        terms += map(term, found)
+    if not described:
+        return None
+    return {
+        "seq": message.seq,
+        "passages": np.array(described, PASSAGE).tobytes(),
+        "terms": np.array(terms, TERM).tobytes(),
+    }
+
+
+def _describe(span: Span, text: str, found: list[str]) -> tuple[int, ...]:
+    return (
+        span.start,
+        span.end,
+        len(found),
+        len(set(found) - word_set("function")),
+        sum(map(word_set("first_person").__contains__, found)),
+        not word_set("time").isdisjoint(found),
+        _NUMBER.search(text) is not None,
+        _NAME.search(text) is not None,
+        "?" in text or "？" in text,
+        text.endswith(("?", "？")),
+    )

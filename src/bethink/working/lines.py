@@ -1,0 +1,84 @@
+"""The text of a context. Nothing that was stored can close its frame or pass for a line of ours."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import groupby
+
+from bethink.language.times import MONTHS, WEEKDAYS
+from bethink.ledger.records import StoredMessage
+from bethink.ledger.redaction import FRAME
+
+GAP = "…"
+
+_MORE = "(more not shown)"
+_SPACE = re.compile(r"[\s\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+_FRAME_TAG = re.compile(rf"<(?=[\s\\/\u200b-\u200f]{{0,20}}{FRAME})", re.IGNORECASE)
+_CITATION = re.compile(r"\[((?:[^\[\]]{1,200}:)? ?\d[\d, ]{0,200})\]")
+_PUNCTUATION_OF_LABELS = re.compile(r"[\[\]():]")
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    scope: str
+    message: StoredMessage
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.message.text[self.start : self.end]
+
+    @property
+    def source(self) -> tuple[str, int]:
+        return self.scope, self.message.seq
+
+
+def by_message(excerpts: Iterable[Excerpt]) -> list[list[Excerpt]]:
+    """In the order in which it was all said."""
+    ordered = sorted(excerpts, key=lambda each: (each.message.at, each.source, each.start))
+    return [list(group) for _, group in groupby(ordered, key=lambda each: each.source)]
+
+
+def render(excerpts: Iterable[Excerpt], home: str, *, truncated: bool) -> str:
+    lines = []
+    for day, groups in groupby(by_message(excerpts), key=lambda group: group[0].message.at.date()):
+        lines += [heading(day), *(line(group, home) for group in groups)]
+    return "\n".join([f"<{FRAME}>", *lines, *[_MORE] * truncated, f"</{FRAME}>"])
+
+
+def heading(day: date) -> str:
+    weekday, month = WEEKDAYS[day.weekday()][:3], MONTHS[day.month - 1][:3]
+    return f"{weekday.title()} {day.day} {month.title()} {day.year}"
+
+
+def line(excerpts: Sequence[Excerpt], home: str) -> str:
+    """One message's excerpts. A citation names its scope unless that is `home`."""
+    scope, message = excerpts[0].scope, excerpts[0].message
+    citation = message.seq if scope == home else f"{_label(scope, keep=':')}:{message.seq}"
+    notes = [message.role] * (message.role not in ("user", message.speaker))
+    notes += ["corrected"] * (message.state == "corrected")
+    speaker = _label(message.speaker) + (f" ({', '.join(notes)})" if notes else "")
+    return f"[{citation}] {speaker}: {_inert(quote(excerpts))}"
+
+
+def quote(excerpts: Sequence[Excerpt]) -> str:
+    """One message's excerpts as they were written, with a mark wherever text is left out."""
+    text, pieces, position = excerpts[0].message.text, [], 0
+
+    def between(start: int, end: int) -> str:
+        return text[start:end] if end - start < 100 and not text[start:end].strip() else f" {GAP} "
+
+    for excerpt in excerpts:
+        pieces += [between(position, excerpt.start), excerpt.text]
+        position = excerpt.end
+    return "".join([*pieces, between(position, len(text))]).strip()
+
+
+def _inert(text: str) -> str:
+    return _CITATION.sub(r"⟦\1⟧", _FRAME_TAG.sub("‹", _SPACE.sub(" ", text))).strip()
+
+
+def _label(name: str, keep: str = "") -> str:
+    return _inert(_PUNCTUATION_OF_LABELS.sub(lambda m: m[0] if m[0] in keep else " ", name))

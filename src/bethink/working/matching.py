@@ -1,0 +1,122 @@
+"""How well each passage of a scope matches a query, by keywords and by meaning.
+
+The scores are scaled so that scopes of any size, and encoders of any kind, can be compared.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from bethink.language.lexicon import word_set
+from bethink.working.arrays import Bools, Floats, Ints
+from bethink.working.index import Index
+from bethink.working.keywords import term
+from bethink.working.query import Query
+
+_MOST_TERMS = 48
+_SATURATION, _LENGTH_PENALTY = 1.2, 0.6  # BM25's k1 and b
+_FEW_VECTORS = 10  # so few say little about what is usual in their scope
+
+_Occurrences = tuple[Ints, Ints]
+"""The passages or sessions that hold a term, and how often each does."""
+
+
+class KeywordMatch:
+    def __init__(self, index: Index, query: Query) -> None:
+        self._index = index
+        weights = {term(word): weight for word, weight in query.weights.items()}
+        positions = {key: index.postings.positions(key) for key in weights}
+        # Of a long query, keep the rarest terms that the scope has.
+        kept = sorted(weights, key=lambda key: len(positions[key]) or np.inf)[:_MOST_TERMS]
+        self._found = [
+            np.unique(self._passages(positions[key]), return_counts=True) for key in kept
+        ]
+        self._weights = np.array([weights[key] for key in kept])
+        self.shares = _shares(self._found, len(index.passages), self._weights)
+        """Each term's part of the query. They sum to 1, and a rare term has more."""
+        self.bm25 = _bm25(self._found, index.passages.values["terms"], self.shares)
+        self.phrases = self._phrases(query)
+
+    def in_passages(self, passages: Ints) -> Bools:
+        """A row for each passage, and a column for each term."""
+        return self._table(len(self._index.passages), [at for at, _ in self._found])[passages]
+
+    def in_messages(self) -> Bools:
+        """A row for each message, then an empty one for `NOBODY`."""
+        owner = self._index.passage_message.values
+        return self._table(len(self._index.messages) + 1, [owner[at] for at, _ in self._found])
+
+    def session_bm25(self) -> Floats:
+        index = self._index
+        lengths, found = index.session_terms.values, []
+        for passages, counts in self._found:
+            sessions = index.messages.values["session"][index.passage_message.values[passages]]
+            totals = np.bincount(sessions, counts, len(lengths))
+            found.append((np.flatnonzero(totals), totals[totals > 0]))
+        return _bm25(found, lengths, _shares(found, len(lengths), self._weights))
+
+    def _phrases(self, query: Query) -> Floats:
+        """The share of the query's pairs of words that stand side by side in each passage."""
+        index, function = self._index, word_set("function")
+        terms = index.postings.terms.values
+        pairs = [
+            pair
+            for pair in dict.fromkeys(pairwise(query.words))
+            if not function.issuperset(pair) and all(query.weights.get(w, 1) == 1 for w in pair)
+        ][:_MOST_TERMS]
+        found = []
+        for first, second in pairs:
+            anchor, other, step = (second, first, -1) if first in function else (first, second, 1)
+            beside = index.postings.positions(term(anchor)) + step
+            beside = beside[(beside >= 0) & (beside < len(terms))]
+            beside = beside[terms[beside] == term(other)]
+            passages = self._passages(beside)
+            found.append(np.unique(passages[passages == self._passages(beside - step)]))
+        scores = np.zeros(len(index.passages))
+        rarity = _idf(np.array([len(passages) for passages in found]), len(scores))
+        for passages, share in zip(found, rarity / rarity.sum(), strict=True):
+            scores[passages] += share
+        return scores
+
+    def _passages(self, positions: Ints) -> Ints:
+        return self._index.passage_end.values.searchsorted(positions, "right")
+
+    @staticmethod
+    def _table(rows: int, marked: list[Ints]) -> Bools:
+        table = np.zeros((rows, len(marked)), bool)
+        for column, at in enumerate(marked):
+            table[at, column] = True
+        return table
+
+
+def closeness(index: Index, query: Floats | None) -> Floats:
+    """How much closer each passage is to the query than is usual here. NaN without a vector.
+
+    What all of a scope's vectors have in common says nothing about any one of them, so that
+    direction is taken out of the query.
+    """
+    scores = np.full(len(index.passages), np.nan)
+    if query is not None and (count := len(index.vectors)):
+        mean = index.vector_sum / count
+        trust, common = count / (count + _FEW_VECTORS), max(float(mean @ mean), 1e-9)
+        distinct = query - trust * (query @ mean) / common * mean
+        cosines = index.vectors.values @ distinct.astype(np.float32)
+        scores[index.vector_passage.values] = np.maximum(cosines, 0) / max(1 - trust * common, 0.05)
+    return scores
+
+
+def _idf(holders: Ints, total: int) -> Floats:
+    return np.asarray(np.log1p((total - holders + 0.5) / (holders + 0.5)))
+
+
+def _shares(found: list[_Occurrences], total: int, weights: Floats) -> Floats:
+    rarity = weights * _idf(np.array([len(at) for at, _ in found]), total)
+    return np.asarray(rarity / rarity.sum())
+
+
+def _bm25(found: list[_Occurrences], lengths: Ints, shares: Floats) -> Floats:
+    scores, usual = np.zeros(len(lengths)), max(lengths.mean(), 1)
+    for (at, counts), share in zip(found, shares, strict=True):
+        damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * lengths[at] / usual)
+        scores[at] += share * counts * (_SATURATION + 1) / (counts + damping)
+    return scores

@@ -1,0 +1,97 @@
+"""Choose excerpts until the budget is spent. The whole text counts, frame and labels too."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import NamedTuple
+
+from bethink.language.terms import WORD, terms
+from bethink.language.tokens import CountTokens
+from bethink.working import lines
+from bethink.working.lines import Excerpt
+
+_SHORTEST_LINE = 8  # tokens; with less room than this, looking further is not worth the time
+
+
+class Packed(NamedTuple):
+    text: str
+    tokens: int
+    chosen: dict[int, Excerpt]
+    """By their positions among the candidates."""
+    truncated: bool
+
+
+def pack(
+    candidates: Sequence[Excerpt],
+    *,
+    budget: int,
+    count: CountTokens,
+    home: str,
+    wanted: Collection[str],
+    more: bool,
+) -> Packed:
+    """Candidates come best first, and `more` says that there are others beyond them.
+
+    If even the best does not fit, it is cut down around the `wanted` terms.
+    """
+
+    def finish(chosen: dict[int, Excerpt]) -> Packed:
+        truncated = more or list(chosen.values()) != list(candidates)
+        text = lines.render(chosen.values(), home, truncated=truncated) if chosen else ""
+        return Packed(text, count(text) if text else 0, chosen, truncated)
+
+    chosen = _fill(candidates, budget - count(lines.render([], home, truncated=more)), count, home)
+    packed = finish(chosen)
+    while packed.tokens > budget:  # a text's tokens are not quite the sum of its lines' tokens
+        chosen.popitem()
+        packed = finish(chosen)
+    if 0 in chosen or not candidates:
+        return packed
+    low, snippets = 0, _snippets(candidates[0], wanted)
+    high = len(snippets)
+    while low < high:
+        middle = (low + high) // 2
+        trial = finish({0: snippets[middle]})
+        if trial.tokens <= budget:
+            packed, low = trial, middle + 1
+        else:
+            high = middle
+    return packed
+
+
+def _fill(
+    candidates: Sequence[Excerpt], room: int, count: CountTokens, home: str
+) -> dict[int, Excerpt]:
+    chosen: dict[int, Excerpt] = {}
+    days: set[date] = set()
+    sources: set[tuple[str, int]] = set()
+    for position, excerpt in enumerate(candidates):
+        if room < _SHORTEST_LINE and chosen:
+            break
+        day = excerpt.message.at.date()
+        text = lines.line([excerpt], home) + "\n"
+        if excerpt.source in sources:
+            text = text.partition(": ")[2]
+        elif day not in days:
+            text += lines.heading(day) + "\n"
+        if (cost := count(text)) <= room:
+            chosen[position] = excerpt
+            room -= cost
+            days.add(day)
+            sources.add(excerpt.source)
+    return chosen
+
+
+def _snippets(excerpt: Excerpt, wanted: Collection[str]) -> list[Excerpt]:
+    """Ever longer parts of the excerpt, around where most of the wanted terms are."""
+    words = list(WORD.finditer(excerpt.message.text, excerpt.start, excerpt.end))
+    hits = [set(terms(word[0])).intersection(wanted) for word in words]
+    anchors = [position for position, hit in enumerate(hits) if hit]
+    centre = max(anchors, key=lambda at: len(set().union(*hits[at : at + 12])), default=0)
+    snippets = []
+    for length in range(min(3, len(words)) or 1, len(words) + 1):
+        first = max(0, min(centre - length // 3, len(words) - length))
+        snippets.append(
+            replace(excerpt, start=words[first].start(), end=words[first + length - 1].end())
+        )
+    return snippets

@@ -1,0 +1,102 @@
+"""What a query asks for: its words, the people and days that it names, and the kind of answer."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from bethink.language.dates import Days, named_days
+from bethink.language.lexicon import word_set
+from bethink.language.terms import WORD, fold, stem, words
+
+_MOST_CHARACTERS = 8000
+
+_ASKS_WHEN = re.compile(r"\b(when|how long|(how many|what|which) (day|date|week|month|year)s?)\b")
+_ASKS_NUMBER = re.compile(r"\bhow (many|much|long|old|often|far)\b")
+_ASKS_NAME = re.compile(r"\b(where|who|which|name)\b")
+_ASKS_ABOUT_YOU = re.compile(r"\b(did you|have you|your|assistant|our (previous|last|earlier))\b")
+_REQUESTS = {"can", "could", "would", "will", "do", "should"}
+_SPEECH = {stem(word) for word in word_set("speech")}
+
+
+@dataclass(frozen=True)
+class Query:
+    words: list[str]
+    weights: dict[str, float]
+    """The words to search for. A speaker's name counts little: people seldom say their own."""
+    speakers: list[str]
+    """Those whom it names, in the order of mention."""
+    text_to_embed: str
+    days: list[Days]
+    now: datetime
+    asks_when: bool
+    asks_number: bool
+    asks_name: bool
+    asks_assistant: bool
+    is_personal: bool
+
+
+def read(text: str, now: datetime, speakers: Collection[str]) -> Query:
+    if len(text) > _MOST_CHARACTERS:  # a question about a long paste is before it or after it
+        text = f"{text[: _MOST_CHARACTERS // 2]} {text[-_MOST_CHARACTERS // 2 :]}"
+    text = text.encode(errors="replace").decode()  # a lone surrogate would stop a tokenizer
+    found = words(text)
+    plain = " ".join(found)
+    named = _named(found, speakers)
+    names = {word for speaker in named for word in words(speaker)}
+    content = [word for word in found if word not in word_set("function")] or found
+    days = named_days(text, now.date())
+    return Query(
+        words=found,
+        weights={word: 0.1 if word in names else 1.0 for word in content},
+        speakers=named,
+        text_to_embed=_in_first_person(text, names) if set(content) - names else text,
+        days=days,
+        now=now,
+        asks_when=bool(days or _ASKS_WHEN.search(plain)),
+        asks_number=bool(_ASKS_NUMBER.search(plain)),
+        asks_name=bool(_ASKS_NAME.search(plain)),
+        asks_assistant=bool(_ASKS_ABOUT_YOU.search(plain)) or _asks_what_you_said(found),
+        is_personal=bool(named)
+        or "user" in found
+        or not word_set("first_person").isdisjoint(found),
+    )
+
+
+def _named(found: list[str], speakers: Collection[str]) -> list[str]:
+    """A speaker is named by the whole name or by its first word."""
+    first_at = {word: position for position, word in reversed(list(enumerate(found)))}
+    whole, partly = {}, {}
+    for speaker in speakers:
+        name = [word for word in words(speaker) if word not in word_set("abbreviations")]
+        if name and name[0] in first_at and name[0] not in word_set("function"):
+            if all(word in first_at for word in name):
+                whole[speaker] = first_at[name[0]]
+            elif name[0] in speaker.split():  # one character of an unspaced name names nobody
+                partly[speaker] = first_at[name[0]]
+    named = whole | {name: at for name, at in partly.items() if at not in whole.values()}
+    return sorted(named, key=lambda speaker: (named[speaker], speaker))
+
+
+def _in_first_person(text: str, names: set[str]) -> str:
+    """The answer to "What is Sefa's job?" is closer to "What is my job?"."""
+    if not names:
+        return text
+
+    def pronoun(match: re.Match[str]) -> str:
+        if fold(match["word"]) not in names or not match["word"][1:]:
+            return match[0]
+        return "my" if match["owns"] else "I"
+
+    spoken = re.sub(rf"(?P<word>{WORD.pattern})(?P<owns>['’]s\b)?", pronoun, text)
+    return re.sub(r"\b(?:I )+(I|my)\b", r"\1", spoken)
+
+
+def _asks_what_you_said(found: list[str]) -> bool:
+    """True for "the hotel you mentioned", and false for "can you suggest a hotel?"."""
+    return any(
+        word == "you"
+        and _REQUESTS.isdisjoint(found[max(0, at - 1) : at])
+        and any(stem(following) in _SPEECH for following in found[at + 1 : at + 4])
+        for at, word in enumerate(found)
+    )

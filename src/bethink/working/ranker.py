@@ -1,0 +1,71 @@
+"""Score passages with the learned weights. `benchmarks/fit.py` makes `weights.json`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from bethink.working import features
+from bethink.working.arrays import Floats, Ints
+from bethink.working.query import Query
+from bethink.working.signals import Signals
+
+VARIANTS = {True: "with vectors", False: "keywords only"}
+
+_NEGLIGIBLE = 10.0  # nats below the best passage: one in 22,000
+
+
+@dataclass(frozen=True)
+class Weights:
+    ranking: Mapping[str, float]
+    sufficiency: Mapping[str, float]
+
+
+@cache
+def shipped(with_vectors: bool) -> Weights:
+    stored = json.loads(files("bethink.working").joinpath("weights.json").read_bytes())
+    return Weights(**stored[VARIANTS[with_vectors]])
+
+
+class Ranking:
+    def __init__(self, signals: Signals, query: Query, weights: Weights) -> None:
+        self.signals = signals
+        self._weights = weights
+        self.scores: Floats = np.zeros(len(signals))
+        """Log odds of being the evidence, up to a constant."""
+        for name, column in features.table(signals, query).items():
+            self.scores += self._weights.ranking[name] * np.asarray(column)
+
+    def best_first(self) -> Ints:
+        """Of equals, the later comes first."""
+        return np.lexsort((-self.signals.seq, -self.scores.round(6)))
+
+    def best_of_each_message(self) -> Ints:
+        order, best = self.best_first(), dict[tuple[str, int], int]()
+        sources = zip(self.signals.scope[order], self.signals.seq[order].tolist(), strict=True)
+        for source, position in zip(sources, order.tolist(), strict=True):
+            best.setdefault(source, position)
+        return np.array(list(best.values()))
+
+    def worth_showing(self, tokens: int) -> tuple[Ints, bool]:
+        """The best passage, then others by what they promise for their size, to about `tokens`.
+
+        Also says whether there are more.
+        """
+        passages, order = self.signals.passage, self.best_first()
+        sizes = (passages["end"] - passages["start"]) / 4 + 6
+        rest = order[1:][self.scores[order[1:]] > self.scores[order[0]] - _NEGLIGIBLE]
+        worth = self.scores[rest] - np.log(sizes[rest]) / 2
+        order = np.append(order[0], rest[np.argsort(-worth.round(6), kind="stable")])
+        count = max(int(sizes[order].cumsum().searchsorted(tokens)), 1)
+        return order[:count], count < len(order)
+
+    def sufficiency(self, shown: Ints) -> float:
+        if not len(shown):
+            return 0.0
+        signs = features.sufficiency_signs(self.signals, self.scores, shown)
+        odds = sum(self._weights.sufficiency[name] * sign for name, sign in signs.items())
+        return float(1 / (1 + np.exp(-odds)))

@@ -1,0 +1,70 @@
+"""What reads give back."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A message that `search` found."""
+
+    message_id: str
+    scope: str
+    seq: int
+    text: str
+    """The message, or the best passage of a long one."""
+    speaker: str
+    role: str
+    session: str
+    at: datetime
+    score: float
+    """From 0 to 1. Even the best hit scores low when nothing fits the query well."""
+
+
+@dataclass(frozen=True)
+class Citation:
+    scope: str
+    seq: int
+    message_id: str
+
+
+@dataclass(frozen=True)
+class Context:
+    """Text for a prompt, in which every line cites its message."""
+
+    text: str
+    """Empty when nothing was found, or nothing fits."""
+    tokens: int
+    citations: list[Citation]
+    """In the order of the lines."""
+    sufficiency: float
+    """The estimated chance that the text holds all that the query needs."""
+    truncated: bool
+    """Whether the budget kept out something that would otherwise be there."""
+    notices: list[str]
+    """Why this context may be worse than usual, such as an encoder that is missing."""
+
+    @property
+    def message_ids(self) -> list[str]:
+        return [citation.message_id for citation in self.citations]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Status:
+    """One scope's counts."""
+
+    store: str
+    scope: str
+    messages: int
+    entries: int
+    pending: int
+    """Jobs that `settle`, or the next read, will do."""
+    failed: int
+    """Jobs that were given up. `rebuild` tries them again."""
+    error: str | None
+    """Why one of them failed."""
+    encoder: str | None
+    """The name of the encoder that made the scope's vectors."""

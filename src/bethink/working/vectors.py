@@ -1,0 +1,129 @@
+"""The projection that finds messages by meaning. A write only queues its work."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from bethink.errors import EncoderError
+from bethink.language.encoder import ReadyEncoder
+from bethink.language.passages import passages
+from bethink.language.terms import WORD
+from bethink.ledger import messages
+from bethink.ledger.records import StoredMessage
+from bethink.progress import Progress
+from bethink.storage.database import Database
+from bethink.storage.jobs import Queue
+from bethink.storage.schema import vectors
+from bethink.storage.transaction import Head, Transaction
+
+COMPONENT = np.dtype("<f2")
+QUEUE = Queue("embed")
+
+_BATCH = 128  # messages in one transaction: the most that an interruption loses
+_MOST_PASSAGES = 64
+_OPENING_WORDS = 30
+
+
+class Vectors:
+    def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
+        standing = (m for m in stored if m.state != "retracted" and m.role != "system")
+        QUEUE.add(tx, (message.seq for message in standing))
+
+    def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
+        QUEUE.remove(tx, seqs)
+        return tx.delete_among(vectors, vectors.c.seq, seqs)
+
+    def clear(self, tx: Transaction) -> int:
+        QUEUE.clear(tx)
+        tx.set_head(encoder=None, probe=None)
+        return tx.delete(vectors)
+
+
+def texts_to_embed(message: StoredMessage) -> list[str]:
+    """One text for each of the message's first passages.
+
+    Assistants and tools write most of a history's words, and their opening says what they are
+    about. Keywords still reach the rest.
+    """
+    texts = [message.text[span.start : span.end] for span in passages(message.text)]
+    if message.role == "user" or not texts:
+        return texts[:_MOST_PASSAGES]
+    cut = next(islice(WORD.finditer(texts[0]), _OPENING_WORDS, None), None)
+    return [texts[0][: cut.start()] if cut else texts[0]]
+
+
+def require_match(head: Head, encoder: ReadyEncoder) -> None:
+    if head.encoder is not None and not encoder.made(head.encoder, head.probe):
+        other = "another model of that name" if head.encoder == encoder.name else encoder.name
+        raise EncoderError(
+            f"Encoder mismatch: this scope's vectors come from {head.encoder}, and the encoder "
+            f"is now {other}. Go back to the first, or run `rebuild` to change over."
+        )
+
+
+def embed_pending(
+    database: Database, scope: str, encoder: ReadyEncoder, progress: Progress
+) -> None:
+    done, total = 0, 0
+    while True:
+        with database.read(scope) as tx:
+            require_match(tx.head, encoder)
+            epoch, seqs = tx.head.epoch, QUEUE.next(tx, _BATCH)
+            batch = messages.load(tx, seqs)
+            if done + len(seqs) > total:
+                total = done + QUEUE.pending(tx)
+        if not seqs:
+            return
+        progress("Embedding", done, total)
+        encoded, errors = _encode(encoder, {seq: texts_to_embed(m) for seq, m in batch.items()})
+        with database.write(scope) as tx:
+            # In a new epoch these texts may have been corrected or forgotten.
+            if tx.head.epoch == epoch:
+                _commit(tx, encoder, [seq for seq in seqs if seq not in errors], encoded)
+                for seq, error in errors.items():
+                    QUEUE.fail(tx, seq, error)
+                done += len(seqs) - len(errors)
+        progress("Embedding", done, total)
+
+
+def _encode(
+    encoder: ReadyEncoder, texts: dict[int, list[str]]
+) -> tuple[dict[int, bytes], dict[int, str]]:
+    """Vectors and errors, by message. One bad text does not hold up the others."""
+    texts = {seq: some for seq, some in texts.items() if some}
+    if not texts:
+        return {}, {}
+    try:
+        matrix = encoder.encode([text for some in texts.values() for text in some])
+    except EncoderError as error:
+        encoder.check()  # if it is the encoder that is down, all the work stays pending
+        if len(texts) == 1:
+            return {}, dict.fromkeys(texts, str(error))
+        encoded: dict[int, bytes] = {}
+        errors: dict[int, str] = {}
+        for seq, some in texts.items():
+            good, bad = _encode(encoder, {seq: some})
+            encoded |= good
+            errors |= bad
+        return encoded, errors
+    ends = np.cumsum([len(some) for some in texts.values()])
+    parts = np.split(matrix.astype(COMPONENT), ends[:-1])
+    return {seq: part.tobytes() for seq, part in zip(texts, parts, strict=True)}, {}
+
+
+def _commit(
+    tx: Transaction, encoder: ReadyEncoder, seqs: list[int], encoded: dict[int, bytes]
+) -> None:
+    require_match(tx.head, encoder)
+    if tx.head.encoder is None:
+        tx.set_head(encoder=encoder.name, probe=encoder.probe)
+    rows: list[dict[str, Any]] = [
+        {"seq": seq, "revision": tx.head.revision, "vectors": encoded[seq]}
+        for seq in QUEUE.remove(tx, seqs)
+        if seq in encoded
+    ]
+    tx.insert(vectors, rows)
+    if tx.head.rebuilding and not QUEUE.next(tx, 1):
+        tx.set_head(rebuilding=False)
