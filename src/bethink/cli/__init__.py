@@ -1,0 +1,29 @@
+"""The `bethink` command. Each verb is one call on `Memory`."""
+
+import io
+import logging
+import sys
+
+from bethink.cli import maintenance, reading, tour, writing
+from bethink.cli.app import add_verb, app
+
+add_verb("add", writing.add)
+add_verb("import", writing.import_files)
+add_verb("recall", reading.recall)
+add_verb("search", reading.search)
+add_verb("show", reading.show)
+add_verb("status", maintenance.status)
+add_verb("forget", writing.forget)
+add_verb("erase", writing.erase)
+add_verb("verify", maintenance.verify)
+add_verb("rebuild", maintenance.rebuild)
+app.command("demo")(tour.tour)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # not every terminal has every script
+    logging.getLogger("bethink").setLevel(logging.INFO)
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    app(prog_name="bethink")

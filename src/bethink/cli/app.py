@@ -1,0 +1,125 @@
+"""What every verb shares: the options that open a memory, progress, and how errors are told."""
+
+import inspect
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Annotated, Any
+
+import typer
+
+from bethink import BethinkError, Memory, __version__
+from bethink.cli import output
+from bethink.cli.bars import Bars
+from bethink.settings import DEFAULT_SCOPE
+
+app = typer.Typer(
+    help="Long-term memory for LLM agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Store = Annotated[
+    str | None,
+    typer.Option(
+        "--store",
+        envvar="BETHINK_STORE",
+        help="A SQLite file or a postgresql:// URL. By default, a file in your data folder.",
+    ),
+]
+Scope = Annotated[str, typer.Option(envvar="BETHINK_SCOPE", help="Whose memory to use.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Encoder = Annotated[
+    str,
+    typer.Option(envvar="BETHINK_ENCODER", help="A hub name, a folder, or none for keywords only."),
+]
+
+
+@dataclass(frozen=True)
+class Place:
+    store: Store = None
+    scope: Scope = DEFAULT_SCOPE
+    encoder: Encoder = "auto"
+    timezone: Annotated[str, typer.Option(help="The zone of times that name none.")] = "UTC"
+    as_json: AsJson = False
+
+
+def add_verb(name: str, function: Callable[..., output.Reply]) -> None:
+    """Make a command of a function that takes a `Memory` first.
+
+    A parameter whose type is a dataclass stands for a group of options, one for each field.
+    """
+    _, *own = inspect.signature(function).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+
+    def command(**options: Any) -> None:
+        place = _take(Place, options)
+        options |= {name: _take(group, options) for name, group in groups.items()}
+        with opened(place) as memory:
+            reply = function(memory, **options)
+        output.send(reply, as_json=place.as_json)
+
+    parameters = [p for p in own if p.name not in groups]
+    for group in (*groups.values(), Place):
+        parameters += inspect.signature(group).parameters.values()
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {p.name: p.annotation for p in parameters}
+    app.command(name, help=function.__doc__)(command)
+
+
+@contextmanager
+def opened(place: Place) -> Iterator[Memory]:
+    warnings = _Warnings()
+    logging.getLogger("bethink").addHandler(warnings)
+    try:
+        with (
+            Bars() as bars,
+            Memory(
+                place.store,
+                scope=place.scope,
+                encoder=place.encoder,
+                timezone=place.timezone,
+                progress=bars.update,
+            ) as memory,
+        ):
+            yield memory
+    except BethinkError as error:
+        output.tell(f"error: {error}")
+        raise typer.Exit(1) from error
+    except KeyboardInterrupt as interrupt:
+        output.tell("Interrupted. What was finished is kept; run the same command to go on.")
+        raise typer.Exit(130) from interrupt
+    finally:
+        logging.getLogger("bethink").removeHandler(warnings)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        output.tell(record.getMessage())
+
+
+def _take(group: Any, options: dict[str, Any]) -> Any:
+    return group(**{field.name: options.pop(field.name) for field in fields(group)})
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        sys.stdout.write(f"bethink {__version__}\n")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass

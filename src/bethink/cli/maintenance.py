@@ -1,0 +1,35 @@
+"""The verbs that look after a store."""
+
+from typing import Annotated
+
+import typer
+
+from bethink import Memory
+from bethink.cli import output
+from bethink.cli.output import Reply, counted
+
+
+def status(memory: Memory) -> Reply:
+    """Print where the store is, and the scope's counts."""
+    found, scopes = memory.status(), memory.scopes(limit=20)
+    names = ", ".join(scopes) + ", …" * bool(scopes.cursor)
+    return Reply(found, output.table({**output.plain(found), "all scopes": names or None}))
+
+
+def verify(
+    memory: Memory,
+    head: Annotated[
+        str | None, typer.Option(help="The head that an earlier check printed.")
+    ] = None,
+) -> Reply:
+    """Check that no entry of the scope was altered or cut off."""
+    result = memory.verify(head)
+    if not result:
+        return Reply(result, "", failure=f"{result.problem} Restore the store from a backup.")
+    return Reply(result, f"Intact: {counted(result.entries, 'entry')}, head {result.head}")
+
+
+def rebuild(memory: Memory) -> Reply:
+    """Recreate the scope's index from its ledger, with the chosen encoder."""
+    found = memory.rebuild()
+    return Reply(found, f"Rebuilt the index of {counted(found.messages, 'message')}.")

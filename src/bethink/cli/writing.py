@@ -1,0 +1,86 @@
+"""The verbs that put messages in, and take them out."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bethink import InputError, Memory, Receipt
+from bethink.cli.options import json_object
+from bethink.cli.output import Reply, counted, tell
+
+
+def add(
+    memory: Memory,
+    text: Annotated[str, typer.Argument(help="What was said, or - to read standard input.")],
+    speaker: Annotated[str | None, typer.Option(help="Who said it.")] = None,
+    role: Annotated[str | None, typer.Option(help="user, assistant, tool or system.")] = None,
+    actor: Annotated[str | None, typer.Option(help="On whose part it is recorded.")] = None,
+    session: Annotated[str | None, typer.Option(help="Its conversation.")] = None,
+    at: Annotated[str | None, typer.Option(help="When it was said. By default, now.")] = None,
+    id: Annotated[str | None, typer.Option(help="Adding an id again does nothing.")] = None,
+    metadata: Annotated[str | None, typer.Option(help="A JSON object to filter by.")] = None,
+) -> Reply:
+    """Remember one message."""
+    message = memory.add(
+        sys.stdin.read() if text == "-" else text,
+        id=id,
+        speaker=speaker,
+        role=role,
+        actor=actor,
+        session=session,
+        at=at,
+        metadata=json_object(metadata),
+    )
+    memory.settle()
+    if message.state == "forgotten":
+        return Reply(message, f"Not stored: the id {message.id} has been forgotten.")
+    return Reply(message, f"Stored as [{message.seq}], id {message.id}.")
+
+
+def import_files(
+    memory: Memory,
+    files: Annotated[list[Path], typer.Argument(help="Files, folders or zips.", readable=False)],
+) -> Reply:
+    """Import JSON Lines, a ChatGPT export, or a LoCoMo or LongMemEval file."""
+    summary = memory.import_files(*files)
+    for scope in summary.scopes:
+        memory.scoped(scope).settle()
+    lines = [f"Added {counted(summary.added, 'message')}; {summary.known:,} already known."]
+    lines += [f"  {added:>7,} to scope {scope}" for scope, added in summary.scopes.items()]
+    notes = [f"Skipped {file}: no conversation in a known format." for file in summary.skipped]
+    if others := [scope for scope in summary.scopes if scope != memory.scope]:
+        notes.append(f"To read one of these scopes, pass it as in --scope {shlex.quote(others[0])}")
+    return Reply(summary, "\n".join(lines), notes)
+
+
+def forget(
+    memory: Memory,
+    ids: Annotated[list[str], typer.Argument(help="Ids, or numbers as a context cites them.")],
+) -> Reply:
+    """Destroy messages, and all that was derived from them."""
+    return _receipt("Forgot", memory.forget(ids))
+
+
+def erase(
+    memory: Memory,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+) -> Reply:
+    """Destroy a whole scope."""
+    if not yes:
+        what = f"scope {memory.scope!r} with its {counted(memory.status().messages, 'message')}"
+        if not sys.stdin.isatty():
+            raise InputError(f"This would destroy {what}. Pass --yes to go ahead.")
+        if not typer.confirm(f"Destroy {what}?", err=True):
+            tell("Nothing was erased.")
+            raise typer.Exit(1)
+    return _receipt("Erased", memory.erase())
+
+
+def _receipt(done: str, receipt: Receipt) -> Reply:
+    details = (
+        f"{counted(receipt.entries, 'ledger entry')}, {counted(receipt.derived, 'derived row')}"
+    )
+    return Reply(receipt, f"{done} {counted(receipt.messages, 'message')} ({details}).")
