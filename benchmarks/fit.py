@@ -15,12 +15,11 @@ from bethink.working.arrays import Floats
 from bethink.working.ranker import Ranking, Weights
 
 _PENALTY = 3e-4  # on the squares of the weights
-_BUDGETS = (200, 1000, 4000)
 
 
 def fit(given: list[Example]) -> Weights:
     ranking = _ranking([each for each in given if any(map(len, each.evidence))])
-    return Weights(ranking, _sufficiency(given, Weights(ranking, {})))
+    return Weights(ranking, _answerable(given, Weights(ranking, {})))
 
 
 def _ranking(given: list[Example]) -> dict[str, float]:
@@ -59,19 +58,13 @@ def _ranking(given: list[Example]) -> dict[str, float]:
     return dict(zip(names, best.x.round(3).tolist(), strict=True))
 
 
-def _sufficiency(given: list[Example], weights: Weights) -> dict[str, float]:
-    """A logistic regression on whether what would be shown holds all the evidence."""
-    signs, outcomes, importance = [], [], []
-    for each in given:
-        ranking = Ranking(each.signals, each.query, weights)
-        for budget in _BUDGETS:
-            shown, _ = ranking.worth_showing(budget)
-            signs.append(features.sufficiency_signs(each.signals, ranking.scores, shown))
-            held = [np.isin(group, shown).any() for group in each.evidence]
-            outcomes.append(bool(held) and all(held))
-            importance.append(each.weight)
-    x, y = np.array([list(row.values()) for row in signs]), np.array(outcomes)
-    shares = np.array(importance) / sum(importance)
+def _answerable(given: list[Example], weights: Weights) -> dict[str, float]:
+    """A logistic regression, in which questions with and without an answer weigh the same."""
+    signs = [Ranking(each.signals, each.query, weights).answer_signs() for each in given]
+    x = np.array([list(row.values()) for row in signs])
+    y = np.array([bool(each.evidence) for each in given])
+    shares = np.array([each.weight for each in given])
+    shares /= 2 * np.where(y, shares[y].sum(), shares[~y].sum())
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         odds = x @ weights

@@ -6,7 +6,7 @@ from bethink import Context, Memory
 
 BUDGET = 150
 QUESTIONS = (
-    "Where does Ilka work now?",
+    "Who is Ilka's manager?",
     "Is there anything the dog must not eat?",
     "Which port does the staging API use?",
     "What did I do last weekend?",

@@ -1,7 +1,8 @@
 """Model files from the Hugging Face hub: the one connection that bethink makes unasked."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
@@ -14,25 +15,34 @@ def cached(repository: str, filename: str) -> Path | None:
     return Path(path) if isinstance(path, str) else None
 
 
-def download(repository: str, filenames: Sequence[str]) -> Path | None:
-    """The first of these files that the repository has. The client shows a progress bar."""
+def download(repository: str, choose: Callable[[set[str]], list[str]]) -> None:
+    """Fetch, in order, the files that `choose` picks from those that the repository has.
+
+    Asking for the list first fails at once without a network, where a download would keep trying.
+    The client shows a progress bar.
+    """
     client = _client()
-    for filename in filenames:
-        try:
-            return Path(client.hf_hub_download(repository, filename))
-        except client.errors.RemoteEntryNotFoundError:
-            continue
-        except Exception as error:  # the client's own, its HTTP library's or its file system's
-            cause = str(error).strip().partition("\n")[0] or type(error).__name__
-            raise EncoderError(
-                f"{repository} could not be downloaded ({cause}). "
-                "Check its name and the connection, or name a folder that holds the model."
-            ) from error
-    return None
+    with _explaining(repository):
+        available = {file.rfilename for file in client.model_info(repository, timeout=10).siblings}
+    for filename in choose(available):
+        with _explaining(repository):
+            client.hf_hub_download(repository, filename)
+
+
+@contextmanager
+def _explaining(repository: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the client's own, its HTTP library's or its file system's
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise EncoderError(
+            f"{repository} could not be downloaded ({cause}). "
+            "Check its name and the connection, or name a folder that holds the model."
+        ) from error
 
 
 def _client() -> ModuleType:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read once, at import
-    import huggingface_hub.errors
+    import huggingface_hub
 
     return huggingface_hub

@@ -93,21 +93,24 @@ def _cached_folder(repository: str) -> Path | None:
 
 
 def _download(repository: str) -> Path:
-    """The model comes last: once it is in the cache all is there, and nothing connects again."""
-    logging.getLogger("bethink").info("Downloading %s. This happens once.", repository)
-    tokenizer = hub.download(repository, [_TOKENIZER])
-    if tokenizer is None:
-        raise _incomplete(repository)
-    hub.download(repository, [_POOLING])
-    hub.download(repository, [_PROMPTS])
+    def choose(available: set[str]) -> list[str]:
+        """The model comes last: once it is in the cache, all is, and nothing connects again."""
+        model = next((file for file in _MODELS if file in available), None)
+        if model is None or _TOKENIZER not in available:
+            raise _incomplete(repository)
+        logging.getLogger("bethink").info("Downloading %s. This happens once.", repository)
+        weights = f"{model}_data"  # a large model keeps them in a second file
+        return [f for f in (_TOKENIZER, _POOLING, _PROMPTS, weights, model) if f in available]
+
+    hub.download(repository, choose)
     tokens.download()
-    if hub.download(repository, _MODELS) is None:
-        raise _incomplete(repository)
-    return tokenizer.parent
+    if folder := _cached_folder(repository):
+        return folder
+    raise _incomplete(repository)
 
 
 def _incomplete(place: str) -> EncoderError:
     return EncoderError(
-        f"{place} holds no ONNX encoder. Choose one with {_TOKENIZER} and model.onnx "
-        "or onnx/model.onnx."
+        f"{place} holds no ONNX encoder. "
+        f"Choose one with {_TOKENIZER}, and with model.onnx or onnx/model.onnx."
     )

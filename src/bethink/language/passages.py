@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from bethink.language.lexicon import word_set
@@ -13,7 +14,7 @@ _MOST_CHARACTERS = 1200
 _FEWEST_SENTENCE_WORDS = 6
 _MOST_SENTENCE_WORDS = 60
 
-_SENTENCE_END = re.compile(r"[.!?…]{1,8}[\"'”’)\]*]{0,4}(?=\s)|[。！？।]|\n")
+_SENTENCE_END = re.compile(r"[.!?…]{1,8}[\"'”’)\]*]{0,4}(?=\s)|[。！？।]|\n\s*")
 _LAST_WORD = re.compile(r"\w+$")
 _ENCODED = re.compile(r"(?:[\w+/-]{60,}+={0,2}(?:\s{1,4}|\\n)?)++(?:[\w+/-]*+={1,2})?", re.ASCII)
 _SHORTEST_ENCODED = 150  # longer than a SHA-512 digest, which people do search for
@@ -75,10 +76,9 @@ def _pieces(text: str, start: int, end: int) -> Iterator[Span]:
     """One sentence without the space around it, cut between words where it is overlong."""
     while start < end:
         stop = min(end, start + _MOST_CHARACTERS)
-        starts = [word.start() for word in WORD.finditer(text, start, stop)]
-        if len(starts) > _MOST_SENTENCE_WORDS:
-            stop, starts = starts[_MOST_SENTENCE_WORDS], starts[:_MOST_SENTENCE_WORDS]
-        elif stop < end and len(starts) > 1:
+        found = islice(WORD.finditer(text, start, stop), _MOST_SENTENCE_WORDS + 1)
+        starts = [word.start() for word in found]
+        if len(starts) > _MOST_SENTENCE_WORDS or (stop < end and len(starts) > 1):
             stop = starts.pop()
         piece = text[start:stop]
         if piece.strip():

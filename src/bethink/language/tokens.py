@@ -1,5 +1,6 @@
 """Token counts for budgets, where the caller brings no counter."""
 
+import logging
 import math
 import re
 from collections.abc import Callable
@@ -17,7 +18,12 @@ _PIECE = re.compile(r" ?(?:([A-Z]?[a-z]+)|([A-Z]+|[0-9]+)|(.))", re.DOTALL)
 
 def download() -> None:
     repository, filename = _GPT2
-    hub.download(repository, [filename])
+    if hub.cached(repository, filename):
+        return
+    try:
+        hub.download(repository, lambda available: [filename])
+    except EncoderError as error:
+        logging.getLogger("bethink").warning("Token counts will be estimates. %s", error)
 
 
 def default_counter() -> CountTokens:

@@ -4,6 +4,7 @@ Every pattern takes time in proportion to the text, which may be 10 MB of a stra
 """
 
 import re
+from collections import defaultdict
 
 MARKER = "[secret removed]"
 
@@ -36,40 +37,43 @@ _AUTHORIZATION = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 
-_NAME = (
-    r"(?:pass(?:word|wd|phrase)|[_.-]pass|[_.-]pwd|secret|token|credentials?"
+_PASSWORD = r"pass(?:word|wd|phrase)|[_.-]pass|[_.-]pwd"
+_KEY = (
+    r"secret|token|credentials?"
     r"|(?:api|access|account|private|secret|signing|encryption|master|license|auth)[_ -]?key"
-    r"|(?-i:_KEY))"
 )
+_NAME = rf"(?:(?P<password>{_PASSWORD})|{_KEY}|(?P<any_key>(?-i:_KEY)))"
 _VALUE = (
     r"(?:(?P<quote>\\?[\"'`])(?P<quoted>[^\n]{1,2000}?)(?P=quote)"
     r"|(?P<value>(?:(?!\\[nr\"]|&\w{1,30}=)[^\s\"'`])++))"
 )
-_SECRET_NAME = re.compile(rf"{_NAME}\Z", re.IGNORECASE)
-_ASSIGNED = re.compile(
-    rf"(?P<name>{_NAME}(?:\\?[\"'])?"
-    rf"(?P<sign>[ \t]{{0,40}}(?::=|=>|[=:](?![=:]))[ \t]{{0,40}}| (?:is|was)(?: now)?:? )){_VALUE}",
-    re.IGNORECASE,
-)
-_FLAGGED = re.compile(rf"(?P<name>--[a-z-]{{0,20}}?{_NAME}(?P<sign> )){_VALUE}", re.IGNORECASE)
+_SIGN = r"(?:\\?[\"'])?[ \t]{0,40}(?P<sign>:=|=>|[=:](?![=:]))[ \t]{0,40}"
+_PROSE = r"(?: (?:for|of|to|on)(?: [\w'-]{1,30}){1,4}?)? (?P<verb>is|was)(?: now)?:? "
+_ASSIGNED = re.compile(rf"(?P<name>{_NAME}(?:{_SIGN}|{_PROSE})){_VALUE}", re.IGNORECASE)
+_FLAGGED = re.compile(rf"(?P<name>--[a-z-]{{0,20}}?{_NAME} ){_VALUE}", re.IGNORECASE)
+_SECRET_NAME = re.compile(rf"(?:{_PASSWORD}|{_KEY})\Z", re.IGNORECASE)
+_HINTS = ("pass", "pwd", "secret", "token", "credential", "key", "bearer", "authorization")
 
 # Code and templates name a secret without holding one: get_token(), $TOKEN, <password>, ****.
 _REFERENCE = re.compile(
-    r"[A-Za-z_][A-Za-z_.]*[(\[].*|[$%]?[<{(\[].*|\$[A-Z_]+\W*|\W*|[A-Z_]+|x+|~?\.?/[a-z./_-]+"
+    r"(?:\w+\.)*[A-Za-z_]+[(\[].*|(?:self|this|process\.env|settings|config)\..*"
+    r"|[$%]?[<{(\[].*|\$[A-Z_]+\W*|\W*|[A-Z]+_[A-Z_]+|x+|~?\.?/[a-z./_-]+"
     r"|(?i:none|null|nil|true|false|undefined|str|string)\W*"
 )
-_WORDS = re.compile(r"[A-Za-z][a-z]*(?:[A-Z_.'’-][a-z]+)*\W*")
+_WORDS = re.compile(r"(?:\d{1,4}-)?[A-Za-z][a-z]*+(?:[A-Z_.'’-][a-z]++)*+\W*|[A-Z]+\W*")
 
 
 def redact(text: str) -> str:
-    text = _PRIVATE_KEY.sub(MARKER, text)
-    text = _ISSUED.sub(MARKER, text)
+    text = _ISSUED.sub(MARKER, _PRIVATE_KEY.sub(MARKER, text))
     text = _DOTTED.sub(lambda match: MARKER if _is_random(match[0]) else match[0], text)
     text = _URL_PASSWORD.sub(
         lambda m: m[0] if _is_reference(m["value"]) else m["name"] + MARKER, text
     )
-    text = _AUTHORIZATION.sub(lambda m: m[0] if _is_plain(m["value"]) else m["name"] + MARKER, text)
-    return _FLAGGED.sub(_without_value, _ASSIGNED.sub(_without_value, text))
+    lowered = text.lower()
+    if any(hint in lowered for hint in _HINTS):  # most text has none, and the patterns are slow
+        for pattern in (_AUTHORIZATION, _ASSIGNED, _FLAGGED):
+            text = pattern.sub(_without_value, text)
+    return text
 
 
 def names_a_secret(name: str) -> bool:
@@ -77,16 +81,32 @@ def names_a_secret(name: str) -> bool:
 
 
 def _without_value(match: re.Match[str]) -> str:
-    name, quote = match["name"], match["quote"] or ""
-    if quote:
-        prose = match["sign"].strip().isalpha() and not name.lower().startswith("pass")
-        kept = _is_plain(match["quoted"]) if prose else _is_reference(match["quoted"])
-        return match[0] if kept else f"{name}{quote}{MARKER}{quote}"
-    value = match["value"].rstrip(".,;)}")
-    # In NAME=value any value is the secret. Elsewhere plain words are prose, or variables.
-    setting = match["sign"] == "=" and name.isupper()
-    kept = _is_reference(value) if setting else _is_plain(value)
-    return match[0] if kept else name + MARKER + match["value"][len(value) :]
+    parts = defaultdict(str, match.groupdict(""))
+    value = parts["quoted"] or parts["value"].rstrip(".,;)}")
+    if _is_setting(match, parts):
+        harmless = _is_reference(value)
+    elif parts["verb"] and not parts["password"]:
+        harmless = _is_plain(value) or len(value) < 12
+    else:
+        harmless = _is_plain(value)
+    if harmless:
+        return match[0]
+    return (
+        parts["name"] + parts["quote"] + MARKER + (parts["quote"] or parts["value"][len(value) :])
+    )
+
+
+def _is_setting(match: re.Match[str], parts: dict[str, str]) -> bool:
+    """Whether even a plain word here is the secret itself, and not prose or a variable's name."""
+    if parts["any_key"] or not (parts["sign"] or parts["password"]):
+        return False
+    if parts["quote"]:
+        return True
+    if parts["value"].endswith((",", ")")) or names_a_secret(parts["value"].rstrip(";")):
+        return False
+    ends_line = match.string[match.end() : match.end() + 1] in ("", "\r", "\n", "\\")
+    in_a_list = parts["sign"] == ":" and ends_line and not parts["value"].endswith((".", "!", "?"))
+    return parts["name"].endswith("=") or (in_a_list and bool(parts["password"]))
 
 
 def _is_reference(value: str) -> bool:

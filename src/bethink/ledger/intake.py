@@ -109,6 +109,8 @@ def scope(value: object) -> str:
 
 def name(field: str, value: object) -> str:
     """An id, a speaker, an actor or a session as a string."""
+    if isinstance(value, float) and value.is_integer():  # as data frames write whole numbers
+        value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int | UUID):
         raise InputError(f"The {field} must be a string, not {value!r:.40}.")
     if len(str(value)) > MOST_NAME_CHARACTERS:

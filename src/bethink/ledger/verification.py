@@ -45,9 +45,10 @@ def _fault(row: Row, seq: int, previous: bytes, forgotten: set[int]) -> str | No
 
 
 def _forgotten(tx: Transaction) -> set[int]:
+    """Read before the chain is checked, so any entry may be a forgery."""
     rows = tx.walk(tx.select(entries).where(entries.c.kind == chain.Kind.FORGETTING), entries)
     intact = (chain.decode(row) for row in rows if chain.is_intact(row))
-    return {seq for entry in intact for seq in entry.payload["destroyed"]}
+    return {seq for entry in intact for seq in entry.payload.get("destroyed", ())}
 
 
 def _hash(head: str | None) -> bytes | None:

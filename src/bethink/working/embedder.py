@@ -1,6 +1,7 @@
 """Keep a scope's vectors up to date, and say why when recall has to do without them."""
 
 import logging
+import threading
 from typing import NamedTuple
 
 from bethink.errors import EncoderError
@@ -25,6 +26,8 @@ class Embedder:
         self._encoder = encoder
         self._progress = progress
         self._last_warning = ""
+        # So that threads do not all embed the same backlog. A few scopes share each lock.
+        self._turns = [threading.RLock() for _ in range(64)]
 
     def prepare(self, scope: str, *, wait: bool, retry: bool = False) -> Readiness:
         """With `wait`, load the encoder and finish the scope's jobs. Else take what is there."""
@@ -42,7 +45,8 @@ class Embedder:
             if waiting and not wait:
                 return Readiness(encoder, "The newest messages are found by keywords only so far.")
             if waiting:
-                vectors.embed_pending(self._database, scope, encoder, self._progress)
+                with self._turns[hash(scope) % len(self._turns)]:
+                    vectors.embed_pending(self._database, scope, encoder, self._progress)
         except EncoderError as error:
             return Readiness(None, self.warn(error))
         return Readiness(encoder)

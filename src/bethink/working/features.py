@@ -28,6 +28,7 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
         "keywords": keywords,
         "keywords of a passage with no vector": keywords * ~s.has_vector,
         "coverage": s.coverage,
+        "coverage that an assistant or tool adds": s.added_coverage * ~s.by_user,
         "one of few with every term": complete / np.sqrt(max(complete.sum(), 1)),
         "phrases": s.phrases,
         "window coverage": s.window_coverage * s.in_dialogue,
@@ -40,10 +41,6 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
         "meaning of the question it answers": relative(s.asked_closeness),
         "meaning of the reply": relative(s.reply_closeness),
         "meaning of its session": relative(s.session_closeness),
-        "keywords or meaning": 1 - (1 - keywords) * (1 - meaning),
-        "a match that opens a dialogue": np.maximum(keywords, meaning)
-        * s.opens_session
-        * s.in_dialogue,
         "speaker is named": s.speaker_named,
         "speaker is named first": s.speaker_named_first,
         "said on the named days": s.date_nearness == 1,
@@ -69,20 +66,14 @@ def traits(s: Signals, query: Query) -> dict[str, ArrayLike]:
     }
 
 
-def sufficiency_signs(s: Signals, scores: Floats, shown: Ints) -> dict[str, float]:
-    """Signs that the passages shown hold the answer."""
-    belief = np.exp(scores - scores.max())
-    missing = 1 - belief[shown].sum() / belief.sum()
-    best = shown[np.argsort(-scores[shown])[:5]]
+def answer_signs(s: Signals, best: Ints) -> dict[str, float]:
+    """Signs that the scope holds an answer at all, given its best passages."""
     fit = s.bm25 + 2 * s.closeness
     others = fit[~s.speaker_named].max(initial=0) - fit[s.speaker_named].max(initial=0)
     return {
         "constant": 1.0,
-        "belief shown": 1 - missing,
-        "belief shown, on a log scale": -np.log(missing + 0.01),
         "coverage": s.coverage[best].max(),
         "wide window coverage": s.wide_coverage[best].max(),
-        "phrases": s.phrases[best].max(),
         "closeness": min(s.closeness[best].max(), 1),
         "named days": s.date_nearness[best].max(),
         "someone else fits better than the one named": max(others, 0) * s.speaker_named.any(),

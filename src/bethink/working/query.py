@@ -23,7 +23,7 @@ _SPEECH = {stem(word) for word in word_set("speech")}
 class Query:
     words: list[str]
     weights: dict[str, float]
-    """The words to search for. A speaker's name counts little: people seldom say their own."""
+    """The words to search for. Those that only say whose words are wanted count little."""
     speakers: list[str]
     """Those whom it names, in the order of mention."""
     text_to_embed: str
@@ -46,9 +46,11 @@ def read(text: str, now: datetime, speakers: Collection[str]) -> Query:
     names = {word for speaker in named for word in words(speaker)}
     content = [word for word in found if word not in word_set("function")] or found
     days = named_days(text, now.date())
+    asks_assistant = bool(_ASKS_ABOUT_YOU.search(plain)) or _asks_what_you_said(found)
+    about_source = names | {word for word in content if asks_assistant and stem(word) in _SPEECH}
     return Query(
         words=found,
-        weights={word: 0.1 if word in names else 1.0 for word in content},
+        weights={word: 0.1 if word in about_source else 1.0 for word in content},
         speakers=named,
         text_to_embed=_in_first_person(text, names) if set(content) - names else text,
         days=days,
@@ -56,7 +58,7 @@ def read(text: str, now: datetime, speakers: Collection[str]) -> Query:
         asks_when=bool(days or _ASKS_WHEN.search(plain)),
         asks_number=bool(_ASKS_NUMBER.search(plain)),
         asks_name=bool(_ASKS_NAME.search(plain)),
-        asks_assistant=bool(_ASKS_ABOUT_YOU.search(plain)) or _asks_what_you_said(found),
+        asks_assistant=asks_assistant,
         is_personal=bool(named)
         or "user" in found
         or not word_set("first_person").isdisjoint(found),

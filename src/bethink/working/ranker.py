@@ -21,7 +21,7 @@ _NEGLIGIBLE = 10.0  # nats below the best passage: one in 22,000
 @dataclass(frozen=True)
 class Weights:
     ranking: Mapping[str, float]
-    sufficiency: Mapping[str, float]
+    answerable: Mapping[str, float]
 
 
 @cache
@@ -63,9 +63,16 @@ class Ranking:
         count = max(int(sizes[order].cumsum().searchsorted(tokens)), 1)
         return order[:count], count < len(order)
 
+    def answer_signs(self) -> dict[str, float]:
+        return features.answer_signs(self.signals, self.best_first()[:5])
+
+    def relevance(self) -> Floats:
+        """For the best passage, the chance that there is an answer. For the others, less."""
+        weights = self._weights.answerable
+        odds = sum(weights[name] * sign for name, sign in self.answer_signs().items())
+        return np.asarray(np.exp(self.scores - self.scores.max()) / (1 + np.exp(-odds)))
+
     def sufficiency(self, shown: Ints) -> float:
-        if not len(shown):
-            return 0.0
-        signs = features.sufficiency_signs(self.signals, self.scores, shown)
-        odds = sum(self._weights.sufficiency[name] * sign for name, sign in signs.items())
-        return float(1 / (1 + np.exp(-odds)))
+        """The chance that there is an answer, times the chance that it is in what is shown."""
+        relevance = self.relevance()
+        return float(relevance.max() * relevance[shown].sum() / relevance.sum())

@@ -26,7 +26,6 @@ from bethink.working.records import Citation, Context, Hit
 from bethink.working.signals import Signals, gather
 
 _SHORTLIST = 1500  # passages of a scope that are ranked in full, unless more could be shown
-_TYPICAL_HITS = 10
 
 
 @dataclass(frozen=True)
@@ -71,11 +70,10 @@ class Reader:
             if found.signals is None:
                 return []
             ranking = self._rank(found.signals, found)
-            best = ranking.best_of_each_message()
-            if (excerpts := self._fetch(found.signals, best[:k], found)) is not None:
+            best = ranking.best_of_each_message()[:k]
+            if (excerpts := self._fetch(found.signals, best, found)) is not None:
                 break
-        confidence = ranking.sufficiency(best[:_TYPICAL_HITS])
-        scores = confidence * np.exp(ranking.scores[best[:k]] - ranking.scores.max())
+        scores = ranking.relevance()[best]
         return [_hit(*pair) for pair in zip(excerpts, scores.tolist(), strict=True)]
 
     def recall(self, request: Request, budget: int) -> Context:
@@ -100,7 +98,7 @@ class Reader:
             text=packed.text,
             tokens=packed.tokens,
             citations=[Citation(*each.source, each.message.id) for each in cited],
-            sufficiency=ranking.sufficiency(reach[list(packed.chosen)]),
+            sufficiency=ranking.sufficiency(reach[np.fromiter(packed.chosen, int)]),
             truncated=packed.truncated,
             notices=found.notices,
         )

@@ -38,7 +38,7 @@ class Context:
     citations: list[Citation]
     """In the order of the lines."""
     sufficiency: float
-    """The estimated chance that the text holds all that the query needs."""
+    """From 0 to 1: how likely the text is to hold the answer. A rough guide, not calibrated."""
     truncated: bool
     """Whether the budget kept out something that would otherwise be there."""
     notices: list[str]

@@ -27,6 +27,8 @@ class Signals:
     """Records of `keywords.PASSAGE`."""
     bm25: Floats
     coverage: Floats
+    added_coverage: Floats
+    """Of the terms that the other speaker had not just used."""
     phrases: Floats
     window_coverage: Floats
     wide_coverage: Floats
@@ -43,7 +45,6 @@ class Signals:
     date_nearness: Floats
     by_user: Bools
     in_dialogue: Bools
-    opens_session: Bools
     opens_message: Bools
     message_passages: Ints
 
@@ -92,7 +93,7 @@ def gather(
     before, after = _chain(index, at, "previous", 4), _chain(index, at, "next", 3)
     asked, reply = _other_speaker(index, at, before), _other_speaker(index, at, after)
     asks = _best_of_each_message(index, index.passages.values["has_question"])[asked]
-    held = keywords.in_messages()
+    own_terms, held = keywords.in_passages(possible), keywords.in_messages()
     window = held[at] | held[before[0]] | held[before[1]] | held[after[0]]
     wide = window | held[before[2:]].any(axis=0) | held[after[1:]].any(axis=0)
     session_close = np.zeros(len(index.session_terms))
@@ -102,7 +103,8 @@ def gather(
         seq=found["seq"],
         passage=index.passages.values[possible],
         bm25=keywords.bm25[possible],
-        coverage=keywords.in_passages(possible) @ keywords.shares,
+        coverage=own_terms @ keywords.shares,
+        added_coverage=(own_terms & ~held[asked]) @ keywords.shares,
         phrases=keywords.phrases[possible],
         window_coverage=window @ keywords.shares,
         wide_coverage=wide @ keywords.shares,
@@ -119,7 +121,6 @@ def gather(
         date_nearness=nearness[at],
         by_user=found["by_user"],
         in_dialogue=in_dialogue[at],
-        opens_session=found["previous"] == NOBODY,
         opens_message=found["first_passage"] == possible,
         message_passages=found["passages"],
     )

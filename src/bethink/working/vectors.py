@@ -84,6 +84,8 @@ def embed_pending(
                 _commit(tx, encoder, [seq for seq in seqs if seq not in errors], encoded)
                 for seq, error in errors.items():
                     QUEUE.fail(tx, seq, error)
+                if tx.head.rebuilding and not QUEUE.next(tx, 1):
+                    tx.set_head(rebuilding=False)
                 done += len(seqs) - len(errors)
         progress("Embedding", done, total)
 
@@ -125,5 +127,3 @@ def _commit(
         if seq in encoded
     ]
     tx.insert(vectors, rows)
-    if tx.head.rebuilding and not QUEUE.next(tx, 1):
-        tx.set_head(rebuilding=False)

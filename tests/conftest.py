@@ -1,0 +1,68 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+from postgres_server import PostgresServer
+
+from bethink import Memory
+from bethink.language import tokens
+from bethink.language.onnx import OnnxEncoder
+from bethink.settings import DEFAULT_ENCODER
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """A home of its own for each test. Only the cache of models is the machine's."""
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    monkeypatch.setenv("XDG_CACHE_HOME", cache)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("XDG_DATA_HOME", "BETHINK_STORE", "BETHINK_SCOPE", "BETHINK_ENCODER"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = PostgresServer.find()
+    if server is None:
+        if os.environ.get("BETHINK_TEST_POSTGRES") == "required":
+            pytest.fail("PostgreSQL's initdb was not found")
+        pytest.skip("PostgreSQL's initdb was not found")
+    with server.running():
+        yield server
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "store" / "memory.db"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, path):
+    """An empty store on each backend."""
+    if request.param == "sqlite":
+        return str(path)
+    return request.getfixturevalue("postgres").new_database(f"t{uuid.uuid4().hex}")
+
+
+@pytest.fixture
+def memory(store):
+    with Memory(store, encoder=None) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    tokens.download()
+    return OnnxEncoder.from_hub(DEFAULT_ENCODER)

@@ -1,0 +1,47 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bethink.language.passages import passages
+from bethink.language.terms import terms
+
+
+@pytest.mark.parametrize(
+    ("written", "typed"),
+    [
+        ("CAFÉ", "cafe"),
+        ("cafe\u0301", "café"),
+        ("Straße", "STRASSE"),
+        ("Łódź Tromsø", "lodz tromso"),
+        ("İSTANBUL", "istanbul"),
+        ("Ελλάδα", "ΕΛΛΑΔΑ"),
+        ("Ёлка", "елка"),
+        ("Ｏｒｂｉｘ™", "orbix"),
+        ("ﾎﾟｹｯﾄ", "ポケット"),
+        ("bought paintings", "buying paint"),
+    ],
+)
+def test_spellings_of_one_word_give_one_term(written, typed):
+    assert terms(written) == terms(typed)
+
+
+def test_marks_that_make_another_word_are_kept():
+    assert terms("かき") != terms("かぎ")
+    assert terms("किताब घर") == ["किताब", "घर"]
+
+
+def test_passages_end_between_sentences():
+    text = "Dr. Ames walked along the old canal for an hour today. " * 40
+    found = [text[span.start : span.end] for span in passages(text)]
+    assert len(found) > 1
+    assert all(each.startswith("Dr. Ames") and each.endswith("today.") for each in found)
+
+
+PIECES = ["word ", "Yes. ", "\n", "猫", "。", "!!!", " " * 700, "-" * 50 + " ", "a b c " * 30]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=60).map("".join))
+def test_passages_are_small_and_hold_all_the_text_once(text):
+    spans = passages(text)
+    assert all(span.words <= 130 and 0 < span.end - span.start <= 1200 for span in spans)
+    assert "".join("".join(text[s.start : s.end] for s in spans).split()) == "".join(text.split())

@@ -1,0 +1,64 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from staging import ids, sql
+
+from bethink import Memory, StoreError
+from bethink.storage import migrations
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+def layout(path):
+    objects = sql(path, "SELECT type, name FROM sqlite_master")
+    pragma = {"table": "table_info", "index": "index_info"}
+    return {
+        name: sorted(r[1:] for r in sql(path, f"PRAGMA {pragma[kind]}({name})"))
+        for kind, name in objects
+    }
+
+
+@pytest.mark.parametrize("version", range(1, migrations.latest() + 1))
+def test_a_store_of_each_format_opens_whole(tmp_path, version):
+    old = shutil.copy(FIXTURES / f"format-{version}.db", tmp_path)
+    with Memory(old) as memory:
+        assert memory.verify().entries == 8
+        assert memory.get("teaching").at.isoformat() == "2025-04-13T09:00:00+02:00"
+        assert memory.get("bike").earlier_texts == ("My bike is red",)
+        assert memory.get("pony").state == "retracted"
+        assert memory.add("My clinic is Zyxmoor", id="clinic").state == "forgotten"
+        assert memory.scoped("team").get("ship").metadata == {"priority": 2}
+        assert ids(memory.search("Fridays", k=1, wait=False)) == ["teaching"]
+        assert ids(memory.search("What colour is the bicycle?", k=1)) == ["bike"]
+        assert memory.recall("bicycle").notices == []
+    Memory(tmp_path / "fresh.db").close()
+    assert layout(old) == layout(tmp_path / "fresh.db")
+
+
+def test_steps_run_in_order_once_and_all_or_none(store, monkeypatch):
+    def create(connection):
+        connection.exec_driver_sql("CREATE TABLE later (n INTEGER)")
+
+    def fill(connection):
+        connection.exec_driver_sql("INSERT INTO later VALUES (1)")
+
+    def interrupt(connection):
+        raise KeyboardInterrupt
+
+    Memory(store).close()
+    released = list(migrations.STEPS)
+    monkeypatch.setattr(migrations, "STEPS", [*released, create, interrupt])
+    with pytest.raises(KeyboardInterrupt):
+        Memory(store)
+    monkeypatch.setattr(migrations, "STEPS", [*released, create, fill])
+    Memory(store).close()
+    Memory(store).close()
+    assert sql(store, "SELECT n FROM later") == [(1,)]
+
+
+def test_a_newer_format_is_refused(store):
+    Memory(store).close()
+    sql(store, "UPDATE bethink_store SET format = 999")
+    with pytest.raises(StoreError, match=r"format 999.*Upgrade"):
+        Memory(store)

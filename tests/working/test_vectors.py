@@ -1,0 +1,122 @@
+import pytest
+from staging import HashEncoder, ids, sql
+
+from bethink import Memory, Message
+
+
+class Staged(HashEncoder):
+    """Calls `before` with each batch, which may raise or meddle."""
+
+    def __init__(self, before):
+        super().__init__()
+        self.before = before
+
+    def encode(self, texts):
+        self.before(texts)
+        return super().encode(texts)
+
+
+def notes(count):
+    return [Message(f"note {n}", id=f"n{n}") for n in range(count)]
+
+
+def test_add_only_queues_and_a_read_finishes_the_work(store):
+    encoder = HashEncoder()
+    with Memory(store, encoder=encoder) as memory:
+        memory.add_many(notes(3))
+        hurried = memory.recall("note", wait=False)
+        assert (len(hurried.message_ids), memory.status().pending, encoder.seen) == (3, 3, [])
+        assert "keywords only" in hurried.notices[0]
+        assert memory.recall("note").notices == []
+        assert (memory.status().pending, memory.status().encoder) == (0, "hash")
+        memory.add("note four")
+        assert "newest" in memory.recall("note", wait=False).notices[0]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [HashEncoder("B"), HashEncoder("A", salt="retrained"), HashEncoder("A", dimensions=64)],
+    ids=["another name", "other weights", "another size"],
+)
+def test_vectors_of_two_models_are_never_compared(store, other, caplog):
+    with Memory(store, encoder=HashEncoder("A")) as memory:
+        memory.add("The boiler was serviced in May", id="boiler")
+        memory.settle()
+    with Memory(store, encoder=other) as memory:
+        memory.add("Bins go out on Tuesday")
+        other.seen.clear()
+        context = memory.recall("boiler")
+        assert context.message_ids == ["boiler"]
+        assert "mismatch" in context.notices[0]
+        assert "come from A" in caplog.text
+        assert not any("boiler" in text or "Bins" in text for text in other.seen)
+        assert memory.rebuild().pending == 0
+        assert memory.recall("boiler").notices == []
+
+
+@pytest.mark.parametrize("verb", ["settle", "rebuild"])
+def test_interrupted_work_resumes_where_it_stopped(store, verb):
+    def interrupt(texts):
+        if "note 200" in texts:
+            raise KeyboardInterrupt
+
+    with Memory(store, encoder=Staged(interrupt)) as memory:
+        memory.add_many(notes(300))
+        with pytest.raises(KeyboardInterrupt):
+            getattr(memory, verb)()
+        left = memory.status().pending
+    encoder = HashEncoder()
+    with Memory(store, encoder=encoder) as memory:
+        assert getattr(memory, verb)().pending == 0
+    assert 0 < left == sum(text.startswith("note") for text in encoder.seen) < 300
+
+
+def test_a_text_that_the_encoder_fails_on_is_parked_and_the_rest_go_on(store):
+    def choke(texts):
+        if "note 1" in texts:
+            raise ValueError("cannot read it")
+
+    with Memory(store, encoder=Staged(choke)) as memory:
+        memory.add_many(notes(3))
+        status = memory.rebuild()
+        assert (status.pending, status.failed) == (0, 1)
+        assert "cannot read it" in status.error
+        assert "n1" in ids(memory.search("note"))
+    with Memory(store, encoder=HashEncoder()) as memory:
+        assert memory.rebuild().failed == 0
+
+
+def test_while_the_encoder_is_down_work_waits_and_keywords_answer(store):
+    down = []
+
+    def fail(texts):
+        if down:
+            raise ConnectionError("service is down")
+
+    with Memory(store, encoder=Staged(fail)) as memory:
+        memory.add("first note")
+        memory.settle()
+        down.append(True)
+        assert "service is down" in memory.recall("first").notices[0]
+        memory.add_many(notes(3))
+        assert (memory.settle().pending, memory.status().failed) == (3, 0)
+        down.clear()
+        assert memory.settle().pending == 0
+
+
+def test_a_message_forgotten_while_it_is_embedded_leaves_no_vector(store):
+    with Memory(store, encoder=None) as other:
+        other.add_many(notes(2))
+        with Memory(
+            store, encoder=Staged(lambda texts: "note 0" in texts and other.forget("n0"))
+        ) as memory:
+            assert memory.settle().pending == 0
+    assert sql(store, "SELECT seq FROM bethink_vectors") == [(2,)]
+
+
+def test_messages_added_without_an_encoder_are_embedded_by_whoever_has_one(store):
+    with Memory(store, encoder=None) as memory:
+        memory.add_many(notes(2))
+        assert memory.settle().pending == 0
+    with Memory(store, encoder=HashEncoder()) as memory:
+        assert (memory.status().pending, memory.settle().pending) == (2, 0)
