@@ -13,7 +13,7 @@ _BETWEEN_LINES = 5.0
 
 class Bars:
     def __init__(self) -> None:
-        self._due = time.monotonic() + _QUIET_START
+        self._due: float | None = None
         self._live: tuple[Progress, TaskID] | None = None
         self._stage = ""
 
@@ -25,7 +25,8 @@ class Bars:
             self._live[0].stop()
 
     def update(self, stage: str, done: int, total: int | None) -> None:
-        if time.monotonic() < self._due:
+        self._due = self._due or time.monotonic() + _QUIET_START
+        if time.monotonic() < self._due or (done == total and not self._live):
             return
         if not sys.stderr.isatty():
             sys.stderr.write(f"{stage}: {done:,}{f' of {total:,}' if total else ''}\n")

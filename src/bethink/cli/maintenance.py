@@ -30,6 +30,6 @@ def verify(
 
 
 def rebuild(memory: Memory) -> Reply:
-    """Recreate the scope's index from its ledger, with the chosen encoder."""
+    """Recreate the scope's index from its ledger."""
     found = memory.rebuild()
     return Reply(found, f"Rebuilt the index of {counted(found.messages, 'message')}.")

@@ -13,10 +13,16 @@ from bethink import InputError
 class FilterOptions:
     since: Annotated[str | None, typer.Option(help="Only what was said then or later.")] = None
     until: Annotated[str | None, typer.Option(help="Only what was said then or earlier.")] = None
-    speaker: Annotated[list[str] | None, typer.Option(help="Only this speaker.")] = None
-    role: Annotated[list[str] | None, typer.Option(help="Only this role.")] = None
-    actor: Annotated[list[str] | None, typer.Option(help="Only this actor.")] = None
-    session: Annotated[list[str] | None, typer.Option(help="Only this session.")] = None
+    speaker: Annotated[
+        list[str] | None, typer.Option(metavar="<str>", help="Only this speaker.")
+    ] = None
+    role: Annotated[list[str] | None, typer.Option(metavar="<str>", help="Only this role.")] = None
+    actor: Annotated[list[str] | None, typer.Option(metavar="<str>", help="Only this actor.")] = (
+        None
+    )
+    session: Annotated[
+        list[str] | None, typer.Option(metavar="<str>", help="Only this session.")
+    ] = None
     metadata: Annotated[
         str | None,
         typer.Option(help='Only where metadata matches, as in {"priority": {"gte": 5}}.'),
@@ -28,7 +34,9 @@ class FilterOptions:
 
 @dataclass(frozen=True)
 class ReadOptions(FilterOptions):
-    also: Annotated[list[str] | None, typer.Option(help="A further scope to read.")] = None
+    also: Annotated[
+        list[str] | None, typer.Option(metavar="<str>", help="A further scope to read.")
+    ] = None
     now: Annotated[str | None, typer.Option(help='What "last week" is counted from.')] = None
 
 

@@ -18,7 +18,7 @@ def tour(
     encoder: Encoder = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Import nine months of sample conversations, and recall from them."""
+    """Import a sample history, and recall from it."""
     with opened(Place(store or ":memory:", scope, encoder)) as memory:
         answers = demo.run(memory)
         messages = memory.status().messages

@@ -44,7 +44,10 @@ def import_files(
     memory: Memory,
     files: Annotated[list[Path], typer.Argument(help="Files, folders or zips.", readable=False)],
 ) -> Reply:
-    """Import JSON Lines, a ChatGPT export, or a LoCoMo or LongMemEval file."""
+    """Import chat histories.
+
+    Reads JSON Lines, a ChatGPT export, and the LoCoMo and LongMemEval files.
+    """
     summary = memory.import_files(*files)
     for scope in summary.scopes:
         memory.scoped(scope).settle()
