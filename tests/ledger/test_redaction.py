@@ -35,6 +35,23 @@ PEM = "-----{} RSA PRIVATE KEY-----"
         ("Authorization: Bearer {}", RANDOM.lower()),
         ("Authorization: Basic {}", "YW5uOnMzY3JldA=="),
         ("https://example.org/hook?token={}&page=2", "a1b2c3d4e5"),
+        ("**Password:** {}", "Xk29!fjq"),
+        ("**Password**: {}", "Xk29!fjq"),
+        ("Password:\n{}\nThanks", "Xk29!fjq"),
+        ("My password for mail.example is {}", "Xk29!fjq"),
+        ("I changed my password to {}", "Xk29!fjq"),
+        ("My password's {}", "Xk29!fjq"),
+        ("DB_PASSWORD_PROD={}", "Xk29fjq1"),
+        ("SECRET_KEY_BASE={}", "9f8e7d6c5b4a39281706f5e4d3c2b1a0"),
+        ("DB_PASSWORD={}", "Summer(2024)"),
+        ("Server=x;Pwd={};Uid=sa", "Xk29fjq1"),
+        ("postgres://bob:{}@db/x", "Xk2/9fjq1"),
+        ("os.environ['DB_PASSWORD'] = '{}'", "Xk29fjq1"),
+        ('password: str = "{}"', "Xk29fjq1"),
+        ("CREATE USER bob WITH PASSWORD '{}';", "Xk29fjq1"),
+        ("<password>{}</password>", "Xk29fjq1"),
+        ("curl -s -u admin:{} https://example.org", "Xk29fjq1"),
+        ("token: {}", "a1b2c3d4e5"),
         ("deploy --api-key {} --force", "a1b2c3d4e5"),
         ("My wifi password is {}.", "Tr0ub4dor&3"),
         ("The password for the staging box is {}", "Tr0ub4dor"),
@@ -57,6 +74,11 @@ def test_a_secret_goes_and_the_text_around_it_stays(template, secret):
         "api_key=os.environ['KEY'] or API_KEY=$MY_KEY or PASSWORD=<yours> or token: str",
         "connect(password=password, token=self.token)",
         "hashed_password = argon2.hash(word) or {'API-Key': process.env.KEY_2}",
+        "The ski-pass is 350EUR for the week. Her credentials: MD/PhD from Yale",
+        'The secret: jalapeños. The secret: "be kind to people". My password is expired—help me',
+        "The secret to good bread is 80%-hydration dough",
+        "Forgot password: https://example.org/reset2",
+        "max_token=4096 PASSWORD_MIN_LENGTH=12 TOKEN_URL=https://example.org/v2 PWD=/Users/Ann2",
         "SORT_KEY=name and PRIMARY_KEY=id",
         "postgres://ann:${PASSWORD}@db/app and http://localhost:8080/@ann",
         "org.example.HttpServletRequestWrapper and report_2025Q3.final.v2.xlsx",
@@ -99,6 +121,16 @@ def test_our_own_context_is_not_remembered_again(path, escape):
     assert "cycle" not in echo.text
     assert echo.text.startswith("Before.")
     assert echo.text.endswith("After.")
+
+
+def test_metadata_is_redacted_by_its_keys_at_any_depth(memory):
+    kept = {"pwd": "/srv/app", "token": 5, "passenger": "Ann"}
+    stored = memory.add("x", metadata={"password": 482913, "login": {"pass": "quince"}, **kept})
+    assert stored.metadata == {
+        "password": "[secret removed]",
+        "login": {"pass": "[secret removed]"},
+        **kept,
+    }
 
 
 def test_what_no_database_can_hold_is_replaced(memory):

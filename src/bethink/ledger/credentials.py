@@ -30,65 +30,86 @@ _ISSUED = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _DOTTED = re.compile(r"(?<![\w./-])[\w-]{2,}+(?:\.[\w-]{4,}+){2,}+(?![/(])", re.ASCII)
-_URL_PASSWORD = re.compile(r"(?P<name>://[^\s:/@]{0,200}+:)(?P<value>[^\s/\"']{1,200})(?=@)")
-_AUTHORIZATION = re.compile(
-    r"(?P<name>\b(?:bearer|authorization[\\\"']{0,2}:\s?[\\\"']{0,2}(?:basic|token)) +)"
-    r"(?P<value>[\w.~+/-]{12,}+=*+)",
-    re.IGNORECASE | re.ASCII,
+_LOGINS = (
+    re.compile(r"(?P<name>://[^\s:/@]{0,200}+:)(?!\d+/)(?P<value>[^\s\"']{1,200})(?=@)"),
+    re.compile(
+        r"(?P<name>curl (?:.{0,200}? )?(?:-u|--user) [\"']?[^\s:]{1,80}+:)(?P<value>[^\s\"']+)"
+    ),
 )
 
-_PASSWORD = r"pass(?:word|wd|phrase)|[_.-]pass|[_.-]pwd"
+# How far a name vouches for its value: a password's may be any word, a key's is technical, and a
+# "secret" or a "token" is as likely to be in a recipe or a board game.
+_PASSWORD = r"pass(?:word|wd|phrase)|_pass|pwd"
 _KEY = (
-    r"secret|token|credentials?"
-    r"|(?:api|access|account|private|secret|signing|encryption|master|license|auth)[_ -]?key"
+    r"(?:api|access|account|private|secret|signing|encryption|master|license|auth)[_ -]?key"
+    r"|(?:_|api |access |auth |client )(?:secret|token|credentials?)"
+    r"|(?-i:(?<=[a-z])(?:Secret|Token))"
 )
-_NAME = rf"(?:(?P<password>{_PASSWORD})|{_KEY}|(?P<any_key>(?-i:_KEY)))"
+_VAGUE = r"secret|token|credentials?"
+_NAME = rf"(?:(?P<password>{_PASSWORD})|(?P<key>{_KEY})|{_VAGUE}|(?P<any_key>(?-i:_KEY)))"
+_SIGN = (
+    r"(?P<suffix>(?:_[a-z]{1,20}){1,2})?(?P<closed>\\?[\"']\]?)?\*{0,2}(?:: str)?"
+    r"[ \t]{0,40}(?P<sign>:=|=>|[=:](?![=:]))(?:\*\*(?= ))?[ \t]{0,40}(?:\r?\n[ \t]{0,40}(?=\S+$))?"
+)
+_PROSE = r"(?:(?: (?:for|of|to|on)(?: [\w'.@-]{1,40}){1,4}?)? (?:is|was|to)(?: now)?:?|['’]s) "
 _VALUE = (
     r"(?:(?P<quote>\\?[\"'`])(?P<quoted>[^\n]{1,2000}?)(?P=quote)"
-    r"|(?P<value>(?:(?!\\[nr\"]|&\w{1,30}=)[^\s\"'`])++))"
+    r"|(?P<value>(?:(?!\\[nr\"]|[&;]\w{1,30}=|</)[^\s\"'`])++))"
 )
-_SIGN = r"(?:\\?[\"'])?[ \t]{0,40}(?P<sign>:=|=>|[=:](?![=:]))[ \t]{0,40}"
-_PROSE = r"(?: (?:for|of|to|on)(?: [\w'-]{1,30}){1,4}?)? (?P<verb>is|was)(?: now)?:? "
-_ASSIGNED = re.compile(rf"(?P<name>{_NAME}(?:{_SIGN}|{_PROSE})){_VALUE}", re.IGNORECASE)
-_FLAGGED = re.compile(rf"(?P<name>--[a-z-]{{0,20}}?{_NAME} ){_VALUE}", re.IGNORECASE)
-_SECRET_NAME = re.compile(rf"(?:{_PASSWORD}|{_KEY})\Z", re.IGNORECASE)
+_NAMED = [
+    re.compile(pattern, re.IGNORECASE | re.MULTILINE)
+    for pattern in (
+        rf"(?P<name>{_NAME}(?:{_SIGN}|{_PROSE}|>(?=[^<\s]{{1,200}}</)| (?=[\"']))){_VALUE}",
+        rf"(?P<name>--[a-z-]{{0,20}}?(?P<key>{_PASSWORD}|{_KEY}|{_VAGUE}) ){_VALUE}",
+        r"(?P<name>\b(?P<key>bearer|authorization[\\\"']{0,2}:\s?[\\\"']{0,2}(?:basic|token)) +)"
+        r"(?P<value>[\w.~+/-]{12,}+=*+)",
+    )
+]
+_SECRET_NAME = re.compile(rf"(?:(?P<password>{_PASSWORD}|^pass)|{_KEY}|{_VAGUE})\Z", re.IGNORECASE)
 _HINTS = ("pass", "pwd", "secret", "token", "credential", "key", "bearer", "authorization")
 
 # Code and templates name a secret without holding one: get_token(), $TOKEN, <password>, ****.
 _REFERENCE = re.compile(
-    r"(?:\w+\.)*[A-Za-z_]+[(\[].*|(?:self|this|process\.env|settings|config)\..*"
-    r"|[$%]?[<{(\[].*|\$[A-Z_]+\W*|\W*|[A-Z]+_[A-Z_]+|x+|~?\.?/[a-z./_-]+"
+    r"(?:\w+\.)*[A-Za-z_]+(?:\[|\((?!\d)).*|(?:self|this|process\.env|settings|config)\..*"
+    r"|[$%]?[<{(\[].*|\$[A-Z_]+\W*|\W*|[A-Z]+_[A-Z_]+|x+|(?:https?:/|~|\.)?/.*|[A-Z]:\\.*"
     r"|(?i:none|null|nil|true|false|undefined|str|string)\W*"
 )
-_WORDS = re.compile(r"(?:\d{1,4}-)?[A-Za-z][a-z]*+(?:[A-Z_.'’-][a-z]++)*+\W*|[A-Z]+\W*")
+_WORDS = re.compile(r"(?:\d{1,4}%?-)?(?:[^\W\d]|[.,'’/—–\s-])++\W*")
 
 
 def redact(text: str) -> str:
     text = _ISSUED.sub(MARKER, _PRIVATE_KEY.sub(MARKER, text))
     text = _DOTTED.sub(lambda match: MARKER if _is_random(match[0]) else match[0], text)
-    text = _URL_PASSWORD.sub(
-        lambda m: m[0] if _is_reference(m["value"]) else m["name"] + MARKER, text
-    )
+    for pattern in _LOGINS:
+        text = pattern.sub(
+            lambda m: m[0] if _is_reference(m["value"]) else m["name"] + MARKER, text
+        )
     lowered = text.lower()
     if any(hint in lowered for hint in _HINTS):  # most text has none, and the patterns are slow
-        for pattern in (_AUTHORIZATION, _ASSIGNED, _FLAGGED):
+        for pattern in _NAMED:
             text = pattern.sub(_without_value, text)
     return text
 
 
-def names_a_secret(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
+def is_secret(name: str, value: object) -> bool:
+    """For a key and its value in JSON."""
+    named = _SECRET_NAME.search(name)
+    if named and isinstance(value, str):
+        return not _is_reference(value)
+    return bool(named and named["password"]) and type(value) is int
 
 
 def _without_value(match: re.Match[str]) -> str:
     parts = defaultdict(str, match.groupdict(""))
-    value = parts["quoted"] or parts["value"].rstrip(".,;)}")
+    value = parts["quoted"] or parts["value"].rstrip(".,;}" if "(" in parts["value"] else ".,;})")
     if _is_setting(match, parts):
-        harmless = _is_reference(value)
-    elif parts["verb"] and not parts["password"]:
-        harmless = _is_plain(value) or len(value) < 12
-    else:
+        harmless = _is_reference(value) or (
+            not parts["password"] and value.isdigit() and len(value) < 8
+        )
+    elif (parts["password"] or parts["key"]) and not parts["suffix"]:
         harmless = _is_plain(value)
+    else:
+        harmless = _is_plain(value) or len(value) < 8 or value.isdigit() or " " in value
     if harmless:
         return match[0]
     return (
@@ -98,25 +119,26 @@ def _without_value(match: re.Match[str]) -> str:
 
 def _is_setting(match: re.Match[str], parts: dict[str, str]) -> bool:
     """Whether even a plain word here is the secret itself, and not prose or a variable's name."""
-    if parts["any_key"] or not (parts["sign"] or parts["password"]):
+    if parts["any_key"] or parts["suffix"] or not parts["sign"] or "\n" in parts["name"]:
         return False
     if parts["quote"]:
-        return True
-    if parts["value"].endswith((",", ")")) or names_a_secret(parts["value"].rstrip(";")):
+        return bool(parts["password"] or parts["key"] or parts["closed"] or parts["sign"] != ":")
+    value = parts["value"]
+    if value.endswith(",") or value.count(")") > value.count("(") or _SECRET_NAME.search(value):
         return False
     ends_line = match.string[match.end() : match.end() + 1] in ("", "\r", "\n", "\\")
-    in_a_list = parts["sign"] == ":" and ends_line and not parts["value"].endswith((".", "!", "?"))
+    in_a_list = parts["sign"] == ":" and ends_line and not value.endswith((".", "!", "?"))
     return parts["name"].endswith("=") or (in_a_list and bool(parts["password"]))
 
 
 def _is_reference(value: str) -> bool:
-    return _REFERENCE.fullmatch(value) is not None
+    return _REFERENCE.fullmatch(value) is not None and not (value[:1] == "/" and _is_random(value))
 
 
 def _is_plain(value: str) -> bool:
     """Whether it reads as prose, code or a small number, and not as a credential."""
-    words = all(_WORDS.fullmatch(word) for word in value.split()) and not _is_random(value)
-    return len(value) < 6 or _is_reference(value) or words
+    words = _WORDS.fullmatch(value) is not None and not _is_random(value)
+    return len(value) < 6 or words or _is_reference(value)
 
 
 def _is_random(value: str) -> bool:

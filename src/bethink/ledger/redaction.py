@@ -37,7 +37,7 @@ def redact_json(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {
             redact(key): credentials.MARKER
-            if isinstance(item, str) and credentials.names_a_secret(key)
+            if credentials.is_secret(key, item)
             else redact_json(item)
             for key, item in value.items()
         }
