@@ -66,6 +66,22 @@ def test_importing_again_adds_only_what_is_new_and_revives_nothing(memory, write
     assert [each.text for each in memory.messages()] == ["ok"] * 3
 
 
+def test_the_same_words_on_another_day_or_from_another_speaker_are_kept(memory, write):
+    said = [{"role": "user", "content": "I took my insulin"}]
+    days = [{"at": day, "title": "log", "messages": said} for day in ("2025-01-01", "2025-01-02")]
+    people = [{"speaker": name, "messages": said} for name in ("Ann", "Bob")]
+    assert memory.import_files(write(*days, *people)).added == 4
+    assert (memory.get(2).metadata, memory.get(4).speaker) == ({"title": "log"}, "Bob")
+
+
+def test_a_date_and_a_time_in_two_fields_make_one_moment(memory, write):
+    pairs = [("2025-01-01", "10:00"), ("2025-01-01T10:00", "10:00"), (20250101, None), (None, None)]
+    memory.import_files(write(*({"text": "x", "date": day, "time": time} for day, time in pairs)))
+    moments = [f"{each.at:%F %H}" for each in memory.messages()]
+    assert moments[:3] == ["2025-01-01 10", "2025-01-01 10", "2025-01-01 00"]
+    assert len(moments) == 4
+
+
 def test_conversations_may_use_the_same_ids(memory, write):
     first = write({"id": 1, "text": "a", "session": "x"}, {"id": 1, "text": "b", "session": "y"})
     others = [write({"id": 1, "text": text}, name=f"{text}.jsonl") for text in "cd"]

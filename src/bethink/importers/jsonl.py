@@ -49,21 +49,30 @@ def _conversation(fields: dict[str, Any]) -> Iterator[Turn]:
 
     A log that repeats the conversation so far on each line therefore gives each message once.
     """
-    found = []
+    parts, places, trail = [], [], [""]
     for number, item in enumerate(field(fields, "messages", list), 1):
         if not isinstance(item, Mapping):
             raise InputError(f"message {number} is not a JSON object. Mend or remove it.")
-        found += [(f"message {number}", part) for part in _parts(_fields(item))]
-    trail = [""]
-    for _, part in found:
-        trail.append(fingerprint(trail[-1], part.get("role"), redact(str(part["text"]))))
-    users = (n for n, (_, part) in enumerate(found, 1) if part.get("role") != "system")
-    session = fields.get("session") or fields.get("id") or f"chat-{trail[next(users, 0)]}"
-    for (place, part), mark in zip(found, trail[1:], strict=True):
-        defaults = {"id": mark, "session": session, "at": fields.get("at")}
-        yield Turn(
-            defaults | {key: value for key, value in part.items() if value is not None}, place
-        )
+        for part in _parts(_fields(item)):
+            parts.append(whole := _within(fields, part))
+            places.append(f"message {number}")
+            source = [whole.get(name) for name in ("speaker", "role", "at")]
+            trail.append(fingerprint(trail[-1], redact(str(whole["text"])), *source))
+    spoken = [n for n, part in enumerate(parts, 1) if part.get("role") != "system"]
+    first_exchange = trail[max(spoken[:2], default=0)]
+    session = fields.get("session") or fields.get("id") or f"chat-{first_exchange}"
+    for part, place, mark in zip(parts, places, trail[1:], strict=True):
+        yield Turn({"id": mark, "session": session} | part, place)
+
+
+def _within(conversation: dict[str, Any], message: dict[str, Any]) -> dict[str, Any]:
+    """A message takes from its conversation what it does not say itself."""
+    shared = ["at", "actor", "metadata"] + ["speaker"] * (message.get("role") in (None, "user"))
+    pairs = [*((name, conversation.get(name)) for name in shared), *message.items()]
+    whole = {name: value for name, value in pairs if value is not None}
+    if all(isinstance(each.get("metadata"), dict) for each in (conversation, message)):
+        whole["metadata"] = conversation["metadata"] | message["metadata"]
+    return whole
 
 
 def _parts(fields: dict[str, Any]) -> list[dict[str, Any]]:
@@ -85,8 +94,9 @@ def _fields(record: Mapping[str, Any]) -> dict[str, Any]:
                     continue
                 fields[name] = rest.pop(key)
                 break
-    if {"date", "time"} <= keys.keys() and fields.get("at") == record[keys["date"]]:
-        fields["at"] = f"{fields['at']} {rest.pop(keys['time']) or ''}"
+    day, clock = fields.get("at"), rest.get(keys.get("time", ""))
+    if isinstance(day, str) and ":" not in day and isinstance(clock, str) and ":" in clock:
+        fields["at"] = f"{day} {rest.pop(keys['time'])}"
     if extra := {key: value for key, value in rest.items() if value not in (None, "")}:
         given = fields.get("metadata", {})
         fields["metadata"] = extra | given if isinstance(given, dict) else given
