@@ -32,11 +32,15 @@ class Engine:
         count_tokens: CountTokens | None,
         zone: tzinfo,
         progress: Progress,
+        *,
+        create: bool = True,
     ) -> None:
         chosen = _encoder(encoder)  # first, so that a wrong name creates no store
         self.zone = zone
         self.progress = progress
-        self.database = Database(settings.default_store() if store is None else store)
+        self.database = Database(
+            settings.default_store() if store is None else store, create=create
+        )
         self.embedder = Embedder(self.database, chosen, progress)
         self.reader = Reader(self.database, self.embedder, count_tokens)
 
@@ -62,10 +66,14 @@ class Engine:
         return self.status(scope)
 
     def rebuild(self, scope: str) -> Status:
-        """Vectors take long, so those that an interrupted rebuild has made are kept."""
+        """Vectors take long to make.
+
+        So those of an interrupted rebuild are kept, and none is dropped for an encoder that does
+        not load.
+        """
         with self.database.read(scope) as tx:
             head = tx.head
-        resuming = head.rebuilding and self.embedder.made(head)
+        resuming = self.embedder.made(head) and head.rebuilding
         with self.database.write(scope) as tx:
             replay(tx, _IMMEDIATE if resuming else _PROJECTIONS, self.progress)
             tx.set_head(rebuilding=bool(self.embedder.pending(tx)))

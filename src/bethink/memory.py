@@ -34,6 +34,7 @@ class Memory:
         count_tokens: Measures budgets. By default GPT-2's tokenizer.
         timezone: The zone of times that name none.
         progress: Called during long work with a stage, the units done and their total.
+        create: If false, a store that does not exist is an error.
     """
 
     def __init__(
@@ -45,10 +46,11 @@ class Memory:
         count_tokens: CountTokens | None = None,
         timezone: tzinfo | str = UTC,
         progress: Progress | None = None,
+        create: bool = True,
     ) -> None:
         self._scope = intake.scope(scope)
         self._engine = Engine(
-            store, encoder, count_tokens, times.zone(timezone), progress or silent
+            store, encoder, count_tokens, times.zone(timezone), progress or silent, create=create
         )
         self._owner = True
 
@@ -224,7 +226,8 @@ class Memory:
         filters: Filters,
     ) -> Request:
         zone = self._engine.zone
-        others = map(intake.scope, [also] if isinstance(also, str) else also or ())
+        several = isinstance(also, Iterable) and not isinstance(also, str)
+        others = map(intake.scope, also if several else [also] if also else [])
         return Request(
             text=query,
             scopes=list(dict.fromkeys([self._scope, *others])),

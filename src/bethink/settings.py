@@ -9,6 +9,11 @@ DEFAULT_SCOPE = "default"
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """`Path.expanduser` would raise on a name such as "~backup.db"."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
 def default_store() -> str | Path:
     return os.environ.get("BETHINK_STORE") or user_data_path("bethink", False) / "memory.db"
 

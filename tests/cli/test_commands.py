@@ -58,6 +58,8 @@ def test_stored_text_is_neither_markup_nor_terminal_codes(bethink):
         ("recall x --budget -5", "budget must be"),
         ("import nowhere.jsonl", "does not exist"),
         ("status --store /", "is a folder"),
+        ("import ~nobody-here/chat.jsonl", "does not exist"),
+        ("verify", "no store at"),
         ("erase", "--yes"),
     ],
 )

@@ -15,6 +15,7 @@ from bethink.language.terms import terms
         ("Łódź Tromsø", "lodz tromso"),
         ("İSTANBUL", "istanbul"),
         ("Ελλάδα", "ΕΛΛΑΔΑ"),
+        ("שָׁלוֹם", "שלום"),
         ("Ёлка", "елка"),
         ("Ｏｒｂｉｘ™", "orbix"),
         ("ﾎﾟｹｯﾄ", "ポケット"),
@@ -35,6 +36,11 @@ def test_passages_end_between_sentences():
     found = [text[span.start : span.end] for span in passages(text)]
     assert len(found) > 1
     assert all(each.startswith("Dr. Ames") and each.endswith("today.") for each in found)
+
+
+def test_a_long_url_is_not_taken_for_encoded_data():
+    text = "See https://example.org/Travel/" + "hotels-near-the-old-town-with-rooftop-pools/" * 5
+    assert [span[:2] for span in passages(text)] == [(0, len(text))]
 
 
 PIECES = ["word ", "Yes. ", "\n", "猫", "。", "!!!", " " * 700, "-" * 50 + " ", "a b c " * 30]

@@ -1,7 +1,7 @@
 import pytest
 from staging import HashEncoder, ids, sql
 
-from bethink import Memory, Message
+from bethink import EncoderError, Memory, Message
 
 
 class Staged(HashEncoder):
@@ -84,6 +84,15 @@ def test_a_text_that_the_encoder_fails_on_is_parked_and_the_rest_go_on(store):
         assert "n1" in ids(memory.search("note"))
     with Memory(store, encoder=HashEncoder()) as memory:
         assert memory.rebuild().failed == 0
+
+
+def test_a_rebuild_keeps_the_vectors_if_the_new_encoder_does_not_load(store, tmp_path):
+    with Memory(store, encoder=HashEncoder()) as memory:
+        memory.add_many(notes(2))
+        before = memory.settle()
+        with Memory(store, encoder=tmp_path) as other, pytest.raises(EncoderError, match="no ONNX"):
+            other.rebuild()
+        assert memory.status() == before
 
 
 def test_while_the_encoder_is_down_work_waits_and_keywords_answer(store):

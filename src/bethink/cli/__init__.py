@@ -15,7 +15,7 @@ add_verb("show", reading.show)
 add_verb("status", maintenance.status)
 add_verb("forget", writing.forget)
 add_verb("erase", writing.erase)
-add_verb("verify", maintenance.verify)
+add_verb("verify", maintenance.verify, create=False)  # a missing backup must not pass
 add_verb("rebuild", maintenance.rebuild)
 app.command("demo")(tour.tour)
 

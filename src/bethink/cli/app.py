@@ -49,7 +49,7 @@ class Place:
     as_json: AsJson = False
 
 
-def add_verb(name: str, function: Callable[..., output.Reply]) -> None:
+def add_verb(name: str, function: Callable[..., output.Reply], *, create: bool = True) -> None:
     """Make a command of a function that takes a `Memory` first.
 
     A parameter whose type is a dataclass stands for a group of options, one for each field.
@@ -60,7 +60,7 @@ def add_verb(name: str, function: Callable[..., output.Reply]) -> None:
     def command(**options: Any) -> None:
         place = _take(Place, options)
         options |= {name: _take(group, options) for name, group in groups.items()}
-        with opened(place) as memory:
+        with opened(place, create=create) as memory:
             reply = function(memory, **options)
         output.send(reply, as_json=place.as_json)
 
@@ -73,7 +73,7 @@ def add_verb(name: str, function: Callable[..., output.Reply]) -> None:
 
 
 @contextmanager
-def opened(place: Place) -> Iterator[Memory]:
+def opened(place: Place, *, create: bool = True) -> Iterator[Memory]:
     warnings = _Warnings()
     logging.getLogger("bethink").addHandler(warnings)
     try:
@@ -85,6 +85,7 @@ def opened(place: Place) -> Iterator[Memory]:
                 encoder=place.encoder,
                 timezone=place.timezone,
                 progress=bars.update,
+                create=create,
             ) as memory,
         ):
             yield memory

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from pathlib import Path
 
 from bethink.errors import InputError
 from bethink.importers import reading, sources
@@ -18,7 +17,7 @@ from bethink.importers.sources import Source
 from bethink.ledger import appending, intake
 from bethink.ledger.ledger import Ledger
 from bethink.progress import Progress
-from bethink.settings import DEFAULT_SCOPE
+from bethink.settings import DEFAULT_SCOPE, absolute
 
 _BATCH_MESSAGES = 500
 _BATCH_CHARACTERS = 5_000_000
@@ -42,7 +41,7 @@ def import_files(
         raise InputError("Give the path of each file, folder or zip as an argument of its own.")
     run = _Import(ledger, progress)
     for path in paths:
-        found = sources.find(Path(path).expanduser())
+        found = sources.find(absolute(path))
         if not [source for source in found if run.admit(source)]:
             raise InputError(
                 f"{path} holds no conversation in a known format. Give JSON Lines, a ChatGPT "

@@ -5,12 +5,12 @@ import re
 import threading
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bethink import settings
 from bethink.errors import EncoderError, InputError
 from bethink.language.onnx import OnnxEncoder
 
@@ -105,7 +105,7 @@ def _loader(choice: EncoderChoice) -> Callable[[], Encoder]:
         if not callable(getattr(choice, "encode", None)):
             raise InputError("An encoder must have a method encode(texts) that gives vectors.")
         return lambda: choice
-    folder = Path(choice).expanduser().absolute()
+    folder = settings.absolute(choice)
     if folder.is_dir():
         return lambda: OnnxEncoder(folder, folder.name)
     if isinstance(choice, str) and re.fullmatch(r"\w[\w.-]{0,94}/\w([\w.-]{0,94}\w)?", choice):

@@ -41,12 +41,17 @@ def passages(text: str) -> list[Span]:
 def _readable(text: str) -> Iterator[tuple[int, int]]:
     start = 0
     for match in _ENCODED.finditer(text):
-        run = match.group()
-        mixed = not run.islower() and not run.isupper() and any(map(str.isalpha, run))
-        if len(run) >= (_SHORTEST_ENCODED if mixed else _MOST_CHARACTERS):
+        if _is_encoded(match[0][:_MOST_CHARACTERS]):
             yield start, match.start()
             start = match.end()
     yield start, len(text)
+
+
+def _is_encoded(run: str) -> bool:
+    """A long URL or path is made of words, and a list of digests has only one case."""
+    wordy = sum(map(len, re.findall("[a-z]{4,}", run))) > 0.4 * len(run)
+    mixed = run not in (run.lower(), run.upper())
+    return not wordy and len(run) >= (_SHORTEST_ENCODED if mixed else _MOST_CHARACTERS)
 
 
 def _sentences(text: str, start: int, end: int) -> list[Span]:

@@ -24,7 +24,10 @@ WORD = re.compile(rf"{_SPACED_WORD}|[{_UNSPACED}]")
 _TOKEN = re.compile(rf"({_SPACED_WORD}|[{_EMOJI}])|([{_UNSPACED}]+)")
 
 # Only optional marks go: a kana's voicing mark or an Indic vowel sign makes another word.
-_IGNORABLE = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u200c\u200d\ufe0f]")
+_IGNORABLE = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670"
+    "\u00ad\u200c\u200d\ufe0f]"
+)
 _UNACCENTED = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
 )

@@ -16,6 +16,7 @@ WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", 
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEARS = range(1000, 9000)  # leaves room for any arithmetic on dates
+_COMPACT = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})?")  # as Unix time, none is near today
 _CLOCK = re.compile(
     r"(?<![\d:+])(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r"\s*(?:(?P<half>[ap])\.?m\b\.?)?"
@@ -74,6 +75,9 @@ def parse(value: object) -> datetime | date:
 def _parse(value: object) -> datetime | date:
     if isinstance(value, date):
         return value
+    if compact := _COMPACT.fullmatch(str(value).strip()):
+        day, clock = compact.groups()
+        return datetime.fromisoformat(f"{day}T{clock}") if clock else date.fromisoformat(day)
     if isinstance(value, int | float) and not isinstance(value, bool):
         return _unix(value)
     if not isinstance(value, str) or len(value) > 100:
@@ -81,7 +85,7 @@ def _parse(value: object) -> datetime | date:
     text = value.strip()
     if re.fullmatch(r"\d{9,}(\.\d+)?", text):
         return _unix(float(text))
-    if re.fullmatch(r"\d{4}-?\d\d-?\d\d", text):
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
         return date.fromisoformat(text)
     try:
         return datetime.fromisoformat(text)

@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import SQLAlchemyError
@@ -18,12 +17,12 @@ from bethink.storage.transaction import Head, Transaction, new_epoch
 
 
 class Database:
-    def __init__(self, store: str | os.PathLike[str]) -> None:
-        self._backend = _backend(store)
+    def __init__(self, store: str | os.PathLike[str], *, create: bool = True) -> None:
+        self._backend = _backend(store, create)
         self._closed = False
         self.location = self._backend.location
         try:
-            self._migrate()
+            self._migrate(create)
         except BaseException:
             self.close()
             raise
@@ -65,10 +64,13 @@ class Database:
         self._closed = True
         self._backend.close()
 
-    def _migrate(self) -> None:
+    def _migrate(self, create: bool) -> None:
         with self._begin(writing=False) as connection:
-            if migrations.format_of(connection) == migrations.latest():
-                return
+            found = migrations.format_of(connection)
+        if found == migrations.latest():
+            return
+        if not found and not create:
+            raise StoreError(f"There is no store at {self.location}. Check its name.")
         with self._begin(writing=True) as connection:
             self._backend.lock_schema(connection)
             migrations.migrate(connection)
@@ -93,7 +95,7 @@ class Database:
             ) from error
 
 
-def _backend(store: str | os.PathLike[str]) -> Backend:
+def _backend(store: str | os.PathLike[str], create: bool) -> Backend:
     name = os.fspath(store) if isinstance(store, str | os.PathLike) else None
     if not name:
         raise InputError(f"The store must be a path or a postgresql:// URL, not {store!r}.")
@@ -101,7 +103,7 @@ def _backend(store: str | os.PathLike[str]) -> Backend:
     if url is None:
         from bethink.storage.sqlite import SQLite
 
-        return SQLite(Path(name))
+        return SQLite(name, create=create)
     if url[1] in ("postgresql", "postgres"):
         from bethink.storage.postgres import Postgres
 

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import Connection, QueuePool, Table, create_engine
 from sqlalchemy.dialects.sqlite import Insert, insert
 
+from bethink import settings
 from bethink.errors import StoreError
 from bethink.storage import schema
 
@@ -25,9 +26,12 @@ _REMEDIES = {
 
 
 class SQLite:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, name: str, *, create: bool) -> None:
+        path = settings.absolute(name)
+        if not create and not os.path.exists(path):  # noqa: PTH110 - which never raises
+            raise StoreError(f"There is no store at {path}. Check the path.")
         # A private in-memory database cannot be shared between threads; a passing file can.
-        self._folder = TemporaryDirectory(prefix="bethink-") if str(path) == ":memory:" else None
+        self._folder = TemporaryDirectory(prefix="bethink-") if name == ":memory:" else None
         self._path = Path(self._folder.name, "memory.db") if self._folder else _create(path)
         self.location = str(self._path)
         self.engine = create_engine(
@@ -91,7 +95,6 @@ class SQLite:
 
 def _create(path: Path) -> Path:
     """Make the file private before SQLite opens it: its side files take the same mode."""
-    path = path.expanduser().absolute()
     try:
         if path.is_dir():
             raise StoreError(f"{path} is a folder. Name a file, such as {path / 'memory.db'}.")

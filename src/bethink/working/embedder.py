@@ -63,11 +63,7 @@ class Embedder:
         return QUEUE.pending(tx) if self._encoder else 0
 
     def made(self, head: Head) -> bool:
-        """Whether the scope's vectors are of this encoder."""
+        """Whether the scope's vectors are of this encoder. Raises if it cannot be loaded."""
         if self._encoder is None or head.encoder is None:
             return False
-        try:
-            return self._encoder.load().made(head.encoder, head.probe)
-        except EncoderError as error:
-            self.warn(error)
-            return False
+        return self._encoder.load(retry=True).made(head.encoder, head.probe)
