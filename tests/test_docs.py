@@ -1,0 +1,58 @@
+"""The examples in the docs run, and the docs leave out no public name."""
+
+import doctest
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+import bethink
+from bethink.cli import app
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|console|jsonl)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(read(p))], ids=lambda p: p.name)
+def test_the_examples_run(page, tmp_path, monkeypatch, minilm):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, block in BLOCK.findall(read(page)):
+        if language == "python":
+            exec(compile(block, page.name, "exec"), names)
+        elif language == "jsonl":
+            Path("chat.jsonl").write_text(block, encoding="utf-8")
+        for command, expected in re.findall(
+            r"^\$ bethink (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE
+        ):
+            printed = CliRunner().invoke(app, shlex.split(command)).stdout
+            assert doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS), (
+                printed
+            )
+
+
+def test_every_verb_and_option_is_documented():
+    commands = typer.main.get_command(app).commands
+    names = [f"`bethink {name}" for name in commands]
+    names += [f"`{o}`" for c in commands.values() for p in c.params for o in p.opts if "--" in o]
+    assert [name for name in names if name not in read("docs/cli.md")] == []
+
+
+def test_every_public_name_is_documented():
+    names = [*bethink.__all__, *(name for name in vars(bethink.Memory) if name[0] != "_")]
+    assert [name for name in names if f"`{name}" not in read("docs/library.md")] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, heading in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", read(page)):
+        target = read(page.parent / file if file else page).lower()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in target
