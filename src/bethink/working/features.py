@@ -29,7 +29,7 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
         "keywords of a passage with no vector": keywords * ~s.has_vector,
         "coverage": s.coverage,
         "coverage that an assistant or tool adds": s.added_coverage * ~s.by_user,
-        "one of few with every term": complete / np.sqrt(max(complete.sum(), 1)),
+        "one of few with every term": complete / np.sqrt(max(int(complete.sum()), 1)),
         "phrases": s.phrases,
         "window coverage": s.window_coverage * s.in_dialogue,
         "wide window coverage": s.wide_coverage * s.in_dialogue,

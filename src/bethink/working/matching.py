@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from bethink.language.encoder import Vectors
 from bethink.language.lexicon import word_set
 from bethink.working.arrays import Bools, Floats, Ints
 from bethink.working.index import Index
@@ -51,7 +52,7 @@ class KeywordMatch:
         lengths, found = index.session_terms.values, []
         for passages, counts in self._found:
             sessions = index.messages.values["session"][index.passage_message.values[passages]]
-            totals = np.bincount(sessions, counts, len(lengths))
+            totals = np.bincount(sessions, counts, len(lengths)).astype(np.intp)
             found.append((np.flatnonzero(totals), totals[totals > 0]))
         return _bm25(found, lengths, _shares(found, len(lengths), self._weights))
 
@@ -89,7 +90,7 @@ class KeywordMatch:
         return table
 
 
-def closeness(index: Index, query: Floats | None) -> Floats:
+def closeness(index: Index, query: Vectors | None) -> Floats:
     """How much closer each passage is to the query than is usual here. NaN without a vector.
 
     What all of a scope's vectors have in common says nothing about any one of them, so that

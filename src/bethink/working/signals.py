@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bethink.language.encoder import Vectors
 from bethink.working.arrays import Bools, Floats, Ints
 from bethink.working.index import NOBODY, Index
 from bethink.working.matching import KeywordMatch, closeness
@@ -58,7 +59,7 @@ class Signals:
 
 
 def gather(
-    scope: str, index: Index, query: Query, vector: Floats | None, allowed: Bools, limit: int
+    scope: str, index: Index, query: Query, vector: Vectors | None, allowed: Bools, limit: int
 ) -> Signals | None:
     """`allowed` has a value for each message. Without any candidate, the result is None."""
     if not allowed.any():
