@@ -61,8 +61,10 @@ class Engine:
             )
 
     def settle(self, scope: str) -> Status:
-        if self.status(scope).pending:
-            self.embedder.prepare(scope, wait=True, retry=True)
+        status = self.status(scope)
+        if not status.pending:
+            return status
+        self.embedder.prepare(scope, wait=True, retry=True)
         return self.status(scope)
 
     def rebuild(self, scope: str) -> Status:

@@ -1,5 +1,8 @@
 """Every error that bethink raises on purpose. Each message names a cause and a remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class BethinkError(Exception):
     """The root of bethink's errors."""
@@ -23,3 +26,12 @@ class StoreError(BethinkError):
 
 class EncoderError(BethinkError):
     """The encoder cannot be loaded, or did not give usable vectors."""
+
+
+@contextmanager
+def at_place(place: str, joint: str = ": ") -> Iterator[None]:
+    """Begin any `InputError` with where the bad input is."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}{joint}{error}") from error

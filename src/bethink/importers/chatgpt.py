@@ -7,8 +7,6 @@ from typing import Any
 from bethink.errors import InputError
 from bethink.importers.formats import Turn, field, fingerprint
 
-NAME = "ChatGPT"
-
 _UNSAID = {"thoughts", "reasoning_recap", "model_editable_context", "user_editable_context"}
 _BROWSING = re.compile(r"browser|web(\.\w+)?")
 _SOURCE_MARK = re.compile(

@@ -20,8 +20,6 @@ class Turn(NamedTuple):
 
 
 class Format(Protocol):
-    NAME: str
-
     def recognises(self, record: Mapping[str, Any]) -> bool:
         """Whether a file that begins with this record is of this format."""
 

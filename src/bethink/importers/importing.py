@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from bethink.errors import InputError
+from bethink.errors import InputError, at_place
 from bethink.importers import reading, sources
 from bethink.importers.reading import Item, NoConversation
 from bethink.importers.sources import Source
@@ -86,7 +86,7 @@ class _Import:
         with ledger.database.read(ledger.scope) as tx:
             known = appending.Known(tx, [item.draft for item in items])
         for draft, place, _ in items:
-            with reading.at_place(place):
+            with at_place(place):
                 text = hash(draft.text)
                 if (
                     not known.has(draft)

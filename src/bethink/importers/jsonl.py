@@ -9,8 +9,6 @@ from bethink.importers.formats import Turn, field, fingerprint
 from bethink.ledger import chat
 from bethink.ledger.redaction import redact
 
-NAME = "messages"
-
 # Each field, and the keys that stand for it, in order of preference.
 _KEYS = {
     "text": ("text",),

@@ -6,8 +6,6 @@ from typing import Any
 
 from bethink.importers.formats import Turn, field
 
-NAME = "LoCoMo"
-
 
 def recognises(record: Mapping[str, Any]) -> bool:
     talk = record.get("conversation")

@@ -6,8 +6,6 @@ from typing import Any
 from bethink.errors import InputError
 from bethink.importers.formats import Turn, field
 
-NAME = "LongMemEval"
-
 
 def recognises(record: Mapping[str, Any]) -> bool:
     return "haystack_sessions" in record

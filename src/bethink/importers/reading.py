@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import tzinfo
 from typing import NamedTuple
 
-from bethink.errors import ConflictError, InputError
+from bethink.errors import ConflictError, InputError, at_place
 from bethink.importers import chatgpt, decoding, jsonl, locomo, longmemeval, records
 from bethink.importers.formats import Format, Turn, fingerprint
 from bethink.importers.sources import Source
@@ -38,14 +37,6 @@ def read(source: Source, zone: tzinfo) -> Iterator[Item]:
                 draft = intake.draft(turn.fields, zone)
                 id = identity.of(draft, turn)
                 yield Item(replace(draft, id=id), place, turn.history)
-
-
-@contextmanager
-def at_place(place: str, joint: str = ": ") -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{place}{joint}{error}") from error
 
 
 def _turns(source: Source) -> Iterator[tuple[Turn, str]]:
@@ -86,7 +77,8 @@ class _Identity:
         at = draft.at and times.parse(turn.fields["at"]).isoformat()
         content = fingerprint(draft.text, draft.speaker, draft.role, at)
         if draft.id:  # two files may both number their messages from 1
-            if self._texts.setdefault(draft.id, fingerprint(draft.text)) != fingerprint(draft.text):
+            text = fingerprint(draft.text)
+            if self._texts.setdefault(draft.id, text) != text:
                 raise ConflictError(f"an earlier message has the id {draft.id!r} too. Change one.")
             return f"{content[:8]}/{draft.id}"
         id = f"{draft.session}/{content}" if draft.session else content

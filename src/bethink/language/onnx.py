@@ -94,7 +94,7 @@ def _cached_folder(repository: str) -> Path | None:
 
 def _download(repository: str) -> Path:
     def choose(available: set[str]) -> list[str]:
-        """The model comes last: once it is in the cache, all is, and nothing connects again."""
+        """The model comes last: once it is in the cache, the encoder counts as complete."""
         model = next((file for file in _MODELS if file in available), None)
         if model is None or _TOKENIZER not in available:
             raise _incomplete(repository)

@@ -15,6 +15,9 @@ from bethink.storage.transaction import Row, Transaction
 
 PAYLOAD_VERSION = 1
 
+KEPT = entries.c.payload.is_not(None)
+"""The entries that have not been forgotten."""
+
 
 class Kind(StrEnum):
     MESSAGE = "message"

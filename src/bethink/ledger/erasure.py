@@ -10,14 +10,12 @@ from bethink.storage import schema
 from bethink.storage.schema import entries
 from bethink.storage.transaction import Head, Transaction
 
-_KEPT = entries.c.payload.is_not(None)
-
 
 def forget(tx: Transaction, seqs: Sequence[int], projections: Sequence[Projection]) -> Receipt:
     """Empty the entries, and append one that says so. Their digests stay, so the chain holds."""
     catalogue = tx.select(schema.messages, "id", "seq")
     found = {row.id: row.seq for row in tx.among(catalogue, schema.messages.c.seq, seqs)}
-    kept = tx.select(entries, "seq").where(_KEPT)
+    kept = tx.select(entries, "seq").where(chain.KEPT)
     messages = [row.seq for row in tx.among(kept, entries.c.seq, seqs)]
     if not messages:
         return Receipt(0, 0, 0)
@@ -34,7 +32,7 @@ def forget(tx: Transaction, seqs: Sequence[int], projections: Sequence[Projectio
 
 def erase(tx: Transaction, projections: Sequence[Projection]) -> Receipt:
     """Leave an empty chain and no row at all: a scope's name is often a person's."""
-    messages = tx.count(entries, entries.c.kind == Kind.MESSAGE, _KEPT)
+    messages = tx.count(entries, entries.c.kind == Kind.MESSAGE, chain.KEPT)
     derived = sum(projection.clear(tx) for projection in projections)
     derived += tx.delete(schema.tombstones)
     receipt = Receipt(messages, tx.delete(entries), derived)

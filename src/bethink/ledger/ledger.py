@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import islice
 
-from bethink.errors import InputError
+from bethink.errors import InputError, at_place
 from bethink.language import times
 from bethink.ledger import appending, chain, erasure, intake, messages
 from bethink.ledger.chain import Entry, Kind
@@ -29,10 +29,8 @@ class Ledger:
             raise InputError("add_many takes a list of messages. For one message, use add.")
         drafts: list[Draft] = []
         for number, item in enumerate(items, 1):
-            try:
+            with at_place(f"Message {number}"):
                 drafts += intake.drafts(item, self.zone)
-            except InputError as error:
-                raise InputError(f"Message {number}: {error}") from error
         return self.append(drafts).messages
 
     def append(self, drafts: Sequence[Draft]) -> appending.Added:

@@ -19,7 +19,7 @@ _CITATION = re.compile(r"\[([0-9]{1,18})\]")
 
 def load(tx: Transaction, seqs: Iterable[int]) -> dict[int, StoredMessage]:
     """From the entries alone. A number that is not a kept message is left out."""
-    kept = tx.select(entries).where(entries.c.payload.is_not(None))
+    kept = tx.select(entries).where(chain.KEPT)
     rows = tx.among(kept.where(entries.c.kind == Kind.MESSAGE), entries.c.seq, seqs)
     found = {row.seq: from_entry(chain.decode(row)) for row in rows}
     revisions = kept.where(entries.c.kind.in_([Kind.CORRECTION, Kind.RETRACTION]))
