@@ -6,13 +6,18 @@ from collections.abc import Callable
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from bethink.language.dates.spans import Days
 from bethink.language.lexicon import rows
 from bethink.language.times import MONTHS, WEEKDAYS, month_number
 
 
-class Days(NamedTuple):
-    first: date
-    last: date
+class Mention(NamedTuple):
+    start: int
+    end: int
+    past: Days
+    future: Days
+    relative: bool
+    bound: str | None
 
 
 _NUMBERS = {word: int(row[0]) for row in rows("numbers") for word in row[1:]}
@@ -37,17 +42,23 @@ Parts = dict[str, str]
 
 def named_days(text: str, today: date) -> list[Days]:
     """Each span that the text names. One without a year is the latest that has begun."""
-    rest = " ".join(text.lower().split())
+    return [mention.past for mention in mentions(text, today)]
+
+
+def mentions(text: str, today: date) -> list[Mention]:
+    rest = re.sub("[A-Z]+", lambda match: match[0].lower(), text)
     found = []
     for pattern, resolve in _FORMS:
         for match in pattern.finditer(rest):
             parts = {name: part for name, part in match.groupdict().items() if part}
             try:
-                found.append(resolve(parts, today))
+                days = resolve(parts, today)
             except (ValueError, OverflowError):
                 continue  # "31 June" names no day
-        rest = pattern.sub("|", rest)
-    return found
+            start = match.start() + len(re.findall("^(?:(?:in|on|during|of) )?", match[0])[0])
+            found.append(Mention(start, match.end(), days, days, "year" not in parts, None))
+        rest = pattern.sub(lambda match: "|" * len(match[0]), rest)
+    return sorted(found)
 
 
 def _day(parts: Parts, today: date) -> Days:
