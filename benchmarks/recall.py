@@ -19,7 +19,9 @@ def measure(engine: Engine, histories: list[History], by_fold: list[Weights]) ->
     """A cell for each suite: the percentages of complete contexts, by budget."""
     complete: dict[str, dict[int, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for history in histories:
-        reader = Reader(engine.database, engine.embedder, None, by_fold[history.fold])
+        reader = Reader(
+            engine.database, engine.embedder, None, engine.extract, by_fold[history.fold]
+        )
         texts = {message.id: message.text for message in history.messages}
         for question in (each for each in history.questions if each.evidence):
             for budget in _BUDGETS:

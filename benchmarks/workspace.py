@@ -21,7 +21,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
         "--store",
         type=Path,
         default=Path(".cache/benchmarks.db"),
-        help="delete it after a change to passages, terms or what is embedded",
+        help="delete it after a change to passages, terms, extraction or what is embedded",
     )
     return parser
 

@@ -47,8 +47,9 @@ def test_every_verb_and_option_is_documented():
 
 
 def test_every_public_name_is_documented():
-    names = [*bethink.__all__, *(name for name in vars(bethink.Memory) if name[0] != "_")]
-    assert [name for name in names if f"`{name}" not in read("docs/library.md")] == []
+    names = [*bethink.__all__, *(name for name in dir(bethink.Memory) if name[0] != "_")]
+    manual = read("docs/library.md") + read("docs/beliefs.md")
+    assert [name for name in names if f"`{name}" not in manual] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -10,9 +10,10 @@ from bethink import InputError, NotFoundError
 
 def test_the_public_names_are_these():
     assert bethink.__all__ == [
-        *("BethinkError", "Citation", "ConflictError", "Context", "Encoder", "EncoderError"),
-        *("Hit", "ImportSummary", "InputError", "Memory", "Message", "NotFoundError", "Page"),
-        *("Receipt", "Status", "StoreError", "StoredMessage", "Verification"),
+        *("Belief", "BethinkError", "Citation", "Conflict", "ConflictError", "Context", "Delta"),
+        *("Encoder", "EncoderError", "Entity", "Event", "Evidence", "Hit", "ImportSummary"),
+        *("InputError", "Memory", "Message", "NotFoundError", "Page", "Proposal", "Receipt"),
+        *("Status", "StoreError", "StoredMessage", "Verification"),
     ]
 
 

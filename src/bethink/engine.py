@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from datetime import tzinfo
 
 from bethink import settings
+from bethink.extraction import jobs
+from bethink.extraction.projection import Facts
 from bethink.language.encoder import EncoderChoice, LazyEncoder
 from bethink.language.tokens import CountTokens
 from bethink.ledger.ledger import Ledger
@@ -14,14 +16,16 @@ from bethink.ledger.replay import replay
 from bethink.progress import Progress
 from bethink.storage import schema
 from bethink.storage.database import Database
+from bethink.storage.jobs import EMBEDDING, EXTRACTION
 from bethink.working.embedder import Embedder
 from bethink.working.keywords import Keywords
 from bethink.working.reader import Reader
 from bethink.working.records import Status
-from bethink.working.vectors import QUEUE, Vectors
+from bethink.working.vectors import Vectors
 
-_IMMEDIATE: tuple[Projection, ...] = (Catalogue(), Keywords())
+_IMMEDIATE: tuple[Projection, ...] = (Catalogue(), Keywords(), Facts())
 _PROJECTIONS = (*_IMMEDIATE, Vectors())
+_QUEUES = (EXTRACTION, EMBEDDING)
 
 
 class Engine:
@@ -42,7 +46,7 @@ class Engine:
             settings.default_store() if store is None else store, create=create
         )
         self.embedder = Embedder(self.database, chosen, progress)
-        self.reader = Reader(self.database, self.embedder, count_tokens)
+        self.reader = Reader(self.database, self.embedder, count_tokens, self.extract)
 
     def ledger(self, scope: str) -> Ledger:
         return Ledger(self.database, scope, self.zone, _PROJECTIONS)
@@ -54,9 +58,10 @@ class Engine:
                 scope=scope,
                 messages=tx.count(schema.messages),
                 entries=tx.head.seq,
-                pending=self.embedder.pending(tx),
-                failed=QUEUE.failed(tx),
-                error=QUEUE.an_error(tx),
+                pending=self.embedder.pending(tx) + EXTRACTION.pending(tx),
+                failed=sum(queue.failed(tx) for queue in _QUEUES),
+                error=next(filter(None, (queue.an_error(tx) for queue in _QUEUES)), None),
+                unread=tx.count(schema.unread),
                 encoder=tx.head.encoder,
             )
 
@@ -64,8 +69,18 @@ class Engine:
         status = self.status(scope)
         if not status.pending:
             return status
+        self.extract(scope)
         self.embedder.prepare(scope, wait=True, retry=True)
         return self.status(scope)
+
+    def extract(self, scope: str) -> int:
+        return jobs.extract_pending(self.database, scope, self.progress)
+
+    def reextract(self, scope: str) -> int:
+        self.extract(scope)
+        with self.database.write(scope) as tx:
+            jobs.queue_all(tx)
+        return self.extract(scope)
 
     def rebuild(self, scope: str) -> Status:
         """Vectors take long to make.
@@ -96,7 +111,7 @@ class Engine:
         self.database.close()
 
     def _scrub(self, scope: str) -> None:
-        self.reader.indexes.drop(scope)
+        self.reader.forget(scope)
         self.database.scrub()
 
 

@@ -17,7 +17,7 @@ class ConflictError(InputError):
 
 
 class NotFoundError(BethinkError, LookupError):
-    """The scope holds no such message."""
+    """The scope holds no such message or entity."""
 
 
 class StoreError(BethinkError):

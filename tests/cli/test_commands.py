@@ -1,5 +1,4 @@
 import json
-import shlex
 import signal
 import subprocess
 import sys
@@ -7,17 +6,8 @@ from pathlib import Path
 
 import pytest
 from staging import run, sql
-from typer.testing import CliRunner
 
 from bethink import Memory, __version__
-from bethink.cli import app
-
-
-@pytest.fixture
-def bethink(path, monkeypatch):
-    monkeypatch.setenv("BETHINK_ENCODER", "none")
-    monkeypatch.setenv("BETHINK_STORE", str(path))
-    return lambda line, **options: CliRunner().invoke(app, shlex.split(line), **options)
 
 
 def test_each_verb_prints_json_on_request(bethink, tmp_path):
@@ -121,7 +111,7 @@ def test_an_import_shows_progress_and_resumes_after_ctrl_c(path, tmp_path, minil
 
 def test_the_demo_finds_each_answer_and_leaves_no_store(home, minilm):
     contexts = json.loads(run("demo", "--json").stdout).values()
-    answers = ["Rasheeda", "chicken", "8443", "Lake Orrin", "epoxy"]
+    answers = ["Fernhollow Energy (9", "chicken", "8443", "Lake Orrin", "epoxy"]
     assert [
         a for a, context in zip(answers, contexts, strict=True) if a in context["text"]
     ] == answers

@@ -18,7 +18,7 @@ def test_erase_leaves_no_trace_in_any_file_and_spares_other_scopes(path):
         assert len(second.scoped(joss.scope).search("Zyxmoor")) == 2
         assert b"Zyxmoor" in bytes_beside(path)
 
-        assert joss.erase() == Receipt(messages=2, entries=2, derived=6)
+        assert joss.erase() == Receipt(messages=2, entries=3, derived=8)
 
         assert b"zyxmoor" not in bytes_beside(path).lower()
         assert second.scoped(joss.scope).search("Zyxmoor") == []
@@ -43,7 +43,7 @@ def test_forget_destroys_a_message_with_its_corrections_and_the_chain_still_hold
 
     receipt = memory.forget("zyxmoor")
 
-    assert (receipt.messages, receipt.entries) == (1, 2)
+    assert (receipt.messages, receipt.entries) == (1, 3)
     assert "zyxmoor" not in repr(rows(store)).lower()
     assert sql(store, "SELECT salt FROM bethink_entries WHERE seq < 3") == [(None,), (None,)]
     assert memory.verify(head)

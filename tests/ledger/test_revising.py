@@ -11,7 +11,7 @@ def test_a_correction_replaces_the_text_and_keeps_the_old(memory):
     assert (corrected.at, corrected.earlier_texts) == (first.at, ("Elspeth is nine",))
     assert memory.search("nine") == []
     assert "[1] user (corrected): Elspeth is six" in memory.recall("Elspeth").text
-    assert memory.verify().entries == 2
+    assert memory.verify().entries == 4  # each text, and what was found in it
 
 
 def test_adding_the_original_again_does_not_undo_a_revision(memory):

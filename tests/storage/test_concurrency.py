@@ -53,4 +53,5 @@ def test_threads_that_share_a_memory_each_read_their_own_writes(store):
         ThreadPoolExecutor(6) as pool,
     ):
         assert list(pool.map(work, range(60))) == [[f"m{n}"] for n in range(60)]
-        assert (memory.status().pending, memory.verify().entries) == (0, 72)
+        assert (memory.status().pending, memory.status().messages) == (0, 60)
+        assert memory.verify()

@@ -8,6 +8,7 @@ from bethink import Memory, StoreError
 from bethink.storage import migrations
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
+ENTRIES = {1: 8, 2: 11}
 
 
 def layout(path):
@@ -23,7 +24,7 @@ def layout(path):
 def test_a_store_of_each_format_opens_whole(tmp_path, version):
     old = shutil.copy(FIXTURES / f"format-{version}.db", tmp_path)
     with Memory(old) as memory:
-        assert memory.verify().entries == 8
+        assert memory.verify().entries == ENTRIES[version]
         assert memory.get("teaching").at.isoformat() == "2025-04-13T09:00:00+02:00"
         assert memory.get("bike").earlier_texts == ("My bike is red",)
         assert memory.get("pony").state == "retracted"
@@ -32,6 +33,12 @@ def test_a_store_of_each_format_opens_whole(tmp_path, version):
         assert ids(memory.search("Fridays", k=1, wait=False)) == ["teaching"]
         assert ids(memory.search("What colour is the bicycle?", k=1)) == ["bike"]
         assert memory.recall("bicycle").notices == []
+        assert memory.belief("Marek", "bike").value == "green"
+        assert memory.belief("Marek", "pets") is None
+        if version >= 2:
+            home = memory.scoped("home")
+            assert [each.value for each in home.history("Hal", "lives_in")] == ["Leith", "Ghent"]
+            assert home.belief("Halcyon", "shoe_size", as_of="2045-01-01").probability > 0.5
     Memory(tmp_path / "fresh.db").close()
     assert layout(old) == layout(tmp_path / "fresh.db")
 

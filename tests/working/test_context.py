@@ -25,17 +25,20 @@ def allotment(tmp_path_factory):
 
 
 def test_a_context_is_dated_and_cited_in_time_order(memory):
-    memory.add("I left Norvane\nlast week.", speaker="Sefa", at="2025-08-01T23:30-07:00", id="c")
+    memory.add(
+        "I left Norvane last week.\nPhew", speaker="Sefa", at="2025-08-01T23:30-07:00", id="c"
+    )
     memory.add("I work at Norvane.", speaker="Sefa", at="2025-01-06", id="a")
     memory.add("Norvane: 12 results", speaker="search", role="tool", at="2025-01-06", id="b")
     context = memory.recall("Norvane")
     assert context.text.splitlines() == [
         "<memory>",
+        "Sefa employer: was Norvane [2], ended 21-27 Jul 2025 [1]",
         "Mon 6 Jan 2025",
-        "[2] Sefa: I work at Norvane.",
+        "[2] Sefa: I work at Norvane. (outdated, see [1])",
         "[3] search (tool): Norvane: 12 results",
         "Fri 1 Aug 2025",
-        "[1] Sefa: I left Norvane last week.",
+        "[1] Sefa: I left Norvane last week. Phew (21-27 Jul)",
         "</memory>",
     ]
     assert (context.message_ids, context.truncated) == (["a", "b", "c"], False)

@@ -25,7 +25,7 @@ def test_add_only_queues_and_a_read_finishes_the_work(store):
     with Memory(store, encoder=encoder) as memory:
         memory.add_many(notes(3))
         hurried = memory.recall("note", wait=False)
-        assert (len(hurried.message_ids), memory.status().pending, encoder.seen) == (3, 3, [])
+        assert (len(hurried.message_ids), memory.status().pending, encoder.seen) == (3, 6, [])
         assert "keywords only" in hurried.notices[0]
         assert memory.recall("note").notices == []
         assert (memory.status().pending, memory.status().encoder) == (0, "hash")

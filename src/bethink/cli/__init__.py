@@ -4,7 +4,7 @@ import io
 import logging
 import sys
 
-from bethink.cli import maintenance, reading, tour, writing
+from bethink.cli import beliefs, entities, maintenance, reading, tour, writing
 from bethink.cli.app import add_verb, app
 
 add_verb("add", writing.add)
@@ -12,11 +12,23 @@ add_verb("import", writing.import_files)
 add_verb("recall", reading.recall)
 add_verb("search", reading.search)
 add_verb("show", reading.show)
+add_verb("beliefs", beliefs.beliefs)
+add_verb("why", beliefs.why)
+add_verb("conflicts", beliefs.conflicts)
+add_verb("observe", beliefs.observe)
+add_verb("declare", beliefs.declare)
+add_verb("events", entities.events)
+add_verb("entities", entities.entities)
+add_verb("merge", entities.merge)
+add_verb("split", entities.split)
+add_verb("correct", writing.correct)
+add_verb("retract", writing.retract)
 add_verb("status", maintenance.status)
 add_verb("forget", writing.forget)
 add_verb("erase", writing.erase)
 add_verb("verify", maintenance.verify, create=False)  # a missing backup must not pass
 add_verb("rebuild", maintenance.rebuild)
+add_verb("reextract", maintenance.reextract)
 app.command("demo")(tour.tour)
 
 

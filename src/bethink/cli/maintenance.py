@@ -30,6 +30,12 @@ def verify(
 
 
 def rebuild(memory: Memory) -> Reply:
-    """Recreate the scope's index from its ledger."""
+    """Recreate the scope's index, events and beliefs from its ledger."""
     found = memory.rebuild()
     return Reply(found, f"Rebuilt the index of {counted(found.messages, 'message')}.")
+
+
+def reextract(memory: Memory) -> Reply:
+    """Read every message again with this version's extractor."""
+    changed = memory.reextract()
+    return Reply({"changed": changed}, f"The findings of {counted(changed, 'message')} changed.")

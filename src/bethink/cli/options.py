@@ -8,6 +8,8 @@ import typer
 
 from bethink import InputError
 
+AsOf = Annotated[str | None, typer.Option(help="As things stood then.")]
+
 
 @dataclass(frozen=True)
 class FilterOptions:
@@ -37,6 +39,7 @@ class ReadOptions(FilterOptions):
     also: Annotated[
         list[str] | None, typer.Option(metavar="<str>", help="A further scope to read.")
     ] = None
+    as_of: AsOf = None
     now: Annotated[str | None, typer.Option(help='What "last week" is counted from.')] = None
 
 

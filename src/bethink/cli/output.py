@@ -4,13 +4,14 @@ import dataclasses
 import json
 import re
 import sys
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
 import typer
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
+_WIDEST = 40  # characters; a longer cell pushes its own row out of line, and no other
 
 
 class Reply(NamedTuple):
@@ -38,7 +39,7 @@ def tell(note: str) -> None:
 
 
 def plain(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime) else dataclasses.asdict(value)
+    return value.isoformat() if isinstance(value, date) else dataclasses.asdict(value)
 
 
 def counted(number: int, noun: str) -> str:
@@ -50,6 +51,13 @@ def table(rows: dict[str, object]) -> str:
     return "\n".join(
         f"{name:{width}}  {value}" for name, value in rows.items() if value is not None
     )
+
+
+def columns(rows: Iterable[Sequence[str]]) -> str:
+    """Each row on one line, and all but the last of its cells aligned."""
+    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), _WIDEST) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def summary(seq: object, at: datetime, speaker: str, text: str) -> str:

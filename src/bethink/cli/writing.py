@@ -11,6 +11,8 @@ from bethink import InputError, Memory, Receipt
 from bethink.cli.options import json_object
 from bethink.cli.output import Reply, counted, tell
 
+Id = Annotated[str, typer.Argument(help="An id, or a number that was cited.")]
+
 
 def add(
     memory: Memory,
@@ -57,6 +59,22 @@ def import_files(
     if others := [scope for scope in summary.scopes if scope != memory.scope]:
         notes.append(f"To read one of these scopes, pass it as in --scope {shlex.quote(others[0])}")
     return Reply(summary, "\n".join(lines), notes)
+
+
+def correct(
+    memory: Memory, id: Id, text: Annotated[str, typer.Argument(help="What it should say.")]
+) -> Reply:
+    """Give a message new text. What was believed of the old text was never true."""
+    message = memory.correct(id, text)
+    memory.settle()
+    return Reply(message, f"Corrected [{message.seq}].")
+
+
+def retract(memory: Memory, id: Id) -> Reply:
+    """Take a message out of recall and beliefs. The ledger keeps it."""
+    message = memory.retract(id)
+    memory.settle()
+    return Reply(message, f"Retracted [{message.seq}].")
 
 
 def forget(

@@ -6,12 +6,15 @@ from bethink import Context, Memory
 
 BUDGET = 150
 QUESTIONS = (
-    "Who is Ilka's manager?",
+    "Where does Ilka work now?",
     "Is there anything the dog must not eat?",
     "Which port does the staging API use?",
     "What did I do last weekend?",
     "What glue did you recommend for the canoe?",
 )
+
+CHANGING = ("Ilka", "employer")
+"""A fact that changes in the course of the history."""
 
 _LAST_DAY = "2025-09-30"
 

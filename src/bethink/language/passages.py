@@ -38,6 +38,11 @@ def passages(text: str) -> list[Span]:
     ]
 
 
+def sentences(text: str) -> list[Span]:
+    """Each sentence by itself, however short. An overlong one comes in pieces."""
+    return [each for start, end in _readable(text) for each in _split(text, start, end)]
+
+
 def _readable(text: str) -> Iterator[tuple[int, int]]:
     start = 0
     for match in _ENCODED.finditer(text):
@@ -54,16 +59,20 @@ def _is_encoded(run: str) -> bool:
     return not wordy and len(run) >= (_SHORTEST_ENCODED if mixed else _MOST_CHARACTERS)
 
 
+def _split(text: str, start: int, end: int) -> Iterator[Span]:
+    for stop in [*_sentence_ends(text, start, end), end]:
+        yield from _pieces(text, start, stop)
+        start = stop
+
+
 def _sentences(text: str, start: int, end: int) -> list[Span]:
     """A very short sentence ("Wow!", "1.") means little alone, and joins its neighbour."""
     found: list[Span] = []
-    for stop in [*_sentence_ends(text, start, end), end]:
-        for piece in _pieces(text, start, stop):
-            if found and found[-1].words < _FEWEST_SENTENCE_WORDS and _fits(found[-1], piece):
-                found[-1] = found[-1].through(piece)
-            else:
-                found.append(piece)
-        start = stop
+    for piece in _split(text, start, end):
+        if found and found[-1].words < _FEWEST_SENTENCE_WORDS and _fits(found[-1], piece):
+            found[-1] = found[-1].through(piece)
+        else:
+            found.append(piece)
     if len(found) > 1 and found[-1].words < _FEWEST_SENTENCE_WORDS and _fits(*found[-2:]):
         found[-2:] = [found[-2].through(found[-1])]
     return found

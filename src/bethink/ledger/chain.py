@@ -24,6 +24,8 @@ class Kind(StrEnum):
     CORRECTION = "correction"
     RETRACTION = "retraction"
     FORGETTING = "forgetting"
+    EXTRACTION = "extraction"
+    DECLARATION = "declaration"
 
 
 class Entry(NamedTuple):

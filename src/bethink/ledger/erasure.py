@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from bethink.ledger import chain, tombstones
+from bethink.ledger import chain, premises, tombstones
 from bethink.ledger.chain import Entry, Kind
-from bethink.ledger.projection import Projection
+from bethink.ledger.projection import Projection, reproject
 from bethink.ledger.records import Receipt
 from bethink.storage import schema
 from bethink.storage.schema import entries
@@ -16,18 +16,21 @@ def forget(tx: Transaction, seqs: Sequence[int], projections: Sequence[Projectio
     catalogue = tx.select(schema.messages, "id", "seq")
     found = {row.id: row.seq for row in tx.among(catalogue, schema.messages.c.seq, seqs)}
     kept = tx.select(entries, "seq").where(chain.KEPT)
-    messages = [row.seq for row in tx.among(kept, entries.c.seq, seqs)]
-    if not messages:
+    forgotten = [row.seq for row in tx.among(kept, entries.c.seq, seqs)]
+    if not forgotten:
         return Receipt(0, 0, 0)
-    destroyed = sorted([*messages, *(row.seq for row in tx.among(kept, entries.c.target, seqs))])
+    about = (row.seq for row in tx.among(kept, entries.c.target, seqs))
+    leaning = premises.leaning_on(tx, forgotten)
+    destroyed = sorted({*forgotten, *about, *leaning})
     for seq in destroyed:
         tx.update(entries, entries.c.seq == seq, payload=None, salt=None)
     marks = {mark: found[id] for id, mark in tombstones.marks(tx, found).items()}
     chain.append(tx, [Entry(Kind.FORGETTING, {"destroyed": destroyed, "tombstones": marks})])
     tombstones.lay(tx, marks)
-    derived = sum(projection.drop(tx, messages) for projection in projections)
+    derived = sum(projection.drop(tx, forgotten) for projection in projections)
+    reproject(tx, leaning.values(), projections)
     tx.start_epoch()
-    return Receipt(len(messages), len(destroyed), derived)
+    return Receipt(len(forgotten), len(destroyed), derived)
 
 
 def erase(tx: Transaction, projections: Sequence[Projection]) -> Receipt:

@@ -52,7 +52,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 class Filter:
-    def __init__(self, given: Mapping[str, Any], zone: tzinfo, as_of: object = None) -> None:
+    def __init__(self, given: Mapping[str, Any], zone: tzinfo) -> None:
         if unknown := [name for name in given if name not in Filters.__annotations__]:
             known = ", ".join(Filters.__annotations__)
             raise InputError(f"There is no filter {unknown[0]!r}. The filters are: {known}.")
@@ -60,8 +60,6 @@ class Filter:
         self.names_roles = "role" in active
         self._tests = list(_metadata_tests(active.pop("metadata", {})))
         self._conditions = [_condition(name, value, zone) for name, value in active.items()]
-        if as_of is not None:
-            self._conditions.append(_condition("until", as_of, zone))
 
     def __bool__(self) -> bool:
         return bool(self._conditions or self._tests)

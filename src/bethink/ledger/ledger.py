@@ -7,11 +7,12 @@ from itertools import islice
 
 from bethink.errors import InputError, at_place
 from bethink.language import times
-from bethink.ledger import appending, chain, erasure, intake, messages
+from bethink.ledger import appending, chain, erasure, findings, intake, messages, premises
 from bethink.ledger.chain import Entry, Kind
 from bethink.ledger.filters import Filter
+from bethink.ledger.findings import Findings
 from bethink.ledger.intake import Draft
-from bethink.ledger.projection import Projection
+from bethink.ledger.projection import Projection, reproject
 from bethink.ledger.records import Page, Receipt, Ref, StoredMessage
 from bethink.storage.database import Database
 from bethink.storage.transaction import Transaction
@@ -35,9 +36,17 @@ class Ledger:
 
     def append(self, drafts: Sequence[Draft]) -> appending.Added:
         with self.database.write(self.scope) as tx:
-            added = appending.append(tx, drafts, times.aware(datetime.now(self.zone), self.zone))
-            for projection in self.projections:
-                projection.add(tx, added.new)
+            return self.append_in(tx, drafts)
+
+    def append_in(
+        self, tx: Transaction, drafts: Sequence[Draft], meaning: Findings | None = None
+    ) -> appending.Added:
+        """A caller that gives the `meaning` of its message spares it the extractor."""
+        added = appending.append(tx, drafts, times.aware(datetime.now(self.zone), self.zone))
+        if meaning:
+            findings.append(tx, {message.seq: meaning for message in added.new})
+        for projection in self.projections:
+            projection.add(tx, added.new)
         return added
 
     def get(self, ref: Ref) -> StoredMessage:
@@ -78,9 +87,7 @@ class Ledger:
 
     def _revise(self, tx: Transaction, message: StoredMessage, entry: Entry) -> StoredMessage:
         chain.append(tx, [entry])
-        message = messages.revised(message, entry)
-        for projection in self.projections:
-            projection.drop(tx, [message.seq])
-            projection.add(tx, [message])
+        leaning = premises.leaning_on(tx, [message.seq])
+        reproject(tx, [message.seq, *leaning.values()], self.projections)
         tx.start_epoch()
-        return message
+        return messages.revised(message, entry)

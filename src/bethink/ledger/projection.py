@@ -1,11 +1,12 @@
 """What is derived from messages, and is written in the same transaction as their entries."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from bethink.language.terms import fold
 from bethink.language.times import microseconds
+from bethink.ledger.messages import load
 from bethink.ledger.records import StoredMessage
 from bethink.ledger.sessions import is_unnamed
 from bethink.storage.schema import messages
@@ -22,6 +23,14 @@ class Projection(Protocol):
 
     def clear(self, tx: Transaction) -> int:
         """Remove everything, and count the rows."""
+
+
+def reproject(tx: Transaction, seqs: Iterable[int], projections: Sequence[Projection]) -> None:
+    """Derive anew what comes of these messages."""
+    stored = load(tx, set(seqs))
+    for projection in projections:
+        projection.drop(tx, list(stored))
+        projection.add(tx, list(stored.values()))
 
 
 class Catalogue:

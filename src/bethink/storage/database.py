@@ -5,7 +5,6 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import SQLAlchemyError
@@ -21,6 +20,9 @@ class Database:
         self._backend = _backend(store, create)
         self._closed = False
         self.location = self._backend.location
+        self._lock_head = self._backend.upsert(schema.scopes).on_conflict_do_update(
+            index_elements=["scope"], set_={"revision": schema.scopes.c.revision + 1}
+        )
         try:
             self._migrate(create)
         except BaseException:
@@ -35,15 +37,9 @@ class Database:
     @contextmanager
     def write(self, scope: str) -> Iterator[Transaction]:
         """Holds the scope's head until it commits. A scope with no entries leaves no row."""
-        lock = (
-            self._backend.upsert(schema.scopes)
-            .values(scope=scope, **asdict(Head(epoch=new_epoch(), revision=1)))
-            .on_conflict_do_update(
-                index_elements=["scope"], set_={"revision": schema.scopes.c.revision + 1}
-            )
-        )
         with self._begin(writing=True) as connection:
-            connection.execute(lock)
+            head = Head(epoch=new_epoch(), revision=1)
+            connection.execute(self._lock_head, {"scope": scope, **vars(head)})
             transaction = Transaction(connection, scope)
             yield transaction
             if not transaction.head.seq:

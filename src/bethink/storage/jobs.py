@@ -52,3 +52,7 @@ class Queue:
         """Why one of the failed jobs failed."""
         row = tx.first(tx.select(jobs, "error").where(jobs.c.kind == self.kind, ~_PENDING))
         return row.error if row else None
+
+
+EMBEDDING = Queue("embed")
+EXTRACTION = Queue("extract")

@@ -7,12 +7,26 @@ format. No step may rewrite a payload, because the ledger's hashes cover its byt
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection, inspect, select
+from sqlalchemy import Connection, inspect, literal, select
 
 from bethink.errors import StoreError
 from bethink.storage import schema
 
-STEPS: list[Callable[[Connection], None]] = []
+
+def _add_findings(connection: Connection) -> None:
+    """Create the tables of events and beliefs, and queue what the extractor reads."""
+    added = ("premises", "unread", "claims", "paces", "aliases", "mentions", "events")
+    schema.metadata.create_all(connection, [getattr(schema, name) for name in added])
+    message = schema.messages.c
+    to_read = select(message.scope, literal("extract"), message.seq, literal(0))
+    connection.execute(
+        schema.jobs.insert().from_select(
+            ["scope", "kind", "seq", "attempts"], to_read.where(message.role.in_(["user", "tool"]))
+        )
+    )
+
+
+STEPS: list[Callable[[Connection], None]] = [_add_findings]
 """`STEPS[0]` leads from format 1 to format 2, and so on."""
 
 

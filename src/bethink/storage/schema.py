@@ -1,7 +1,8 @@
 """The tables, as the latest format version has them. The scope leads every key.
 
 `entries` is the ledger. Apart from `scopes` and `store`, the other tables can be rebuilt from it.
-Times are microseconds since 1970, so that they compare alike on every backend.
+Times are microseconds since 1970, so that they compare alike on every backend, and days are
+ordinals.
 """
 
 from sqlalchemy import (
@@ -27,6 +28,20 @@ def _scope() -> Column[str]:
 
 def _seq() -> Column[int]:
     return Column("seq", BigInteger, primary_key=True)
+
+
+def _found() -> tuple[Column[int], ...]:
+    """The key of what was found in a message: the message, the entry that tells of it, a number."""
+    return (
+        _seq(),
+        Column("entry", BigInteger, primary_key=True),
+        Column("number", Integer, primary_key=True),
+    )
+
+
+def _known() -> tuple[Column[int], ...]:
+    """From when the store held a record, and until when, if it was withdrawn."""
+    return Column("known_from", BigInteger, nullable=False), Column("known_until", BigInteger)
 
 
 store = Table("bethink_store", metadata, Column("format", Integer, nullable=False))
@@ -112,4 +127,74 @@ jobs = Table(
     _seq(),
     Column("attempts", Integer, nullable=False),
     Column("error", Text),
+)
+
+premises = Table(
+    "bethink_premises",
+    metadata,
+    _scope(),
+    _seq(),
+    Column("entry", BigInteger, primary_key=True),
+    Column("premise", BigInteger, primary_key=True),
+    Index("bethink_premises_premise", "scope", "premise"),
+)
+
+unread = Table("bethink_unread", metadata, _scope(), _seq())
+
+claims = Table(
+    "bethink_claims",
+    metadata,
+    _scope(),
+    *_found(),
+    Column("entity", _Name, nullable=False),
+    Column("attribute", _Name, nullable=False),
+    Column("value", _Name, nullable=False),
+    Column("closes", Boolean, nullable=False),
+    *_known(),
+    Column("record", Text, nullable=False),
+    Index("bethink_claims_entity", "scope", "entity", "attribute", "closes"),
+    Index("bethink_claims_value", "scope", "attribute", "value", "entity"),
+)
+
+paces = Table(
+    "bethink_paces",
+    metadata,
+    _scope(),
+    Column("attribute", _Name, primary_key=True),
+    Column("fit", LargeBinary, nullable=False),
+)
+
+aliases = Table(
+    "bethink_aliases",
+    metadata,
+    _scope(),
+    *_found(),
+    Column("kind", Text, nullable=False),
+    Column("entity", _Name, nullable=False),
+    Column("other", _Name, nullable=False),
+    *_known(),
+    Index("bethink_aliases_entity", "scope", "entity"),
+    Index("bethink_aliases_other", "scope", "other"),
+)
+
+mentions = Table(
+    "bethink_mentions",
+    metadata,
+    _scope(),
+    _seq(),
+    Column("entity", _Name, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("speaks", Boolean, nullable=False),
+    Index("bethink_mentions_entity", "scope", "entity", "seq"),
+    Index("bethink_mentions_speaks", "scope", "speaks", "entity"),
+)
+
+events = Table(
+    "bethink_events",
+    metadata,
+    _scope(),
+    *_found(),
+    Column("first_day", Integer, nullable=False),
+    Column("last_day", Integer, nullable=False),
+    Column("record", Text, nullable=False),
 )

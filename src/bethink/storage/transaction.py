@@ -3,10 +3,11 @@
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, TypeVar
 
 import sqlalchemy
-from sqlalchemy import ColumnElement, Connection, Table, func, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 
 from bethink.storage import schema
 
@@ -15,6 +16,7 @@ Condition = ColumnElement[bool]
 Row = sqlalchemy.Row[*tuple[Any, ...]]
 Select = sqlalchemy.Select[*tuple[Any, ...]]
 
+_SCOPE = "own_scope"
 _MOST_PARAMETERS = 900  # in one statement, within the limit of the oldest SQLite
 
 
@@ -38,8 +40,8 @@ class Transaction:
     def __init__(self, connection: Connection, scope: str) -> None:
         self._connection = connection
         self.scope = scope
-        row = self.first(self.select(schema.scopes, *Head.__dataclass_fields__))
-        self.head = Head(*row) if row else Head()
+        rows = self.all(self.select(schema.scopes, *Head.__dataclass_fields__))
+        self.head = Head(*rows[0]) if rows else Head()
 
     def set_head(self, **values: Any) -> None:
         self.update(schema.scopes, **values)
@@ -50,14 +52,13 @@ class Transaction:
 
     def select(self, table: Table, *columns: str) -> Select:
         """The named columns, or all of them."""
-        chosen = [table.c[name] for name in columns] or table.c
-        return select(*chosen).where(table.c.scope == self.scope)
+        return _select(table, columns)
 
     def all(self, statement: Select) -> Sequence[Row]:
-        return self._connection.execute(statement).all()
+        return self._connection.execute(statement, {_SCOPE: self.scope}).all()
 
     def first(self, statement: Select) -> Row | None:
-        return self._connection.execute(statement.limit(1)).first()
+        return next(iter(self.all(statement.limit(1))), None)
 
     def among(
         self, statement: Select, column: ColumnElement[T], values: Iterable[T]
@@ -96,6 +97,13 @@ class Transaction:
     ) -> int:
         lots = batches(values, _MOST_PARAMETERS)
         return sum(self.delete(table, column.in_(some), *conditions) for some in lots)
+
+
+@cache
+def _select(table: Table, columns: tuple[str, ...]) -> Select:
+    """Kept, because building a statement takes longer than running it."""
+    chosen = [table.c[name] for name in columns] or table.c
+    return select(*chosen).where(table.c.scope == bindparam(_SCOPE))
 
 
 def new_epoch() -> str:

@@ -8,9 +8,9 @@ from bethink.errors import EncoderError
 from bethink.language.encoder import LazyEncoder, ReadyEncoder
 from bethink.progress import Progress
 from bethink.storage.database import Database
+from bethink.storage.jobs import EMBEDDING
 from bethink.storage.transaction import Head, Transaction
 from bethink.working import vectors
-from bethink.working.vectors import QUEUE
 
 logger = logging.getLogger("bethink")
 
@@ -34,7 +34,7 @@ class Embedder:
         if self._encoder is None:
             return Readiness(None, "Using keywords only: no encoder was chosen.")
         with self._database.read(scope) as tx:
-            head, waiting = tx.head, bool(QUEUE.next(tx, 1))
+            head, waiting = tx.head, bool(EMBEDDING.next(tx, 1))
         if not waiting and head.encoder is None:
             return Readiness(None)  # an empty scope is no reason to fetch a model
         try:
@@ -60,7 +60,7 @@ class Embedder:
 
     def pending(self, tx: Transaction) -> int:
         """Without an encoder the jobs are kept for whoever comes with one, but nothing waits."""
-        return QUEUE.pending(tx) if self._encoder else 0
+        return EMBEDDING.pending(tx) if self._encoder else 0
 
     def made(self, head: Head) -> bool:
         """Whether the scope's vectors are of this encoder. Raises if it cannot be loaded."""

@@ -45,6 +45,7 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
         "speaker is named first": s.speaker_named_first,
         "said on the named days": s.date_nearness == 1,
         "said near the named days": s.date_nearness,
+        "tells of an event on the named days": s.tells_of_the_days,
     }
 
 
@@ -55,6 +56,9 @@ def traits(s: Signals, query: Query) -> dict[str, ArrayLike]:
         "first person": passage["first_person"] / (passage["terms"] + 5) * 10,
         "content words": passage["content_words"] / (passage["terms"] + 5),
         "ends in a question": passage["ends_in_question"],
+        "states a fact": s.has_claim,
+        "tells of an event": s.has_event,
+        "an event, as the query asks": s.has_event & query.asks_when,
         "in a long message": np.log(np.minimum(s.message_passages, 8)),
         "opens its message": s.opens_message,
         "by an assistant or tool": machine,

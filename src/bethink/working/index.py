@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bethink.errors import StoreError
+from bethink.ledger.chain import Kind
 from bethink.storage import schema
 from bethink.storage.transaction import Row, Transaction, batches
 from bethink.working.arrays import Growing
@@ -15,6 +16,7 @@ from bethink.working.vectors import COMPONENT
 NOBODY = -1
 """In place of a neighbour that a message does not have."""
 
+_NOTHING_TOLD = (False, False, 0, 0)
 _STEP = 5000  # rows read at a time
 _MESSAGE = np.dtype(
     [
@@ -28,6 +30,10 @@ _MESSAGE = np.dtype(
         ("passages", "i4"),
         ("by_user", "?"),
         ("by_system", "?"),
+        ("has_claim", "?"),
+        ("has_event", "?"),
+        ("first_day", "i4"),  # the span of the events that it dates, as ordinals
+        ("last_day", "i4"),
     ],
     align=True,
 )
@@ -66,6 +72,7 @@ class Index:
             return
         try:
             self._read_keywords(tx)
+            self._read_findings(tx)
             self._read_vectors(tx)
         except (ValueError, TypeError, IndexError) as error:
             raise StoreError(
@@ -97,7 +104,7 @@ class Index:
             who = self.speakers.setdefault(speaker, len(self.speakers))
             where = self._sessions.setdefault(session, len(self._sessions))
             count = len(passages) // PASSAGE.itemsize
-            source = (role == "user", role == "system")
+            source = (role == "user", role == "system", *_NOTHING_TOLD)
             described.append((seq, at, who, where, NOBODY, NOBODY, first_passage, count, *source))
             first_passage += count
         self.messages.extend(np.array(described, _MESSAGE))
@@ -136,6 +143,24 @@ class Index:
         messages["next"][earlier] = later
         replies = later[messages["speaker"][later] != messages["speaker"][earlier]]
         self.session_is_dialogue.values[messages["session"][replies]] = True
+
+    def _read_findings(self, tx: Transaction) -> None:
+        """Of the messages that an extractor has read since."""
+        entries, messages = schema.entries, self.messages.values
+        new = tx.select(entries, "target").where(entries.c.seq > self._seq)
+        targets = [row.target for row in tx.all(new.where(entries.c.kind == Kind.EXTRACTION))]
+        at = np.flatnonzero(np.isin(messages["seq"], targets))
+        position = dict(zip(messages["seq"][at].tolist(), at.tolist(), strict=True))
+        told = messages[["has_claim", "has_event", "first_day", "last_day"]]
+        told[at] = _NOTHING_TOLD
+        claimed = tx.select(schema.claims, "seq").where(schema.claims.c.known_until.is_(None))
+        stated = tx.among(claimed.where(~schema.claims.c.closes), schema.claims.c.seq, position)
+        told["has_claim"][[position[row.seq] for row in stated]] = True
+        spans = tx.select(schema.events, "seq", "first_day", "last_day")
+        for seq, first, last in tx.among(spans, schema.events.c.seq, position):
+            message = told[position[seq]]
+            if not message["has_event"] or first < message["first_day"]:
+                message["has_event"], message["first_day"], message["last_day"] = True, first, last
 
     def _read_vectors(self, tx: Transaction) -> None:
         if tx.head.probe is None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
 
+from bethink.language.dates import spell
+from bethink.language.tense import relative_days
 from bethink.language.times import MONTHS, WEEKDAYS
 from bethink.ledger.records import StoredMessage
 from bethink.ledger.redaction import FRAME
@@ -25,6 +27,8 @@ class Excerpt:
     message: StoredMessage
     start: int
     end: int
+    marks: tuple[str, ...] = ()
+    """What is known to be wrong with it, such as "outdated, see [41]"."""
 
     @property
     def text(self) -> str:
@@ -34,6 +38,10 @@ class Excerpt:
     def source(self) -> tuple[str, int]:
         return self.scope, self.message.seq
 
+    @property
+    def place(self) -> tuple[str, int, int]:
+        return *self.source, self.start
+
 
 def by_message(excerpts: Iterable[Excerpt]) -> list[list[Excerpt]]:
     """In the order in which it was all said."""
@@ -41,8 +49,10 @@ def by_message(excerpts: Iterable[Excerpt]) -> list[list[Excerpt]]:
     return [list(group) for _, group in groupby(ordered, key=lambda each: each.source)]
 
 
-def render(excerpts: Iterable[Excerpt], home: str, *, truncated: bool) -> str:
-    lines = []
+def render(
+    beliefs: Iterable[str], excerpts: Iterable[Excerpt], home: str, *, truncated: bool
+) -> str:
+    lines = list(beliefs)
     for day, groups in groupby(by_message(excerpts), key=lambda group: group[0].message.at.date()):
         lines += [heading(day), *(line(group, home) for group in groups)]
     return "\n".join([f"<{FRAME}>", *lines, *[_MORE] * truncated, f"</{FRAME}>"])
@@ -54,13 +64,19 @@ def heading(day: date) -> str:
 
 
 def line(excerpts: Sequence[Excerpt], home: str) -> str:
-    """One message's excerpts. A citation names its scope unless that is `home`."""
+    """One message's excerpts."""
     scope, message = excerpts[0].scope, excerpts[0].message
-    citation = message.seq if scope == home else f"{_label(scope, keep=':')}:{message.seq}"
     notes = [message.role] * (message.role not in ("user", message.speaker))
     notes += ["corrected"] * (message.state == "corrected")
-    speaker = _label(message.speaker) + (f" ({', '.join(notes)})" if notes else "")
-    return f"[{citation}] {speaker}: {_inert(quote(excerpts))}"
+    speaker = label(message.speaker) + (f" ({', '.join(notes)})" if notes else "")
+    asides = [*_dates(excerpts), *dict.fromkeys(mark for each in excerpts for mark in each.marks)]
+    aside = f" ({'; '.join(asides)})" if asides else ""
+    return f"{cite(scope, message.seq, home)} {speaker}: {inert(quote(excerpts))}{aside}"
+
+
+def cite(scope: str, seq: int, home: str) -> str:
+    """A citation names its scope unless that is `home`."""
+    return f"[{seq}]" if scope == home else f"[{label(scope, keep=':')}:{seq}]"
 
 
 def quote(excerpts: Sequence[Excerpt]) -> str:
@@ -76,9 +92,24 @@ def quote(excerpts: Sequence[Excerpt]) -> str:
     return "".join([*pieces, between(position, len(text))]).strip()
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     return _CITATION.sub(r"⟦\1⟧", _FRAME_TAG.sub("‹", _SPACE.sub(" ", text))).strip()
 
 
-def _label(name: str, keep: str = "") -> str:
-    return _inert(_PUNCTUATION_OF_LABELS.sub(lambda m: m[0] if m[0] in keep else " ", name))
+def label(name: str, keep: str = "") -> str:
+    return inert(_PUNCTUATION_OF_LABELS.sub(lambda m: m[0] if m[0] in keep else " ", name))
+
+
+def _dates(excerpts: Sequence[Excerpt]) -> list[str]:
+    """Relative dates spelled out. They follow the line, so that the quotation stays exact."""
+    today = excerpts[0].message.at.date()
+    if excerpts[0].message.role != "user":  # a draft's or a web page's "today" is not that day
+        return []
+    found = {
+        each.text[mention.start : mention.end].lower(): days
+        for each in excerpts
+        for mention, days in relative_days(each.text, today)
+    }
+    if len(set(found.values())) == 1:
+        return [spell(days, today) for days in list(found.values())[:1]]
+    return [f"{inert(words)}: {spell(days, today)}" for words, days in found.items()]

@@ -1,6 +1,6 @@
 """Choose excerpts until the budget is spent. The whole text counts, frame and labels too."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
@@ -8,9 +8,12 @@ from typing import NamedTuple
 from bethink.language.terms import WORD, terms
 from bethink.language.tokens import CountTokens
 from bethink.working import lines
+from bethink.working.briefing import BeliefLine
 from bethink.working.lines import Excerpt
 
 _SHORTEST_LINE = 8  # tokens; with less room than this, looking further is not worth the time
+_LEAST_FOR_BELIEFS = 50
+_BELIEFS_SHARE = 40  # and one token in so many
 
 
 class Packed(NamedTuple):
@@ -18,10 +21,12 @@ class Packed(NamedTuple):
     tokens: int
     chosen: dict[int, Excerpt]
     """By their positions among the candidates."""
+    beliefs: list[BeliefLine]
     truncated: bool
 
 
 def pack(
+    beliefs: Sequence[BeliefLine],
     candidates: Sequence[Excerpt],
     *,
     budget: int,
@@ -35,17 +40,34 @@ def pack(
     If even the best does not fit, it is cut down around the `wanted` terms.
     """
 
-    def finish(chosen: dict[int, Excerpt]) -> Packed:
-        truncated = more or list(chosen.values()) != list(candidates)
-        text = lines.render(chosen.values(), home, truncated=truncated) if chosen else ""
-        return Packed(text, count(text) if text else 0, chosen, truncated)
+    room = budget - count(lines.render([], [], home, truncated=True))
+    best = _fill(dict(enumerate(candidates[:1])), room, count, home)
+    leading = _lead(
+        beliefs, room, count(lines.render([], best.values(), home, truncated=False)), count
+    )
+    said = {source for each in leading for source in each.says_all_of}
+    open_to = {at: each for at, each in enumerate(candidates) if each.source not in said}
 
-    chosen = _fill(candidates, budget - count(lines.render([], home, truncated=more)), count, home)
+    def finish(chosen: dict[int, Excerpt]) -> Packed:
+        truncated = more or chosen != open_to or len(leading) < sum(b.is_asked for b in beliefs)
+        texts = [each.text for each in leading]
+        text = (
+            lines.render(texts, chosen.values(), home, truncated=truncated)
+            if chosen or texts
+            else ""
+        )
+        return Packed(text, count(text) if text else 0, chosen, leading, truncated)
+
+    room = budget - count(lines.render((each.text for each in leading), [], home, truncated=more))
+    chosen = _fill(open_to, room, count, home)
     packed = finish(chosen)
     while packed.tokens > budget:  # a text's tokens are not quite the sum of its lines' tokens
-        chosen.popitem()
+        if chosen:
+            chosen.popitem()
+        else:
+            leading.pop()
         packed = finish(chosen)
-    if 0 in chosen or not candidates:
+    if 0 in chosen or 0 not in open_to:
         return packed
     low, snippets = 0, _snippets(candidates[0], wanted)
     high = len(snippets)
@@ -59,13 +81,30 @@ def pack(
     return packed
 
 
+def _lead(
+    beliefs: Sequence[BeliefLine], room: int, best: int, count: CountTokens
+) -> list[BeliefLine]:
+    """Beliefs get a small share, since the words are the evidence.
+
+    One that the query does not ask for must also leave room for the `best` passage.
+    """
+    leading: list[BeliefLine] = []
+    share, spent = _LEAST_FOR_BELIEFS + room // _BELIEFS_SHARE, 0
+    for belief in beliefs:
+        total = spent + count(belief.text + "\n")
+        if total <= room - best * (not belief.is_asked) and (total <= share or not leading):
+            leading.append(belief)
+            spent = total
+    return leading
+
+
 def _fill(
-    candidates: Sequence[Excerpt], room: int, count: CountTokens, home: str
+    candidates: Mapping[int, Excerpt], room: int, count: CountTokens, home: str
 ) -> dict[int, Excerpt]:
     chosen: dict[int, Excerpt] = {}
     days: set[date] = set()
     sources: set[tuple[str, int]] = set()
-    for position, excerpt in enumerate(candidates):
+    for position, excerpt in candidates.items():
         if room < _SHORTEST_LINE and chosen:
             break
         day = excerpt.message.at.date()

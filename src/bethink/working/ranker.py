@@ -51,14 +51,14 @@ class Ranking:
         return np.array(list(best.values()))
 
     def worth_showing(self, tokens: int) -> tuple[Ints, bool]:
-        """The best passage, then others by what they promise for their size, to about `tokens`.
+        """The best passage, then others by their odds for each token, to about `tokens`.
 
         Also says whether there are more.
         """
         passages, order = self.signals.passage, self.best_first()
         sizes = (passages["end"] - passages["start"]) / 4 + 6
         rest = order[1:][self.scores[order[1:]] > self.scores[order[0]] - _NEGLIGIBLE]
-        worth = self.scores[rest] - np.log(sizes[rest]) / 2
+        worth = self.scores[rest] - np.log(sizes[rest])
         order = np.append(order[0], rest[np.argsort(-worth.round(6), kind="stable")])
         count = max(int(sizes[order].cumsum().searchsorted(tokens)), 1)
         return order[:count], count < len(order)

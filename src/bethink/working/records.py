@@ -36,7 +36,7 @@ class Context:
     """Empty when nothing was found, or nothing fits."""
     tokens: int
     citations: list[Citation]
-    """In the order of the lines."""
+    """Those of the quoted messages in their order, then those that only a belief cites."""
     sufficiency: float
     """From 0 to 1: how likely the text is to hold the answer. A rough guide, not calibrated."""
     truncated: bool
@@ -66,5 +66,7 @@ class Status:
     """Jobs that were given up. `rebuild` tries them again."""
     error: str | None
     """Why one of them failed."""
+    unread: int
+    """Messages that the extractor could not read, such as those in other languages."""
     encoder: str | None
     """The name of the encoder that made the scope's vectors."""

@@ -44,6 +44,9 @@ class Signals:
     speaker_named: Bools
     speaker_named_first: Bools
     date_nearness: Floats
+    tells_of_the_days: Bools
+    has_claim: Bools
+    has_event: Bools
     by_user: Bools
     in_dialogue: Bools
     opens_message: Bools
@@ -120,6 +123,9 @@ def gather(
         speaker_named=named[at],
         speaker_named_first=np.isin(found["speaker"], speakers[:1]),
         date_nearness=nearness[at],
+        tells_of_the_days=_tells_of_the_days(found, query),
+        has_claim=found["has_claim"],
+        has_event=found["has_event"],
         by_user=found["by_user"],
         in_dialogue=in_dialogue[at],
         opens_message=found["first_passage"] == possible,
@@ -159,3 +165,13 @@ def _date_nearness(at: Ints, query: Query) -> Floats:
         distance = np.maximum((first.toordinal() - day) / 2, (day - last.toordinal()) / 7).clip(0)
         nearness = np.maximum(nearness, np.exp(-distance) * (distance < 5))
     return nearness
+
+
+def _tells_of_the_days(messages: NDArray[Any], query: Query) -> Bools:
+    """Whether its earliest event falls in the named days, whenever it was told."""
+    found = np.zeros(len(messages), bool)
+    for first, last in query.days:
+        found |= (messages["first_day"] <= last.toordinal()) & (
+            messages["last_day"] >= first.toordinal()
+        )
+    return found

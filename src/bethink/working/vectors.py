@@ -14,12 +14,11 @@ from bethink.ledger import messages
 from bethink.ledger.records import StoredMessage
 from bethink.progress import Progress
 from bethink.storage.database import Database
-from bethink.storage.jobs import Queue
+from bethink.storage.jobs import EMBEDDING
 from bethink.storage.schema import vectors
 from bethink.storage.transaction import Head, Transaction
 
 COMPONENT = np.dtype("<f2")
-QUEUE = Queue("embed")
 
 _BATCH = 128  # messages in one transaction: the most that an interruption loses
 _MOST_PASSAGES = 64
@@ -29,14 +28,14 @@ _OPENING_WORDS = 30
 class Vectors:
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
         standing = (m for m in stored if m.state != "retracted" and m.role != "system")
-        QUEUE.add(tx, (message.seq for message in standing))
+        EMBEDDING.add(tx, (message.seq for message in standing))
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
-        QUEUE.remove(tx, seqs)
+        EMBEDDING.remove(tx, seqs)
         return tx.delete_among(vectors, vectors.c.seq, seqs)
 
     def clear(self, tx: Transaction) -> int:
-        QUEUE.clear(tx)
+        EMBEDDING.clear(tx)
         tx.set_head(encoder=None, probe=None)
         return tx.delete(vectors)
 
@@ -70,10 +69,10 @@ def embed_pending(
     while True:
         with database.read(scope) as tx:
             require_match(tx.head, encoder)
-            epoch, seqs = tx.head.epoch, QUEUE.next(tx, _BATCH)
+            epoch, seqs = tx.head.epoch, EMBEDDING.next(tx, _BATCH)
             batch = messages.load(tx, seqs)
             if done + len(seqs) > total:
-                total = done + QUEUE.pending(tx)
+                total = done + EMBEDDING.pending(tx)
         if not seqs:
             return
         progress("Embedding", done, total)
@@ -83,8 +82,8 @@ def embed_pending(
             if tx.head.epoch == epoch:
                 _commit(tx, encoder, [seq for seq in seqs if seq not in errors], encoded)
                 for seq, error in errors.items():
-                    QUEUE.fail(tx, seq, error)
-                if tx.head.rebuilding and not QUEUE.next(tx, 1):
+                    EMBEDDING.fail(tx, seq, error)
+                if tx.head.rebuilding and not EMBEDDING.next(tx, 1):
                     tx.set_head(rebuilding=False)
                 done += len(seqs) - len(errors)
         progress("Embedding", done, total)
@@ -123,7 +122,7 @@ def _commit(
         tx.set_head(encoder=encoder.name, probe=encoder.probe)
     rows: list[dict[str, Any]] = [
         {"seq": seq, "revision": tx.head.revision, "vectors": encoded[seq]}
-        for seq in QUEUE.remove(tx, seqs)
+        for seq in EMBEDDING.remove(tx, seqs)
         if seq in encoded
     ]
     tx.insert(vectors, rows)

@@ -1,89 +1,19 @@
-"""`Memory`: the one object that programs and doors use."""
+"""The verbs that store, find and remove messages."""
 
-import copy
 import os
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime, tzinfo
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
-from bethink.engine import Engine
 from bethink.importers.importing import ImportSummary, import_files
-from bethink.language import times
-from bethink.language.encoder import EncoderChoice
 from bethink.language.times import Moment
-from bethink.language.tokens import CountTokens
 from bethink.ledger import intake, verification
 from bethink.ledger.filters import Filter, Filters
-from bethink.ledger.ledger import Ledger
 from bethink.ledger.records import Message, Page, Receipt, Ref, StoredMessage, Verification
-from bethink.progress import Progress, silent
-from bethink.settings import DEFAULT_SCOPE
-from bethink.working.reader import Request
+from bethink.memory.handle import Handle
 from bethink.working.records import Context, Hit, Status
 
 
-class Memory:
-    """One scope of a store. It is safe across threads, and many processes may share the store.
-
-    Args:
-        store: A SQLite file or a postgresql:// URL. By default `BETHINK_STORE`, or else a file in
-            the user's data folder.
-        scope: Whose memory this is: a user's, a project's, an agent's.
-        encoder: A hub name, a folder, or an `Encoder`; None for keywords only. "auto" is
-            `BETHINK_ENCODER`, or else MiniLM.
-        count_tokens: Measures budgets. By default GPT-2's tokenizer.
-        timezone: The zone of times that name none.
-        progress: Called during long work with a stage, the units done and their total.
-        create: If false, a store that does not exist is an error.
-    """
-
-    def __init__(
-        self,
-        store: str | os.PathLike[str] | None = None,
-        *,
-        scope: str = DEFAULT_SCOPE,
-        encoder: EncoderChoice | None = "auto",
-        count_tokens: CountTokens | None = None,
-        timezone: tzinfo | str = UTC,
-        progress: Progress | None = None,
-        create: bool = True,
-    ) -> None:
-        self._scope = intake.scope(scope)
-        self._engine = Engine(
-            store, encoder, count_tokens, times.zone(timezone), progress or silent, create=create
-        )
-        self._owner = True
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        return f"Memory({self._engine.database.location!r}, scope={self._scope!r})"
-
-    def close(self) -> None:
-        """Release the store. Pending work stays queued. On a handle from `scoped`, do nothing."""
-        if self._owner:
-            self._engine.close()
-
-    @property
-    def scope(self) -> str:
-        return self._scope
-
-    def scoped(self, name: str) -> Self:
-        """A cheap handle on another scope, which shares this one's connections and encoder."""
-        handle = copy.copy(self)
-        handle._scope, handle._owner = intake.scope(name), False
-        return handle
-
-    def scopes(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
-        """The names of the store's scopes, in order."""
-        limit = intake.page_size(limit)
-        names = self._engine.database.scopes(intake.scope(cursor) if cursor else "", limit + 1)
-        return Page(names[:limit], names[limit - 1] if len(names) > limit else None)
-
+class MessageVerbs(Handle):
     def add(
         self,
         text: str,
@@ -171,7 +101,7 @@ class Memory:
 
         Args:
             now: The clock that "last week" is counted from. It hides nothing.
-            as_of: Leave out what was said later.
+            as_of: Leave out what was said later, and give the beliefs of that time.
             also: Further scopes to read, within the same budget.
             wait: If false, neither load the encoder nor finish pending work first.
             filters: `since`, `until`, `speaker`, `role`, `actor`, `session` and `metadata`.
@@ -184,7 +114,7 @@ class Memory:
         return self._ledger.correct(id, text)
 
     def retract(self, id: Ref) -> StoredMessage:
-        """Take a message out of search and recall. The ledger keeps it."""
+        """Take a message out of search, recall and beliefs. The ledger keeps it."""
         return self._ledger.retract(id)
 
     def forget(self, id: Ref | list[str] | list[int] | tuple[Ref, ...]) -> Receipt:
@@ -209,29 +139,9 @@ class Memory:
             return verification.verify(tx, head, self._engine.progress)
 
     def rebuild(self) -> Status:
-        """Recreate the index from the ledger, with this Memory's encoder."""
+        """Recreate the index, events and beliefs from the ledger, with this Memory's encoder."""
         return self._engine.rebuild(self._scope)
 
-    @property
-    def _ledger(self) -> Ledger:
-        return self._engine.ledger(self._scope)
-
-    def _request(
-        self,
-        query: str,
-        now: Moment | None,
-        as_of: Moment | None,
-        also: Iterable[str],
-        wait: bool,
-        filters: Filters,
-    ) -> Request:
-        zone = self._engine.zone
-        several = isinstance(also, Iterable) and not isinstance(also, str)
-        others = map(intake.scope, also if several else [also] if also else [])
-        return Request(
-            text=query,
-            scopes=list(dict.fromkeys([self._scope, *others])),
-            filter=Filter(filters, zone, as_of),
-            now=times.aware(now or as_of or datetime.now(zone), zone),
-            wait=wait,
-        )
+    def reextract(self) -> int:
+        """Read every message again with this version's extractor. Gives how many now differ."""
+        return self._engine.reextract(self._scope)

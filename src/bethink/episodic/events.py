@@ -1,0 +1,102 @@
+"""The table of events, and the record that callers get of one."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from bethink.ledger import findings
+from bethink.ledger.findings import Reading
+from bethink.semantic.entities import Entities, Group
+from bethink.semantic.keys import entity_key
+from bethink.storage.schema import events, mentions
+from bethink.storage.transaction import Row, Transaction
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened, or is set to happen."""
+
+    agent: str
+    action: str
+    patient: str
+    first_day: date | None
+    last_day: date | None
+    """The span in which it happened, as wide as the words leave it. None if they name no time."""
+    certainty: float
+    quote: str
+    message_id: str
+    seq: int
+    said_at: datetime
+    entity_ids: list[str]
+    """The agent's comes first, if the agent is an entity."""
+    ambiguous: list[str]
+    """The entities that a short name in it may stand for, where there are several."""
+
+
+def rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
+    """An event with no date is filed under the day on which it was told."""
+    for reading in (each for each in readings if each.known_until is None):
+        message = reading.message
+        for number, event in enumerate(reading.findings.events):
+            first, last = event.days or (message.at.date(), message.at.date())
+            record = [findings.plain(event), message.id, message.at.isoformat()]
+            yield {
+                "seq": message.seq,
+                "entry": reading.entry,
+                "number": number,
+                "first_day": first.toordinal(),
+                "last_day": last.toordinal(),
+                "record": json.dumps(record, ensure_ascii=False),
+            }
+
+
+def find(
+    tx: Transaction,
+    group: Group | None,
+    since: date | None,
+    until: date | None,
+    among: set[int] | None,
+) -> list[Event]:
+    """In the order in which they happened. A span counts if any of it is within the bounds."""
+    entities, statement = Entities(tx), tx.select(events)
+    if group:
+        naming = tx.select(mentions, "seq").where(mentions.c.entity.in_(group.keys))
+        statement = statement.where(events.c.seq.in_(naming))
+    if since:
+        statement = statement.where(events.c.last_day >= since.toordinal())
+    if until:
+        statement = statement.where(events.c.first_day <= until.toordinal())
+    order = (events.c.first_day, events.c.seq, events.c.entry, events.c.number)
+    doubts: dict[Group, list[str]] = {}
+    chosen = (
+        row for row in tx.all(statement.order_by(*order)) if among is None or row.seq in among
+    )
+    found = (_event(row, entities, doubts) for row in chosen)
+    distinct = {(e.seq, e.agent, e.action, e.patient): e for e in found}
+    return [each for each in distinct.values() if group is None or group.id in each.entity_ids]
+
+
+def _event(row: Row, entities: Entities, doubts: dict[Group, list[str]]) -> Event:
+    stored, message_id, said = json.loads(row.record)
+    told = findings.read_occurrence(stored)
+    groups = list(dict.fromkeys(entities.group(entity_key(n)) for n in told.names))
+    for group in groups:
+        if group not in doubts:
+            candidates = entities.candidates(group)
+            doubts[group] = list(map(entities.name, candidates)) if len(candidates) > 1 else []
+    first, last = told.days or (None, None)
+    return Event(
+        agent=entities.name(groups[0]) if told.agent in told.names else told.agent,
+        action=told.action,
+        patient=told.patient,
+        first_day=first,
+        last_day=last,
+        certainty=told.certainty,
+        quote=told.quote,
+        message_id=message_id,
+        seq=row.seq,
+        said_at=datetime.fromisoformat(said),
+        entity_ids=[group.id for group in groups],
+        ambiguous=[name for group in groups for name in doubts[group]],
+    )

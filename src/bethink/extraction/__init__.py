@@ -1,0 +1,1 @@
+"""Messages in, grounded events and claims out."""

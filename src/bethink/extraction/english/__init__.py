@@ -1,0 +1,11 @@
+"""The built-in extractor: a shallow parser of everyday English, and rules over its clauses.
+
+prose → tokens → tagging → phrases → clauses → stance give each clause its structure, and discourse
+says whom its phrases mean. The rules then read clauses, never strings. What they know of particular
+words is in grammar.toml, frames.txt and language/words.
+"""
+
+from bethink.extraction.english.reading import NAME, read
+from bethink.extraction.english.turns import Turn
+
+__all__ = ["NAME", "Turn", "read"]

@@ -1,0 +1,146 @@
+"""A clause: its subject, its verb and its arguments, and what governs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+from bethink.extraction.english import words
+from bethink.extraction.english.phrases import Item, Phrase, Verb, tag_of, word_of
+from bethink.language.dates import Mention
+
+EXCLUDING = {"instead_of", "rather_than", "except", "nor"}
+
+
+@dataclass(eq=False)
+class Argument:
+    slot: str
+    """Its preposition; or "object", "when" for a time, or "front" for what precedes the subject."""
+    phrase: Phrase
+    is_denied: bool = False
+    """As in "Korean but not Mandarin"."""
+    joint: str = ""
+    """What joins it to the one before, in a list."""
+
+
+@dataclass(eq=False)
+class Clause:
+    openers: list[str] = field(default_factory=list)
+    """The marks and conjunctions before it."""
+    subjects: list[Phrase] = field(default_factory=list)
+    verb: Verb | None = None
+    arguments: list[Argument] = field(default_factory=list)
+    particles: list[str] = field(default_factory=list)
+    """With any preposition that has no object."""
+    adverbs: set[str] = field(default_factory=set)
+    """With its prepositions and interjections."""
+    parent: "Clause | None" = None
+    child: "Clause | None" = None
+    link: str = ""
+    """The preposition before a gerund."""
+    shares_subject: bool = False
+    is_inverted: bool = False
+    is_negated: bool = False
+
+    @property
+    def lemma(self) -> str:
+        return self.verb.lemma if self.verb else ""
+
+    @property
+    def tense(self) -> str:
+        return self.verb.tense if self.verb else "present"
+
+    @property
+    def is_passive(self) -> bool:
+        return self.verb is not None and self.verb.is_passive
+
+    @property
+    def is_dependent(self) -> bool:
+        """Its verb is an infinitive or a gerund."""
+        return self.verb is not None and not self.verb.is_finite
+
+    @property
+    def opener(self) -> str:
+        return self.openers[-1] if self.openers else ""
+
+    @cached_property
+    def predicates(self) -> list[str]:
+        """The names by which the word lists may know it, the most exact first."""
+        is_copula = self.lemma == "be"
+        heads = [words.singular(p.head) for p in self.objects if is_copula or p.tag == "adjective"]
+        return [*(f"{self.lemma}_{word}" for word in (*self.particles, *heads)), self.lemma]
+
+    @property
+    def objects(self) -> list[Phrase]:
+        return self.after("object")
+
+    @property
+    def phrases(self) -> list[Phrase]:
+        return [*self.subjects, *(each.phrase for each in self.arguments)]
+
+    @property
+    def date(self) -> Mention | None:
+        """Its own, or that of an infinitive which it governs."""
+        own = next(filter(None, (each.phrase.tokens[0].date for each in self.arguments)), None)
+        return own or (self.child.date if self.child and self.child.is_dependent else None)
+
+    def after(self, *slots: str) -> list[Phrase]:
+        return [each.phrase for each in self.arguments if each.slot in slots]
+
+    def is_a(self, *kinds: str) -> bool:
+        return any(not words.of(kind).isdisjoint(self.predicates) for kind in kinds)
+
+    def has(self, kind: str) -> bool:
+        """An adverb or a preposition of this class."""
+        return not words.of(kind).isdisjoint(self.adverbs)
+
+    def has_subject(self, *pronouns: str) -> bool:
+        return any(each.pronoun in pronouns for each in self.subjects)
+
+    def extend(self, items: Sequence[Item], joints: Sequence[str] = ()) -> None:
+        """Take what follows the verb. After `joints`, the items go on with a list."""
+        vars(self).pop("predicates", None)
+        slot = self._listed_slot(items) if joints else "object"
+        joint, is_denied = "".join(joints[-1:]), not EXCLUDING.isdisjoint(joints)
+        for item in items:
+            if isinstance(item, Phrase):
+                is_time = slot == "object" and _is_a_time(item, self.lemma)
+                is_denied |= item.determiner in ("no", "neither")
+                self.arguments.append(Argument("when" if is_time else slot, item, is_denied, joint))
+                slot, joint, is_denied = "object", "", False
+            elif tag_of(item) == "particle":
+                self.particles += [word_of(item)] * (not joints and len(self.arguments) < 2)
+            elif tag_of(item) == "negation" and (joints or self.objects):
+                is_denied = True
+                self.adverbs.add(word_of(item))
+            else:
+                slot = word_of(item) if tag_of(item) == "preposition" else slot
+                self.is_negated |= tag_of(item) == "negation"
+                self.adverbs |= {word_of(item)} - (words.of("occasional") if joints else set())
+        if items and tag_of(items[-1]) == "preposition" and not joints:
+            self.particles.append(word_of(items[-1]))
+
+    def _listed_slot(self, items: Sequence[Item]) -> str:
+        """That of the argument which a further one in a list runs parallel to."""
+        slots = [each.slot for each in self.arguments if each.phrase.tag != "time"]
+        for item, following in pairwise([*items, None]):
+            if isinstance(item, Phrase):
+                if slots[1:] and word_of(following) == slots[-1]:
+                    return slots[-2]  # "Jenkins for CI and Terraform for infra"
+                is_predicate = item.tag in ("adjective", "number") or item.is_a(
+                    "job", "diet", "condition"
+                )
+                if self.lemma in ("be", "") and is_predicate:
+                    return "object"
+                break
+        return slots[-1] if slots and slots[-1] != "when" else "object"
+
+
+def _is_a_time(phrase: Phrase, lemma: str) -> bool:
+    """True of "on Friday" and "three times", and not of the object in "I love Sundays"."""
+    is_counted = (
+        not phrase.is_bare or phrase.tokens[0].tag == "number" or lemma not in words.of("liking")
+    )
+    return phrase.tag == "time" or (
+        phrase.is_a("timing") and is_counted and lemma not in ("be", "")
+    )

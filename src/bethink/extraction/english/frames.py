@@ -1,0 +1,194 @@
+"""Claims from a clause's predicate, by the table in frames.txt."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from bethink.extraction.english import aspect, deeds, kinds, words
+from bethink.extraction.english.aspect import Told
+from bethink.extraction.english.clauses import Argument, Clause
+from bethink.extraction.english.discourse import Referent
+from bethink.extraction.english.kinds import ANY, Slot
+from bethink.extraction.english.notes import Page
+from bethink.extraction.english.phrases import Phrase
+from bethink.extraction.english.stance import IMPLIED, Stance
+from bethink.ledger.findings import Effect
+from bethink.semantic.attributes import undeclared
+from bethink.semantic.entities import PROJECT
+
+_PHRASAL = {"out", "off", "up", "down", "away"}
+
+
+class Frame(NamedTuple):
+    line: int
+    attributes: list[str]
+    effect: str
+    kind: str
+    slots: list[str]
+    predicate: str
+
+    @property
+    def closes(self) -> bool:
+        return self.effect in ("ends", "lacks")
+
+
+class Match(NamedTuple):
+    people: list[Referent]
+    value: str
+    phrase: Phrase | None = None
+    is_denied: bool = False
+
+
+def read(page: Page, clause: Clause, stance: Stance) -> bool:
+    """Whether any frame fitted."""
+    names = clause.predicates
+    if clause.lemma != "be" and not _PHRASAL.isdisjoint(clause.particles):
+        names = names[:-1]  # to work out is not to work
+    taken: set[Phrase | None] = set()
+    filled: set[tuple[str, bool]] = set()
+    for frame in sorted(each for name in names for each in _frames().get(name, ())):
+        attribute = undeclared(frame.attributes[0])
+        for match in _matches(page, clause, frame):
+            has_one = (attribute.name, frame.closes or match.is_denied) in filled
+            is_spare = has_one and (match.phrase is None or not attribute.several)
+            if is_spare or (match.phrase in taken and not frame.closes):
+                continue
+            negated = stance._replace(is_negated=stance.is_negated or match.is_denied)
+            told = aspect.told(frame.effect, clause, negated)
+            if told and _note(page, match, *_turned(frame, clause, stance, told)):
+                taken.add(match.phrase)
+                filled.add((attribute.name, frame.closes or match.is_denied))
+    return bool(taken)
+
+
+def homes(phrase: Phrase | None, attributes: Sequence[str]) -> Sequence[str]:
+    """Those of several attributes that the phrase could be a value of."""
+    if phrase is None or len(attributes) == 1:
+        return attributes
+    listed = words.grammar()["homes"]
+    kinds_of_it = [kind for kind in listed if kind not in ("name", "other") and phrase.is_a(kind)]
+    unlisted = "name" if phrase.is_name or phrase.name else "other"
+    fitting = {each for kind in kinds_of_it or [unlisted] for each in listed[kind].split()}
+    return [each for each in attributes if each in fitting]
+
+
+@cache
+def _frames() -> dict[str, list[Frame]]:
+    found = defaultdict(list)
+    for line, (attributes, (effect,), (kind,), slots, names) in enumerate(
+        words.table("frames.txt")
+    ):
+        for name in names:
+            found[name].append(Frame(line, attributes, effect, kind, slots, name))
+    return dict(found)
+
+
+def _matches(page: Page, clause: Clause, frame: Frame) -> Iterator[Match]:
+    discourse = page.discourse
+    undergoes = clause.is_passive and "object" in frame.slots and frame.closes
+    if undergoes or "subject" in frame.slots or "agent" in frame.slots:
+        for phrase in clause.subjects:
+            if value := kinds.value(frame.kind, Slot(phrase, "subject", clause, discourse)):
+                yield Match(
+                    _affected(page, clause) if "agent" in frame.slots else owners(page, phrase),
+                    value,
+                    phrase,
+                )
+    people = _concerned(page, clause, frame)
+    for each in _listed(clause, frame):
+        if value := kinds.value(frame.kind, Slot(each.phrase, each.slot, clause, discourse)):
+            is_owned = frame.kind == "referent" and each.phrase.owner is not None
+            who = owners(page, each.phrase) if is_owned else people
+            yield Match(who, value, each.phrase, each.is_denied)
+    if frame.kind == "thing" and "object" in frame.slots and (deed := deeds.governed(clause)):
+        yield Match(people, deed)
+    has_thing = clause.lemma != "be" and any(each.tag != "adjective" for each in clause.objects)
+    if frame.kind == "-" and not has_thing:
+        others = [e.name for e in people if e.name != discourse.speaker and not e.is_unnamed]
+        is_couple = frame.attributes == ["partner"] and len(people) == 2 and len(others) == 1
+        yield Match(people, others[0] if is_couple else ANY)
+
+
+def _listed(clause: Clause, frame: Frame) -> Iterator[Argument]:
+    """The arguments in the frame's slots. What follows a comma must be part of a true list."""
+    is_open = frame.kind in kinds.OPEN or not undeclared(frame.attributes[0]).several
+    for position, argument in enumerate(clause.arguments):
+        is_closed = any(each.joint in ("and", "or") for each in clause.arguments[position:])
+        is_stray = (
+            argument.joint in (",", "but", "then") and not is_closed and not argument.is_denied
+        )
+        if frame.predicate == "be" and not _is_predicated(clause.arguments[:position], argument):
+            continue
+        is_here = argument.phrase.pronoun == "here" and "in" in frame.slots
+        if (argument.slot in frame.slots or is_here) and not (
+            is_stray and (is_open or clause.is_negated)
+        ):
+            yield argument
+
+
+def _is_predicated(before: Sequence[Argument], argument: Argument) -> bool:
+    """True of Leeds in "I'm a nurse from Leeds", and not in "I'm keen on stamps from Leeds"."""
+    between = [
+        e.phrase
+        for e in before
+        if e.slot not in ("front", argument.slot) and e.phrase.tag != "time"
+    ]
+    is_self = all(
+        each.is_a("job", "studies") or each.is_name or each.has("numbers") or each.tag == "number"
+        for each in between
+    )
+    return (
+        bool(argument.joint)
+        or not between
+        or (is_self and len(between) == 1 and argument.slot in ("from", "at"))
+    )
+
+
+def _concerned(page: Page, clause: Clause, frame: Frame) -> list[Referent]:
+    """In talk of tools, "we" and "the service" are the project, and "my scripts" are mine."""
+    subjects = page.discourse.subjects(clause)
+    for phrase in clause.subjects if "uses" in frame.attributes and page.discourse.speaker else ():
+        is_ours = (phrase.possessive or phrase.pronoun) in words.of("speakers")
+        if is_ours or (phrase.determiner in ("the", "this") and phrase.is_a("project")):
+            return [Referent(PROJECT), *subjects * (is_ours and frame.closes)]
+        if phrase.owner and any(each.kind == "thing" for each in subjects):
+            return owners(page, phrase)
+    can_move = frame.attributes == ["lives_in"] and frame.effect == "begins"
+    return [each for each in subjects if each.kind != "thing" or can_move]
+
+
+def owners(page: Page, phrase: Phrase) -> list[Referent]:
+    """Whose a thing is: its owner's, or else the speaker's or the project's."""
+    referent = page.discourse[phrase]
+    if phrase.owner or (referent and referent.owner):
+        ours = [Referent(PROJECT)] * (phrase.possessive == "our")
+        return [referent.called(referent.owner), *ours] if referent else []
+    return [page.speaker, Referent(PROJECT)] if page.discourse.speaker else []
+
+
+def _affected(page: Page, clause: Clause) -> list[Referent]:
+    """The me of "Acme let me go", and not of "Tom left me a note"."""
+    objects = [each for each in clause.arguments if each.slot == "object" and not each.joint]
+    is_only = len(objects) == 1 or clause.lemma in ("let", "make", "give")
+    found = (page.discourse[each] for each in clause.objects[:1] if is_only)
+    return [each for each in found if each and each.kind == "person"]
+
+
+def _turned(frame: Frame, clause: Clause, stance: Stance, told: Told) -> tuple[Frame, Told]:
+    """ "I don't like olives" says more than that a liking is absent."""
+    is_denial = frame.attributes == ["likes"] and stance.is_negated and told.kind == Effect.ENDING
+    if is_denial and clause.is_a("liking") and clause.lemma != "love" and not clause.is_inverted:
+        return frame._replace(attributes=["dislikes"]), Told(certainty=min(told.certainty, IMPLIED))
+    return frame, told
+
+
+def _note(page: Page, match: Match, frame: Frame, told: Told) -> bool:
+    phrase = match.phrase and Slot(match.phrase, "", Clause(), page.discourse).meant
+    noted = [
+        page.claim(who, attribute, match.value, told, match.phrase)
+        for who in match.people
+        for attribute in homes(phrase, frame.attributes)
+        if who.name != match.value and (who.name != PROJECT or attribute == "uses")
+    ]
+    return any(noted)

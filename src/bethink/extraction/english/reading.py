@@ -1,0 +1,122 @@
+"""Put the rules together: from one message, and the few before it, to its findings."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from bethink.extraction.english import (
+    copula,
+    events,
+    fragments,
+    frames,
+    habits,
+    hints,
+    nouns,
+    repairs,
+    replies,
+    settings,
+    slips,
+)
+from bethink.extraction.english.clauses import Clause
+from bethink.extraction.english.discourse import Discourse, Referent
+from bethink.extraction.english.notes import Notes, Page
+from bethink.extraction.english.sentences import own_sentences
+from bethink.extraction.english.stance import Stance, is_order
+from bethink.extraction.english.turns import Turn
+from bethink.language.terms import terms
+from bethink.ledger.findings import Claim, Effect, Findings
+from bethink.ledger.records import StoredMessage
+
+NAME = "english"
+VERSION = 1
+
+
+def read(message: StoredMessage, earlier: Sequence[Turn]) -> Findings:
+    sentences, is_unread = own_sentences(message)
+    is_user = message.role == "user"
+    talk = [each for each in earlier if is_user and each.message.role != "tool"]
+    session = [each for each in talk if each.message.session == message.session]
+    reach = talk if slips.admits_one(sentences) else session
+    discourse = Discourse(message, sentences, cache(lambda: _brought_up(reach)))
+    notes = Notes(discourse, any(each.has("travel") for each in sentences))
+    for sentence in sentences:
+        _read_sentence(Page(notes, sentence))
+    hints.arrivals(notes, sentences)
+    if sentences and session and session[-1].message.speaker != message.speaker:
+        replies.read(Page(notes, sentences[0]), session[-1], _read_clause)
+    repairs.read(notes, sentences, talk)
+    claims = _reconciled(notes)
+    return Findings(
+        NAME,
+        VERSION,
+        claims=claims,
+        events=notes.events,
+        aliases=list(dict.fromkeys(notes.aliases)),
+        premises=sorted(notes.premises) if notes.premises and (claims or notes.events) else (),
+        unread=is_unread,
+    )
+
+
+def _brought_up(turns: Sequence[Turn]) -> list[Referent]:
+    """By the last message that a person wrote."""
+    said = [each.message for each in turns[-3:] if each.message.role == "user"]
+    if not said:
+        return []
+    recent = Discourse(said[-1], own_sentences(said[-1])[0]).recent
+    return [each._replace(premise=said[-1].seq) for each in recent if each.name != said[-1].speaker]
+
+
+def _read_sentence(page: Page) -> None:
+    for clause, stance in page.sentence.stances.items():
+        count = len(page.notes.claims)
+        if clause.verb and stance.certainty:
+            _read_clause(page, clause, stance)
+        elif is_order(clause) or clause.parent:
+            habits.nickname(page, clause, stance)
+            habits.instruction(page, clause)
+        fragments.read(page, clause)
+        if len(page.notes.claims) == count:
+            hints.endings(page, clause)
+        events.read(page, clause, stance)
+    for clause, phrase in page.sentence.phrases():
+        nouns.read(page, clause, phrase)
+
+
+def _read_clause(page: Page, clause: Clause, stance: Stance) -> None:
+    if settings.read(page, clause, stance):
+        return
+    is_framed = frames.read(page, clause, stance)
+    if clause.lemma == "be":
+        copula.read(page, clause, stance)
+    elif not is_framed:
+        habits.pastime(page, clause, stance)
+        habits.nickname(page, clause, stance)
+    habits.plan(page, clause, stance)
+
+
+def _reconciled(notes: Notes) -> list[Claim]:
+    """One claim for each thing said. What is asserted overrules what is presumed or hinted."""
+    claims = notes.claims
+    asserted = [each for each in claims if each.kind != Effect.ENDING and each.value]
+    wrong = [replace(each, value=each.replaces) for each in claims if each.replaces]
+    presumed = [
+        each for each in notes.presumed if not any(_covers(c, each) for c in claims + wrong)
+    ]
+
+    def stands(claim: Claim) -> bool:
+        if claim.kind == Effect.ENDING:
+            stronger = [each for each in asserted if each.certainty > claim.certainty]
+            return not any(_covers(claim, each) for each in wrong + stronger)
+        return bool(claim.value) or all(
+            not _covers(claim, each) for each in asserted if each.replaces
+        )
+
+    kept = filter(stands, presumed + claims)
+    return list({(c.entity, c.attribute, c.value.lower(), c.kind): c for c in kept}.values())
+
+
+def _covers(claim: Claim, other: Claim) -> bool:
+    if (claim.entity, claim.attribute) != (other.entity, other.attribute):
+        return False
+    ours, theirs = set(terms(claim.value)), set(terms(other.value))
+    return theirs <= ours or (claim.kind in (Effect.ENDING, Effect.CORRECTION) and ours <= theirs)

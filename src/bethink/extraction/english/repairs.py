@@ -1,0 +1,155 @@
+"""Corrections: the speaker says that something they said was never true."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from bethink.extraction.english import slips, words
+from bethink.extraction.english.notes import Notes, Page
+from bethink.extraction.english.phrases import Phrase, proper
+from bethink.extraction.english.sentences import Sentence
+from bethink.extraction.english.turns import Turn
+from bethink.language.terms import terms
+from bethink.ledger.findings import Claim, Effect
+from bethink.semantic.attributes import undeclared
+
+_A_MOMENT = timedelta(hours=1)
+_NEAR_MISS = 0.5
+_KINDS = (*words.LISTS, "diet", "colour")
+
+
+class Said(NamedTuple):
+    claim: Claim
+    turn: Turn
+
+
+def read(notes: Notes, sentences: Sequence[Sentence], earlier: Sequence[Turn]) -> None:
+    """Turn the message's claims into corrections, or find what a bare "I meant viola" corrects."""
+    message, admits = notes.discourse.message, slips.admits_one(sentences)
+    if not admits and not slips.is_brief(sentences):
+        return
+    said = list(_said_by(message.speaker, earlier))
+    denied = [phrase.text for sentence in sentences for phrase in slips.denied(sentence)]
+    named = [each for each in said if any(_is_of(text, each.claim) for text in denied)]
+    fresh = [each for each in said if message.at - each.turn.message.at <= _A_MOMENT]
+    rethinks = bool(sentences) and sentences[0].opens_with("second_thoughts")
+    if not (admits or (rethinks and (fresh or named)) or any(each in fresh for each in named)):
+        return
+    candidates, is_sure = named or (said if admits else fresh), admits or bool(named)
+    near = [claim for claim in notes.presumed if admits and _has_near_miss(claim, candidates)]
+    fixed = [
+        _corrected(notes, each, candidates, admits=admits, is_sure=is_sure)
+        for each in notes.claims + near
+    ]
+    is_done = any(each.kind == Effect.CORRECTION and each.replaces and each.value for each in fixed)
+    notes.claims[:] = fixed
+    if not is_done:
+        _mend(notes, sentences, candidates, is_sure=is_sure)
+
+
+def _said_by(speaker: str, earlier: Sequence[Turn]) -> Iterator[Said]:
+    """The latest first."""
+    for turn in reversed(earlier):
+        claims = turn.findings.claims if turn.findings and turn.message.speaker == speaker else ()
+        yield from (
+            Said(claim, turn) for claim in claims if claim.kind != Effect.ENDING and claim.value
+        )
+
+
+def _is_of(text: str, claim: Claim) -> bool:
+    found = set(terms(text))
+    return bool(found) and found <= set(terms(claim.value))
+
+
+def _corrected(
+    notes: Notes, claim: Claim, candidates: Sequence[Said], *, admits: bool, is_sure: bool
+) -> Claim:
+    several = undeclared(claim.attribute).several
+    if claim.kind == Effect.ENDING:  # after "my mistake", "I don't have a cat" means I never had
+        was_said = any(_is_of(claim.value, each.claim) for each in _about(claim, candidates))
+        is_never = admits and was_said and claim.days is None
+        return (
+            replace(claim, kind=Effect.CORRECTION, value="", replaces=claim.value)
+            if is_never
+            else claim
+        )
+    if claim.kind == Effect.CHANGE and not admits:
+        return claim
+    if (rivals := _rivals(claim, candidates)) and (is_sure or not several):
+        wrong = max(rivals, key=lambda each: _likeness(each.claim.value, claim.value))
+        _lean_on(notes, wrong)
+        return replace(claim, kind=Effect.CORRECTION, replaces=wrong.claim.value)
+    return replace(claim, kind=Effect.CORRECTION) if admits and not several else claim
+
+
+def _has_near_miss(claim: Claim, candidates: Sequence[Said]) -> bool:
+    """Only that shows that "my brother Anton" is what "I meant" is about."""
+    return any(
+        _likeness(each.claim.value, claim.value) > _NEAR_MISS for each in _rivals(claim, candidates)
+    )
+
+
+def _about(claim: Claim, candidates: Sequence[Said]) -> list[Said]:
+    subject = (claim.entity, claim.attribute)
+    return [each for each in candidates if (each.claim.entity, each.claim.attribute) == subject]
+
+
+def _rivals(claim: Claim, candidates: Sequence[Said]) -> list[Said]:
+    """Other values of the same attribute, from the latest message that has any."""
+    same = _about(claim, candidates)
+    latest = [each for each in same if each.turn is same[0].turn]
+    is_repeated = any(_is_of(claim.value, e.claim) and _is_of(e.claim.value, claim) for e in latest)
+    return [] if is_repeated else latest
+
+
+def _mend(
+    notes: Notes, sentences: Sequence[Sentence], candidates: Sequence[Said], *, is_sure: bool
+) -> None:
+    """Put the phrase that fits best in the place of the earlier value that it fits."""
+    latest = [each for each in candidates if each.turn is candidates[0].turn]
+    scored = [
+        (_fit(phrase, said.claim, is_alone=is_sure and len(latest) == 1), sentence, phrase, said)
+        for sentence in sentences
+        for phrase in slips.offered(sentence)
+        if not any(_is_of(phrase.text, each.claim) for each in latest)
+        for said in latest
+    ]
+    if not scored:
+        return
+    fit, sentence, phrase, wrong = max(scored, key=lambda each: each[0])
+    if fit >= (_NEAR_MISS if is_sure else 1):
+        old, quote = wrong.claim, Page(notes, sentence).quote()
+        value = proper(phrase.tokens) if undeclared(old.attribute).is_of_entities else phrase.text
+        notes.claims.append(
+            replace(old, value=value, quote=quote, kind=Effect.CORRECTION, replaces=old.value)
+        )
+        _lean_on(notes, wrong)
+
+
+def _fit(phrase: Phrase, claim: Claim, *, is_alone: bool) -> float:
+    """How well a phrase could stand where the claim's value does."""
+    has_digit = any(map(str.isdigit, claim.value))
+    if has_digit != any(map(str.isdigit, phrase.text)) and not phrase.is_a("numbers"):
+        return 0.0
+    whole = claim.value.lower().replace(" ", "_")
+    heads = (whole, whole.rpartition("_")[2])
+    is_alike = any(
+        phrase.is_a(kind) and words.is_a(head, kind) for kind in _KINDS for head in heads
+    )
+    is_alike |= phrase.tag in ("number", "time") and has_digit
+    is_alike |= phrase.is_name and (
+        undeclared(claim.attribute).is_of_entities or claim.value.istitle()
+    )
+    is_only_choice = is_alone and phrase.tag in ("noun", "name")
+    return _likeness(phrase.text, claim.value) + is_alike + 0.3 * is_only_choice
+
+
+def _likeness(first: str, second: str) -> float:
+    return SequenceMatcher(None, first.lower(), second.lower()).ratio()
+
+
+def _lean_on(notes: Notes, said: Said) -> None:
+    notes.premises.add(said.turn.message.seq)
+    notes.premises.update(said.turn.findings.premises if said.turn.findings else ())

@@ -1,0 +1,42 @@
+"""Choose between the two readings of a date such as "on Friday", by its sentence's tense."""
+
+import re
+from datetime import date
+from functools import cache
+
+from bethink.language.dates import Days, Mention, mentions
+from bethink.language.lexicon import rows
+
+_CLAUSE_BREAK = re.compile(r"[.!?;\n]|\bbut\b")
+_WORD = re.compile(r"[a-z]+")
+_AHEAD = {"will", "ll", "gonna", "am", "m", "is", "are", "re", "s", "have", "plan", "shall"}
+
+
+def relative_days(text: str, today: date) -> list[tuple[Mention, Days]]:
+    """The dates that need `today` to be understood, other than today itself.
+
+    One whose tense is unclear is left out: a wrong date misleads more than none.
+    """
+    found = ((each, _reading(text, each)) for each in mentions(text, today) if each.relative)
+    return [(each, days) for each, days in found if days and not days.first <= today <= days.last]
+
+
+def _reading(text: str, mention: Mention) -> Days | None:
+    if mention.past == mention.future or mention.bound == "since":
+        return mention.past
+    before = _WORD.findall(_CLAUSE_BREAK.split(text[: mention.start].lower()[-200:])[-1])
+    after = _WORD.findall(_CLAUSE_BREAK.split(text[mention.end :][:200].lower())[0])
+    for word in (*reversed(before), *after):
+        if word in _past_forms() or (word.endswith("ed") and not word.endswith("eed")):
+            return None if not _AHEAD.isdisjoint(before[-4:]) else mention.past
+        if word in _AHEAD:
+            return mention.future if word not in ("s", "have", "is", "are") else None
+    return None
+
+
+@cache
+def _past_forms() -> frozenset[str]:
+    irregular = (
+        form for base, past, _ in rows("conjugations") for form in past.split("/") if form != base
+    )
+    return frozenset({"was", "were", "had", "did", *irregular})

@@ -1,0 +1,20 @@
+"""`Memory`: the one object that programs and doors use."""
+
+from bethink.memory.beliefs import BeliefVerbs
+from bethink.memory.messages import MessageVerbs
+
+
+class Memory(MessageVerbs, BeliefVerbs):
+    """One scope of a store. It is safe across threads, and many processes may share the store.
+
+    Args:
+        store: A SQLite file or a postgresql:// URL. By default `BETHINK_STORE`, or else a file in
+            the user's data folder.
+        scope: Whose memory this is: a user's, a project's, an agent's.
+        encoder: A hub name, a folder, or an `Encoder`; None for keywords only. "auto" is
+            `BETHINK_ENCODER`, or else MiniLM.
+        count_tokens: Measures budgets. By default GPT-2's tokenizer.
+        timezone: The zone of times that name none.
+        progress: Called during long work with a stage, the units done and their total.
+        create: If false, a store that does not exist is an error.
+    """

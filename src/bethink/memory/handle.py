@@ -1,0 +1,94 @@
+"""Opening and closing a store, and choosing a scope in it."""
+
+import copy
+import os
+from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
+from typing import Self
+
+from bethink.engine import Engine
+from bethink.language import times
+from bethink.language.encoder import EncoderChoice
+from bethink.language.times import Moment
+from bethink.language.tokens import CountTokens
+from bethink.ledger import intake
+from bethink.ledger.filters import Filter, Filters
+from bethink.ledger.ledger import Ledger
+from bethink.ledger.records import Page
+from bethink.progress import Progress, silent
+from bethink.settings import DEFAULT_SCOPE
+from bethink.working.reader import Request
+
+
+class Handle:
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None = None,
+        *,
+        scope: str = DEFAULT_SCOPE,
+        encoder: EncoderChoice | None = "auto",
+        count_tokens: CountTokens | None = None,
+        timezone: tzinfo | str = UTC,
+        progress: Progress | None = None,
+        create: bool = True,
+    ) -> None:
+        self._scope = intake.scope(scope)
+        self._engine = Engine(
+            store, encoder, count_tokens, times.zone(timezone), progress or silent, create=create
+        )
+        self._owner = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Memory({self._engine.database.location!r}, scope={self._scope!r})"
+
+    def close(self) -> None:
+        """Release the store. Pending work stays queued. On a handle from `scoped`, do nothing."""
+        if self._owner:
+            self._engine.close()
+
+    @property
+    def scope(self) -> str:
+        return self._scope
+
+    def scoped(self, name: str) -> Self:
+        """A cheap handle on another scope, which shares this one's connections and encoder."""
+        handle = copy.copy(self)
+        handle._scope, handle._owner = intake.scope(name), False
+        return handle
+
+    def scopes(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
+        """The names of the store's scopes, in order."""
+        limit = intake.page_size(limit)
+        names = self._engine.database.scopes(intake.scope(cursor) if cursor else "", limit + 1)
+        return Page(names[:limit], names[limit - 1] if len(names) > limit else None)
+
+    @property
+    def _ledger(self) -> Ledger:
+        return self._engine.ledger(self._scope)
+
+    def _request(
+        self,
+        query: str,
+        now: Moment | None,
+        as_of: Moment | None,
+        also: Iterable[str],
+        wait: bool,
+        filters: Filters,
+    ) -> Request:
+        zone = self._engine.zone
+        several = isinstance(also, Iterable) and not isinstance(also, str)
+        others = map(intake.scope, also if several else [also] if also else [])
+        return Request(
+            text=query,
+            scopes=list(dict.fromkeys([self._scope, *others])),
+            filter=Filter(filters, zone),
+            now=times.aware(now or as_of or datetime.now(zone), zone),
+            as_of=None if as_of is None else times.aware(as_of, zone, end_of_day=True),
+            wait=wait,
+        )

@@ -1,0 +1,1 @@
+"""What is true: attributes, claims, the belief filter, entities and conflicts."""

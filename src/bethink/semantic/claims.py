@@ -1,0 +1,144 @@
+"""The table of claims: each with who made it and when, found by entity, attribute or message."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Table, or_, true
+
+from bethink.language.times import microseconds
+from bethink.ledger import findings
+from bethink.ledger.findings import CALLER, Claim, Effect, Reading
+from bethink.ledger.sessions import is_unnamed
+from bethink.semantic import attributes
+from bethink.semantic.attributes import Attribute, Vocabulary
+from bethink.semantic.keys import entity_key
+from bethink.storage.schema import claims
+from bethink.storage.transaction import Condition, Row, Select, Transaction
+
+
+class Heard(NamedTuple):
+    """A claim, as made in one message."""
+
+    claim: Claim
+    entity: str
+    value: str
+    """These two are keys."""
+    seq: int
+    entry: int
+    number: int
+    message_id: str
+    speaker: str
+    role: str
+    session: str | None
+    said: datetime
+    moment: int
+    """When it was said, or else recorded if that was earlier."""
+    extractor: str
+
+    @property
+    def order(self) -> tuple[int, int, int, int]:
+        return self.moment, self.seq, self.entry, self.number
+
+    def reliability(self, vocabulary: Vocabulary) -> float:
+        return min(vocabulary.trust(self.role, self.speaker), self.claim.certainty)
+
+    @property
+    def is_hearsay(self) -> bool:
+        """Read out of a tool's text, which may be a stranger's."""
+        return self.role == "tool" and self.extractor != CALLER
+
+
+def heard_in(reading: Reading) -> Iterator[Heard]:
+    message = reading.message
+    for number, claim in enumerate(reading.findings.claims):
+        yield Heard(
+            claim=claim,
+            entity=entity_key(claim.entity),
+            value=attributes.undeclared(claim.attribute).key(claim.value),
+            seq=message.seq,
+            entry=reading.entry,
+            number=number,
+            message_id=message.id,
+            speaker=message.speaker,
+            role=message.role,
+            session=None if is_unnamed(message.session) else message.session,
+            said=message.at,
+            moment=microseconds(min(message.at, message.recorded_at)),
+            extractor=reading.findings.extractor,
+        )
+
+
+def rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
+    for reading in readings:
+        for each in heard_in(reading):
+            yield {
+                **place(reading, each.number),
+                "entity": each.entity,
+                "attribute": each.claim.attribute,
+                "value": each.value,
+                "closes": _closes(each.claim),
+                "record": json.dumps(findings.plain(each), ensure_ascii=False),
+            }
+
+
+def place(reading: Reading, number: int) -> dict[str, object]:
+    """The columns that say where a record comes from, and when the store held it."""
+    return {
+        "seq": reading.message.seq,
+        "entry": reading.entry,
+        "number": number,
+        "known_from": reading.known_from,
+        "known_until": reading.known_until,
+    }
+
+
+def standing(table: Table, known_at: int | None) -> Condition:
+    """The rows that the store holds now, or held then."""
+    if known_at is None:
+        return table.c.known_until.is_(None)
+    unwithdrawn = or_(table.c.known_until.is_(None), table.c.known_until > known_at)
+    return (table.c.known_from <= known_at) & unwithdrawn
+
+
+def where(tx: Transaction, *conditions: Condition, known_at: int | None = None) -> list[Heard]:
+    statement = standing_rows(tx, known_at).where(*conditions)
+    return [heard(row) for row in tx.all(statement)]
+
+
+def in_messages(tx: Transaction, seqs: Iterable[int]) -> list[Heard]:
+    return [heard(row) for row in tx.among(standing_rows(tx), claims.c.seq, seqs)]
+
+
+def bearing_on(
+    tx: Transaction, entities: Collection[str], attribute: Attribute, these: Sequence[Claim]
+) -> list[Heard]:
+    """The standing claims that `these` interact with.
+
+    Each of several values has a belief of its own, so to state one need not read all the others.
+    """
+    subject = (claims.c.entity.in_(entities), claims.c.attribute == attribute.name)
+    if attribute.several and not attribute.extends and not any(map(_closes, these)):
+        closing = where(tx, *subject, claims.c.closes == true())
+        if all(each.claim.kind == Effect.ENDING for each in closing):
+            values = {attribute.key(claim.value) for claim in these}
+            stated = standing_rows(tx).where(*subject)
+            found = map(heard, tx.among(stated, claims.c.value, values))
+            return closing + [each for each in found if not _closes(each.claim)]
+    return where(tx, *subject)
+
+
+def standing_rows(tx: Transaction, known_at: int | None = None) -> Select:
+    """To be read with `heard`."""
+    return tx.select(claims, "record").where(standing(claims, known_at))
+
+
+def heard(row: Row) -> Heard:
+    claim, *rest, said, moment, extractor = json.loads(row[0])
+    claim, said = findings.read_claim(claim), datetime.fromisoformat(said)
+    return Heard._make((claim, *rest, said, moment, extractor))
+
+
+def _closes(claim: Claim) -> bool:
+    return claim.kind in (Effect.ENDING, Effect.CORRECTION)

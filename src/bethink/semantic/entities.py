@@ -1,0 +1,203 @@
+"""Which names are one entity. It is worked out on reading, so a split loses nothing."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import func, true
+
+from bethink.language.lexicon import word_set
+from bethink.ledger.findings import Tie
+from bethink.semantic import claims
+from bethink.semantic.keys import attribute_key, entity_key, role_name
+from bethink.semantic.records import Entity
+from bethink.storage.schema import aliases, mentions
+from bethink.storage.transaction import Row, Transaction, batches
+
+USER = "user"
+PROJECT = "project"
+
+_LONGEST_QUESTION = 60  # words that are searched for names
+_MOST_SPEAKERS = 20
+_KEYS_AT_ONCE = 400
+_MOST_CANDIDATES = 8
+_ROLE = re.compile(r"(.+)'s (.+)")
+
+
+@dataclass(frozen=True)
+class Group:
+    """One entity: the keys of all its names."""
+
+    keys: frozenset[str]
+    id: str
+
+
+class Entities:
+    def __init__(self, tx: Transaction, known_at: int | None = None) -> None:
+        self._tx = tx
+        self._aliases = tx.select(aliases).where(claims.standing(aliases, known_at))
+        self._rows: dict[str, list[Row]] = {}
+        self._groups: dict[str, Group] = {}
+        self._names: dict[str, str | None] = {}
+        self._speaking: dict[str, bool] = {}
+        self._speakers: list[Group] | None = None
+
+    def find(self, name: str) -> Group:
+        """As `group`, but a first name that is no entity itself finds the one that it fits."""
+        key = entity_key(name)
+        if self.is_known(key):
+            return self.group(key)
+        if role := _ROLE.fullmatch(key):
+            owners = sorted(self.find(role[1]).keys)
+            roles = (role_name(owner, attribute_key(role[2])) for owner in owners)
+            return self.group(next(filter(self.is_known, roles), key))
+        fuller = self.fuller(key)
+        return fuller[0] if len(fuller) == 1 else self.group(key)
+
+    def named_in(self, words: Sequence[str]) -> list[Group]:
+        """The entities that a question names: "Ines", "my sister", "the staging API"."""
+        words = words[:_LONGEST_QUESTION]
+        runs = {" ".join(words[at : at + n]) for at in range(len(words)) for n in (1, 2, 3, 4)}
+        runs -= word_set("function")
+        owners = [each.id for each in self.speakers()] if {"my", "our"} & set(words) else []
+        for before, mark, word in zip(words, words[1:], words[2:], strict=False):
+            runs |= {role_name(before, attribute_key(word))} if mark == "s" else set()
+        runs |= {role_name(owner, attribute_key(word)) for owner in owners for word in words}
+        runs |= {PROJECT} if {"we", "our"} & set(words) else set()
+        known = self._tx.select(mentions, "entity").distinct()
+        keys = {row.entity for row in self._tx.among(known, mentions.c.entity, runs)}
+        keys |= {row.entity for row in self._tx.among(self._aliases, aliases.c.entity, runs)}
+        by_first_name = [each for each in self.speakers() if each.id.split()[0] in runs]
+        return list(dict.fromkeys([*map(self.group, sorted(keys)), *by_first_name]))
+
+    def speakers(self) -> list[Group]:
+        """Those who have spoken of themselves."""
+        if self._speakers is None:
+            spoken = self._tx.select(mentions, "entity").where(mentions.c.speaks == true())
+            rows = self._tx.all(spoken.distinct().order_by(mentions.c.entity).limit(_MOST_SPEAKERS))
+            self._speakers = list(dict.fromkeys(self.group(row.entity) for row in rows))
+        return self._speakers
+
+    def group(self, key: str) -> Group:
+        if key not in self._groups:
+            keys = frozenset(self._reach(key))
+            group = Group(keys, min(keys, key=self._rank) if len(keys) > 1 else key)
+            self._groups |= dict.fromkeys(keys, group)
+        return self._groups[key]
+
+    def prefetch(self, keys: Iterable[str]) -> None:
+        """Read the ties of many names at once."""
+        new: dict[str, list[Row]] = {key: [] for key in keys if key not in self._rows}
+        for some in batches(new, _KEYS_AT_ONCE):
+            either = aliases.c.entity.in_(some) | aliases.c.other.in_(some)
+            for row in self._tx.all(self._aliases.where(either)):
+                for key in {row.entity, row.other}.intersection(some):
+                    new[key].append(row)
+        self._rows |= new
+
+    def name(self, group: Group) -> str:
+        return self.spelled(group.id)
+
+    def spelled(self, key: str) -> str:
+        """As it was first written."""
+        return self._spelling(key) or key
+
+    def is_known(self, key: str) -> bool:
+        return self._spelling(key) is not None
+
+    def speaks(self, key: str) -> bool:
+        if key not in self._speaking:
+            spoken = self._tx.select(mentions, "seq").where(mentions.c.speaks == true())
+            self._speaking[key] = bool(self._tx.first(spoken.where(mentions.c.entity == key)))
+        return self._speaking[key]
+
+    def fuller(self, key: str) -> list[Group]:
+        """The other entities whose names begin with this one."""
+        # "!" sorts just after a space.
+        longer = (mentions.c.entity > f"{key} ") & (mentions.c.entity < f"{key}!")
+        statement = self._tx.select(mentions, "entity").where(longer).distinct()
+        rows = self._tx.all(statement.order_by(mentions.c.entity).limit(_MOST_CANDIDATES))
+        groups = (self.group(row.entity) for row in rows if not _ROLE.fullmatch(row.entity))
+        return [group for group in dict.fromkeys(groups) if key not in group.keys]
+
+    def candidates(self, group: Group) -> list[Group]:
+        """Whom a short name may stand for, unless it is known to be somebody's whole name."""
+        if any(map(self.speaks, group.keys)):
+            return []
+        return [each for each in self.fuller(group.id) if not self.are_apart(group, each)]
+
+    def are_apart(self, first: Group, second: Group) -> bool:
+        rows = (row for key in first.keys for row in self._ties(key))
+        return any(row.kind == Tie.APART and {row.entity, row.other} & second.keys for row in rows)
+
+    def last_tie(self, start: str, end: str) -> str | None:
+        """The name through which `end` is reached from `start`, if they are one entity."""
+        return self._reach(start).get(end)
+
+    def counted(self, group: Group | None = None) -> dict[Group, int]:
+        """Every entity, or one, with how often it is mentioned."""
+        counts = self._tx.select(mentions, "entity").add_columns(func.count())
+        counts = counts.where(mentions.c.entity.in_(group.keys)) if group else counts
+        rows = self._tx.all(counts.group_by(mentions.c.entity))
+        self.prefetch(row.entity for row in rows)
+        totals: dict[Group, int] = {}
+        for key, count in rows:
+            totals[self.group(key)] = max(totals.get(self.group(key), 0), count)
+        return dict(sorted(totals.items(), key=lambda item: (-item[1], item[0].id)))
+
+    def describe(self, group: Group, count: int) -> Entity:
+        others = [
+            self.spelled(key) for key in sorted(group.keys - {group.id}) if self.is_known(key)
+        ]
+        candidates = [self.name(each) for each in self.candidates(group)]
+        return Entity(group.id, self.name(group), others, count, candidates)
+
+    def _reach(self, start: str) -> dict[str, str | None]:
+        """Each name of the entity, with the one that led to it."""
+        reached: dict[str, str | None] = {start: None}
+        queue = [start]
+        for key in queue:
+            for other in sorted(set(self._tied(key)) - reached.keys()):
+                reached[other] = key
+                queue.append(other)
+        return reached
+
+    def _tied(self, key: str) -> Iterator[str]:
+        """For each pair of names, the latest merge or split overrules all else."""
+        verdicts: dict[str, bool] = {}
+        for row in sorted(self._ties(key), key=lambda row: (row.entry, row.number)):
+            other = row.other if row.entity == key else row.entity
+            if row.kind in (Tie.SAME, Tie.APART):
+                verdicts[other] = row.kind == Tie.SAME
+            elif other not in verdicts and self._is_unique(row):
+                verdicts[other] = True
+        return (other for other, tied in verdicts.items() if tied)
+
+    def _is_unique(self, tie: Row) -> bool:
+        if tie.kind == Tie.ROLE:
+            filling = {row.other for row in self._ties(tie.entity) if row.kind == Tie.ROLE}
+            fullest = f"{max(filling, key=len)} "
+            return "" not in filling and all(fullest.startswith(f"{each} ") for each in filling)
+        bearers = {row.entity for row in self._ties(tie.other) if row.kind == Tie.NAME}
+        taken = tie.entity != USER and self.speaks(tie.other)
+        return bearers - {tie.other} == {tie.entity} and not taken
+
+    def _ties(self, key: str) -> list[Row]:
+        if key not in self._rows:
+            self.prefetch([key])
+        return self._rows[key]
+
+    def _rank(self, key: str) -> tuple[object, ...]:
+        """An entity goes by the name that it speaks under, or last gave, or else by its fullest."""
+        given = (
+            row.entry for row in self._ties(key) if row.kind == Tie.NAME and row.entity == USER
+        )
+        is_placeholder = key == USER or _ROLE.fullmatch(key) is not None
+        return is_placeholder, not self.speaks(key), -max(given, default=0), -len(key), key
+
+    def _spelling(self, key: str) -> str | None:
+        if key not in self._names:
+            named = self._tx.select(mentions, "name").where(mentions.c.entity == key)
+            row = self._tx.first(named.order_by(mentions.c.seq))
+            self._names[key] = row.name if row else None
+        return self._names[key]

@@ -1,0 +1,143 @@
+"""A scope's beliefs as of one transaction. They are computed from the claims on reading.
+
+Nothing that depends on a half-life or a merge is stored, so nothing goes stale when one changes.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from bethink.ledger.findings import Claim
+from bethink.semantic import claims, pace
+from bethink.semantic.attributes import Attribute, Vocabulary
+from bethink.semantic.claims import Heard
+from bethink.semantic.entities import Entities, Group
+from bethink.semantic.subject import Subject
+from bethink.semantic.timeline import COUPLED, Step, timelines
+from bethink.semantic.track import Track
+from bethink.storage import schema
+from bethink.storage.transaction import Transaction
+
+_COLUMN = schema.claims.c
+
+
+class Knowledge:
+    """With `known_at`, as the store had it then. With `among`, from those messages alone."""
+
+    def __init__(
+        self, tx: Transaction, known_at: int | None = None, among: Collection[int] | None = None
+    ) -> None:
+        self.tx = tx
+        self.vocabulary = Vocabulary.of(tx, known_at)
+        self.entities = Entities(tx, known_at)
+        self._known_at = known_at
+        self._among = among
+        self._half_lives: dict[str, float] = {}
+        self._heard: dict[tuple[Group, str], list[Heard]] = {}
+        self._subjects: dict[tuple[Group, str], Subject] = {}
+
+    def subject(self, group: Group, name: str) -> Subject:
+        if (group, name) not in self._subjects:
+            attribute = self.vocabulary[name]
+            self._load(group, [name])
+            heard = self._heard[group, name] + self._heard.get((group, attribute.opposite), [])
+            self._subjects[group, name] = self._subject(group, attribute, heard)
+        return self._subjects[group, name]
+
+    def around(self, group: Group, claim: Claim) -> Subject:
+        """Just enough of a subject to tell what one claim did."""
+        attribute = self.vocabulary[claim.attribute]
+        if not attribute.several:
+            return self.subject(group, attribute.name)
+        both = (self.vocabulary[name] for name in (attribute.name, attribute.opposite) if name)
+        heard = [h for each in both for h in claims.bearing_on(self.tx, group.keys, each, [claim])]
+        return self._subject(group, attribute, heard)
+
+    def subjects(
+        self, group: Group | None = None, names: Collection[str] | None = None
+    ) -> Iterator[Subject]:
+        """All of them, or one entity's, or those of some attributes."""
+        for each, listed in self.listed(group, names).items():
+            self._load(each, listed)
+            yield from (self.subject(each, name) for name in listed)
+
+    def subjects_of(self, heard: Collection[Heard]) -> Iterator[Subject]:
+        """Those that these claims are about."""
+        self.entities.prefetch(each.entity for each in heard)
+        names: dict[Group, dict[str, None]] = {}
+        for each in heard:
+            names.setdefault(self.entities.group(each.entity), {})[each.claim.attribute] = None
+        for group, listed in names.items():
+            self._load(group, listed)
+            yield from (self.subject(group, name) for name in listed)
+
+    def listed(
+        self, group: Group | None = None, names: Collection[str] | None = None
+    ) -> dict[Group, list[str]]:
+        """The attributes of which anything was claimed, by entity."""
+        pairs = self.tx.select(schema.claims, "entity", "attribute").distinct()
+        pairs = pairs.where(_COLUMN.entity.in_(group.keys)) if group else pairs
+        rows = self.tx.all(pairs if names is None else pairs.where(_COLUMN.attribute.in_(names)))
+        self.entities.prefetch(row.entity for row in rows)
+        found: dict[Group, set[str]] = {}
+        for row in rows:
+            found.setdefault(self.entities.group(row.entity), set()).add(row.attribute)
+        return {each: sorted(found[each]) for each in sorted(found, key=lambda each: each.id)}
+
+    def half_life(self, attribute: Attribute) -> float:
+        if attribute.name not in self._half_lives:
+            if self._known_at is None:
+                fit = pace.stored(self.tx, attribute.name)
+            else:
+                named = _COLUMN.attribute == attribute.name
+                then = claims.where(self.tx, named, known_at=self._known_at)
+                fit = pace.fit_of(attribute, then, self.vocabulary)
+            self._half_lives[attribute.name] = pace.half_life(attribute, fit)
+        return self._half_lives[attribute.name]
+
+    def _load(self, group: Group, names: Iterable[str]) -> None:
+        """The claims of these attributes, and of those that bear on them."""
+        wanted = {
+            each
+            for name in names
+            for each in (name, self.vocabulary[name].opposite, *self.vocabulary.coupled_to(name))
+            if each and (group, each) not in self._heard
+        }
+        self._heard |= {(group, name): [] for name in wanted}
+        rows = claims.standing_rows(self.tx, self._known_at).where(_COLUMN.entity.in_(group.keys))
+        for each in map(claims.heard, self.tx.among(rows, _COLUMN.attribute, wanted)):
+            if self._among is None or each.seq in self._among:
+                self._heard[group, each.claim.attribute].append(each)
+
+    def _subject(self, group: Group, attribute: Attribute, heard: Sequence[Heard]) -> Subject:
+        shocks = list(self._shocks(group, attribute)) if heard else []
+        tracks = self._tracks(attribute, heard, shocks)
+        return Subject(self.entities.name(group), attribute, tracks)
+
+    def _tracks(
+        self, attribute: Attribute, heard: Sequence[Heard], shocks: Sequence[Step] = ()
+    ) -> list[Track]:
+        lines = timelines(attribute, self._merged(attribute, heard), self.vocabulary)
+        in_order = (sorted([*line, *shocks], key=lambda step: step.order) for line in lines)
+        return [Track(line, self.half_life(attribute)) for line in in_order]
+
+    def _shocks(self, group: Group, attribute: Attribute) -> Iterator[Step]:
+        """The changes in other attributes that this one may have gone along with."""
+        for name, chance in self.vocabulary.coupled_to(attribute.name).items():
+            self._load(group, [attribute.name])
+            for track in self._tracks(self.vocabulary[name], self._heard[group, name]):
+                for update in track.updates:
+                    if update.ousted and update.step.is_firm:
+                        strength = chance * update.ousted
+                        yield update.step._replace(kind=COUPLED, value="", reliability=strength)
+
+    def _merged(self, attribute: Attribute, heard: Sequence[Heard]) -> Sequence[Heard]:
+        """Two names of one entity are one value."""
+        values = sorted({each.value for each in heard})
+        if not attribute.is_of_entities or attribute.name == "name" or len(values) < 2:
+            return heard
+        self.entities.prefetch(values)
+        groups = {value: self.entities.group(value) for value in values}
+        same = {
+            v: group.id if group.id in groups else min(group.keys & {*values})
+            for v, group in groups.items()
+        }
+        return [h if same[h.value] == h.value else h._replace(value=same[h.value]) for h in heard]

@@ -1,0 +1,177 @@
+"""What beliefs add to a context: the lines that lead it, and marks on lines that no longer hold."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from bethink.language.dates import Days, spell
+from bethink.language.passages import passages
+from bethink.ledger import messages
+from bethink.ledger.findings import CALLER, Effect
+from bethink.ledger.records import StoredMessage
+from bethink.semantic import claims
+from bethink.semantic.claims import Heard
+from bethink.semantic.knowledge import Knowledge
+from bethink.semantic.subject import Subject
+from bethink.semantic.timeline import ASSERTING, LAPSE, REPEAT, RETRACTED, Step
+from bethink.storage.jobs import EXTRACTION
+from bethink.storage.transaction import Transaction
+from bethink.working.lines import Excerpt, cite, inert, label
+from bethink.working.records import Citation
+from bethink.working.topics import Clock, Held, Interest, Topic
+
+_MOST_CITATIONS = 3
+_MOST_PROMOTED = 3
+_BARE_STATEMENT = 8  # words; a message this short says little beyond its claim
+_LONGEST_VALUE = 300  # characters
+
+
+@dataclass(frozen=True)
+class BeliefLine:
+    text: str
+    citations: list[Citation]
+    is_asked: bool
+    says_all_of: set[tuple[str, int]]
+    """The messages that would only repeat it."""
+
+
+@dataclass
+class Briefing:
+    excerpts: list[Excerpt]
+    home: str
+    lines: list[BeliefLine] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+    def add(self, knowledge: Knowledge, topics: Sequence[Topic], clock: Clock) -> None:
+        """One scope's beliefs."""
+        scope = knowledge.tx.scope
+        self._promote(knowledge.tx, [t for t in topics if t.interest == Interest.ASKED], clock)
+        own = [each for each in self.excerpts if each.scope == scope]
+        self.lines += (self._line(scope, topic, own) for topic in topics if topic.is_worth_a_line)
+        marks = self._marks(knowledge, {each.message.seq for each in own}, clock)
+        self.excerpts = [
+            _marked(e, marks[e.message.seq]) if e.scope == scope else e for e in self.excerpts
+        ]
+        if EXTRACTION.next(knowledge.tx, 1) and not self.notices:
+            self.notices.append("The beliefs do not reflect the newest messages yet.")
+
+    def _promote(self, tx: Transaction, asked: Sequence[Topic], clock: Clock) -> None:
+        """The last words for what is asked follow the best passage, however they ranked."""
+        held = (
+            each for topic in asked for each in topic.values if each.value in each.state.support
+        )
+        told = (each.steps[-1].heard for each in held)
+        last = [e for e in told if not clock.hides or e.moment <= clock.moment][:_MOST_PROMOTED]
+        stored = messages.load_all(tx, {each.seq for each in last})
+        quoted = [_passage(tx.scope, stored[each.seq], each.claim.quote) for each in last]
+        ordered = [*self.excerpts[:1], *filter(None, quoted), *self.excerpts[1:]]
+        self.excerpts = list({each.place: each for each in ordered}.values())
+
+    def _line(self, scope: str, topic: Topic, excerpts: Sequence[Excerpt]) -> BeliefLine:
+        subject, cited = topic.subject, list[Heard]()
+
+        def citing(steps: Sequence[Step]) -> str:
+            heard = list({step.heard.seq: step.heard for step in steps}.values())
+            shown = (
+                heard
+                if len(heard) <= _MOST_CITATIONS
+                else [heard[0], *heard[1 - _MOST_CITATIONS :]]
+            )
+            cited.extend(shown)
+            return "".join(cite(scope, each.seq, self.home) for each in shown)
+
+        held = [each for each in topic.values if each.value in each.state.support]
+        is_conflict = any(each.state.rivals for each in held) and len(held) > 1
+        parts = [
+            (" or " if is_conflict else ", ").join(
+                f"{_holding(subject, h)} {citing(h.steps)}" for h in held
+            )
+        ]
+        for past in (each for each in topic.values if each not in held):
+            was, by = past.steps
+            ended = f", ended {_day(by)} {citing([by])}" if not past.state.support else ""
+            parts.append(f"was {_value(subject, was)} {citing([was])}{ended}")
+        name = label(f"{subject.entity} {subject.attribute.name.replace('_', ' ')}")
+        return BeliefLine(
+            f"{name}{' (conflict)' * is_conflict}: {'; '.join(filter(None, parts))}",
+            [Citation(scope, each.seq, each.message_id) for each in cited],
+            topic.is_asked,
+            {(scope, seq) for each in held for seq in _restating(each, excerpts)},
+        )
+
+    def _marks(
+        self, knowledge: Knowledge, seqs: set[int], clock: Clock
+    ) -> dict[int, list[tuple[str, str]]]:
+        """By message, each quote that no longer holds, with what to say of it."""
+        told = [h for h in claims.in_messages(knowledge.tx, seqs) if h.claim.kind != Effect.ENDING]
+        marks = defaultdict(list)
+        for subject in knowledge.subjects_of(told):
+            for heard, verdict, by in _verdicts(subject, clock):
+                if heard.seq in seqs and by.seq != heard.seq:
+                    is_all = sum(each.seq == heard.seq for each in told) == 1
+                    which = "" if is_all else f"{inert(heard.claim.value[:_LONGEST_VALUE])} "
+                    see = cite(knowledge.tx.scope, by.seq, self.home)
+                    marks[heard.seq].append((heard.claim.quote, f"{which}{verdict}, see {see}"))
+        return marks
+
+
+def _passage(scope: str, message: StoredMessage, quote: str) -> Excerpt | None:
+    end = message.text.find(quote) + len(quote)
+    span = next((each for each in passages(message.text) if each.end >= end), None)
+    return span and Excerpt(scope, message, span.start, span.end)
+
+
+def _verdicts(subject: Subject, clock: Clock) -> Iterator[tuple[Heard, str, Heard]]:
+    for track in subject.tracks:
+        state = clock.state(track)
+        for step in (update.step for update in track.updates):
+            closer = state.closed.get(step.value)
+            if step.kind == RETRACTED and step.corrected_by:
+                yield step.heard, "retracted", step.corrected_by
+            elif step.kind not in (*ASSERTING, REPEAT) or step.heard.claim.kind == Effect.ENDING:
+                continue
+            elif closer and closer.kind != LAPSE:
+                yield step.heard, "outdated", closer.heard
+            elif state.leader and step.value in state.support and step.value != state.leader:
+                yield step.heard, "disputed", state.support[state.leader][-1].heard
+            elif state.rivals and step.value == state.leader:
+                yield step.heard, "disputed", state.support[state.rivals[0]][-1].heard
+
+
+def _marked(excerpt: Excerpt, marks: Sequence[tuple[str, str]]) -> Excerpt:
+    def overlaps(quote: str) -> bool:
+        start = excerpt.message.text.find(quote, max(excerpt.start - len(quote) + 1, 0))
+        return 0 <= start < excerpt.end
+
+    found = tuple(mark for quote, mark in marks if overlaps(quote))
+    return replace(excerpt, marks=found) if found else excerpt
+
+
+def _holding(subject: Subject, held: Held) -> str:
+    first, last = held.steps[0], held.steps[-1]
+    percent = min(round(100 * held.state.distribution[held.value]), 99)
+    has_start = first.kind == Effect.CHANGE or first.heard.claim.days
+    notes = [f"{percent}%", f"since {_day(first)}" if has_start else _day(last)]
+    roles = {step.heard.role for step in held.steps}
+    notes += [f"per {min(roles)}"] * ("user" not in roles)
+    return f"{_value(subject, first)} ({', '.join(notes)})"
+
+
+def _value(subject: Subject, step: Step) -> str:
+    return inert(subject.label(step)[:_LONGEST_VALUE])
+
+
+def _day(step: Step) -> str:
+    return spell(step.heard.claim.days or Days(step.heard.said.date(), step.heard.said.date()))
+
+
+def _restating(held: Held, excerpts: Sequence[Excerpt]) -> set[int]:
+    """Observations, which are their claim and no more, and bare statements that pile up."""
+    observed = {step.heard.seq for step in held.steps if step.heard.extractor == CALLER}
+    telling = {step.heard.seq for step in held.steps}
+    bare = {
+        each.message.seq
+        for each in excerpts
+        if each.message.seq in telling and len(each.message.text[:200].split()) <= _BARE_STATEMENT
+    }
+    return observed | (bare if len(bare) > 1 else set())
