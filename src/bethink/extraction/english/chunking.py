@@ -76,7 +76,7 @@ def _continues(phrase: Phrase, token: Token, following: str) -> bool:
         return token.tag in NOMINAL
     if token.tag == "adjective" and phrase.tag != "number":
         return token.word == "old" or following in NOMINAL
-    counts_something_else = token.tag == "number" and token.word.isalpha()
+    counts_something_else = token.tag == "number" and token.word.isalpha() and following in NOMINAL
     return token.tag in NOMINAL and not (counts_something_else and phrase.tag == "noun")
 
 

@@ -17,6 +17,8 @@ _OF_PEOPLES = ("ian", "ish", "ese", "can")  # endings that tell "Peruvian" from 
 
 
 def read(page: Page, clause: Clause, stance: Stance) -> None:
+    if "off" in clause.particles:
+        return
     for argument, is_stray in _complements(clause):
         negated = stance._replace(is_negated=stance.is_negated or argument.is_denied)
         is_lasting = argument.phrase.is_a("job", "diet")

@@ -72,7 +72,8 @@ def _agent(page: Page, clause: Clause, *, is_dated: bool, is_over: bool) -> Refe
     if clause.verb is None:
         has_noun = any(each.tag == "noun" and not each.is_a("vague") for each in clause.objects)
         return who if is_dated and has_noun else None
-    is_action = not clause.is_a("mental") or (clause.lemma == "be" and is_dated)
+    is_placed = clause.lemma == "be" and is_dated and bool(clause.subjects)
+    is_action = not clause.is_a("mental") or is_placed
     if who is None or not who.name:
         thing = (who and who.phrase) or next(iter(clause.subjects), None)
         is_told = thing and is_dated and is_action and thing.pronoun not in ("you", "i", "we")

@@ -83,6 +83,7 @@ def _first_or_last_day(page: Page, slot: Slot) -> None:
     clause, where = slot.clause, slot.after("at")
     stance, date = page.sentence.stances[clause], clause.date
     is_edge = before[-1:] in (["first"], ["last"]) and words.is_a(head, "timing")
+    is_edge |= slot.phrase.words[0] in ("day", "week") and slot.phrase.tag == "number"  # day one
     is_own = slot.phrase.owner is None or slot.phrase.possessive == "my"
     today = page.discourse.message.at.date()
     is_ahead = stance.tense == "future" or (

@@ -43,7 +43,7 @@ class Match(NamedTuple):
 def read(page: Page, clause: Clause, stance: Stance) -> bool:
     """Whether any frame fitted."""
     names = clause.predicates
-    if clause.lemma != "be" and not _PHRASAL.isdisjoint(clause.particles):
+    if not _PHRASAL.isdisjoint(clause.particles):
         names = names[:-1]  # to work out is not to work
     taken: set[Phrase | None] = set()
     filled: set[tuple[str, bool]] = set()
@@ -120,7 +120,9 @@ def _listed(clause: Clause, frame: Frame) -> Iterator[Argument]:
         )
         if frame.predicate == "be" and not _is_predicated(clause.arguments[:position], argument):
             continue
-        is_here = argument.phrase.pronoun == "here" and "in" in frame.slots
+        is_here = argument.phrase.pronoun in ("here", "there") and not {"in", "at"}.isdisjoint(
+            frame.slots
+        )
         if (argument.slot in frame.slots or is_here) and not (
             is_stray and (is_open or clause.is_negated)
         ):

@@ -30,7 +30,11 @@ def read(page: Page, clause: Clause, phrase: Phrase) -> None:
     ):
         return
     slot, owner = Slot(phrase, "object", clause, page.discourse), page.discourse[phrase.owner]
-    if phrase.has("former") and not (phrase.name and "old" in phrase.words):
+    if phrase.name and (
+        referent.role == "ex" or (referent.role == "partner" and phrase.has("former"))
+    ):
+        page.claim(referent.called(referent.owner), "partner", referent.name, Told(Effect.ENDING))
+    elif phrase.has("former") and not (phrase.name and "old" in phrase.words):
         for attribute, value in _placed(slot):
             page.claim(owner or page.speaker, attribute, value, Told(Effect.ENDING, REPORTED))
     elif phrase.name and (owner or (stance.certainty and not stance.is_negated)):

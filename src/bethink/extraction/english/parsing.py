@@ -106,6 +106,8 @@ def _uninverted(segment: Segment, *, asks: bool) -> list[Item] | None:
     has_subject = any(isinstance(item, Phrase) and (item.pronoun or not is_open) for item in front)
     if has_subject and not (is_pronoun and asks):
         return None
+    if verb.lemma == "have" and not (is_pronoun or asks):
+        return None  # "Had the car serviced"
     if rest and isinstance(main := rest[0], Verb) and not main.is_infinitive:
         joined = Verb([*verb.tokens, *main.tokens])
         return [*front, *(joined if item is main else item for item in after)]

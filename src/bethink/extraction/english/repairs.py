@@ -34,7 +34,7 @@ def read(notes: Notes, sentences: Sequence[Sentence], earlier: Sequence[Turn]) -
     denied = [phrase.text for sentence in sentences for phrase in slips.denied(sentence)]
     named = [each for each in said if any(_is_of(text, each.claim) for text in denied)]
     fresh = [each for each in said if message.at - each.turn.message.at <= _A_MOMENT]
-    rethinks = bool(sentences) and sentences[0].opens_with("second_thoughts")
+    rethinks = any(e.opens_with("second_thoughts") or "actually" in e.words for e in sentences[:1])
     if not (admits or (rethinks and (fresh or named)) or any(each in fresh for each in named)):
         return
     candidates, is_sure = named or (said if admits else fresh), admits or bool(named)
@@ -44,8 +44,9 @@ def read(notes: Notes, sentences: Sequence[Sentence], earlier: Sequence[Turn]) -
         for each in notes.claims + near
     ]
     is_done = any(each.kind == Effect.CORRECTION and each.replaces and each.value for each in fixed)
+    has_its_say = any(each.kind == Effect.STATEMENT and each.attribute != "name" for each in fixed)
     notes.claims[:] = fixed
-    if not is_done:
+    if not is_done and not has_its_say:
         _mend(notes, sentences, candidates, is_sure=is_sure)
 
 

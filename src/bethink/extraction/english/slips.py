@@ -84,7 +84,8 @@ def _restates(clause: Clause) -> bool:
             and not clause.child.is_a("uttering")
         )
         is_own = not clause.subjects or clause.has_subject("i")
-        return clause.tense == "past" and is_own and not intended
+        is_afterthought = clause.opener == "," and not clause.arguments and not clause.child
+        return (clause.tense == "past" or is_afterthought) and is_own and not intended
     if clause.is_a("withdrawing") and not clause.subjects:
         is_that = any("that" in (each.pronoun, each.determiner) for each in clause.objects)
         return is_that or (clause.lemma in ("ignore", "disregard") and not clause.objects)

@@ -108,7 +108,9 @@ def _governed(clause: Clause, own: Stance, parent: Clause, outer: Stance) -> Sta
         is_current = outer.tense != "past" or parent.lemma == "decide"
         is_dropped = is_negated or clause.link == "against"
         return Stance(outer.certainty * (is_current and is_direct), "future", "plan", is_dropped)
-    if parent.lemma in ("seem", "appear"):
+    if parent.is_a("learning") and clause.is_a("tastes") and outer.tense in ("past", "perfect"):
+        return Stance(outer.certainty * (not is_negated), "past", "start")
+    if parent.is_a("seeming") or (parent.lemma == "suppose" and parent.is_passive):
         return outer._replace(is_negated=is_negated).at_most(HEDGED)
     if parent.is_a("continuing") and not clause.link and not is_infinitive:
         is_distaste = parent.is_a("liking") and outer.is_negated
@@ -157,7 +159,10 @@ def _vouched_by_noun(parent: Clause, outer: Stance) -> float:
 def _is_asked(clause: Clause, later: Sequence[Clause]) -> bool:
     """A statement with a question mark is asked, unless something else does the asking."""
     is_reason = not words.of("causal").isdisjoint(clause.openers)
-    has_asker = any(each.is_inverted or each.openers for each in later)
+    is_unsure = clause.is_a("opining") and clause.has_subject("i")
+    has_asker = is_unsure or any(each.is_inverted or each.openers for each in later)
     has_tail = any(each.joint == "," for each in clause.arguments)
-    is_given = clause.parent is not None and clause.parent.is_inverted
+    is_given = clause.parent is not None and (
+        clause.parent.is_inverted or clause.parent.is_a("opining")
+    )
     return not (is_reason or has_asker or has_tail or is_given)

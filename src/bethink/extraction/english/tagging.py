@@ -76,7 +76,8 @@ def _by_itself(token: Token, *, capital_counts: bool) -> str:
         if not closed or token.text in ("US", "IT") or is_will_or_may:
             token.lemma = ""
             return "name"
-    is_adverb = word.endswith("ly") and len(word) > 5 and not words.is_ordinary(word)
+    is_adverb = word.endswith("ly") and len(word) > 4 and not words.is_ordinary(word)
+    is_adverb &= len(word) > 5 or words.is_adjective(word[:-2])  # not Kelly
     return closed or ("adverb" if is_adverb and not words.is_a(word, "place") else _OPEN)
 
 
@@ -86,6 +87,12 @@ def _settle_closed(token: Token, around: Around) -> None:
     before_noun = following.tag in (_OPEN, *NOMINAL)
     if word == "'s":
         _settle_s(token, around)
+    elif token.tag == "subordinator" and token.lemma and previous.tag == "auxiliary":
+        token.tag = _OPEN  # given, provided, considering
+    elif word == "done" and previous.lemma == "be":
+        token.tag, token.lemma = "adjective", ""
+    elif word == "over" and previous.lemma == "be" and following.word in ("for", "between"):
+        token.tag = "particle"
     elif word == "like" and _expects_verb(previous):
         token.tag = _OPEN
     elif word == "used_to" and previous.lemma in ("be", "get") and previous.tag in VERBAL:
@@ -144,7 +151,15 @@ def _is_infinitive(around: Around) -> bool:
     if previous.lemma in ("go", "get", "come"):
         return previous.form == "ing" and following.word not in words.of("destinations")
     if previous.tag == "verb":
-        wanting = ("planning", "imagining", "starting", "mental", "continuing")
+        wanting = (
+            "learning",
+            "succeeding",
+            "planning",
+            "imagining",
+            "starting",
+            "mental",
+            "continuing",
+        )
         return any(previous.lemma in words.of(name) for name in wanting) or previous.lemma == "try"
     return previous.tag in ("auxiliary", "adjective", "question") and previous.word != "allergic"
 
@@ -155,7 +170,8 @@ def _settle_open(token: Token, around: Around) -> None:
         token.tag, token.form = "verb", _form(token, around.previous)
         return
     is_participle, token.lemma = "participle" in _forms(token) and "base" not in _forms(token), ""
-    opens_name = following.tag == "name" and not words.is_a(word, "job") and word not in relations()
+    is_title = words.is_a(word, "job") or word in relations() or word in words.of("praise")
+    opens_name = following.tag == "name" and not is_title
     if token.is_capital and (not words.is_ordinary(word) or opens_name or _is_listed_name(token)):
         token.tag = "name"
     elif words.is_adjective(word) or is_participle:
@@ -208,6 +224,8 @@ def _follows_verb(token: Token, around: Around) -> bool:
         return not before_noun and token.word != "used"
     if "s" in forms and around.previous.tag == "verb":
         return not words.is_noun(token.word) and around.following.tag != "mark"
+    if around.previous.word == "for" and around.following.tag in _BREAKS:
+        return False  # "Redis for caching"
     modifies = before_noun and words.is_adjective(token.word)
     return (
         "ing" in forms
@@ -269,7 +287,7 @@ def _governs(token: Token, around: Around) -> bool:
 
 
 def _opens_subject(token: Token) -> bool:
-    return token.tag in ("determiner", "possessive", "pronoun", "name", "number")
+    return token.tag in ("determiner", "possessive", "pronoun", "name")
 
 
 def _expects_verb(previous: Token) -> bool:

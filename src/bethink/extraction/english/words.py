@@ -77,7 +77,9 @@ def table(name: str) -> list[list[list[str]]]:
 @cache
 def phrases() -> dict[str, list[tuple[str, ...]]]:
     """The listed entries of several words, by their first, longest first."""
-    listed = nouns().union(inverted("tags"), *map(of, LISTS), of("fiction"), of("passion"))
+    listed = nouns().union(
+        inverted("tags"), *map(of, LISTS), of("fiction"), of("passion"), of("slips")
+    )
     found: dict[str, list[tuple[str, ...]]] = {}
     for parts in sorted((tuple(e.split("_")) for e in listed if "_" in e), key=len, reverse=True):
         found.setdefault(parts[0], []).append(parts)

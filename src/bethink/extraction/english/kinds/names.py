@@ -95,6 +95,8 @@ def organisation(slot: Slot) -> str | None:
 def workplace(slot: Slot) -> str | None:
     """A name, or "a bakery". Whoever works on something for a firm may be its supplier."""
     phrase = slot.phrase
+    if phrase.pronoun == "there":
+        return ANY if slot.clause.has("present") else None
     if slot.preposition == "for" and slot.clause.after("on"):
         return None
     is_generic = phrase.is_indefinite and phrase.tag == "noun" and slot.preposition != "by"
@@ -156,3 +158,9 @@ def school(slot: Slot) -> str | None:
     return (
         name(slot) if is_course or (slot.phrase.has("academy") and slot.is_the_subjects) else None
     )
+
+
+@kind
+def studies(slot: Slot) -> str | None:
+    """In "I dropped out of uni"."""
+    return ANY if slot.phrase.words in (["uni"], ["university"], ["college"]) else None

@@ -138,6 +138,12 @@ def pastime(slot: Slot) -> str | None:
 
 
 @kind
+def taken_up(slot: Slot) -> str | None:
+    """What one can be "done with" for good, unlike a report."""
+    return pastime(slot) or software(slot)
+
+
+@kind
 def transport(slot: Slot) -> str | None:
     goals = [each.head for each in slot.clause.after("to", "into")]
     is_daily = set(goals) <= {"work", "office"} and (
@@ -237,6 +243,13 @@ def belonging(slot: Slot) -> str | None:
 
 
 @kind
+def gift(slot: Slot) -> str | None:
+    """In "I gave my piano to a school"."""
+    is_own = slot.phrase.owner is not None or slot.phrase.determiner == "the"
+    return goods(slot) if is_own and slot.after("to") else None
+
+
+@kind
 def vehicle(slot: Slot) -> str | None:
     phrase = slot.phrase
     is_make = phrase.is_indefinite and any(token.is_namelike for token in phrase.tokens)
@@ -281,7 +294,10 @@ def replaced(slot: Slot) -> str | None:
     """The Jenkins of "moved from Jenkins" and "moved off Jenkins", and not of "moved Jenkins"."""
     if slot.preposition != "from" and not slot.clause.particles:
         return None
-    return software(slot) or (name(slot) if slot.clause.lemma in ("switch", "migrate") else None)
+    is_tool = slot.clause.is_a("tooling") or any(
+        e.is_a("software") for e in slot.clause.after("to")
+    )
+    return software(slot) or (name(slot) if is_tool else None)
 
 
 @kind
@@ -296,10 +312,14 @@ def outing(slot: Slot) -> str | None:
 def referent(slot: Slot) -> str | None:
     """Whatever an ending is about. If nothing of the kind was believed, it does no harm."""
     phrase = slot.meant
-    if phrase.pronoun or phrase.tag == "time" or phrase.is_a("vague") or phrase.relation:
+    if phrase.pronoun or phrase.tag == "time" or phrase.relation:
+        return None
+    if phrase.is_a("vague") and not phrase.has("activity"):
         return None
     goals = (e.text for e in slot.clause.after("to") if phrase.is_a("outing") and e.is_name)
-    is_kit = phrase.is_a("pursuit") or slot.clause.is_a("retiring")  # hung up my boxing gloves
+    is_kit = phrase.is_a("pursuit", "timing") or slot.clause.is_a(
+        "retiring"
+    )  # hung up my boxing gloves
     pastimes = (each.text for each in phrase.tokens if is_kit and words.is_a(each.word, "activity"))
     known = next(goals, None) or next(pastimes, None) or text_of(phrase.name)
     return known or phrase.without("novelty", "praise", "former").text
