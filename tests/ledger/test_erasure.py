@@ -43,7 +43,7 @@ def test_forget_destroys_a_message_with_its_corrections_and_the_chain_still_hold
 
     receipt = memory.forget("zyxmoor")
 
-    assert (receipt.messages, receipt.entries) == (1, 3)
+    assert (receipt.messages, receipt.entries) == (1, 4)  # two texts, and the findings of each
     assert "zyxmoor" not in repr(rows(store)).lower()
     assert sql(store, "SELECT salt FROM bethink_entries WHERE seq < 3") == [(None,), (None,)]
     assert memory.verify(head)

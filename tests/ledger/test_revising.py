@@ -27,7 +27,7 @@ def test_a_retracted_message_is_kept_but_not_recalled_until_it_is_corrected(memo
     memory.retract("pony")
     memory.retract("pony")
     assert memory.recall("pony").text == ""
-    assert (memory.get("pony").state, memory.status().entries) == ("retracted", 2)
+    assert (memory.get("pony").state, memory.status().entries) == ("retracted", 3)
     memory.correct("pony", "Elspeth wants a pony")
     assert ids(memory.search("pony")) == ["pony"]
 

@@ -83,3 +83,10 @@ def test_beliefs_are_found_by_meaning(path, minilm):
             "penicillin": "Is any antibiotic dangerous for her?",
         }
         assert [memory.beliefs(about=each)[0].value for each in questions.values()] == [*questions]
+
+
+def test_a_declared_identifier_merges_those_who_share_it(memory):
+    memory.declare("badge", identifying=True)
+    for name in ("Ann", "A. Lee"):
+        memory.observe(name, "badge", "B-77123")
+    assert len(memory.entities()) == 1

@@ -197,3 +197,41 @@ def test_a_bad_observation_is_refused_and_changes_nothing(memory, arguments, opt
     with pytest.raises(InputError, match=cause):
         memory.observe(*arguments, **options)
     assert memory.status().entries == 0
+
+
+def test_a_correction_spares_an_earlier_spell_of_the_same_value(memory):
+    for year, city in ((2020, "Leeds"), (2022, "York"), (2024, "Leeds")):
+        memory.observe("Ada", "lives_in", city, at=f"{year}-01-01", kind="change")
+    memory.observe("Ada", "lives_in", "Hull", at="2024-01-02", kind="correction", replaces="Leeds")
+    held = [value(memory, as_of=f"{year}-01-01") for year in (2021, 2023, 2025)]
+    assert held == ["Leeds", "York", "Hull"]
+
+
+def test_a_weak_source_can_take_back_its_own_word_and_not_a_firm_one(memory):
+    memory.observe("Ada", "job", "vet", role="tool")
+    memory.observe("Ada", "job", "cook", role="tool", kind="correction")
+    assert value(memory, "job") == "cook"
+    memory.observe("Ada", "lives_in", "Leeds")
+    for attribute in ("job", "lives_in"):
+        memory.observe("Ada", attribute, None, role="tool", kind="ending")
+    assert (value(memory, "job"), value(memory)) == (None, "Leeds")
+
+
+def test_a_session_that_lasts_for_years_still_confirms(memory):
+    for year in range(2010, 2026, 5):
+        memory.observe("Ada", "employer", "Acme", session="main", at=f"{year}-01-01")
+    assert memory.belief("Ada", "employer", as_of="2025-01-02").probability > 0.9
+
+
+def test_an_observation_can_be_corrected_in_its_own_wording(memory):
+    seq = memory.observe("Ada", "shoe size", 38.0).evidence.seq
+    assert value(memory, "shoe_size") == "38"
+    memory.correct(seq, "Ada shoe size: 39")
+    assert [each.value for each in memory.history("Ada", "shoe_size")] == ["39"]
+
+
+def test_known_at_does_not_depend_on_whether_anything_had_read_the_store(memory):
+    said = memory.add("I live in Leeds", speaker="Ada")
+    then = datetime.now(UTC)
+    memory.retract(said.id)
+    assert (value(memory), value(memory, known_at=then)) == (None, "Leeds")

@@ -11,6 +11,7 @@ from bethink.ledger import findings, messages
 from bethink.ledger.findings import CALLER, Findings, Reading, plain
 from bethink.ledger.projection import reproject
 from bethink.progress import Progress
+from bethink.semantic import observations
 from bethink.storage import schema
 from bethink.storage.database import Database
 from bethink.storage.jobs import EXTRACTION
@@ -58,9 +59,14 @@ def _stretch(tx: Transaction, queued: Sequence[int]) -> tuple[dict[int, Turn], d
     before = catalogue.where(seq < queued[0]).order_by(seq.desc()).limit(_LOOKBACK)
     onward = catalogue.where(seq.between(queued[0], queued[-1])).order_by(seq).limit(2 * _BATCH)
     stored = messages.load(tx, (row.seq for some in (before, onward) for row in tx.all(some)))
-    readings = [r for r in findings.load(tx, list(stored.values())) if r.known_until is None]
+    every = findings.load(tx, list(stored.values()))
+    readings = [each for each in every if each.known_until is None]
     own, given = (_by_message(readings, name) for name in (english.NAME, CALLER))
-    turns = {n: Turn(message, given.get(n) or own.get(n)) for n, message in stored.items()}
+    observed = {seq: found.claims for seq, found in _by_message(every, CALLER).items()}
+    turns = {
+        n: Turn(message, given.get(n) or own.get(n), observed.get(n, ()))
+        for n, message in stored.items()
+    }
     return (turns if max(turns, default=0) >= queued[0] else {}), own
 
 
@@ -92,6 +98,9 @@ def _audible(earlier: Sequence[Turn], turn: Turn) -> Iterator[Turn]:
 
 
 def _findings(turn: Turn, earlier: Sequence[Turn]) -> Findings:
+    restated = (observations.reworded(each, turn.message.text) for each in turn.observed)
+    if claims := list(filter(None, restated)):
+        return Findings(english.NAME, claims=claims)
     found = english.read(turn.message, earlier)
     premises = [each.message for each in earlier if each.message.seq in found.premises]
     return grounding.checked(found, turn.message, premises)

@@ -101,7 +101,7 @@ class MessageVerbs(Handle):
 
         Args:
             now: The clock that "last week" is counted from. It hides nothing.
-            as_of: Leave out what was said later, and give the beliefs of that time.
+            as_of: Quote nothing later, and give what was true then by all that is known now.
             also: Further scopes to read, within the same budget.
             wait: If false, neither load the encoder nor finish pending work first.
             filters: `since`, `until`, `speaker`, `role`, `actor`, `session` and `metadata`.
@@ -111,10 +111,12 @@ class MessageVerbs(Handle):
 
     def correct(self, id: Ref, text: str) -> StoredMessage:
         """Give a message new text. It keeps its id and its time, and the ledger keeps the old."""
+        self._engine.extract(self._scope)  # so that `known_at` has what the old text said
         return self._ledger.correct(id, text)
 
     def retract(self, id: Ref) -> StoredMessage:
         """Take a message out of search, recall and beliefs. The ledger keeps it."""
+        self._engine.extract(self._scope)
         return self._ledger.retract(id)
 
     def forget(self, id: Ref | list[str] | list[int] | tuple[Ref, ...]) -> Receipt:

@@ -15,6 +15,7 @@ from bethink.semantic import keys
 from bethink.storage.transaction import Transaction
 
 _TRUST = {"user": 0.97, "assistant": 0.85, "tool": 0.6}
+_IDENTIFYING_BITS = 24
 _RELATION_HALF_LIFE = {True: 1300.0, False: 7300.0}  # by whether one person fills it
 
 
@@ -72,7 +73,8 @@ class Vocabulary:
             if "source" in each:
                 self._trust[fold(each["source"])] = each["trust"]
             else:
-                given = {**each, "half_life": float(each["half_life"] or math.inf)}
+                rare = {"bits": _IDENTIFYING_BITS} if each.get("identifying") else {}
+                given = {**each, **rare, "half_life": float(each["half_life"] or math.inf)}
                 self.attributes[each["name"]] = replace(undeclared(each["name"]), **given)
         self._coupling = [each for each in self.attributes.values() if each.changes_with]
 

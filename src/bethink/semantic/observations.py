@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from numbers import Real
 from typing import Any
@@ -39,6 +40,15 @@ def claim(
     told = _WORDING[Effect(kind)].format(f"{said}, not {wrong}" if wrong else said or "any")
     quote = f"{who} {key.replace('_', ' ')}: {told}"
     return Claim(who, key, said, quote, kind, _share("certainty", certainty), replaces=wrong)
+
+
+def reworded(claim: Claim, text: str) -> Claim | None:
+    """The statement that an observation's message makes once it is corrected in the same form."""
+    label = claim.quote.removesuffix(claim.value)
+    value = " ".join(text.removeprefix(label).split())
+    is_alike = claim.kind == Effect.STATEMENT and text.startswith(label)
+    fits = 0 < len(value) <= MOST_VALUE_CHARACTERS
+    return replace(claim, value=value, quote=text) if is_alike and fits else None
 
 
 def entity_name(name: object) -> str:
@@ -81,6 +91,8 @@ def trust(source: object, level: object) -> dict[str, Any]:
 
 
 def _value(key: str, value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     is_simple = isinstance(value, Real | date) and value == value  # NaN is an empty cell
     text = _text("value", str(value) if is_simple else value, MOST_VALUE_CHARACTERS)
     return credentials.MARKER if credentials.is_secret(key, text) else text

@@ -20,6 +20,7 @@ ASSERTING = (Effect.STATEMENT, Effect.CHANGE, Effect.RESOLUTION)
 CLOSING = (Effect.ENDING, LAPSE)
 
 _ONE_SITTING = DAY // 24
+_LONGEST_SESSION = 30 * DAY  # some programs use one session for ever
 _LOOSE_DATING = 31 * DAY  # people misdate a change by about this much
 
 
@@ -40,6 +41,10 @@ class Step(NamedTuple):
     @property
     def is_firm(self) -> bool:
         return self.reliability >= FIRM and not self.heard.is_hearsay
+
+    def overrules(self, others: Iterable["Step"]) -> bool:
+        """A source that is not firm can still take back what is no firmer."""
+        return self.is_firm or all(each.reliability <= self.reliability for each in others)
 
 
 def timelines(
@@ -120,23 +125,34 @@ def _meant(attribute: Attribute, heard: Heard, key: str, values: Collection[str]
 
 def _correct(attribute: Attribute, correction: Step, steps: list[Step]) -> None:
     """The new value takes the place of the wrong one, from the time when that was first said."""
-    heard, wrong = correction.heard, list[int]()
-    asserted = [at for at, step in enumerate(steps) if step.kind in ASSERTING]
-    if heard.claim.replaces:
-        values = {steps[at].value for at in asserted} - {correction.value}
-        meant = _meant(attribute, heard, attribute.key(heard.claim.replaces), values)
-        wrong = [at for at in asserted if steps[at].value in meant]
-    elif asserted and not attribute.several and steps[asserted[-1]].value != correction.value:
-        while asserted and (not wrong or steps[asserted[-1]].value == steps[wrong[0]].value):
-            wrong.insert(0, asserted.pop())
-    if not wrong or not correction.is_firm:
+    wrong = _mistaken(attribute, correction, steps)
+    if not wrong or not correction.overrules(steps[at] for at in wrong):
         steps += [correction._replace(kind=Effect.STATEMENT)] * bool(correction.value)
         return
     first = steps[wrong[0]]
     for at in wrong:
-        steps[at] = steps[at]._replace(kind=RETRACTED, corrected_by=heard)
+        steps[at] = steps[at]._replace(kind=RETRACTED, corrected_by=correction.heard)
     if correction.value:
         steps.append(correction._replace(kind=first.kind, at=first.at))
+
+
+def _mistaken(attribute: Attribute, correction: Step, steps: Sequence[Step]) -> list[int]:
+    """The places of the wrong value's latest spell. An earlier spell of it may have been true."""
+    heard, asserted = correction.heard, [step for step in steps if step.kind in ASSERTING]
+    if heard.claim.replaces:
+        values = {step.value for step in asserted}
+        meant = set(_meant(attribute, heard, attribute.key(heard.claim.replaces), values))
+    else:
+        meant = {step.value for step in asserted[-1:] if not attribute.several}
+    meant.discard(correction.value)
+    wrong: list[int] = []
+    for at, step in reversed(list(enumerate(steps))):
+        is_rival = not attribute.several and step.kind in ASSERTING and step.value not in meant
+        if wrong and (is_rival or (step.kind in CLOSING and step.value in meant)):
+            break
+        if step.kind in ASSERTING and step.value in meant:
+            wrong.insert(0, at)
+    return wrong
 
 
 def _dated(told: Sequence[Step]) -> list[Step]:
@@ -189,8 +205,14 @@ def _without_repeats(steps: Sequence[Step]) -> list[Step]:
             and step.kind in (last.kind, Effect.STATEMENT if last.kind in ASSERTING else last.kind)
             and step.kind not in (Effect.RESOLUTION, RETRACTED)
             and step.reliability <= last.reliability
-            and (source[2] is not None or abs(step.through - last.through) <= _ONE_SITTING)
+            and _is_one_telling(last, step)
         )
         latest[source] = last._replace(through=step.through) if last and again else step
         marked.append(step._replace(kind=REPEAT) if again else step)
     return marked
+
+
+def _is_one_telling(last: Step, step: Step) -> bool:
+    if step.heard.session is None:
+        return abs(step.through - last.through) <= _ONE_SITTING
+    return abs(step.heard.moment - last.heard.moment) <= _LONGEST_SESSION

@@ -137,7 +137,7 @@ def _close(state: State, step: Step, prior: Distribution) -> Update:
         denied = {value: step} if step.is_firm else {}
         return Update(step, prior, state._replace(closed={**denied, **state.closed}), moved=False)
     after = state._replace(distribution=prior.ended([value], step.reliability), clock=step.at)
-    if step.is_firm:
+    if step.overrules(state.support[value]):
         support = {other: steps for other, steps in state.support.items() if other != value}
         after = after._replace(support=support, closed={**state.closed, value: step})
     rivals = tuple(each for each in after.support if each in state.rivals and each != after.leader)

@@ -28,34 +28,39 @@ class Said(NamedTuple):
 def read(notes: Notes, sentences: Sequence[Sentence], earlier: Sequence[Turn]) -> None:
     """Turn the message's claims into corrections, or find what a bare "I meant viola" corrects."""
     message, admits = notes.discourse.message, slips.admits_one(sentences)
+    own = [each for each in earlier if each.message.speaker == message.speaker]
     if not admits and not slips.is_brief(sentences):
         return
-    said = list(_said_by(message.speaker, earlier))
-    denied = [phrase.text for sentence in sentences for phrase in slips.denied(sentence)]
-    named = [each for each in said if any(_is_of(text, each.claim) for text in denied)]
+    said = list(_said_in(own))
+    denied = [phrase for sentence in sentences for phrase in slips.denied(sentence)]
+    named = [each for each in said if any(_is_of(phrase.text, each.claim) for phrase in denied)]
     fresh = [each for each in said if message.at - each.turn.message.at <= _A_MOMENT]
     rethinks = any(e.opens_with("second_thoughts") or "actually" in e.words for e in sentences[:1])
     if not (admits or (rethinks and (fresh or named)) or any(each in fresh for each in named)):
         return
-    candidates, is_sure = named or (said if admits else fresh), admits or bool(named)
+    # Unless the wrong value is named, the slip was in the last message, or only just now.
+    last = [each for each in said if admits and each.turn is own[-1]]
+    candidates, is_sure = named or last or fresh, bool(named or last)
     near = [claim for claim in notes.presumed if admits and _has_near_miss(claim, candidates)]
-    fixed = [
+    notes.claims[:] = [
         _corrected(notes, each, candidates, admits=admits, is_sure=is_sure)
         for each in notes.claims + near
     ]
-    is_done = any(each.kind == Effect.CORRECTION and each.replaces and each.value for each in fixed)
-    has_its_say = any(each.kind == Effect.STATEMENT and each.attribute != "name" for each in fixed)
-    notes.claims[:] = fixed
-    if not is_done and not has_its_say:
+    has_its_say = any(
+        each.value and each.attribute != "name" and (each.replaces or each.kind == Effect.STATEMENT)
+        for each in notes.claims
+    )
+    is_about_else = not named and any(map(slips.could_be_a_value, denied))
+    if not has_its_say and not is_about_else:
         _mend(notes, sentences, candidates, is_sure=is_sure)
 
 
-def _said_by(speaker: str, earlier: Sequence[Turn]) -> Iterator[Said]:
+def _said_in(turns: Sequence[Turn]) -> Iterator[Said]:
     """The latest first."""
-    for turn in reversed(earlier):
-        claims = turn.findings.claims if turn.findings and turn.message.speaker == speaker else ()
+    for turn in reversed(turns):
+        claims = turn.findings.claims if turn.findings else ()
         yield from (
-            Said(claim, turn) for claim in claims if claim.kind != Effect.ENDING and claim.value
+            Said(each, turn) for each in claims if each.kind != Effect.ENDING and each.value
         )
 
 
@@ -143,7 +148,8 @@ def _fit(phrase: Phrase, claim: Claim, *, is_alone: bool) -> float:
     is_alike |= phrase.is_name and (
         undeclared(claim.attribute).is_of_entities or claim.value.istitle()
     )
-    is_only_choice = is_alone and phrase.tag in ("noun", "name")
+    is_named = undeclared(claim.attribute).is_of_entities
+    is_only_choice = is_alone and phrase.tag in ("noun", "name") and not is_named
     return _likeness(phrase.text, claim.value) + is_alike + 0.3 * is_only_choice
 
 

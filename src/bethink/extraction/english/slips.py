@@ -43,10 +43,15 @@ def offered(sentence: Sentence) -> Iterator[Phrase]:
             or clause.is_a("uttering", "withdrawing")
             or (clause.lemma == "be" and is_dummy)
         ):
-            for phrase in (each.phrase for each in clause.arguments):
-                is_meta = phrase.has("slips", "errors") or phrase.is_a("vague") or phrase.owner
-                if phrase not in wrong and not phrase.pronoun and not is_meta:
-                    yield phrase
+            phrases = (each.phrase for each in clause.arguments)
+            yield from (each for each in phrases if each not in wrong and could_be_a_value(each))
+
+
+def could_be_a_value(phrase: Phrase) -> bool:
+    is_meta = (
+        phrase.has("slips", "errors", "second_thoughts") or phrase.is_a("vague") or phrase.owner
+    )
+    return not phrase.pronoun and not is_meta
 
 
 def _length(sentences: Sequence[Sentence]) -> int:

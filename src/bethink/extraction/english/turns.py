@@ -1,8 +1,9 @@
 """A message in its conversation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bethink.ledger.findings import Findings
+from bethink.ledger.findings import Claim, Findings
 from bethink.ledger.records import StoredMessage
 
 
@@ -10,3 +11,5 @@ from bethink.ledger.records import StoredMessage
 class Turn:
     message: StoredMessage
     findings: Findings | None = None
+    observed: Sequence[Claim] = ()
+    """What its caller said that it means, even if it has been corrected since."""
