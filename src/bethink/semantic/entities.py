@@ -146,9 +146,7 @@ class Entities:
         return dict(sorted(totals.items(), key=lambda item: (-item[1], item[0].id)))
 
     def describe(self, group: Group, count: int) -> Entity:
-        others = [
-            self.spelled(key) for key in sorted(group.keys - {group.id}) if self.is_known(key)
-        ]
+        others = [self.spelled(key) for key in sorted(group.keys - {group.id})]
         candidates = [self.name(each) for each in self.candidates(group)]
         return Entity(group.id, self.name(group), others, count, candidates)
 

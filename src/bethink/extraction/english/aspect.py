@@ -54,7 +54,8 @@ def _kind(effect: str, clause: Clause, stance: Stance) -> Effect | None:
 def _state(clause: Clause, stance: Stance) -> Effect | None:
     if stance.phase in ("start", "stop"):
         return Effect.CHANGE if stance.phase == "start" else Effect.ENDING
-    if stance.phase == "plan" or (stance.phase == "can" and clause.lemma not in ("speak", "play")):
+    is_skill = clause.lemma in ("speak", "play") and not clause.has_subject("we")
+    if stance.phase == "plan" or (stance.phase == "can" and not is_skill):
         return None
     if stance.tense == "past" and clause.has("over") and not stance.is_negated:
         return Effect.ENDING

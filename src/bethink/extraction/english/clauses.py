@@ -71,6 +71,10 @@ class Clause:
         return [*(f"{self.lemma}_{word}" for word in (*self.particles, *heads)), self.lemma]
 
     @property
+    def true_particles(self) -> list[str]:
+        return [each for each in self.particles if words.inverted("tags").get(each) == "particle"]
+
+    @property
     def objects(self) -> list[Phrase]:
         return self.after("object")
 

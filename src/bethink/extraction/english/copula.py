@@ -101,9 +101,10 @@ def _by_its_noun(page: Page, who: Referent, slot: Slot) -> tuple[str, str | None
     if phrase.is_a("traits"):
         return "traits", phrase.text
     is_own = who.name == page.discourse.speaker and clause.has_subject("i")
+    is_alone = clause.objects[:1] == [phrase] and not slot.objects
     is_people = len(phrase.head) > 6 and phrase.head.endswith(_OF_PEOPLES)
     is_name = is_personal_name(phrase) and phrase.text.istitle() and not is_people
-    return "name", phrase.text if is_own and is_name and clause.objects[:1] == [phrase] else None
+    return "name", phrase.text if is_own and is_name and is_alone else None
 
 
 def _whereabouts(page: Page, clause: Clause, told: Told) -> None:

@@ -19,7 +19,7 @@ def deed(clause: Clause) -> str | None:
     """With as many arguments as fit. None if the first of them leans on the conversation."""
     if clause.verb is None or clause.is_a("mental"):
         return None
-    said = [text_of(clause.verb.chain[-1:]), *clause.particles]
+    said = [text_of(clause.verb.chain[-1:]), *clause.true_particles]
     arguments = [
         each for each in clause.arguments if each.slot != "front" and each.phrase.tag != "time"
     ]
@@ -35,9 +35,11 @@ def _words(argument: Argument) -> list[str]:
     phrase = argument.phrase
     is_anothers = phrase.owner is not None and phrase.possessive in ("", "your")
     is_pointed = phrase.pronoun or phrase.determiner in ("this", "that", "these", "those")
-    if argument.joint or is_anothers or is_pointed or phrase.is_a("vague"):
+    is_verb = argument.slot == "to" and phrase.is_bare and phrase.tokens[0].tag == "noun"
+    is_purpose = is_verb and words.as_verb(phrase.words[0]) and not phrase.is_a("destinations")
+    leans = is_anothers or is_pointed or phrase.is_a("vague")
+    if argument.joint not in ("", "and") or leans or is_purpose:
         return []
-    preposition = "" if argument.slot in ("object", "when") else argument.slot
-    return f"{preposition} {phrase.determiner} {phrase.possessive} {phrase.text}".replace(
-        "_", " "
-    ).split()
+    preposition = argument.joint or ("" if argument.slot in ("object", "when") else argument.slot)
+    said = f"{preposition} {phrase.determiner} {phrase.possessive} {phrase.text}"
+    return said.replace("_", " ").split()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import date
 
-from bethink.extraction.english import words
 from bethink.extraction.english.clauses import Clause
 from bethink.extraction.english.discourse import Referent
 from bethink.extraction.english.notes import Page
@@ -115,8 +114,7 @@ def _with_infinitives(clause: Clause) -> list[Clause]:
 
 def _action(clause: Clause) -> str:
     chain = clause.verb.chain[-2 if clause.is_passive else -1 :] if clause.verb else []
-    particles = (each for each in clause.particles if words.inverted("tags")[each] == "particle")
-    return " ".join([*(token.word for token in chain), *particles])
+    return " ".join([*(token.word for token in chain), *clause.true_particles])
 
 
 def _patient(page: Page, clause: Clause, last: Clause) -> str:

@@ -118,7 +118,8 @@ def _listed(clause: Clause, frame: Frame) -> Iterator[Argument]:
         is_stray = (
             argument.joint in (",", "but", "then") and not is_closed and not argument.is_denied
         )
-        if frame.predicate == "be" and not _is_predicated(clause.arguments[:position], argument):
+        is_the_predicate = frame.predicate == f"be_{words.singular(argument.phrase.head)}"
+        if is_the_predicate or (frame.predicate == "be" and not _is_predicated(clause, position)):
             continue
         is_here = argument.phrase.pronoun in ("here", "there") and not {"in", "at"}.isdisjoint(
             frame.slots
@@ -129,22 +130,18 @@ def _listed(clause: Clause, frame: Frame) -> Iterator[Argument]:
             yield argument
 
 
-def _is_predicated(before: Sequence[Argument], argument: Argument) -> bool:
+def _is_predicated(clause: Clause, position: int) -> bool:
     """True of Leeds in "I'm a nurse from Leeds", and not in "I'm keen on stamps from Leeds"."""
-    between = [
-        e.phrase
-        for e in before
-        if e.slot not in ("front", argument.slot) and e.phrase.tag != "time"
-    ]
-    is_self = all(
-        each.is_a("job", "studies") or each.is_name or each.has("numbers") or each.tag == "number"
-        for each in between
+    *before, argument = clause.arguments[: position + 1]
+    others = (each for each in before if each.slot not in ("front", argument.slot))
+    between = [each.phrase for each in others if each.phrase.tag != "time"]
+    if len(between) != 1 or argument.joint:
+        return not between or (bool(argument.joint) and _is_predicated(clause, position - 1))
+    [noun] = between
+    is_self = (
+        noun.is_a("job", "studies") or noun.tag == "number" or (noun.is_name and clause.subjects)
     )
-    return (
-        bool(argument.joint)
-        or not between
-        or (is_self and len(between) == 1 and argument.slot in ("from", "at"))
-    )
+    return bool(is_self) and argument.slot in ("from", "at")
 
 
 def _concerned(page: Page, clause: Clause, frame: Frame) -> list[Referent]:

@@ -79,6 +79,9 @@ def nickname(page: Page, clause: Clause, stance: Stance) -> None:
     if clause.lemma == "call" and len(clause.objects) == 2 and not clause.is_negated:
         called, name = clause.objects
         who, is_meant = page.discourse[called], stance.certainty or is_order(clause)
+        is_meant = (
+            is_meant and (called.pronoun != "you" or clause.is_inverted) and clause.tense != "past"
+        )
         if not (who and called.pronoun and is_meant and is_personal_name(name)):
             return
         if who.is_unnamed:

@@ -55,7 +55,7 @@ def _resume(clause: Clause, inner: Clause) -> None:
 
 def _fill_gap(clause: Clause, phrases: Sequence[Phrase]) -> None:
     """In "Leeds, where I live" and "the firm I work for"."""
-    stranded = [each for each in clause.particles if words.inverted("tags").get(each) != "particle"]
+    stranded = [each for each in clause.particles if each not in clause.true_particles]
     if clause.opener == "where":
         slots = ["in", "at"]
     else:
@@ -75,7 +75,7 @@ def _coordinate(clause: Clause, last: Clause) -> None:
     is_bare = not clause.subjects and clause.verb.form == "base"
     if is_bare and last.verb.is_infinitive:
         clause.verb = Verb(clause.verb.tokens, is_infinitive=True)
-    if last.is_dependent == clause.is_dependent:
+    if last.is_dependent == clause.is_dependent and not (clause.is_dependent and clause.subjects):
         clause.parent, clause.link = last.parent, last.link
         clause.openers[:0] = words.of("conditions").intersection(last.openers)
 

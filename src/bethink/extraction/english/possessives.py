@@ -36,7 +36,7 @@ def relate(page: Page, role: Referent, name: str, told: Told, *, is_new: bool) -
 
 
 def _equate(page: Page, noun: Phrase, slot: Slot, told: Told) -> bool:
-    is_name = noun.head == "name" and noun.determiner == "the"
+    is_name = noun.words == ["name"] and noun.determiner == "the" and not slot.clause.after("of")
     owner = page.speaker if is_name else page.discourse[noun.owner]
     if (
         owner is None

@@ -52,7 +52,9 @@ def former(slot: Slot) -> str | None:
 @kind
 def nickname(slot: Slot) -> str | None:
     """In "I'm called Bo"."""
-    return name(slot) if slot.clause.is_passive and is_personal_name(slot.phrase) else None
+    is_someone = any(each.pronoun or each.owner or each.is_name for each in slot.clause.subjects)
+    is_called = slot.clause.is_passive and slot.clause.tense == "present" and is_someone
+    return name(slot) if is_called and is_personal_name(slot.phrase) else None
 
 
 @kind

@@ -74,7 +74,10 @@ def thing(slot: Slot) -> str | None:
         return None
     if slot.referent and slot.referent.premise:
         return None
-    if slot.phrase.pronoun and phrase.determiner:
+    is_incidental = slot.referent and not slot.referent.is_subject and len(phrase.tokens) > 1
+    if slot.phrase.pronoun and (
+        phrase.determiner or (is_incidental and not (phrase.is_name or phrase.is_plural))
+    ):
         return category(slot)
     if of := slot.after("of"):
         is_plain = of.phrase.tag in ("noun", "name") and of.phrase.is_bare
@@ -82,7 +85,7 @@ def thing(slot: Slot) -> str | None:
     is_particular = (
         phrase.determiner == "the" and phrase.tag != "name" and not phrase.is_a("scenery")
     )
-    return category(slot) if is_particular else phrase.text
+    return category(slot) if is_particular else "the " * (phrase.determiner == "the") + phrase.text
 
 
 @kind
