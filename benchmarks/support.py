@@ -18,14 +18,14 @@ def beliefs(memory: Memory, history: History) -> Iterator[dict[str, object]]:
             "also called": [name for e in memory.entities(belief.entity) for name in e.aliases],
             "probability": round(belief.probability, 2),
             "speaker": last.speaker,
-            "quote": last.quote,
+            "quotes": [each.quote for each in belief.evidence[:-1][:2]] + [last.quote],
             "said before": memory.get(last.seq - 1).text[-200:] if last.seq > 1 else "",
         }
 
 
 def main() -> None:
     parser = workspace.parser(__doc__)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--size", type=int, default=50, help="from each suite")
     arguments = parser.parse_args()
     for suite in ("locomo", "longmemeval"):

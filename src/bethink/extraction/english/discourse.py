@@ -14,6 +14,7 @@ from bethink.semantic.keys import role_name
 
 _REACH = 600  # characters that a pronoun can look back
 _MOST_REFERENTS = 30
+_OF_WORDS = ("ers", "ors", "ion", "ions", "ment", "ness", "ity", "like", "ing", "ism", "ies")
 
 
 class Referent(NamedTuple):
@@ -90,7 +91,7 @@ class Discourse:
         self._referents[phrase] = referent
         is_apart = any(e.phrase is phrase and e.joint == "," for e in clause.arguments[-1:])
         is_addressed = phrase.is_name and (
-            is_apart or (not clause.verb and clause.has("greetings"))
+            is_apart or (not clause.verb and (clause.has("greetings") or clause.opener == ","))
         )
         if referent and not is_addressed:
             self.recent.append(referent._replace(is_subject=clause.subjects == [phrase]))
@@ -140,7 +141,10 @@ class Discourse:
         owned_by = owner.name if owner and owner.kind != "thing" else ""
         if phrase.relation or phrase.name or (phrase.is_a("animal") and not phrase.is_name):
             return self._role(phrase, owned_by, clause)
-        if (phrase.is_name and len(phrase.text) > 1) or _may_be_a_name(phrase, clause):
+        is_word = not phrase.tokens[0].is_capital and phrase.head.endswith(_OF_WORDS)
+        if (phrase.is_name and len(phrase.text) > 1 and not is_word) or _may_be_a_name(
+            phrase, clause
+        ):
             name = proper(phrase.tokens)
             fuller = {
                 e.name for e in self.recent[-_MOST_REFERENTS:] if e.name.startswith(f"{name} ")

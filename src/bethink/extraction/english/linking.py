@@ -21,6 +21,7 @@ def connect(clause: Clause, before: Sequence[Clause], *, is_adjacent: bool) -> N
         return
     has_thing = last.lemma != "be" and any(not each.pronoun for each in last.objects)
     takes_clause = last.is_a(*_GOVERNING) and not has_thing and not _is_cleft(last, clause)
+    takes_clause |= "like" in last.particles
     follows = is_adjacent or clause.openers == ["that"]
     if follows and (takes_clause or not is_finite):
         clause.parent, last.child = last, clause
@@ -63,7 +64,7 @@ def _fill_gap(clause: Clause, phrases: Sequence[Phrase]) -> None:
             _has_gap(clause) and not clause.is_a("opining") and clause.lemma != "be"
         )
     # "A book I love" does not say which, and one does not love all books.
-    is_unsaid = slots == ["object"] and clause.is_a("tastes")
+    is_unsaid = clause.is_a("liking", "tastes")
     known = [each for each in phrases if not each.pronoun and not (is_unsaid and not each.is_bare)]
     clause.arguments += (Argument(slot, each) for slot in slots for each in known)
 

@@ -114,4 +114,6 @@ def _exact(noun: Phrase, slot: Slot) -> str | None:
     is_exact |= noun.is_a("setting") and phrase.is_bare and len(phrase.tokens) == 1
     is_exact |= noun.is_a("goods") and phrase.is_a("goods")
     goes_on = slot.after(*words.grammar()["tags"]["preposition"].split()) and phrase.tag != "name"
-    return phrase.text if is_exact and not goes_on and not phrase.owner else None
+    return (
+        phrase.text if is_exact and not (goes_on or phrase.owner or phrase.is_a("vague")) else None
+    )

@@ -52,7 +52,8 @@ def read(notes: Notes, sentences: Sequence[Sentence], earlier: Sequence[Turn]) -
     )
     is_about_else = not named and any(map(slips.could_be_a_value, denied))
     if not has_its_say and not is_about_else:
-        _mend(notes, sentences, candidates, is_sure=is_sure)
+        is_bare = all(each.verb is None for sentence in sentences for each in sentence.clauses)
+        _mend(notes, sentences, candidates, is_sure=is_sure and (admits or is_bare))
 
 
 def _said_in(turns: Sequence[Turn]) -> Iterator[Said]:

@@ -81,13 +81,16 @@ def _ungoverned(clause: Clause, stance: Stance, later: Sequence[Clause]) -> Stan
     """ "Being diabetic, I…" is so, and "Living in Oslo would be…" is not."""
     if clause.link or (clause.verb and clause.verb.is_infinitive) or clause.opener in ("and", "or"):
         return stance.at_most(UNREAL)
+    if clause.lemma == "use":  # "Using the SDK" opens an order
+        return stance.at_most(UNREAL)
     if clause.opener in ("after", "since"):
         return stance._replace(tense="past")
     if later and later[0].verb and "," not in later[0].openers and not clause.openers:
         main = later[0].verb  # whose subject the gerund is
         is_felt = main.lemma != "be" and not main.modal and main.tense != "past"
         return stance.at_most(PLAIN if is_felt else UNREAL)
-    return stance
+    is_anothers = later and later[0].subjects and not later[0].has_subject("i", "we")
+    return stance.at_most(UNREAL) if is_anothers and not clause.openers else stance
 
 
 def _governed(clause: Clause, own: Stance, parent: Clause, outer: Stance) -> Stance:
@@ -124,6 +127,8 @@ def _governed(clause: Clause, own: Stance, parent: Clause, outer: Stance) -> Sta
 def _vouched(clause: Clause, parent: Clause, outer: Stance) -> float:
     """How far a verb such as "know", "think" or "wish" stands behind what follows it."""
     is_own = not parent.subjects or parent.has_subject("i", "we")
+    if "like" in parent.particles and not parent.is_a("opining", "reporting"):
+        return UNREAL  # explain it like I'm five
     if parent.is_a("opining") and not is_order(parent):
         holds = is_own and outer.tense != "past" and not outer.is_negated
         return min(outer.certainty, HEDGED) * holds

@@ -36,6 +36,8 @@ def tag(tokens: Sequence[Token]) -> None:
     is_cased = any(token.text.islower() for token in tokens)
     for before, token in zip([_EDGE, *tokens], tokens, strict=False):
         opens = before is _EDGE or before.word in (":", "-", "*", "¤")
+        if before.word == "of" and token.text.istitle() and is_cased and token.word != "i":
+            token.tag = token.tag or ("name" if token.word not in ("the", "a") else "")  # of Us
         token.tag = token.tag or _by_itself(token, capital_counts=is_cased and not opens)
     previous, has_verb = _EDGE, False
     for position, token in enumerate(tokens):
@@ -247,7 +249,8 @@ def _follows_noun(token: Token, around: Around) -> bool:
     if previous.tag == "name" and "s" in forms and token.lemma in words.of("human"):
         return following.tag not in ("mark", "edge")
     if around.has_verb:
-        return previous.word == "me" and around.takes_object
+        is_its = previous.word == "it" and "s" in forms and not is_noun
+        return is_its or (previous.word == "me" and around.takes_object)
     agrees = bool(forms & {"s", "past"}) or words.is_plural(previous.word) or previous.tag != "noun"
     goes_on = following.tag not in ("mark", "conjunction", "edge")
     return not (is_noun or words.is_adjective(token.word)) or (

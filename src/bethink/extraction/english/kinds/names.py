@@ -32,7 +32,7 @@ def name(slot: Slot) -> str | None:
 
 @kind
 def person(slot: Slot) -> str | None:
-    who = slot.referent
+    who = None if slot.clause.lemma == "engage" and not slot.clause.is_passive else slot.referent
     if who is None or who.kind != "person" or who.is_unnamed or who.name == slot.discourse.speaker:
         return None
     return who.name

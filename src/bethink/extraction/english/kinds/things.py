@@ -76,9 +76,11 @@ def thing(slot: Slot) -> str | None:
         return None
     is_incidental = slot.referent and not slot.referent.is_subject and len(phrase.tokens) > 1
     if slot.phrase.pronoun and (
-        phrase.determiner or (is_incidental and not (phrase.is_name or phrase.is_plural))
+        phrase.determiner or (is_incidental and not (phrase.is_name or phrase.head.endswith("s")))
     ):
         return category(slot)
+    if not slot.clause.subjects and any(each.determiner == "the" for each in slot.clause.objects):
+        return None  # "Love the red and blue" is of one picture
     if of := slot.after("of"):
         is_plain = of.phrase.tag in ("noun", "name") and of.phrase.is_bare
         return f"{phrase.text} of {of.phrase.text}" if is_plain else None
@@ -278,6 +280,8 @@ def software(slot: Slot) -> str | None:
     phrase = slot.phrase
     is_word = words.is_ordinary(phrase.head) and not phrase.tokens[-1].is_capital
     is_sure = not is_word or slot.clause.is_a("tooling")
+    if slot.clause.lemma == "be" and all(each.is_name for each in slot.clause.subjects):
+        return None  # "Saturn is in Gemini", "Also in Markdown"
     is_edition = words.is_a(phrase.words[0], "software") and (
         phrase.is_name or phrase.tag == "number"
     )
