@@ -65,7 +65,7 @@ def _report(memory: Memory, life: Life, rng: np.random.Generator) -> dict[int, i
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
     found = [each for seed in range(parser.parse_args().seeds) for each in outcomes(seed)]
     probability, is_right, last_word = np.array(found, float).T
     gaps = np.bincount((probability * 10).astype(int), probability - is_right)

@@ -7,7 +7,7 @@ from statistics import median
 
 from bethink import Memory
 
-_SIZES = (100, 30_000)
+_SIZES = (100, 10_000)
 _TRIALS = 200
 
 

@@ -30,7 +30,7 @@ def seconds(history: History, encoder: OnnxEncoder) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with the benchmarks' files")
-    parser.add_argument("--histories", type=int, default=5, help="of each suite")
+    parser.add_argument("--histories", type=int, default=3, help="of each suite")
     arguments = parser.parse_args()
     encoder = OnnxEncoder.from_hub(DEFAULT_ENCODER)
     encoder.encode(["The first call is slower than the rest."])

@@ -39,23 +39,16 @@ def pack(
 
     If even the best does not fit, it is cut down around the `wanted` terms.
     """
-
     room = budget - count(lines.render([], [], home, truncated=True))
-    best = _fill(dict(enumerate(candidates[:1])), room, count, home)
-    leading = _lead(
-        beliefs, room, count(lines.render([], best.values(), home, truncated=False)), count
-    )
+    best = _fill(dict(enumerate(candidates[:1])), room, count, home).values()
+    leading = _lead(beliefs, room, count(lines.render([], best, home, truncated=False)), count)
     said = {source for each in leading for source in each.says_all_of}
     open_to = {at: each for at, each in enumerate(candidates) if each.source not in said}
 
     def finish(chosen: dict[int, Excerpt]) -> Packed:
         truncated = more or chosen != open_to or len(leading) < sum(b.is_asked for b in beliefs)
-        texts = [each.text for each in leading]
-        text = (
-            lines.render(texts, chosen.values(), home, truncated=truncated)
-            if chosen or texts
-            else ""
-        )
+        text = lines.render([b.text for b in leading], chosen.values(), home, truncated=truncated)
+        text = text if chosen or leading else ""
         return Packed(text, count(text) if text else 0, chosen, leading, truncated)
 
     room = budget - count(lines.render((each.text for each in leading), [], home, truncated=more))

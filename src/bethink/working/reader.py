@@ -97,9 +97,8 @@ class Reader:
     def recall(self, request: Request, budget: int) -> Context:
         while True:
             found = self.shortlist(request, budget // 4)
-            ranking = None if found.signals is None else self._rank(found.signals, found)
-            reach, more = ranking.worth_showing(budget * 3 // 2 + 1000) if ranking else ([], False)
-            excerpts = self._fetch(ranking.signals, np.asarray(reach), found) if ranking else []
+            ranking, reach, more = self._worth_showing(found, budget)
+            excerpts = self._fetch(ranking.signals, reach, found) if ranking else []
             if excerpts is not None and (briefing := self._brief(request, found, excerpts)):
                 break
         packed = pack(
@@ -121,7 +120,7 @@ class Reader:
             text=packed.text,
             tokens=packed.tokens,
             citations=list(dict.fromkeys(citations)),
-            sufficiency=ranking.sufficiency(np.asarray(reach)[shown]) if ranking else 0.0,
+            sufficiency=ranking.sufficiency(reach[shown]) if ranking else 0.0,
             truncated=packed.truncated,
             notices=found.notices + briefing.notices,
         )
@@ -171,6 +170,13 @@ class Reader:
     def _rank(self, signals: Signals, found: Shortlist) -> Ranking:
         weights = self._weights or shipped(bool(signals.has_vector.any()))
         return Ranking(signals, found.query, weights)
+
+    def _worth_showing(self, found: Shortlist, budget: int) -> tuple[Ranking | None, Ints, bool]:
+        """With no passage at all, a belief may still answer."""
+        if found.signals is None:
+            return None, np.zeros(0, np.intp), False
+        ranking = self._rank(found.signals, found)
+        return ranking, *ranking.worth_showing(budget * 3 // 2 + 1000)
 
     def _brief(
         self, request: Request, found: Shortlist, excerpts: list[Excerpt]
