@@ -1,32 +1,23 @@
 """LoCoMo, LongMemEval and BEAM as histories with labelled questions.
 
-The labels are their authors'. They stay in this folder: the product never reads one.
+The labels are their authors'. Of the product, only `bethink eval` reads any.
 """
 
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bethink import Message
-from bethink.importers import locomo, longmemeval
+from bethink.evaluation.suites import READERS, Question
 from bethink.importers.sources import Source
 from bethink.language.times import aware
 
 # BEAM's other kinds ask for a summary or an ordering of the whole chat.
 _BEAM_SKIPPED = {"summarization", "event_ordering"}
-
-
-@dataclass(frozen=True)
-class Question:
-    text: str
-    asked_at: datetime
-    evidence: frozenset[str]
-    """Message ids. There are none when the history does not hold the answer."""
-    answer: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,36 +54,11 @@ def load(folder: Path, suites: Iterable[str]) -> list[History]:
 Parts = tuple[str, int, list[Message], list[Question]]
 
 
-def turn_ids(mentions: object) -> frozenset[str]:
-    """LoCoMo's references to turns, of which some are malformed."""
-    return frozenset(f"D{int(a)}:{int(b)}" for a, b in re.findall(r"D:?(\d+):(\d+)", str(mentions)))
-
-
-def _locomo(record: dict[str, Any], fold: int) -> Parts:
-    messages = [Message(**turn.fields) for turn in locomo.turns(record)]
-    ids, end = {m.id for m in messages}, max(aware(m.at, UTC) for m in messages)
-    questions = []
-    for item in record["qa"]:
-        evidence = frozenset(id for id in turn_ids(item.get("evidence")) if id in ids)
-        if item["category"] == 5:  # asks one speaker about what the other did
-            questions.append(Question(item["question"], end, frozenset()))
-        elif evidence:
-            questions.append(Question(item["question"], end, evidence, str(item["answer"])))
-    return record["sample_id"], fold, messages, questions
-
-
-def _longmemeval(record: dict[str, Any], fold: int) -> Parts:
-    labelled = (turn for session in record["haystack_sessions"] for turn in session)
-    messages, evidence = [], set()
-    for number, (turn, labels) in enumerate(zip(longmemeval.turns(record), labelled, strict=True)):
-        if turn.fields["text"].strip():
-            messages.append(Message(**{**turn.fields, "id": str(number)}))
-            evidence |= {str(number)} if labels.get("has_answer") else set()
-    name, asked_at = record["question_id"], aware(record["question_date"], UTC)
-    if name.endswith("_abs"):
-        return name, fold, messages, [Question(record["question"], asked_at, frozenset())]
-    question = Question(record["question"], asked_at, frozenset(evidence), str(record["answer"]))
-    return name, fold, messages, [question] if evidence else []
+def _official(suite: str, record: dict[str, Any], fold: int) -> Parts:
+    """Here a question without evidence is one without an answer, so the unlabelled are left out."""
+    history = READERS[suite](record)
+    questions = [each for each in history.questions if each.evidence or not each.answerable]
+    return history.name, fold, history.messages, questions
 
 
 def _beam(record: dict[str, Any], fold: int) -> Parts:
@@ -126,7 +92,6 @@ def _leaves(tree: object) -> Iterator[str]:
 
 
 SUITES: dict[str, Callable[[dict[str, Any], int], Parts]] = {
-    "locomo": _locomo,
-    "longmemeval": _longmemeval,
+    **{suite: partial(_official, suite) for suite in READERS},
     "beam": _beam,
 }

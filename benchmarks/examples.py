@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks import variations, workspace
-from benchmarks.datasets import History, Question
-from benchmarks.evidence import holds
+from benchmarks.datasets import History
 from bethink.engine import Engine
+from bethink.evaluation.evidence import holds
+from bethink.evaluation.suites import Question
 from bethink.working.arrays import Ints
 from bethink.working.query import Query
 from bethink.working.signals import Signals

@@ -9,7 +9,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from benchmarks import datasets, examples, workspace
+from benchmarks.datasets import History
 from benchmarks.examples import Example
+from bethink.evaluation import sampling, suites
 from bethink.working import features, ranker
 from bethink.working.arrays import Floats
 from bethink.working.ranker import Ranking, Weights
@@ -75,6 +77,14 @@ def _answerable(given: list[Example], weights: Weights) -> dict[str, float]:
     return dict(zip(signs[0], best.x.round(3).tolist(), strict=True))
 
 
+def name_histories(histories: list[History]) -> None:
+    """So that an evaluation can leave out what the weights were fitted on."""
+    names = {
+        suite: sorted(h.name for h in histories if h.suite == suite) for suite in suites.READERS
+    }
+    sampling.FITTED.write_text(json.dumps(names, indent=2) + "\n", encoding="utf-8")
+
+
 def main() -> None:
     arguments = workspace.parser(__doc__).parse_args()
     histories = examples.with_notes(datasets.load(arguments.data, datasets.SUITES))
@@ -85,7 +95,8 @@ def main() -> None:
         engine.close()
     path = Path(ranker.__file__).with_name("weights.json")
     path.write_text(json.dumps(fitted, indent=2) + "\n", encoding="utf-8")
-    print(f"Wrote {path}")
+    name_histories(histories)
+    print(f"Wrote {path} and {sampling.FITTED}")
 
 
 if __name__ == "__main__":

@@ -5,9 +5,9 @@ from statistics import fmean
 
 from benchmarks import datasets, examples, workspace
 from benchmarks.datasets import History
-from benchmarks.evidence import holds
 from benchmarks.fit import fit
 from bethink.engine import Engine
+from bethink.evaluation.evidence import holds
 from bethink.working import ranker
 from bethink.working.ranker import Weights
 from bethink.working.reader import Reader

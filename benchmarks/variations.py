@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC
 
-from benchmarks.datasets import History, Question, turn_ids
+from benchmarks.datasets import History
 from bethink import Message
+from bethink.evaluation.suites import Question, turn_ids
 from bethink.language.lexicon import word_set
 from bethink.language.passages import passages
 from bethink.language.terms import stem, words

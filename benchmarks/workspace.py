@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from datetime import UTC
 from pathlib import Path
 
-from benchmarks.datasets import History, Question
+from benchmarks.datasets import History
 from bethink.engine import Engine
+from bethink.evaluation.suites import Question
 from bethink.ledger.filters import Filter
 from bethink.progress import silent
 from bethink.settings import DEFAULT_ENCODER

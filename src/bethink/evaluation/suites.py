@@ -1,0 +1,159 @@
+"""LoCoMo and LongMemEval as histories with labelled questions. The labels are their authors'."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from bethink.errors import InputError, at_place
+from bethink.evaluation import files
+from bethink.importers import locomo, longmemeval
+from bethink.importers.formats import field, fingerprint
+from bethink.language.times import aware
+from bethink.ledger.records import Message
+
+# As LoCoMo's scoring code numbers them. Its paper lists them in another order.
+_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "adversarial"}
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    asked_at: datetime
+    evidence: frozenset[str]
+    """Message ids. There are none if it is not answerable, or if its labels name no message."""
+    answer: str = ""
+    """Or a rubric, or why there is no answer."""
+    _: KW_ONLY
+    id: str = ""
+    category: str = ""
+    answerable: bool = True
+
+
+@dataclass(frozen=True)
+class History:
+    suite: str
+    name: str
+    messages: list[Message]
+    questions: list[Question]
+
+    @property
+    def alias(self) -> str:
+        """The name that systems see. LongMemEval's own tells whether there is an answer."""
+        return fingerprint(self.name)
+
+    def unlabelled(self) -> list[Message]:
+        """The messages as systems get them: no field is left to a default, or names the history."""
+        return [
+            Message(
+                _encodable(message.text),
+                id=message.id,
+                speaker=_encodable(message.speaker or str(message.role)),
+                role=message.role or "user",
+                session=str(message.session).removeprefix(f"{self.name}/"),
+                at=aware(message.at, UTC),
+            )
+            for message in self.messages
+        ]
+
+
+def read(path: Path) -> Iterator[History]:
+    """One history at a time, since LongMemEval_M takes gigabytes."""
+    suite, names = None, set()
+    for record, place in files.values(path):
+        with at_place(place):
+            suite = suite or _detect(record)
+            history = READERS[suite](record)
+            if history.name in names:
+                raise InputError(f"an earlier history is called {history.name!r} too. Remove one.")
+        names.add(history.name)
+        yield history
+    if not names:
+        raise InputError(f"{path} holds no histories. Check that it is the right file.")
+
+
+def turn_ids(mentions: object) -> frozenset[str]:
+    """LoCoMo's references to turns, of which some are malformed."""
+    found = re.findall(r"D:?(\d{1,9}):(\d{1,9})", str(mentions))
+    return frozenset(f"D{int(session)}:{int(turn)}" for session, turn in found)
+
+
+def _detect(record: object) -> str:
+    for suite, importer in {"locomo": locomo, "longmemeval": longmemeval}.items():
+        if isinstance(record, Mapping) and importer.recognises(record):
+            return suite
+    raise InputError(
+        "this is neither LoCoMo nor LongMemEval. "
+        "Give an official file, such as locomo10.json or longmemeval_s.json."
+    )
+
+
+def _locomo(record: Mapping[str, Any]) -> History:
+    messages = [Message(**turn.fields) for turn in locomo.turns(record) if turn.fields["text"]]
+    name, ids, end = record["sample_id"], {message.id for message in messages}, _end(messages)
+    questions = []
+    for number, item in enumerate(field(record, "qa", list), 1):
+        with at_place(f"question {number}"):
+            category = _CATEGORIES.get(field(item, "category", int))
+            if category is None:
+                raise InputError("its category is not from 1 to 5. Download the file again.")
+            answerable = category != "adversarial"  # those ask one speaker about the other's life
+            evidence = turn_ids(item.get("evidence")) if answerable else frozenset()
+            question = Question(
+                _text(item, "question"),
+                end,
+                frozenset(id for id in evidence if id in ids),
+                _text(item, "answer") if answerable or item.get("answer") else "",
+                id=f"{name}/{number}",
+                category=category,
+                answerable=answerable,
+            )
+        questions.append(question)
+    return History("locomo", name, messages, questions)
+
+
+def _longmemeval(record: Mapping[str, Any]) -> History:
+    turns = list(longmemeval.turns(record))
+    labels = (turn for session in record["haystack_sessions"] for turn in session)
+    messages, evidence = [], set()
+    for number, (turn, label) in enumerate(zip(turns, labels, strict=True)):
+        if turn.fields["text"].strip():
+            messages.append(Message(**{**turn.fields, "id": str(number)}))
+            evidence |= {str(number)} if label.get("has_answer") else set()
+    _end(messages)  # so that a bad date shows now, and not hours into a run
+    name = record["question_id"]
+    answerable = not name.endswith("_abs")
+    question = Question(
+        _text(record, "question"),
+        aware(field(record, "question_date", str), UTC),
+        frozenset(evidence if answerable else ()),
+        _text(record, "answer"),
+        id=name,
+        category=field(record, "question_type", str),
+        answerable=answerable,
+    )
+    return History("longmemeval", name, messages, [question])
+
+
+def _end(messages: list[Message]) -> datetime:
+    if not messages:
+        raise InputError("this history has no messages. Download the file again.")
+    return max(aware(at, UTC) for at in {message.at for message in messages})
+
+
+def _text(record: Mapping[str, Any], key: str) -> str:
+    """Some answers are numbers."""
+    value = record.get(key)
+    if not isinstance(value, str | int | float) or not str(value).strip():
+        raise InputError(f"{key!r} is missing or empty. Download the file again.")
+    return _encodable(str(value))
+
+
+def _encodable(text: str) -> str:
+    """JSON can hold half a surrogate pair, which tokenizers and APIs refuse."""
+    return text.encode(errors="replace").decode()
+
+
+READERS = {"locomo": _locomo, "longmemeval": _longmemeval}
