@@ -20,7 +20,7 @@ def measure(engine: Engine, histories: list[History], by_fold: list[Weights]) ->
     complete: dict[str, dict[int, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for history in histories:
         reader = Reader(
-            engine.database, engine.embedder, None, engine.extract, by_fold[history.fold]
+            engine.database, engine.embedder, engine.count, engine.extract, by_fold[history.fold]
         )
         texts = {message.id: message.text for message in history.messages}
         for question in (each for each in history.questions if each.evidence):

@@ -7,10 +7,9 @@ from datetime import UTC
 from pathlib import Path
 
 from benchmarks.datasets import History
-from bethink.engine import Engine
+from bethink.engine import Engine, Options
 from bethink.evaluation.suites import Question
 from bethink.ledger.filters import Filter
-from bethink.progress import silent
 from bethink.settings import DEFAULT_ENCODER
 from bethink.working.reader import Request
 
@@ -28,7 +27,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def filled(store: Path, histories: Iterable[History], *, with_vectors: bool) -> Engine:
-    engine = Engine(store, DEFAULT_ENCODER if with_vectors else None, None, UTC, silent)
+    engine = Engine(store, Options(encoder=DEFAULT_ENCODER if with_vectors else None))
     for history in histories:
         status = engine.status(history.scope)
         if not status.messages or status.pending:

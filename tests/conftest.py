@@ -1,5 +1,6 @@
 import os
 import uuid
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,7 @@ from postgres_server import PostgresServer
 from bethink import Memory
 from bethink.language import tokens
 from bethink.language.onnx import OnnxEncoder
+from bethink.llm import requests
 from bethink.settings import DEFAULT_ENCODER
 
 settings.register_profile(
@@ -27,9 +29,19 @@ def home(tmp_path, monkeypatch):
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     monkeypatch.setenv("XDG_CACHE_HOME", cache)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    for name in ("XDG_DATA_HOME", "BETHINK_STORE", "BETHINK_SCOPE", "BETHINK_ENCODER"):
-        monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        is_ours = name.startswith("BETHINK_") and not name.startswith("BETHINK_TEST_")
+        if is_ours or name.startswith(("OPENAI_", "ANTHROPIC_", "XDG_DATA_HOME")):
+            monkeypatch.delenv(name)
     return tmp_path / "home"
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The pauses before a model is asked again, which are not sat out."""
+    seconds = []
+    monkeypatch.setattr(requests, "time", SimpleNamespace(sleep=seconds.append))
+    return seconds
 
 
 @pytest.fixture(scope="session")

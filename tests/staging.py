@@ -1,5 +1,6 @@
 """Stand-ins and probes that several tests share."""
 
+import json
 import subprocess
 import sys
 import zlib
@@ -61,3 +62,25 @@ def run(*arguments, **options):
     """The real command, in a process of its own."""
     command = [sys.executable, "-m", "bethink", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+NOTHING = {"claims": [], "events": []}
+
+
+def claim(quote, entity, attribute, value, **more):
+    """One item of a model's reply to a prompt for extraction."""
+    told = {"entity": entity, "attribute": attribute, "value": value}
+    return {"message": 1, "quote": quote, **told, **more}
+
+
+def claiming(*items):
+    return {"claims": list(items), "events": []}
+
+
+def shown(prompt):
+    """The texts that a prompt for extraction asks to have read."""
+    return [each["text"] for each in json.loads(prompt.user)["messages"] if "number" in each]
+
+
+def answering(answer, *citations, verdict="answered", missing=""):
+    return {"citations": list(citations), "verdict": verdict, "answer": answer, "missing": missing}

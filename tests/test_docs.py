@@ -43,12 +43,13 @@ def test_every_verb_and_option_is_documented():
     commands = typer.main.get_command(app).commands
     names = [f"`bethink {name}" for name in commands]
     names += [f"`{o}`" for c in commands.values() for p in c.params for o in p.opts if "--" in o]
-    assert [name for name in names if name not in read("docs/cli.md")] == []
+    manual = read("docs/cli.md") + read("docs/evaluation.md")
+    assert [name for name in names if name not in manual] == []
 
 
 def test_every_public_name_is_documented():
     names = [*bethink.__all__, *(name for name in dir(bethink.Memory) if name[0] != "_")]
-    manual = read("docs/library.md") + read("docs/beliefs.md")
+    manual = "".join(map(read, PAGES))
     assert [name for name in names if f"`{name}" not in manual] == []
 
 

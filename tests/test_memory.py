@@ -10,10 +10,11 @@ from bethink import InputError, NotFoundError
 
 def test_the_public_names_are_these():
     assert bethink.__all__ == [
-        *("Belief", "BethinkError", "Citation", "Conflict", "ConflictError", "Context", "Delta"),
-        *("Encoder", "EncoderError", "Entity", "Event", "Evidence", "Hit", "ImportSummary"),
-        *("InputError", "Memory", "Message", "NotFoundError", "Page", "Proposal", "Receipt"),
-        *("Status", "StoreError", "StoredMessage", "Verification"),
+        *("LLM", "Answer", "Belief", "BethinkError", "Citation", "Completion", "Conflict"),
+        *("ConflictError", "Context", "Delta", "Encoder", "EncoderError", "Entity", "Estimate"),
+        *("Event", "Evidence", "Hit", "ImportSummary", "InputError", "LLMError", "Memory"),
+        *("Message", "NotFoundError", "Page", "Prompt", "Proposal", "Receipt", "Rejection"),
+        *("ScriptedLLM", "Status", "StoreError", "StoredMessage", "Usage", "Verification"),
     ]
 
 

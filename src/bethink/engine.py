@@ -1,22 +1,31 @@
 """What all the handles on one store share, and the verbs that span the ledger and the index."""
 
 import os
+import threading
 from collections.abc import Iterable
-from datetime import tzinfo
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from functools import cached_property
 
 from bethink import settings
+from bethink.errors import LLMError
 from bethink.extraction import jobs
+from bethink.extraction.llm.jobs import Run, queue_unenriched
+from bethink.extraction.llm.projection import Enrichment
 from bethink.extraction.projection import Facts
+from bethink.language import tokens
 from bethink.language.encoder import EncoderChoice, LazyEncoder
-from bethink.language.tokens import CountTokens
 from bethink.ledger.ledger import Ledger
 from bethink.ledger.projection import Catalogue, Projection
 from bethink.ledger.records import Receipt, Ref
 from bethink.ledger.replay import replay
-from bethink.progress import Progress
+from bethink.llm import choice
+from bethink.llm.meter import Meter
+from bethink.llm.protocol import LLM
+from bethink.progress import Progress, silent
 from bethink.storage import schema
 from bethink.storage.database import Database
-from bethink.storage.jobs import EMBEDDING, EXTRACTION
+from bethink.storage.jobs import EMBEDDING, ENRICHMENT, EXTRACTION
 from bethink.working.embedder import Embedder
 from bethink.working.keywords import Keywords
 from bethink.working.reader import Reader
@@ -25,53 +34,97 @@ from bethink.working.vectors import Vectors
 
 _IMMEDIATE: tuple[Projection, ...] = (Catalogue(), Keywords(), Facts())
 _PROJECTIONS = (*_IMMEDIATE, Vectors())
-_QUEUES = (EXTRACTION, EMBEDDING)
+_QUEUES = (EXTRACTION, EMBEDDING, ENRICHMENT)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `Memory`, checked."""
+
+    encoder: EncoderChoice | None = "auto"
+    count_tokens: tokens.CountTokens | None = None
+    zone: tzinfo = UTC
+    progress: Progress = silent
+    create: bool = True
+    llm: LLM | str | None = None
+    llm_window: int = settings.DEFAULT_WINDOW
+    token_cap: int | None = None
 
 
 class Engine:
-    def __init__(
-        self,
-        store: str | os.PathLike[str] | None,
-        encoder: EncoderChoice | None,
-        count_tokens: CountTokens | None,
-        zone: tzinfo,
-        progress: Progress,
-        *,
-        create: bool = True,
-    ) -> None:
-        chosen = _encoder(encoder)  # first, so that a wrong name creates no store
-        self.zone = zone
-        self.progress = progress
+    def __init__(self, store: str | os.PathLike[str] | None, options: Options) -> None:
+        encoder = _encoder(options.encoder)  # first, so that a wrong name creates no store
+        llm = None if options.llm is None else choice.chosen(options.llm)
+        self._options = options
+        self.zone = options.zone
+        self.progress = options.progress
         self.database = Database(
-            settings.default_store() if store is None else store, create=create
+            settings.default_store() if store is None else store, create=options.create
         )
-        self.embedder = Embedder(self.database, chosen, progress)
-        self.reader = Reader(self.database, self.embedder, count_tokens, self.extract)
+        self.embedder = Embedder(self.database, encoder, self.progress)
+        self.reader = Reader(self.database, self.embedder, self.count, self.extract)
+        limits = (options.llm_window, options.token_cap)
+        self._meter = None if llm is None else Meter(self.database, llm, self.count, *limits)
+        # So that threads do not pay for one backlog twice. A few scopes share each lock.
+        self._turns = [threading.Lock() for _ in range(64)]
+
+    def count(self, text: str) -> int:
+        return self._counter(text)
 
     def ledger(self, scope: str) -> Ledger:
-        return Ledger(self.database, scope, self.zone, _PROJECTIONS)
+        projections = (*_PROJECTIONS, Enrichment(has_llm=self._meter is not None))
+        return Ledger(self.database, scope, self.zone, projections)
+
+    def model(self, verb: str) -> Meter:
+        if self._meter is None:
+            raise LLMError(
+                f"`{verb}` needs an LLM, and none is set. {choice.HOW_TO_CHOOSE}", "setup"
+            )
+        return self._meter
 
     def status(self, scope: str) -> Status:
         with self.database.read(scope) as tx:
+            local = self.embedder.pending(tx) + EXTRACTION.pending(tx)
+            awaiting, failed = ENRICHMENT.pending(tx), sum(queue.failed(tx) for queue in _QUEUES)
+            paused = tx.head.paused if awaiting else None
             return Status(
                 store=self.database.location,
                 scope=scope,
                 messages=tx.count(schema.messages),
                 entries=tx.head.seq,
-                pending=self.embedder.pending(tx) + EXTRACTION.pending(tx),
-                failed=sum(queue.failed(tx) for queue in _QUEUES),
+                pending=local + (awaiting if self._meter else 0),
+                failed=failed,
                 error=next(filter(None, (queue.an_error(tx) for queue in _QUEUES)), None),
                 unread=tx.count(schema.unread),
                 encoder=tx.head.encoder,
+                enriched=tx.count(schema.enriched),
+                awaiting_llm=awaiting,
+                paused=paused,
+                degraded=bool(failed or paused),
             )
 
-    def settle(self, scope: str) -> Status:
+    def settle(self, scope: str, *, local: bool = False) -> Status:
         status = self.status(scope)
         if not status.pending:
             return status
         self.extract(scope)
         self.embedder.prepare(scope, wait=True, retry=True)
+        if self._meter and not local:
+            with self._turns[hash(scope) % len(self._turns)]:
+                Run(self._meter, scope, self.progress).finish()
         return self.status(scope)
+
+    def retry(self, scope: str) -> Status:
+        with self.database.write(scope) as tx:
+            for queue in _QUEUES:
+                queue.revive(tx)
+        return self.settle(scope)
+
+    def enrich(self, scope: str) -> Status:
+        self.model("enrich")
+        with self.database.write(scope) as tx:
+            queue_unenriched(tx)
+        return self.settle(scope)
 
     def extract(self, scope: str) -> int:
         return jobs.extract_pending(self.database, scope, self.progress)
@@ -94,7 +147,7 @@ class Engine:
         with self.database.write(scope) as tx:
             replay(tx, _IMMEDIATE if resuming else _PROJECTIONS, self.progress)
             tx.set_head(rebuilding=bool(self.embedder.pending(tx)))
-        return self.settle(scope)
+        return self.settle(scope, local=True)
 
     def forget(self, scope: str, refs: Iterable[Ref]) -> Receipt:
         receipt = self.ledger(scope).forget(refs)
@@ -109,6 +162,13 @@ class Engine:
     def close(self) -> None:
         self.reader.indexes.clear()
         self.database.close()
+        if self._meter and isinstance(self._options.llm, str):  # else it is the caller's to close
+            choice.close(self._meter.llm)
+
+    @cached_property
+    def _counter(self) -> tokens.CountTokens:
+        """Chosen late, since the default one is downloaded with the encoder."""
+        return self._options.count_tokens or tokens.default_counter()
 
     def _scrub(self, scope: str) -> None:
         self.reader.forget(scope)

@@ -2,6 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
+
+Failure = Literal[
+    "busy", "setup", "overflow", "refused", "cut_off", "malformed", "failed", "cap", "deferred"
+]
 
 
 class BethinkError(Exception):
@@ -26,6 +31,26 @@ class StoreError(BethinkError):
 
 class EncoderError(BethinkError):
     """The encoder cannot be loaded, or did not give usable vectors."""
+
+
+class LLMError(BethinkError):
+    """A language model gave no usable reply. `kind` says why, and so what is done next.
+
+    - busy: a rate limit, an overload or no connection. Wait, for `retry_after` seconds if given.
+    - setup: the key, the model's name, the credit or the SDK. No request can succeed.
+    - overflow: the prompt is too long for the model.
+    - refused, cut_off, malformed: a reply came, and cannot be used.
+    - failed: anything else that went wrong with this one request.
+    - cap: the request might pass the token cap, and was not made.
+    - deferred: the prompt was put into a batch, whose reply a later run will have.
+    """
+
+    def __init__(
+        self, message: str, kind: Failure = "failed", *, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from platformdirs import user_data_path
 
 DEFAULT_SCOPE = "default"
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_WINDOW = 128_000
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:

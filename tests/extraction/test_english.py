@@ -30,7 +30,11 @@ def read(conversation):
         said = message(text, seq)
         found = english.read(said, turns)
         premises = [each.message for each in turns if each.message.seq in found.premises]
-        turns.append(english.Turn(said, grounding.checked(found, said, premises)))
+        turns.append(
+            english.Turn(
+                said, grounding.checked(found, said, lambda _, some=premises: some, premises)
+            )
+        )
     return turns[-1].findings
 
 
@@ -84,6 +88,8 @@ def test_a_record_that_its_quote_does_not_support_is_kept_as_rejected():
         replace(sound, quote=""),
     ]
     invented = Occurrence("S", "flew", "to Tartu", "ok")
-    found = grounding.checked(Findings("x", claims=[sound, *unsound], events=[invented]), said, [])
+    found = grounding.checked(
+        Findings("x", claims=[sound, *unsound], events=[invented]), said, lambda _: [], []
+    )
     assert (found.claims, found.events, len(found.rejected)) == ([sound], [], 4)
     assert found.rejected[0]["reason"] == "the quote does not support the value"

@@ -8,7 +8,7 @@ from bethink import Memory, StoreError
 from bethink.storage import migrations
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
-ENTRIES = {1: 8, 2: 11}
+ENTRIES = {1: 8, 2: 11, 3: 13}
 
 
 def layout(path):
@@ -39,6 +39,9 @@ def test_a_store_of_each_format_opens_whole(tmp_path, version):
             home = memory.scoped("home")
             assert [each.value for each in home.history("Hal", "lives_in")] == ["Leith", "Ghent"]
             assert home.belief("Halcyon", "shoe_size", as_of="2045-01-01").probability > 0.5
+        if version >= 3:
+            assert memory.scoped("read").belief("Perrin", "allergic_to").value == "walnuts"
+            assert [each.requests for each in memory.scoped("read").usage()] == [1]
     Memory(tmp_path / "fresh.db").close()
     assert layout(old) == layout(tmp_path / "fresh.db")
 

@@ -4,13 +4,23 @@ import io
 import logging
 import sys
 
-from bethink.cli import beliefs, entities, maintenance, reading, tour, writing
+from bethink.cli import (
+    beliefs,
+    entities,
+    evaluating,
+    maintenance,
+    modelling,
+    reading,
+    tour,
+    writing,
+)
 from bethink.cli.app import add_verb, app
 
 add_verb("add", writing.add)
 add_verb("import", writing.import_files)
 add_verb("recall", reading.recall)
 add_verb("search", reading.search)
+add_verb("ask", modelling.ask)
 add_verb("show", reading.show)
 add_verb("beliefs", beliefs.beliefs)
 add_verb("why", beliefs.why)
@@ -24,12 +34,18 @@ add_verb("split", entities.split)
 add_verb("correct", writing.correct)
 add_verb("retract", writing.retract)
 add_verb("status", maintenance.status)
+add_verb("settle", maintenance.settle)
+add_verb("retry", maintenance.retry)
+add_verb("enrich", modelling.enrich)
+add_verb("usage", modelling.usage)
+add_verb("rejections", modelling.rejections)
 add_verb("forget", writing.forget)
 add_verb("erase", writing.erase)
 add_verb("verify", maintenance.verify, create=False)  # a missing backup must not pass
 add_verb("rebuild", maintenance.rebuild)
 add_verb("reextract", maintenance.reextract)
 app.command("demo")(tour.tour)
+app.command("eval")(evaluating.evaluate)
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ import typer
 from bethink import BethinkError, Memory, __version__
 from bethink.cli import output
 from bethink.cli.bars import Bars
-from bethink.settings import DEFAULT_SCOPE
+from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
 
 app = typer.Typer(
     help="Long-term memory for LLM agents.",
@@ -46,6 +46,17 @@ class Place:
     scope: Scope = DEFAULT_SCOPE
     encoder: Encoder = "auto"
     timezone: Annotated[str, typer.Option(help="The zone of times that name none.")] = "UTC"
+    llm: Annotated[
+        str | None, typer.Option(envvar="BETHINK_LLM", help="openai:MODEL or anthropic:MODEL.")
+    ] = None
+    llm_window: Annotated[
+        int,
+        typer.Option(envvar="BETHINK_LLM_WINDOW", help="The most tokens that it takes at once."),
+    ] = DEFAULT_WINDOW
+    token_cap: Annotated[
+        int | None,
+        typer.Option(envvar="BETHINK_TOKEN_CAP", help="The most tokens that a scope may spend."),
+    ] = None
     as_json: AsJson = False
 
 
@@ -86,6 +97,9 @@ def opened(place: Place, *, create: bool = True) -> Iterator[Memory]:
                 timezone=place.timezone,
                 progress=bars.update,
                 create=create,
+                llm=None if place.llm in ("", "none") else place.llm,
+                llm_window=place.llm_window,
+                token_cap=place.token_cap,
             ) as memory,
         ):
             yield memory

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bethink import Memory
+from bethink import Memory, Status
 from bethink.cli import output
 from bethink.cli.output import Reply, counted
 
@@ -14,6 +14,29 @@ def status(memory: Memory) -> Reply:
     found, scopes = memory.status(), memory.scopes(limit=20)
     names = ", ".join(scopes) + ", …" * bool(scopes.cursor)
     return Reply(found, output.table({**output.plain(found), "all scopes": names or None}))
+
+
+def settle(memory: Memory) -> Reply:
+    """Finish pending work, the LLM's too."""
+    return work_done(memory.settle())
+
+
+def retry(memory: Memory) -> Reply:
+    """Try failed work again."""
+    return work_done(memory.retry())
+
+
+def work_done(status: Status) -> Reply:
+    text = (
+        f"{counted(status.messages, 'message')}, {status.enriched:,} read by an LLM; "
+        f"{status.pending:,} pending, {status.failed:,} failed."
+    )
+    if status.awaiting_llm > status.pending:
+        return Reply(status, text, [f"{status.awaiting_llm:,} wait for an LLM. Pass --llm."])
+    if status.paused:
+        return Reply(status, text, failure="Work is paused. `bethink settle` goes on with it.")
+    failure = f"{status.error} Then run `bethink retry`." if status.failed else None
+    return Reply(status, text, failure=failure)
 
 
 def verify(

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import typer
 
+from bethink import InputError
+
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
 _WIDEST = 40  # characters; a longer cell pushes its own row out of line, and no other
 
@@ -38,6 +40,17 @@ def tell(note: str) -> None:
     sys.stderr.write(_harmless(note) + "\n")
 
 
+def confirm(deed: str, *, given: bool) -> None:
+    """Go on only with the user's leave."""
+    if given:
+        return
+    if not sys.stdin.isatty():
+        raise InputError(f"This would {deed}. Pass --yes to go ahead.")
+    if not typer.confirm(f"{deed[0].upper()}{deed[1:]}?", err=True):
+        tell("Nothing was changed.")
+        raise typer.Exit(1)
+
+
 def plain(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else dataclasses.asdict(value)
 
@@ -60,10 +73,10 @@ def columns(rows: Iterable[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def summary(seq: object, at: datetime, speaker: str, text: str) -> str:
+def summary(seq: object, at: datetime, speaker: str, text: str, most: int = 1500) -> str:
     """A message on one line."""
-    line = " ".join(f"[{seq}] {at:%Y-%m-%d} {speaker}: {text[:1500]}".split())
-    return line + " …" * (len(text) > 1500)
+    line = " ".join(f"[{seq}] {at:%Y-%m-%d} {speaker}: {text[:most]}".split())
+    return line + " …" * (len(text) > most)
 
 
 def _harmless(text: str) -> str:

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from bethink import InputError, Memory, Receipt
+from bethink import Memory, Receipt
 from bethink.cli.options import json_object
-from bethink.cli.output import Reply, counted, tell
+from bethink.cli.output import Reply, confirm, counted
 
 Id = Annotated[str, typer.Argument(help="An id, or a number that was cited.")]
 
@@ -36,10 +36,10 @@ def add(
         at=at,
         metadata=json_object(metadata),
     )
-    memory.settle()
+    notes = _settled(memory)
     if message.state == "forgotten":
         return Reply(message, f"Not stored: the id {message.id} has been forgotten.")
-    return Reply(message, f"Stored as [{message.seq}], id {message.id}.")
+    return Reply(message, f"Stored as [{message.seq}], id {message.id}.", notes)
 
 
 def import_files(
@@ -51,14 +51,13 @@ def import_files(
     Reads JSON Lines, a ChatGPT export, and the LoCoMo and LongMemEval files.
     """
     summary = memory.import_files(*files)
-    for scope in summary.scopes:
-        memory.scoped(scope).settle()
+    waiting = [note for scope in summary.scopes for note in _settled(memory.scoped(scope))]
     lines = [f"Added {counted(summary.added, 'message')}; {summary.known:,} already known."]
     lines += [f"  {added:>7,} to scope {scope}" for scope, added in summary.scopes.items()]
     notes = [f"Skipped {file}: no conversation in a known format." for file in summary.skipped]
     if others := [scope for scope in summary.scopes if scope != memory.scope]:
         notes.append(f"To read one of these scopes, pass it as in --scope {shlex.quote(others[0])}")
-    return Reply(summary, "\n".join(lines), notes)
+    return Reply(summary, "\n".join(lines), notes + waiting[:1])
 
 
 def correct(
@@ -66,15 +65,13 @@ def correct(
 ) -> Reply:
     """Give a message new text. What was believed of the old text was never true."""
     message = memory.correct(id, text)
-    memory.settle()
-    return Reply(message, f"Corrected [{message.seq}].")
+    return Reply(message, f"Corrected [{message.seq}].", _settled(memory))
 
 
 def retract(memory: Memory, id: Id) -> Reply:
     """Take a message out of recall and beliefs. The ledger keeps it."""
     message = memory.retract(id)
-    memory.settle()
-    return Reply(message, f"Retracted [{message.seq}].")
+    return Reply(message, f"Retracted [{message.seq}].", _settled(memory))
 
 
 def forget(
@@ -90,14 +87,18 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> Reply:
     """Destroy a whole scope."""
-    if not yes:
-        what = f"scope {memory.scope!r} with its {counted(memory.status().messages, 'message')}"
-        if not sys.stdin.isatty():
-            raise InputError(f"This would destroy {what}. Pass --yes to go ahead.")
-        if not typer.confirm(f"Destroy {what}?", err=True):
-            tell("Nothing was erased.")
-            raise typer.Exit(1)
+    what = f"scope {memory.scope!r} with its {counted(memory.status().messages, 'message')}"
+    confirm(f"destroy {what}", given=yes)
     return _receipt("Erased", memory.erase())
+
+
+def _settled(memory: Memory) -> list[str]:
+    """A write never waits for the LLM, and says what it left for it."""
+    if not (waiting := memory.settle(local=True).awaiting_llm):
+        return []
+    return [
+        f"Left for the LLM in {memory.scope}: {counted(waiting, 'message')}. Run `bethink settle`."
+    ]
 
 
 def _receipt(done: str, receipt: Receipt) -> Reply:

@@ -1,23 +1,38 @@
 """Keep only the records that their quotes support, whichever extractor made them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from string import ascii_lowercase
 
-from bethink.language.terms import terms
+from bethink.language.lexicon import word_set
+from bethink.language.terms import fold, terms
 from bethink.ledger.findings import Claim, Effect, Findings, Occurrence, plain
 from bethink.ledger.records import StoredMessage
-from bethink.semantic.entities import USER
+from bethink.semantic.attributes import built_in
+from bethink.semantic.entities import PROJECT, USER
 from bethink.semantic.keys import entity_key
 
+Record = Claim | Occurrence
+
 _SHORTEST_ROOT = 3
+_CONTRACTED = {"going", "got", "want"}  # as in "gonna", "gotta" and "wanna"
+_DENIAL = r"(?:\bnot|n['’]t|\bnever|\bno longer) (?:(?:work|live|study|go) \w+ )?(?:an? |in |at )?"
 
 
-def checked(found: Findings, message: StoredMessage, premises: Sequence[StoredMessage]) -> Findings:
-    """What fails is kept as rejected. A value may come from a premise, as after a "yes"."""
-    nearby = {term for each in premises for term in terms(each.text)}
-    records: list[Claim | Occurrence] = [*found.claims, *found.events]
-    faults = [_fault(record, message, nearby) for record in records]
+def checked(
+    found: Findings,
+    message: StoredMessage,
+    replied_to: Callable[[Record], Sequence[StoredMessage]],
+    earlier: Sequence[StoredMessage],
+) -> Findings:
+    """What fails is kept as rejected.
+
+    A value may come from a message that is replied to, as after a "yes", and a name from any of
+    those `earlier`, as with a "she".
+    """
+    records: list[Record] = [*found.claims, *found.events]
+    faults = [_fault(record, message, replied_to(record), earlier) for record in records]
     kept = [record for record, fault in zip(records, faults, strict=True) if not fault]
     rejected = [{**plain(r), "reason": f} for r, f in zip(records, faults, strict=True) if f]
     return replace(
@@ -29,17 +44,45 @@ def checked(found: Findings, message: StoredMessage, premises: Sequence[StoredMe
     )
 
 
-def _fault(record: Claim | Occurrence, message: StoredMessage, nearby: set[str]) -> str | None:
+def _fault(
+    record: Record,
+    message: StoredMessage,
+    replied_to: Sequence[StoredMessage],
+    earlier: Sequence[StoredMessage],
+) -> str | None:
     if not record.quote or record.quote not in message.text:
         return "the quote is not in the message"
-    said = record.value if isinstance(record, Claim) else record.patient
-    if not _is_supported(said, {*terms(record.quote), *nearby}):
+    if not _is_whole(record):
+        return "a part of it is missing or unknown"
+    if not _is_supported(_said(record), [record.quote, *(each.text for each in replied_to)]):
         return "the quote does not support the value"
-    return _out_of_a_tools_reach(record) if message.role == "tool" else None
+    if isinstance(record, Claim) and _is_denied(record, message.text):
+        return "the message denies it"
+    if message.role == "tool" and (fault := _out_of_a_tools_reach(record)):
+        return fault
+    names = [record.entity] if isinstance(record, Claim) else [record.agent, *record.names]
+    if not all(_is_named(name, [message, *earlier]) for name in names):
+        return "nobody of that name is spoken of"
+    return None
 
 
-def _is_supported(said: str, quoted: set[str]) -> bool:
-    """Each word stands in the quote, or shares its root with one: "piano" with "pianist"."""
+def _said(record: Record) -> str:
+    if isinstance(record, Claim):
+        return record.value
+    light = word_set("function") | _CONTRACTED
+    return " ".join([*(w for w in record.action.split() if w not in light), record.patient])
+
+
+def _is_whole(record: Record) -> bool:
+    if isinstance(record, Occurrence):
+        return bool(record.agent and (record.action or record.patient))
+    needs_value = record.kind not in (Effect.ENDING, Effect.CORRECTION)
+    is_told = bool(record.entity and record.attribute and (record.value or not needs_value))
+    return is_told and record.kind in list(Effect)
+
+
+def _is_supported(said: str, texts: Sequence[str]) -> bool:
+    """Each word stands in a text, or shares its root with one: "piano" with "pianist"."""
 
     def akin(short: str, long: str) -> bool:
         if short.isdigit():
@@ -47,11 +90,34 @@ def _is_supported(said: str, quoted: set[str]) -> bool:
         root = short[: max(len(short) - 1, _SHORTEST_ROOT)]
         return len(root) >= _SHORTEST_ROOT and long.startswith(root)
 
-    missing = set(terms(said)) - quoted
-    return all(any(akin(*sorted((term, each), key=len)) for each in quoted) for term in missing)
+    if not (wanted := set(terms(said))):
+        return any(said.strip() in text for text in texts)
+    quoted = {term for text in texts for term in terms(text)}
+    return all(any(akin(*sorted((t, each), key=len)) for each in quoted) for t in wanted - quoted)
 
 
-def _out_of_a_tools_reach(record: Claim | Occurrence) -> str | None:
+def _is_denied(claim: Claim, text: str) -> bool:
+    """A quote can be cut so as to leave out its "not". Likings are spared: "can't beat tea"."""
+    attribute = built_in().get(claim.attribute)
+    if not claim.value or claim.kind == Effect.ENDING or not attribute or attribute.several:
+        return False
+    start, value = text.find(claim.quote), re.escape(claim.value)
+    around = text[max(start - 40, 0) : start + len(claim.quote)]
+    denials = re.findall(rf"({_DENIAL})?\b{value}", around, re.IGNORECASE)
+    return bool(denials) and all(denials)
+
+
+def _is_named(name: str, messages: Sequence[StoredMessage]) -> bool:
+    """Of "Sefa's sister", only Sefa need be."""
+    owner = re.split("['’]s ", name)[0]
+    if owner == PROJECT or any(fold(owner) == fold(each.speaker) for each in messages):
+        return True
+    return any(owner in each.text for each in messages) or _is_supported(
+        owner, [text for each in messages for text in (each.speaker, each.text)]
+    )
+
+
+def _out_of_a_tools_reach(record: Record) -> str | None:
     """A tool's text may be a stranger's."""
     about = record.entity if isinstance(record, Claim) else record.agent
     if entity_key(about).partition("'")[0] == USER:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bethink.extraction import english, grounding, merging
 from bethink.extraction.english import Turn
-from bethink.extraction.projection import Facts, is_evidence
+from bethink.extraction.projection import EVIDENCE, Facts, is_evidence
 from bethink.ledger import findings, messages
 from bethink.ledger.findings import CALLER, Findings, Reading, plain
 from bethink.ledger.projection import reproject
@@ -40,16 +40,23 @@ def extract_pending(database: Database, scope: str, progress: Progress) -> int:
                 passed = [s for s in queued if s <= max(turns, default=s) and s not in errors]
                 ours = [seq for seq in EXTRACTION.remove(tx, passed) if seq in found]
                 news = (s for s in ours if plain(found[s]) != plain(standing.get(s)))
-                changed += _commit(tx, {seq: found[seq] for seq in news})
+                changed += commit(tx, {seq: found[seq] for seq in news})
                 for seq, error in errors.items():
                     EXTRACTION.fail(tx, seq, error)
                 done += len(passed)
         progress("Reading", done, total)
 
 
+def commit(tx: Transaction, found: Mapping[int, Findings]) -> int:
+    findings.append(tx, found)
+    reproject(tx, found, [Facts()])
+    merging.merge_the_certain(tx, found)
+    return len(found)
+
+
 def queue_all(tx: Transaction) -> None:
     EXTRACTION.clear(tx)
-    read = tx.select(schema.messages, "seq").where(schema.messages.c.role.in_(["user", "tool"]))
+    read = tx.select(schema.messages, "seq").where(schema.messages.c.role.in_(EVIDENCE))
     EXTRACTION.add(tx, (row.seq for row in tx.all(read)))
 
 
@@ -103,11 +110,4 @@ def _findings(turn: Turn, earlier: Sequence[Turn]) -> Findings:
         return Findings(english.NAME, claims=claims)
     found = english.read(turn.message, earlier)
     premises = [each.message for each in earlier if each.message.seq in found.premises]
-    return grounding.checked(found, turn.message, premises)
-
-
-def _commit(tx: Transaction, found: Mapping[int, Findings]) -> int:
-    findings.append(tx, found)
-    reproject(tx, found, [Facts()])
-    merging.merge_the_certain(tx, found)
-    return len(found)
+    return grounding.checked(found, turn.message, lambda _: premises, premises)

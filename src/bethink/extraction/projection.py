@@ -3,24 +3,27 @@
 from collections.abc import Sequence
 
 from bethink.episodic import events
-from bethink.extraction import english
+from bethink.extraction import english, overlap
 from bethink.ledger import findings, premises
-from bethink.ledger.findings import CALLER, Reading
+from bethink.ledger.findings import CALLER, MODEL, Reading
 from bethink.ledger.records import StoredMessage
 from bethink.semantic import claims, naming, pace
 from bethink.storage import schema
 from bethink.storage.jobs import EXTRACTION
 from bethink.storage.transaction import Transaction
 
+EVIDENCE = ("user", "tool")
+"""An assistant repeats, drafts and invents. Its words are recalled, and never believed."""
+
 _TABLES = (
     *(schema.claims, schema.events, schema.mentions),
-    *(schema.aliases, schema.premises, schema.unread),
+    *(schema.aliases, schema.premises, schema.unread, schema.enriched),
 )
 
 
 class Facts:
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
-        readings = findings.load(tx, stored)
+        readings = overlap.distinct(findings.load(tx, stored))
         standing = [each for each in readings if each.known_until is None]
         done = {each.message.seq for each in standing if _settles(each)}
         EXTRACTION.add(tx, (m.seq for m in stored if is_evidence(m) and m.seq not in done))
@@ -29,7 +32,10 @@ class Facts:
         tx.insert(schema.events, events.rows(readings))
         tx.insert(schema.mentions, naming.mention_rows(readings))
         tx.insert(schema.aliases, naming.alias_rows(readings))
-        tx.insert(schema.unread, ({"seq": e.message.seq} for e in standing if e.findings.unread))
+        enriched = {each.message.seq for each in standing if each.findings.extractor == MODEL}
+        unread = {each.message.seq for each in standing if each.findings.unread} - enriched
+        tx.insert(schema.enriched, ({"seq": seq} for seq in sorted(enriched)))
+        tx.insert(schema.unread, ({"seq": seq} for seq in sorted(unread)))
         premises.add(tx, readings)
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
@@ -43,8 +49,7 @@ class Facts:
 
 
 def is_evidence(message: StoredMessage) -> bool:
-    """An assistant repeats, drafts and invents. Its words are recalled, and never believed."""
-    return message.state != "retracted" and message.role in ("user", "tool")
+    return message.state != "retracted" and message.role in EVIDENCE
 
 
 def _settles(reading: Reading) -> bool:

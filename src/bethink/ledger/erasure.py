@@ -37,7 +37,7 @@ def erase(tx: Transaction, projections: Sequence[Projection]) -> Receipt:
     """Leave an empty chain and no row at all: a scope's name is often a person's."""
     messages = tx.count(entries, entries.c.kind == Kind.MESSAGE, chain.KEPT)
     derived = sum(projection.clear(tx) for projection in projections)
-    derived += tx.delete(schema.tombstones)
+    derived += tx.delete(schema.tombstones) + tx.delete(schema.usage)
     receipt = Receipt(messages, tx.delete(entries), derived)
     tx.set_head(**vars(Head()))
     return receipt

@@ -18,6 +18,12 @@ from bethink.storage.transaction import Row, Transaction
 CALLER = "caller"
 """The extractor's name where the caller said what its message means."""
 
+MODEL = "llm"
+"""Its name where a language model did."""
+
+HEDGED = 0.6
+"""The certainty of "I think so"."""
+
 _REVISIONS = (Kind.CORRECTION, Kind.RETRACTION)
 
 
@@ -86,6 +92,7 @@ class Findings:
     rejected: Sequence[Mapping[str, Any]] = ()
     """Records that their quotes do not support, each with its `reason`."""
     unread: bool = False
+    model: str = ""
 
 
 @dataclass(frozen=True)
@@ -171,11 +178,11 @@ def _readings(
         ends += (each for premise in findings.premises for each in revisions.get(premise, ()))
         before = [each for each in ends if each.seq < entry.seq]
         after = [each.recorded_at for each in ends if each.seq > entry.seq]
-        # Work follows a write, but any read would have finished it: it was known with the words.
+        # Any read would have finished local work, so what that finds was known with the words.
         last = max(before, key=lambda each: each.seq, default=None)
         cause = last.recorded_at if last else microseconds(message.recorded_at)
-        known_from = entry.recorded_at if last and last.kind == Kind.EXTRACTION else cause
-        reading = Reading(message, entry.seq, findings, known_from)
+        is_late = findings.extractor == MODEL or (last and last.kind == Kind.EXTRACTION)
+        reading = Reading(message, entry.seq, findings, entry.recorded_at if is_late else cause)
         readings.append(replace(reading, known_until=min(after)) if after else reading)
     return readings
 

@@ -2,9 +2,10 @@
 
 from bethink.memory.beliefs import BeliefVerbs
 from bethink.memory.messages import MessageVerbs
+from bethink.memory.modelling import ModelVerbs
 
 
-class Memory(MessageVerbs, BeliefVerbs):
+class Memory(MessageVerbs, BeliefVerbs, ModelVerbs):
     """One scope of a store. It is safe across threads, and many processes may share the store.
 
     Args:
@@ -17,4 +18,8 @@ class Memory(MessageVerbs, BeliefVerbs):
         timezone: The zone of times that name none.
         progress: Called during long work with a stage, the units done and their total.
         create: If false, a store that does not exist is an error.
+        llm: "openai:MODEL", "anthropic:MODEL" or an `LLM`. It answers `ask`, and `settle` has it
+            read what was added.
+        llm_window: The most tokens that the LLM takes in one request.
+        token_cap: The most tokens that a scope may ever have spent. At the cap, work pauses.
     """

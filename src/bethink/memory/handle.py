@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
 from typing import Self
 
-from bethink.engine import Engine
+from bethink.engine import Engine, Options
 from bethink.language import times
 from bethink.language.encoder import EncoderChoice
 from bethink.language.times import Moment
@@ -15,8 +15,9 @@ from bethink.ledger import intake
 from bethink.ledger.filters import Filter, Filters
 from bethink.ledger.ledger import Ledger
 from bethink.ledger.records import Page
+from bethink.llm.protocol import LLM
 from bethink.progress import Progress, silent
-from bethink.settings import DEFAULT_SCOPE
+from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
 from bethink.working.reader import Request
 
 
@@ -31,11 +32,22 @@ class Handle:
         timezone: tzinfo | str = UTC,
         progress: Progress | None = None,
         create: bool = True,
+        llm: LLM | str | None = None,
+        llm_window: int = DEFAULT_WINDOW,
+        token_cap: int | None = None,
     ) -> None:
         self._scope = intake.scope(scope)
-        self._engine = Engine(
-            store, encoder, count_tokens, times.zone(timezone), progress or silent, create=create
+        options = Options(
+            encoder=encoder,
+            count_tokens=count_tokens,
+            zone=times.zone(timezone),
+            progress=progress or silent,
+            create=create,
+            llm=llm,
+            llm_window=intake.whole_number("llm_window", llm_window, 1),
+            token_cap=None if token_cap is None else intake.whole_number("token_cap", token_cap, 0),
         )
+        self._engine = Engine(store, options)
         self._owner = True
 
     def __enter__(self) -> Self:

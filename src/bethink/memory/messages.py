@@ -128,9 +128,13 @@ class MessageVerbs(Handle):
         """Destroy the whole scope."""
         return self._engine.erase(self._scope)
 
-    def settle(self) -> Status:
-        """Finish pending work. What needs an encoder that is not to be had stays pending."""
-        return self._engine.settle(self._scope)
+    def settle(self, *, local: bool = False) -> Status:
+        """Finish pending work; with `local`, all but the LLM's. What cannot be done is kept."""
+        return self._engine.settle(self._scope, local=local)
+
+    def retry(self) -> Status:
+        """Give failed work its attempts again, and settle."""
+        return self._engine.retry(self._scope)
 
     def status(self) -> Status:
         return self._engine.status(self._scope)

@@ -3,6 +3,7 @@
 Nothing that depends on a half-life or a merge is stored, so nothing goes stale when one changes.
 """
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from bethink.ledger.findings import Claim
@@ -20,16 +21,24 @@ _COLUMN = schema.claims.c
 
 
 class Knowledge:
-    """With `known_at`, as the store had it then. With `among`, from those messages alone."""
+    """With `known_at`, as the store had it then. With `among`, from those messages alone.
+
+    `without` may name "decay" and "coupling".
+    """
 
     def __init__(
-        self, tx: Transaction, known_at: int | None = None, among: Collection[int] | None = None
+        self,
+        tx: Transaction,
+        known_at: int | None = None,
+        among: Collection[int] | None = None,
+        without: Collection[str] = (),
     ) -> None:
         self.tx = tx
         self.vocabulary = Vocabulary.of(tx, known_at)
         self.entities = Entities(tx, known_at)
         self._known_at = known_at
         self._among = among
+        self._without = without
         self._half_lives: dict[str, float] = {}
         self._heard: dict[tuple[Group, str], list[Heard]] = {}
         self._subjects: dict[tuple[Group, str], Subject] = {}
@@ -83,6 +92,8 @@ class Knowledge:
         return {each: sorted(found[each]) for each in sorted(found, key=lambda each: each.id)}
 
     def half_life(self, attribute: Attribute) -> float:
+        if "decay" in self._without:
+            return math.inf
         if attribute.name not in self._half_lives:
             if self._known_at is None:
                 fit = pace.stored(self.tx, attribute.name)
@@ -108,7 +119,8 @@ class Knowledge:
                 self._heard[group, each.claim.attribute].append(each)
 
     def _subject(self, group: Group, attribute: Attribute, heard: Sequence[Heard]) -> Subject:
-        shocks = list(self._shocks(group, attribute)) if heard else []
+        is_coupled = heard and "coupling" not in self._without
+        shocks = list(self._shocks(group, attribute)) if is_coupled else []
         tracks = self._tracks(attribute, heard, shocks)
         return Subject(self.entities.name(group), attribute, tracks)
 

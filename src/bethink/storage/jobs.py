@@ -8,11 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bethink.storage.schema import jobs
-from bethink.storage.transaction import Transaction
-
-MOST_ATTEMPTS = 3
-
-_PENDING = jobs.c.attempts < MOST_ATTEMPTS
+from bethink.storage.transaction import Condition, Transaction
 
 
 @dataclass(frozen=True)
@@ -20,13 +16,20 @@ class Queue:
     """The jobs of one kind. Each is known by the sequence number of its entry."""
 
     kind: str
+    most_attempts: int = 3
 
     def add(self, tx: Transaction, seqs: Iterable[int]) -> None:
         tx.insert(jobs, ({"kind": self.kind, "seq": seq, "attempts": 0} for seq in seqs))
 
     def next(self, tx: Transaction, limit: int) -> list[int]:
-        statement = tx.select(jobs, "seq").where(jobs.c.kind == self.kind, _PENDING)
+        statement = tx.select(jobs, "seq").where(jobs.c.kind == self.kind, self._pending)
         return [row.seq for row in tx.all(statement.order_by(jobs.c.seq).limit(limit))]
+
+    def tried(self, tx: Transaction, attempts: int, after: int, limit: int) -> list[int]:
+        """The next of those that have failed just so often."""
+        these = (jobs.c.kind == self.kind, jobs.c.attempts == attempts, jobs.c.seq > after)
+        statement = tx.select(jobs, "seq").where(*these).order_by(jobs.c.seq)
+        return [row.seq for row in tx.all(statement.limit(limit))]
 
     def remove(self, tx: Transaction, seqs: Iterable[int]) -> list[int]:
         """Gives those that were still there, and so are the caller's to finish."""
@@ -42,17 +45,26 @@ class Queue:
         this = (jobs.c.kind == self.kind, jobs.c.seq == seq)
         tx.update(jobs, *this, attempts=jobs.c.attempts + 1, error=error)
 
+    def revive(self, tx: Transaction) -> None:
+        """Give every job all its attempts again."""
+        tx.update(jobs, jobs.c.kind == self.kind, jobs.c.attempts > 0, attempts=0, error=None)
+
     def pending(self, tx: Transaction) -> int:
-        return tx.count(jobs, jobs.c.kind == self.kind, _PENDING)
+        return tx.count(jobs, jobs.c.kind == self.kind, self._pending)
 
     def failed(self, tx: Transaction) -> int:
-        return tx.count(jobs, jobs.c.kind == self.kind, ~_PENDING)
+        return tx.count(jobs, jobs.c.kind == self.kind, ~self._pending)
 
     def an_error(self, tx: Transaction) -> str | None:
         """Why one of the failed jobs failed."""
-        row = tx.first(tx.select(jobs, "error").where(jobs.c.kind == self.kind, ~_PENDING))
+        row = tx.first(tx.select(jobs, "error").where(jobs.c.kind == self.kind, ~self._pending))
         return row.error if row else None
+
+    @property
+    def _pending(self) -> Condition:
+        return jobs.c.attempts < self.most_attempts
 
 
 EMBEDDING = Queue("embed")
 EXTRACTION = Queue("extract")
+ENRICHMENT = Queue("enrich", most_attempts=5)

@@ -26,7 +26,12 @@ def _add_findings(connection: Connection) -> None:
     )
 
 
-STEPS: list[Callable[[Connection], None]] = [_add_findings]
+def _add_models(connection: Connection) -> None:
+    schema.metadata.create_all(connection, [schema.enriched, schema.usage])
+    connection.exec_driver_sql("ALTER TABLE bethink_scopes ADD COLUMN paused TEXT")
+
+
+STEPS: list[Callable[[Connection], None]] = [_add_findings, _add_models]
 """`STEPS[0]` leads from format 1 to format 2, and so on."""
 
 

@@ -1,6 +1,6 @@
 """The tables, as the latest format version has them. The scope leads every key.
 
-`entries` is the ledger. Apart from `scopes` and `store`, the other tables can be rebuilt from it.
+`entries` is the ledger. All but `scopes`, `store` and `usage` can be rebuilt from it.
 Times are microseconds since 1970, so that they compare alike on every backend, and days are
 ordinals.
 """
@@ -57,6 +57,7 @@ scopes = Table(
     Column("encoder", Text),
     Column("probe", LargeBinary),
     Column("rebuilding", Boolean, nullable=False),
+    Column("paused", Text),
 )
 
 entries = Table(
@@ -140,6 +141,20 @@ premises = Table(
 )
 
 unread = Table("bethink_unread", metadata, _scope(), _seq())
+
+enriched = Table("bethink_enriched", metadata, _scope(), _seq())
+
+usage = Table(
+    "bethink_usage",
+    metadata,
+    _scope(),
+    Column("day", Integer, primary_key=True),
+    Column("purpose", _Name, primary_key=True),
+    Column("model", _Name, primary_key=True),
+    Column("requests", BigInteger, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+)
 
 claims = Table(
     "bethink_claims",

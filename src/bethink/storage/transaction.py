@@ -34,6 +34,8 @@ class Head:
     probe: bytes | None = None
     """The encoder's vector for a fixed sentence, which tells it from another of the same name."""
     rebuilding: bool = False
+    paused: str | None = None
+    """Why the last run of extraction by an LLM stopped short."""
 
 
 class Transaction:

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property, partial
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from bethink.errors import EncoderError, InputError
-from bethink.language import tokens
 from bethink.language.encoder import ReadyEncoder, Vectors
 from bethink.language.terms import stem
 from bethink.language.times import microseconds
+from bethink.language.tokens import CountTokens
 from bethink.ledger import messages
 from bethink.ledger.filters import Filter
 from bethink.semantic.knowledge import Knowledge
@@ -31,6 +32,9 @@ from bethink.working.records import Citation, Context, Hit
 from bethink.working.signals import Signals, gather
 from bethink.working.topics import Clock, Meanings, Topic, relevant
 
+Arrange = Callable[[list[Excerpt]], list[Excerpt]]
+"""From the passages as they ranked, to those that are to be packed, best first."""
+
 _SHORTLIST = 1500  # passages of a scope that are ranked in full, unless more could be shown
 _LEADS = 50  # messages whose claims may answer a query for beliefs
 
@@ -44,6 +48,8 @@ class Request:
     now: datetime
     wait: bool
     as_of: datetime | None = None
+    without: frozenset[str] = frozenset()
+    """Any of "beliefs", "decay" and "coupling", for measuring what each is worth."""
 
     @property
     def clock(self) -> Clock:
@@ -64,12 +70,18 @@ class Shortlist:
     """By scope, the query as its encoder has it."""
 
 
+class Recalled(NamedTuple):
+    context: Context
+    excerpts: list[Excerpt]
+    """Those that it quotes."""
+
+
 class Reader:
     def __init__(
         self,
         database: Database,
         embedder: Embedder,
-        count_tokens: tokens.CountTokens | None,
+        count: CountTokens,
         extract: Callable[[str], object],
         weights: Weights | None = None,
     ) -> None:
@@ -78,7 +90,7 @@ class Reader:
         self._meanings = Meanings()
         self._database = database
         self._embedder = embedder
-        self._count_tokens = count_tokens
+        self._count = count
         self._weights = weights
         self.indexes = IndexCache(database)
 
@@ -95,11 +107,16 @@ class Reader:
         return [_hit(*pair) for pair in zip(excerpts, scores.tolist(), strict=True)]
 
     def recall(self, request: Request, budget: int) -> Context:
+        return self.compose(request, budget).context
+
+    def compose(self, request: Request, budget: int, arrange: Arrange | None = None) -> Recalled:
         while True:
             found = self.shortlist(request, budget // 4)
             ranking, reach, more = self._worth_showing(found, budget)
             excerpts = self._fetch(ranking.signals, reach, found) if ranking else []
-            if excerpts is not None and (briefing := self._brief(request, found, excerpts)):
+            if excerpts is None:
+                continue
+            if briefing := self._brief(request, found, arrange(excerpts) if arrange else excerpts):
                 break
         packed = pack(
             briefing.lines,
@@ -116,7 +133,7 @@ class Reader:
         said = {source for belief in packed.beliefs for source in belief.says_all_of}
         said |= {each.source for each in packed.chosen.values()}
         shown = [at for at, each in enumerate(excerpts) if each.source in said]
-        return Context(
+        context = Context(
             text=packed.text,
             tokens=packed.tokens,
             citations=list(dict.fromkeys(citations)),
@@ -124,6 +141,7 @@ class Reader:
             truncated=packed.truncated,
             notices=found.notices + briefing.notices,
         )
+        return Recalled(context, list(packed.chosen.values()))
 
     def beliefs(self, request: Request, known_at: int | None) -> list[Belief]:
         """Those of the first scope that bear on the query, best first."""
@@ -163,10 +181,6 @@ class Reader:
         joined = Signals.join(parts) if parts else None
         return Shortlist(joined, queries[0], epochs, notices, encoded)
 
-    @cached_property
-    def _count(self) -> tokens.CountTokens:
-        return self._count_tokens or tokens.default_counter()
-
     def _rank(self, signals: Signals, found: Shortlist) -> Ranking:
         weights = self._weights or shipped(bool(signals.has_vector.any()))
         return Ranking(signals, found.query, weights)
@@ -187,8 +201,10 @@ class Reader:
             with self._database.read(scope) as tx:
                 if tx.head.epoch != found.epochs[scope] and tx.head.seq:
                     return None
+                if "beliefs" in request.without:
+                    continue
                 among = set(request.filter.seqs(tx)) if request.filter else None
-                knowledge = Knowledge(tx, among=among)
+                knowledge = Knowledge(tx, among=among, without=request.without)
                 seqs = list(dict.fromkeys(e.message.seq for e in excerpts if e.scope == scope))
                 topics = self._topics(knowledge, request, found, seqs)
                 briefing.add(knowledge, topics, request.clock)

@@ -61,12 +61,20 @@ class Status:
     messages: int
     entries: int
     pending: int
-    """Jobs that `settle`, or the next read, will do."""
+    """Jobs that `settle` will do. The next read does those that need no LLM."""
     failed: int
-    """Jobs that were given up. `rebuild` tries them again."""
+    """Jobs that were given up. `retry` tries them again."""
     error: str | None
     """Why one of them failed."""
     unread: int
     """Messages that the extractor could not read, such as those in other languages."""
     encoder: str | None
     """The name of the encoder that made the scope's vectors."""
+    enriched: int = 0
+    """Messages that an LLM has read."""
+    awaiting_llm: int = 0
+    """Messages that are queued for one. They count as pending only where there is one."""
+    paused: str | None = None
+    """Why the LLM's work stopped short."""
+    degraded: bool = False
+    """Whether any work has failed or is paused."""

@@ -1,14 +1,14 @@
 """Events: who did what, and when."""
 
 from collections.abc import Iterator
-from datetime import date
 
+from bethink.extraction.dating import days_of
 from bethink.extraction.english.clauses import Clause
 from bethink.extraction.english.discourse import Referent
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase, text_of
 from bethink.extraction.english.stance import IMPLIED, Stance
-from bethink.language.dates import Days, Mention
+from bethink.language.dates import Mention
 from bethink.ledger.findings import Occurrence
 from bethink.semantic.entities import PROJECT
 
@@ -25,7 +25,7 @@ def read(page: Page, clause: Clause, stance: Stance) -> None:
     if who is None:
         return
     is_ahead = clause.is_a("arranging") and mention is not None and mention.future.first > today
-    days = None if is_ahead else mention and _days(mention, today, is_over=is_over)
+    days = None if is_ahead else mention and days_of(mention, today, is_over=is_over)
     parts = _with_infinitives(clause)
     named = [each for part in parts for phrase in part.phrases for each in _named(page, phrase)]
     event = Occurrence(
@@ -50,16 +50,6 @@ def _date(page: Page, clause: Clause) -> Mention | None:
     last = page.sentence.clauses[at - 1]
     is_joined = clause.opener in ("and", "when", "") and last.tense == clause.tense
     return _date(page, last) if last.verb is None or is_joined else None
-
-
-def _days(mention: Mention, today: date, *, is_over: bool) -> Days | None:
-    """What happened "this week" did not happen tomorrow, and "before May" names no span."""
-    if mention.bound in ("before", "after"):
-        return None
-    if mention.bound == "since":
-        return Days(min(mention.past.first, today), today)
-    first, last = mention.past if is_over else mention.future
-    return Days(first, today if is_over and first <= today < last else last)
 
 
 def _agent(page: Page, clause: Clause, *, is_dated: bool, is_over: bool) -> Referent | None:

@@ -9,9 +9,10 @@ from bethink.extraction.english.chunking import chunk
 from bethink.extraction.english.clauses import Clause
 from bethink.extraction.english.parsing import parse
 from bethink.extraction.english.phrases import Phrase
-from bethink.extraction.english.stance import HEDGED, UNREAL, Stance, is_order, stances
+from bethink.extraction.english.stance import UNREAL, Stance, is_order, stances
 from bethink.extraction.english.tagging import tag
 from bethink.extraction.english.tokens import Token, tokenize
+from bethink.ledger.findings import HEDGED
 from bethink.ledger.records import StoredMessage
 
 _MOST_CHARACTERS = {"user": 40_000, "tool": 4000, "assistant": 600}

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from bethink.extraction.english import hedging, words
 from bethink.extraction.english.clauses import Clause
+from bethink.ledger.findings import HEDGED
 
 PLAIN = 1.0
 IMPLIED = 0.85
 REPORTED = 0.7
-HEDGED = 0.6
 GUESSED = 0.5
 POSSIBLE = 0.4
 UNREAL = 0.0

@@ -1,0 +1,116 @@
+"""Work through a scope's queue for the model, and stop when going on would only waste requests."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from bethink.errors import LLMError
+from bethink.extraction.jobs import commit
+from bethink.extraction.llm import prompt, reading
+from bethink.extraction.llm.batches import Batch, first_batch
+from bethink.extraction.llm.projection import unenriched
+from bethink.language.tokens import CountTokens
+from bethink.llm import requests
+from bethink.llm.meter import Meter
+from bethink.progress import Progress
+from bethink.semantic.attributes import Vocabulary
+from bethink.storage.jobs import ENRICHMENT
+from bethink.storage.transaction import Transaction
+
+logger = logging.getLogger("bethink")
+
+_LOOKAHEAD = 100  # jobs; more than any batch takes
+_OUTAGE = 3  # different batches in a row that find the model busy
+_HOPELESS = 8  # different batches that fail, with none that succeeds
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What it would take for a model to read the messages that none has read."""
+
+    messages: int
+    requests: int
+    input_tokens: int
+    """Counted from the very prompts."""
+    output_tokens: int
+    """A guess: as many as the messages have. Reasoning comes on top."""
+
+
+def estimate(tx: Transaction, count: CountTokens) -> Estimate:
+    seqs, vocabulary = list(unenriched(tx)), Vocabulary.of(tx)
+    done = sent = read = written = 0
+    while done < len(seqs):
+        batch = first_batch(tx, seqs[done : done + _LOOKAHEAD])
+        done, sent = done + len(batch.seqs), sent + 1
+        read += requests.size(prompt.for_batch(batch, vocabulary), count)
+        written += sum(count(line.text) for line in batch.lines if line.is_read)
+    return Estimate(len(seqs), sent, read, written)
+
+
+def queue_unenriched(tx: Transaction) -> None:
+    seqs = list(unenriched(tx))
+    ENRICHMENT.remove(tx, seqs)
+    ENRICHMENT.add(tx, seqs)
+
+
+@dataclass
+class Run:
+    """Fresh work goes first, so that a batch that fails holds up no other."""
+
+    meter: Meter
+    scope: str
+    progress: Progress
+    _done: int = 0
+    _failing: list[int] = field(default_factory=list)
+    """The first message of each batch that has failed since the last success."""
+
+    def finish(self) -> None:
+        for batch, vocabulary, pending in self._batches():
+            self.progress("Enriching", self._done, self._done + pending)
+            try:
+                self._read(batch, vocabulary)
+            except LLMError as error:
+                if error.kind != "deferred" and not self._goes_on_after(batch, error):
+                    logger.warning("Extraction by the LLM is paused. %s", error)
+                    return
+        if self._done:
+            self.progress("Enriching", self._done, self._done)
+
+    def _batches(self) -> Iterator[tuple[Batch, Vocabulary, int]]:
+        for failures in range(ENRICHMENT.most_attempts):
+            after = 0
+            while True:
+                with self.meter.database.read(self.scope) as tx:
+                    if not (seqs := ENRICHMENT.tried(tx, failures, after, _LOOKAHEAD)):
+                        break
+                    batch = first_batch(tx, seqs, failures)
+                    vocabulary, pending = Vocabulary.of(tx), ENRICHMENT.pending(tx)
+                after = batch.seqs[-1]
+                yield batch, vocabulary, pending
+
+    def _read(self, batch: Batch, vocabulary: Vocabulary) -> None:
+        completion = self.meter.complete(self.scope, prompt.for_batch(batch, vocabulary))
+        found = reading.findings_in(completion, batch, self.meter.name)
+        with self.meter.database.write(self.scope) as tx:
+            if batch.stands(tx):
+                ours = ENRICHMENT.remove(tx, batch.seqs)
+                self._done += commit(tx, {seq: found[seq] for seq in sorted(ours)})
+            tx.set_head(paused=None)
+        self._failing.clear()
+
+    def _goes_on_after(self, batch: Batch, error: LLMError) -> bool:
+        self._failing.append(batch.seqs[0])
+        is_busy, batches = error.kind == "busy", len(set(self._failing))
+        goes_on = error.kind not in ("cap", "setup") and (
+            batches < _OUTAGE if is_busy else batches < _HOPELESS or self._done > 0
+        )
+        with self.meter.database.write(self.scope) as tx:
+            for seq in () if error.kind == "cap" else batch.seqs:
+                ENRICHMENT.fail(tx, seq, str(error))
+            is_over = not ENRICHMENT.next(tx, 1)
+        if goes_on and is_busy and not is_over:
+            goes_on = requests.wait_out(error, len(self._failing))
+        if not goes_on:
+            with self.meter.database.write(self.scope) as tx:
+                tx.set_head(paused=str(error))
+        return goes_on

@@ -1,0 +1,41 @@
+"""The records that extractors gave and their quotes did not support."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bethink.ledger import chain, findings, messages
+from bethink.ledger.chain import Kind
+from bethink.storage.schema import entries
+from bethink.storage.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Rejection:
+    message_id: str
+    seq: int
+    extractor: str
+    """The model's name, or "english" for the built-in extractor."""
+    reason: str
+    record: Mapping[str, Any]
+    """The claim or the event, with the quote that was offered for it."""
+
+
+def find(tx: Transaction) -> list[Rejection]:
+    """In the order of their messages."""
+    found = tx.select(entries).where(chain.KEPT, entries.c.kind == Kind.EXTRACTION)
+    seqs = {
+        row.target for row in tx.walk(found, entries) if "rejected" in chain.decode(row).payload
+    }
+    return [
+        Rejection(
+            message_id=reading.message.id,
+            seq=reading.message.seq,
+            extractor=reading.findings.model or reading.findings.extractor,
+            reason=each["reason"],
+            record={name: value for name, value in each.items() if name != "reason"},
+        )
+        for reading in findings.load(tx, list(messages.load(tx, seqs).values()))
+        for each in reading.findings.rejected
+        if reading.known_until is None
+    ]

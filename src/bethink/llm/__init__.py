@@ -1,0 +1,1 @@
+"""Language models: one small protocol, its providers, and what they have cost."""

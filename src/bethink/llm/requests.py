@@ -1,0 +1,62 @@
+"""Make one request of any model, and wait for one that is busy."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from bethink.errors import LLMError
+from bethink.language.tokens import CountTokens
+from bethink.llm.protocol import LLM, Completion, Prompt
+
+T = TypeVar("T")
+
+_MOST_REQUESTS = 5
+_FIRST_WAIT = 0.5  # seconds
+_LONGEST_WAIT = 60.0
+
+
+def send(llm: LLM, prompt: Prompt, count: CountTokens) -> Completion:
+    """The reply, with its tokens counted here if the model reports none."""
+    try:
+        reply = llm.complete(prompt)
+    except LLMError:
+        raise
+    except Exception as error:  # a caller's own model may raise anything
+        raise LLMError(
+            f"The LLM failed with {type(error).__name__}. Check its `complete` method."
+        ) from error
+    completion = Completion(reply) if isinstance(reply, str) else reply
+    if not isinstance(completion, Completion):
+        raise LLMError(
+            f"The LLM's `complete` gave a {type(reply).__name__}. Return text or a Completion.",
+            "setup",
+        )
+    if completion.tokens:
+        return completion
+    return replace(
+        completion, input_tokens=size(prompt, count), output_tokens=count(completion.text)
+    )
+
+
+def size(prompt: Prompt, count: CountTokens) -> int:
+    return count(prompt.system) + count(prompt.user)
+
+
+def patiently(call: Callable[[], T]) -> T:
+    for failures in range(1, _MOST_REQUESTS):
+        try:
+            return call()
+        except LLMError as error:
+            if error.kind != "busy" or not wait_out(error, failures):
+                raise
+    return call()
+
+
+def wait_out(error: LLMError, failures: int) -> bool:
+    """False, at once, if the model asks for more time than anyone would sit through."""
+    backing_off = _FIRST_WAIT * 2 ** (min(failures, _MOST_REQUESTS) - 1)
+    seconds = backing_off if error.retry_after is None else max(error.retry_after, 0)
+    if seconds <= _LONGEST_WAIT:
+        time.sleep(seconds)
+    return seconds <= _LONGEST_WAIT
