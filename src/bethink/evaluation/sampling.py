@@ -13,6 +13,8 @@ from bethink.importers.formats import fingerprint
 FITTED = Path(__file__).with_name("fitted.json")
 """By suite, the names of the histories that the shipped ranker was fitted on."""
 
+LONGMEMEVAL_S = "LongMemEval_S"
+
 _SESSIONS_IN_S = range(25, 150)  # LongMemEval's oracle file has a handful, and its M file 500
 
 
@@ -70,4 +72,4 @@ def draw(
 def _title(suite: str, sessions: int) -> str:
     if suite == "locomo":
         return "LoCoMo"
-    return "LongMemEval_S" if sessions in _SESSIONS_IN_S else "LongMemEval"
+    return LONGMEMEVAL_S if sessions in _SESSIONS_IN_S else "LongMemEval"

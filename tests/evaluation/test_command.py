@@ -1,0 +1,115 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from evaluation.staged import lines, output_line, reply
+from llm_server import LLMServer, error
+from typer.testing import CliRunner
+
+from bethink.cli import app
+from bethink.evaluation import hypotheses
+
+MODELS = "--llm openai:small --judge openai:big"
+MANUAL = (Path(__file__).parents[2] / "docs" / "evaluation.md").read_text(encoding="utf-8")
+
+
+@pytest.fixture(autouse=True)
+def server(monkeypatch):
+    def by_rote(request):
+        text = request.body["messages"][-1]["content"]
+        return reply("judge" if request.body["model"] == "big" else "read", text)
+
+    with LLMServer(by_rote) as server:
+        server.stand_in(monkeypatch)
+        yield server
+
+
+@pytest.fixture
+def command(file):
+    start = f"eval {file.name} --out run --encoder none"
+    return lambda line: CliRunner().invoke(app, shlex.split(f"{start} {line}"))
+
+
+def test_a_run_over_http_prints_its_results_and_says_where_the_report_is(command):
+    result = command(f"{MODELS} --arm full-context")
+    assert result.exit_code == 0
+    assert re.search(r"## Judge accuracy.*\| all +\| 4 +\| 75\.0 ", result.stdout, re.DOTALL)
+    assert "report.md" in result.stderr
+
+
+def test_errors_in_the_records_fail_the_command(command, server):
+    server.play(error(400, "No."))
+    result = command(f"{MODELS} --arm full-context")
+    assert result.exit_code == 1
+    assert "4 records ended in an error" in result.stderr
+
+
+def test_a_wrong_key_ends_the_run_at_its_first_request(command, server):
+    server.play(error(401, "No."))
+    result = command(f"{MODELS} --arm full-context")
+    assert (result.exit_code, len(server.requests)) == (1, 1)
+    assert "OPENAI_API_KEY" in result.stderr
+
+
+def test_a_batch_round_says_what_to_do_next_and_calls_no_api(command, server):
+    result = command(f"{MODELS} --arm full-context --batch")
+    path = Path("run", "requests", "1-small.requests.jsonl")
+    assert f"{path}  (4 requests)" in result.stdout
+    assert "--replies FILE" in result.stdout
+    Path("out.jsonl").write_text("\n".join(json.dumps(output_line(each)) for each in lines(path)))
+    result = command(f"{MODELS} --arm full-context --replies out.jsonl --json")
+    assert [each["model"] for each in json.loads(result.stdout)["requests"]] == ["big"]
+    assert server.requests == []
+
+
+def test_a_guest_that_prints_does_not_spoil_the_json(command, guest):
+    guest("def settle(self): print('Settled!')")
+    result = command("--retrieval-only --arm none --system guest:Guest --json")
+    assert json.loads(result.stdout)["report"]["scores"][0]["system"] == "guest:Guest"
+
+
+def test_ctrl_c_says_how_to_go_on(command, guest):
+    guest("def settle(self): raise KeyboardInterrupt")
+    result = command("--retrieval-only --arm none --system guest:Guest")
+    assert result.exit_code == 130
+    assert "run the same command" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "told"),
+    [
+        ("", "Give --llm and --judge"),
+        ("--llm openai:small", "Give --llm and --judge"),
+        ("--llm small --judge openai:big", "'small' is no LLM"),
+        ("--llm anthropic:small --judge openai:big --batch", "Batch files are OpenAI's"),
+        (f"{MODELS} --retrieval-only", "uses no model"),
+        (f"{MODELS} --budget 1 --budget 2", "Give --budget once"),
+        ("--retrieval-only --arm rag", "'rag' is no arm"),
+        ("--retrieval-only --arm none", "no system to test"),
+        ("--retrieval-only", "chunk-rag needs an encoder"),
+        (f"{MODELS} --arm bethink --claims absent.toml", "absent.toml cannot be read"),
+        ("--retrieval-only --arm bethink --out locomo.json", "cannot be written"),
+    ],
+)
+def test_bad_options_are_told_plainly(command, out, line, told):
+    result = command(line)
+    assert result.exit_code == 1
+    assert told in result.stderr
+    assert not out.exists()
+
+
+def test_the_manuals_system_and_claims_work(command):
+    claims, system = re.findall(r"```(?:python|toml)\n(.*?)```", MANUAL, re.DOTALL)
+    Path("latest.py").write_text(system)
+    Path("claims.toml").write_text(claims)
+    result = command(f"{MODELS} --arm full-context --system latest:Latest --claims claims.toml")
+    assert hypotheses.read(Path("claims.toml")).hypotheses[0].text in result.stdout
+
+
+def test_no_other_verb_loads_the_package_that_sees_labels():
+    script = "import sys, bethink.cli; sys.exit('bethink.evaluation' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
