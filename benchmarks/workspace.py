@@ -11,7 +11,7 @@ from bethink.engine import Engine, Options
 from bethink.evaluation.suites import Question
 from bethink.ledger.filters import Filter
 from bethink.settings import DEFAULT_ENCODER
-from bethink.working.reader import Request
+from bethink.working.requests import Request
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

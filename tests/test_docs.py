@@ -39,18 +39,31 @@ def test_the_examples_run(page, tmp_path, monkeypatch, minilm):
             )
 
 
+def verbs(group, prefix="bethink"):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from verbs(command, f"{prefix} {name}")
+        else:
+            yield f"{prefix} {name}", command
+
+
 def test_every_verb_and_option_is_documented():
-    commands = typer.main.get_command(app).commands
-    names = [f"`bethink {name}" for name in commands]
+    commands = dict(verbs(typer.main.get_command(app)))
+    names = [f"`{name}" for name in commands]
     names += [f"`{o}`" for c in commands.values() for p in c.params for o in p.opts if "--" in o]
     manual = read("docs/cli.md") + read("docs/evaluation.md")
     assert [name for name in names if name not in manual] == []
 
 
 def test_every_public_name_is_documented():
-    names = [*bethink.__all__, *(name for name in dir(bethink.Memory) if name[0] != "_")]
+    with bethink.Memory(":memory:") as memory:
+        owners = (memory, memory.journal, memory.procedures)
+        names = [
+            *bethink.__all__,
+            *(name for each in owners for name in dir(each) if name[0] != "_"),
+        ]
     manual = "".join(map(read, PAGES))
-    assert [name for name in names if f"`{name}" not in manual] == []
+    assert [name for name in names if not re.search(rf"`(memory\.)?{name}", manual)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

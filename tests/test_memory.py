@@ -10,11 +10,13 @@ from bethink import InputError, NotFoundError
 
 def test_the_public_names_are_these():
     assert bethink.__all__ == [
-        *("LLM", "Answer", "Belief", "BethinkError", "Citation", "Completion", "Conflict"),
-        *("ConflictError", "Context", "Delta", "Encoder", "EncoderError", "Entity", "Estimate"),
-        *("Event", "Evidence", "Hit", "ImportSummary", "InputError", "LLMError", "Memory"),
-        *("Message", "NotFoundError", "Page", "Prompt", "Proposal", "Receipt", "Rejection"),
-        *("ScriptedLLM", "Status", "StoreError", "StoredMessage", "Usage", "Verification"),
+        *("LLM", "Answer", "Audit", "Belief", "BethinkError", "Breach", "Check", "Citation"),
+        *("Completion", "Conflict", "ConflictError", "Context", "Delta", "Encoder", "EncoderError"),
+        *("Entity", "Estimate", "Event", "Evidence", "Hit", "ImportSummary", "InputError"),
+        *("JournalEntry", "LLMError", "Memory", "Message", "NotFoundError", "Page", "Part"),
+        *("Procedure", "Prompt", "Proposal", "Receipt", "Rejection", "ReplayError", "Run"),
+        *("ScriptedLLM", "Status", "Step", "StoreError", "StoredMessage", "Trust", "Usage"),
+        "Verification",
     ]
 
 

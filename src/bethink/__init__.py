@@ -1,7 +1,9 @@
 """Long-term memory for LLM agents: an append-only ledger, and small contexts that cite it."""
 
 from bethink.answering.ladder import Answer
+from bethink.auditing.records import Audit, Breach
 from bethink.episodic.events import Event
+from bethink.episodic.journal import JournalEntry
 from bethink.errors import (
     BethinkError,
     ConflictError,
@@ -9,6 +11,7 @@ from bethink.errors import (
     InputError,
     LLMError,
     NotFoundError,
+    ReplayError,
     StoreError,
 )
 from bethink.extraction.llm.jobs import Estimate
@@ -20,6 +23,10 @@ from bethink.llm.protocol import LLM, Completion, Prompt
 from bethink.llm.scripted import ScriptedLLM
 from bethink.llm.usage import Usage
 from bethink.memory import Memory
+from bethink.procedural.definition import Part, Step
+from bethink.procedural.preconditions import Check
+from bethink.procedural.records import Procedure, Run
+from bethink.procedural.trust import Trust
 from bethink.semantic.records import Belief, Conflict, Delta, Entity, Evidence, Proposal
 from bethink.working.records import Citation, Context, Hit, Status
 
@@ -28,8 +35,11 @@ __version__ = "0.1.0"
 __all__ = [
     "LLM",
     "Answer",
+    "Audit",
     "Belief",
     "BethinkError",
+    "Breach",
+    "Check",
     "Citation",
     "Completion",
     "Conflict",
@@ -45,19 +55,26 @@ __all__ = [
     "Hit",
     "ImportSummary",
     "InputError",
+    "JournalEntry",
     "LLMError",
     "Memory",
     "Message",
     "NotFoundError",
     "Page",
+    "Part",
+    "Procedure",
     "Prompt",
     "Proposal",
     "Receipt",
     "Rejection",
+    "ReplayError",
+    "Run",
     "ScriptedLLM",
     "Status",
+    "Step",
     "StoreError",
     "StoredMessage",
+    "Trust",
     "Usage",
     "Verification",
 ]

@@ -24,7 +24,7 @@ from bethink.semantic.records import Belief, Conflict, Delta, Entity, Proposal
 from bethink.semantic.subject import Subject
 from bethink.semantic.timeline import COUPLED
 from bethink.storage.transaction import Transaction
-from bethink.working.reader import Request
+from bethink.working.requests import Request
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,14 @@ from bethink.extraction.projection import Facts
 from bethink.language import tokens
 from bethink.language.encoder import EncoderChoice, LazyEncoder
 from bethink.ledger.ledger import Ledger
-from bethink.ledger.projection import Catalogue, Projection
+from bethink.ledger.links import Links
+from bethink.ledger.projection import Catalogue, Projection, Tabular
 from bethink.ledger.records import Receipt, Ref
 from bethink.ledger.replay import replay
 from bethink.llm import choice
 from bethink.llm.meter import Meter
 from bethink.llm.protocol import LLM
+from bethink.procedural.versions import Versions
 from bethink.progress import Progress, silent
 from bethink.storage import schema
 from bethink.storage.database import Database
@@ -32,8 +34,8 @@ from bethink.working.reader import Reader
 from bethink.working.records import Status
 from bethink.working.vectors import Vectors
 
-_IMMEDIATE: tuple[Projection, ...] = (Catalogue(), Keywords(), Facts())
-_PROJECTIONS = (*_IMMEDIATE, Vectors())
+TABULAR: tuple[Tabular, ...] = (Catalogue(), Keywords(), Links(), Versions(), Facts())
+_PROJECTIONS: tuple[Projection, ...] = (*TABULAR, Vectors())
 _QUEUES = (EXTRACTION, EMBEDDING, ENRICHMENT)
 
 
@@ -64,7 +66,7 @@ class Engine:
         self.embedder = Embedder(self.database, encoder, self.progress)
         self.reader = Reader(self.database, self.embedder, self.count, self.extract)
         limits = (options.llm_window, options.token_cap)
-        self._meter = None if llm is None else Meter(self.database, llm, self.count, *limits)
+        self.meter = None if llm is None else Meter(self.database, llm, self.count, *limits)
         # So that threads do not pay for one backlog twice. A few scopes share each lock.
         self._turns = [threading.Lock() for _ in range(64)]
 
@@ -72,15 +74,15 @@ class Engine:
         return self._counter(text)
 
     def ledger(self, scope: str) -> Ledger:
-        projections = (*_PROJECTIONS, Enrichment(has_llm=self._meter is not None))
+        projections = (*_PROJECTIONS, Enrichment(has_llm=self.meter is not None))
         return Ledger(self.database, scope, self.zone, projections)
 
     def model(self, verb: str) -> Meter:
-        if self._meter is None:
+        if self.meter is None:
             raise LLMError(
                 f"`{verb}` needs an LLM, and none is set. {choice.HOW_TO_CHOOSE}", "setup"
             )
-        return self._meter
+        return self.meter
 
     def status(self, scope: str) -> Status:
         with self.database.read(scope) as tx:
@@ -92,7 +94,7 @@ class Engine:
                 scope=scope,
                 messages=tx.count(schema.messages),
                 entries=tx.head.seq,
-                pending=local + (awaiting if self._meter else 0),
+                pending=local + (awaiting if self.meter else 0),
                 failed=failed,
                 error=next(filter(None, (queue.an_error(tx) for queue in _QUEUES)), None),
                 unread=tx.count(schema.unread),
@@ -109,9 +111,9 @@ class Engine:
             return status
         self.extract(scope)
         self.embedder.prepare(scope, wait=True, retry=True)
-        if self._meter and not local:
+        if self.meter and not local:
             with self._turns[hash(scope) % len(self._turns)]:
-                Run(self._meter, scope, self.progress).finish()
+                Run(self.meter, scope, self.progress).finish()
         return self.status(scope)
 
     def retry(self, scope: str) -> Status:
@@ -145,7 +147,7 @@ class Engine:
             head = tx.head
         resuming = self.embedder.made(head) and head.rebuilding
         with self.database.write(scope) as tx:
-            replay(tx, _IMMEDIATE if resuming else _PROJECTIONS, self.progress)
+            replay(tx, TABULAR if resuming else _PROJECTIONS, self.progress)
             tx.set_head(rebuilding=bool(self.embedder.pending(tx)))
         return self.settle(scope, local=True)
 
@@ -162,8 +164,8 @@ class Engine:
     def close(self) -> None:
         self.reader.indexes.clear()
         self.database.close()
-        if self._meter and isinstance(self._options.llm, str):  # else it is the caller's to close
-            choice.close(self._meter.llm)
+        if self.meter and isinstance(self._options.llm, str):  # else it is the caller's to close
+            choice.close(self.meter.llm)
 
     @cached_property
     def _counter(self) -> tokens.CountTokens:

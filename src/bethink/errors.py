@@ -33,6 +33,10 @@ class EncoderError(BethinkError):
     """The encoder cannot be loaded, or did not give usable vectors."""
 
 
+class ReplayError(BethinkError):
+    """A procedure was refused: it is altered or retired, or a precondition fails. No step ran."""
+
+
 class LLMError(BethinkError):
     """A language model gave no usable reply. `kind` says why, and so what is done next.
 

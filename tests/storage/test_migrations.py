@@ -42,6 +42,14 @@ def test_a_store_of_each_format_opens_whole(tmp_path, version):
         if version >= 3:
             assert memory.scoped("read").belief("Perrin", "allergic_to").value == "walnuts"
             assert [each.requests for each in memory.scoped("read").usage()] == [1]
+            work = memory.scoped("work")
+            assert work.procedures.get("release").hash.startswith("d5fa7732dc4afb35")
+            assert work.procedures.get("release").trusted
+            assert work.procedures.replay(
+                "release", lambda step: None, facts={"built": True}
+            ).as_expected
+            assert [each.kind for each in work.journal.grounds("cache")] == ["result", "action"]
+        assert memory.audit(all_scopes=True)
     Memory(tmp_path / "fresh.db").close()
     assert layout(old) == layout(tmp_path / "fresh.db")
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from bethink.language.passages import passages
 from bethink.language.times import microseconds
-from bethink.ledger import messages
+from bethink.ledger import kinds, messages
 from bethink.storage import schema
 from bethink.storage.database import Database
 from bethink.storage.transaction import batches
 from bethink.working.lines import Excerpt
-from bethink.working.reader import Request
+from bethink.working.requests import Request
 
 _CHARACTERS = 4  # in a token, roughly; the packer does the exact count
 _LEADING_SHARE = 3  # the best passages take one part in so many, before any session
@@ -76,6 +76,8 @@ class Evidence:
                 statement = tx.select(schema.messages, "seq", "session").order_by(known.seq)
                 if not request.filter.names_roles:
                     statement = statement.where(known.role != "system")
+                if not request.filter.names_kinds:
+                    statement = statement.where(known.kind != kinds.PROCEDURE)
                 if request.as_of:
                     statement = statement.where(known.at <= microseconds(request.as_of))
                 for row in tx.all(statement):

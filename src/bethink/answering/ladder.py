@@ -11,8 +11,9 @@ from bethink.errors import InputError, LLMError
 from bethink.llm import requests
 from bethink.llm.meter import Meter
 from bethink.working.lines import Excerpt
-from bethink.working.reader import Arrange, Reader, Recalled, Request
+from bethink.working.reader import Arrange, Reader, Recalled
 from bethink.working.records import Citation
+from bethink.working.requests import Request
 
 RUNGS = 3
 
@@ -83,7 +84,7 @@ class Ladder:
             reply = self._take(step)
             if reply and reply.verdict == ANSWERED and _is_grounded(reply):
                 return self._answer(reply)
-            if reply and reply.verdict == ABSENT and step.rung > 1:
+            if step.rung > 1 and self._replies and self._replies[-1].verdict == ABSENT:
                 break
         return self._last_word()
 

@@ -8,13 +8,15 @@ from bethink.cli import (
     beliefs,
     entities,
     evaluating,
+    journal,
     maintenance,
     modelling,
+    procedures,
     reading,
     tour,
     writing,
 )
-from bethink.cli.app import add_verb, app
+from bethink.cli.app import add_verb, app, procedure
 
 add_verb("add", writing.add)
 add_verb("import", writing.import_files)
@@ -31,6 +33,15 @@ add_verb("events", entities.events)
 add_verb("entities", entities.entities)
 add_verb("merge", entities.merge)
 add_verb("split", entities.split)
+add_verb("journal", journal.journal)
+add_verb("resume", journal.resume)
+add_verb("list", procedures.list_all, under=procedure)
+add_verb("show", procedures.show, under=procedure)
+add_verb("add", procedures.add, under=procedure)
+add_verb("find", procedures.find, under=procedure)
+add_verb("export", procedures.export, under=procedure)
+add_verb("approve", procedures.approve, under=procedure)
+add_verb("retire", procedures.retire, under=procedure)
 add_verb("correct", writing.correct)
 add_verb("retract", writing.retract)
 add_verb("status", maintenance.status)
@@ -42,6 +53,7 @@ add_verb("rejections", modelling.rejections)
 add_verb("forget", writing.forget)
 add_verb("erase", writing.erase)
 add_verb("verify", maintenance.verify, create=False)  # a missing backup must not pass
+add_verb("audit", maintenance.audit, create=False)
 add_verb("rebuild", maintenance.rebuild)
 add_verb("reextract", maintenance.reextract)
 app.command("demo")(tour.tour)

@@ -13,6 +13,7 @@ import typer
 from bethink import BethinkError, Memory, __version__
 from bethink.cli import output
 from bethink.cli.bars import Bars
+from bethink.progress import Progress
 from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
 
 app = typer.Typer(
@@ -23,6 +24,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+procedure = typer.Typer(help="Save, find and export procedures.", no_args_is_help=True)
+app.add_typer(procedure, name="procedure")
 
 Store = Annotated[
     str | None,
@@ -60,7 +64,13 @@ class Place:
     as_json: AsJson = False
 
 
-def add_verb(name: str, function: Callable[..., output.Reply], *, create: bool = True) -> None:
+def add_verb(
+    name: str,
+    function: Callable[..., output.Reply],
+    *,
+    create: bool = True,
+    under: typer.Typer = app,
+) -> None:
     """Make a command of a function that takes a `Memory` first.
 
     A parameter whose type is a dataclass stands for a group of options, one for each field.
@@ -80,29 +90,36 @@ def add_verb(name: str, function: Callable[..., output.Reply], *, create: bool =
         parameters += inspect.signature(group).parameters.values()
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {p.name: p.annotation for p in parameters}
-    app.command(name, help=function.__doc__)(command)
+    under.command(name, help=function.__doc__)(command)
 
 
 @contextmanager
 def opened(place: Place, *, create: bool = True) -> Iterator[Memory]:
+    with (
+        reporting() as progress,
+        Memory(
+            place.store,
+            scope=place.scope,
+            encoder=place.encoder,
+            timezone=place.timezone,
+            progress=progress,
+            create=create,
+            llm=None if place.llm in ("", "none") else place.llm,
+            llm_window=place.llm_window,
+            token_cap=place.token_cap,
+        ) as memory,
+    ):
+        yield memory
+
+
+@contextmanager
+def reporting() -> Iterator[Progress]:
+    """Progress, warnings, errors and an interruption are all told on standard error."""
     warnings = _Warnings()
     logging.getLogger("bethink").addHandler(warnings)
     try:
-        with (
-            Bars() as bars,
-            Memory(
-                place.store,
-                scope=place.scope,
-                encoder=place.encoder,
-                timezone=place.timezone,
-                progress=bars.update,
-                create=create,
-                llm=None if place.llm in ("", "none") else place.llm,
-                llm_window=place.llm_window,
-                token_cap=place.token_cap,
-            ) as memory,
-        ):
-            yield memory
+        with Bars() as bars:
+            yield bars.update
     except BethinkError as error:
         output.tell(f"error: {error}")
         raise typer.Exit(1) from error

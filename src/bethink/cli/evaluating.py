@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from bethink import BethinkError
 from bethink.cli import output
-from bethink.cli.app import AsJson, Encoder
-from bethink.cli.bars import Bars
+from bethink.cli.app import AsJson, Encoder, reporting
 from bethink.cli.output import Reply, counted
 from bethink.settings import DEFAULT_WINDOW
 
@@ -60,7 +58,7 @@ def evaluate(
     from bethink.evaluation import evaluating
     from bethink.evaluation.options import Options
 
-    try:
+    with reporting() as progress, redirect_stdout(sys.stderr):  # a guest system may print
         options = Options(
             file=file,
             out=out,
@@ -81,14 +79,7 @@ def evaluate(
             batch=batch,
             replies=replies or (),
         )
-        with redirect_stdout(sys.stderr), Bars() as bars:  # a guest system may print
-            outcome = evaluating.evaluate(options, bars.update)
-    except BethinkError as error:
-        output.tell(f"error: {error}")
-        raise typer.Exit(1) from error
-    except KeyboardInterrupt as interrupt:
-        output.tell("Interrupted. What was finished is kept; run the same command to go on.")
-        raise typer.Exit(130) from interrupt
+        outcome = evaluating.evaluate(options, progress)
     output.send(_reply(outcome, out), as_json=as_json)
 
 

@@ -7,6 +7,9 @@ import typer
 from bethink import Memory, Status
 from bethink.cli import output
 from bethink.cli.output import Reply, counted
+from bethink.settings import DEFAULT_SCOPE
+
+_MOST_BREACHES = 30
 
 
 def status(memory: Memory) -> Reply:
@@ -50,6 +53,34 @@ def verify(
     if not result:
         return Reply(result, "", failure=f"{result.problem} Restore the store from a backup.")
     return Reply(result, f"Intact: {counted(result.entries, 'entry')}, head {result.head}")
+
+
+def audit(
+    memory: Memory,
+    repair: Annotated[bool, typer.Option("--repair", help="Restore what the ledger can.")] = False,
+) -> Reply:
+    """Check nine invariants in every scope, or in the one that --scope names."""
+    found = memory.audit(repair=repair, all_scopes=memory.scope == DEFAULT_SCOPE)
+    lines = [
+        output.table(
+            {name: f"BREACHED ({n:,})" if n else "holds" for name, n in found.invariants.items()}
+        )
+    ]
+    lines += (
+        f"{each.invariant}, in {each.scope}: {each.problem}"
+        + " The ledger cannot restore this." * (not each.repairable)
+        for each in sorted(found.breaches, key=lambda each: each.repairable)[:_MOST_BREACHES]
+    )
+    lines += ["More are listed by --json."] * (len(found.breaches) > _MOST_BREACHES)
+    done = (
+        f"Repaired {len(found.repaired):,}, in {counted(found.operations, 'operation')}. " * repair
+    )
+    lines.append(f"{done}Checked {counted(found.entries, 'entry')}.")
+    is_lost = not all(each.repairable for each in found.breaches)
+    remedy = "Restore it from a backup." if is_lost else "Run `bethink audit --repair`."
+    return Reply(
+        found, "\n".join(lines), failure=None if found else f"The store is not sound. {remedy}"
+    )
 
 
 def rebuild(memory: Memory) -> Reply:

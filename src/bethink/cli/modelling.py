@@ -25,9 +25,8 @@ def ask(
         said = memory.scoped(each.scope).get(each.seq)
         cited = each.seq if each.scope == memory.scope else f"{each.scope}:{each.seq}"
         lines.append(f"    {output.summary(cited, said.at, said.speaker, said.text, most=200)}")
-    data = {**output.plain(answer), "message_ids": answer.message_ids}
     cost = f"Rung {answer.rung}, {counted(answer.tokens, 'token')}."
-    return Reply(data, "\n".join(lines), [*answer.notices, cost])
+    return Reply(output.cited(answer), "\n".join(lines), [*answer.notices, cost])
 
 
 def enrich(

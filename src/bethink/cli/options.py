@@ -9,6 +9,8 @@ import typer
 from bethink import InputError
 
 AsOf = Annotated[str | None, typer.Option(help="As things stood then.")]
+Also = Annotated[list[str] | None, typer.Option(metavar="<str>", help="A further scope to read.")]
+Now = Annotated[str | None, typer.Option(help='What "last week" is counted from.')]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class FilterOptions:
     session: Annotated[
         list[str] | None, typer.Option(metavar="<str>", help="Only this session.")
     ] = None
+    kind: Annotated[
+        list[str] | None, typer.Option(metavar="<str>", help="Only this kind, such as decision.")
+    ] = None
     metadata: Annotated[
         str | None,
         typer.Option(help='Only where metadata matches, as in {"priority": {"gte": 5}}.'),
@@ -36,11 +41,9 @@ class FilterOptions:
 
 @dataclass(frozen=True)
 class ReadOptions(FilterOptions):
-    also: Annotated[
-        list[str] | None, typer.Option(metavar="<str>", help="A further scope to read.")
-    ] = None
+    also: Also = None
     as_of: AsOf = None
-    now: Annotated[str | None, typer.Option(help='What "last week" is counted from.')] = None
+    now: Now = None
 
 
 def json_object(text: str | None) -> Any:

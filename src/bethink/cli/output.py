@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import typer
 
-from bethink import InputError
+from bethink import Answer, Context, InputError, Page
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
 _WIDEST = 40  # characters; a longer cell pushes its own row out of line, and no other
@@ -53,6 +53,14 @@ def confirm(deed: str, *, given: bool) -> None:
 
 def plain(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else dataclasses.asdict(value)
+
+
+def cited(result: Context | Answer) -> dict[str, Any]:
+    return {**plain(result), "message_ids": result.message_ids}
+
+
+def more(page: Page[Any]) -> list[str]:
+    return [f"For more, pass --cursor {page.cursor}"] if page.cursor else []
 
 
 def counted(number: int, noun: str) -> str:

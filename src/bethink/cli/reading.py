@@ -21,7 +21,7 @@ def recall(
 ) -> Reply:
     """Print a dated, cited context for a question."""
     context = memory.recall(query, budget=budget, **options.keywords())
-    data = {**output.plain(context), "message_ids": context.message_ids}
+    data = output.cited(context)
     if context.text:
         return Reply(data, context.text)
     note = "Nothing fits. Raise --budget." if context.truncated else _nothing_found(memory)
@@ -60,14 +60,14 @@ def show(
         + f" ({each.state})" * (each.state != "current")
         for each in page
     ]
-    notes = [f"For more, pass --cursor {page.cursor}"] if page.cursor else []
-    return Reply(page, "\n".join(lines), notes if page else [_nothing_found(memory)])
+    return Reply(page, "\n".join(lines), output.more(page) if page else [_nothing_found(memory)])
 
 
 def _in_full(message: StoredMessage) -> str:
     details: dict[str, object] = {
         "cited as": f"[{message.seq}]",
         "id": message.id,
+        "kind": None if message.kind == "message" else message.kind,
         "speaker": message.speaker,
         "role": message.role,
         "actor": message.actor,

@@ -8,7 +8,7 @@ from typing import Any
 from bethink.errors import LLMError
 from bethink.evaluation.systems import Answered, Setting
 from bethink.memory import Memory
-from bethink.working.reader import Request
+from bethink.working.requests import Request
 
 
 class _Ablated(Memory):

@@ -9,6 +9,7 @@ from bethink.extraction.english import Turn
 from bethink.extraction.projection import EVIDENCE, Facts, is_evidence
 from bethink.ledger import findings, messages
 from bethink.ledger.findings import CALLER, Findings, Reading, plain
+from bethink.ledger.kinds import MESSAGE
 from bethink.ledger.projection import reproject
 from bethink.progress import Progress
 from bethink.semantic import observations
@@ -100,7 +101,12 @@ def _read(
 def _audible(earlier: Sequence[Turn], turn: Turn) -> Iterator[Turn]:
     for each in earlier:
         said = each.message
-        if said.state != "retracted" and said.role != "system" and said.at <= turn.message.at:
+        if (
+            said.state != "retracted"
+            and said.role != "system"
+            and said.kind == MESSAGE
+            and said.at <= turn.message.at
+        ):
             yield each
 
 

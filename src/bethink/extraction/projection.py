@@ -1,11 +1,14 @@
 """The projection of findings into claims, events and entities. It queues what has not been read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import Table
 
 from bethink.episodic import events
 from bethink.extraction import english, overlap
-from bethink.ledger import findings, premises
+from bethink.ledger import findings, kinds, premises
 from bethink.ledger.findings import CALLER, MODEL, Reading
+from bethink.ledger.projection import Rows, Tabular
 from bethink.ledger.records import StoredMessage
 from bethink.semantic import claims, naming, pace
 from bethink.storage import schema
@@ -15,42 +18,55 @@ from bethink.storage.transaction import Transaction
 EVIDENCE = ("user", "tool")
 """An assistant repeats, drafts and invents. Its words are recalled, and never believed."""
 
-_TABLES = (
-    *(schema.claims, schema.events, schema.mentions),
-    *(schema.aliases, schema.premises, schema.unread, schema.enriched),
-)
 
+class Facts(Tabular):
+    tables = (
+        *(schema.claims, schema.events, schema.mentions),
+        *(schema.aliases, schema.premises, schema.unread, schema.enriched),
+    )
 
-class Facts:
+    def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
+        return _rows(overlap.distinct(findings.load(tx, stored)))
+
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
         readings = overlap.distinct(findings.load(tx, stored))
-        standing = [each for each in readings if each.known_until is None]
-        done = {each.message.seq for each in standing if _settles(each)}
-        EXTRACTION.add(tx, (m.seq for m in stored if is_evidence(m) and m.seq not in done))
-        tx.insert(schema.claims, claims.rows(readings))
+        EXTRACTION.add(tx, still_to_read(stored, readings))
+        for table, rows in _rows(readings).items():
+            tx.insert(table, rows)
+        standing = (each for each in readings if each.known_until is None)
         pace.account(tx, [heard for each in standing for heard in claims.heard_in(each)], 1)
-        tx.insert(schema.events, events.rows(readings))
-        tx.insert(schema.mentions, naming.mention_rows(readings))
-        tx.insert(schema.aliases, naming.alias_rows(readings))
-        enriched = {each.message.seq for each in standing if each.findings.extractor == MODEL}
-        unread = {each.message.seq for each in standing if each.findings.unread} - enriched
-        tx.insert(schema.enriched, ({"seq": seq} for seq in sorted(enriched)))
-        tx.insert(schema.unread, ({"seq": seq} for seq in sorted(unread)))
-        premises.add(tx, readings)
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
         EXTRACTION.remove(tx, seqs)
         pace.account(tx, claims.in_messages(tx, seqs), -1)
-        return sum(tx.delete_among(table, table.c.seq, seqs) for table in _TABLES)
+        return super().drop(tx, seqs)
 
     def clear(self, tx: Transaction) -> int:
         EXTRACTION.clear(tx)
-        return sum(tx.delete(table) for table in (*_TABLES, schema.paces))
+        return super().clear(tx) + tx.delete(schema.paces)
 
 
 def is_evidence(message: StoredMessage) -> bool:
-    return message.state != "retracted" and message.role in EVIDENCE
+    is_said = message.state != "retracted" and message.kind not in kinds.GENERATED
+    return is_said and message.role in EVIDENCE
 
 
-def _settles(reading: Reading) -> bool:
-    return reading.findings.extractor in (english.NAME, CALLER)
+def still_to_read(stored: Sequence[StoredMessage], readings: Sequence[Reading]) -> list[int]:
+    standing = (each for each in readings if each.known_until is None)
+    done = {e.message.seq for e in standing if e.findings.extractor in (english.NAME, CALLER)}
+    return [each.seq for each in stored if is_evidence(each) and each.seq not in done]
+
+
+def _rows(readings: Sequence[Reading]) -> dict[Table, Rows]:
+    standing = [each for each in readings if each.known_until is None]
+    enriched = {each.message.seq for each in standing if each.findings.extractor == MODEL}
+    unread = {each.message.seq for each in standing if each.findings.unread} - enriched
+    return {
+        schema.claims: claims.rows(readings),
+        schema.events: events.rows(readings),
+        schema.mentions: naming.mention_rows(readings),
+        schema.aliases: naming.alias_rows(readings),
+        schema.premises: premises.rows(readings),
+        schema.unread: [{"seq": seq} for seq in sorted(unread)],
+        schema.enriched: [{"seq": seq} for seq in sorted(enriched)],
+    }

@@ -56,7 +56,7 @@ def append(tx: Transaction, drafts: Sequence[Draft], now: datetime) -> Added:
             at = draft.at or now
             session = draft.session or sessions.place(tx.head.seq + len(fresh) + 1, at)
             settled = {"id": id, "at": at.isoformat(), "session": session}
-            fresh[id] = Entry(Kind.MESSAGE, vars(draft) | settled)
+            fresh[id] = Entry(Kind.MESSAGE, draft.payload | settled)
     new = [messages.from_entry(entry) for entry in chain.append(tx, fresh.values())]
     stored = known.kept | {message.id: message for message in new}
     stored |= {id: _forgotten(id, seq, now) for id, seq in known.forgotten.items()}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from bethink.errors import StoreError
 from bethink.language.times import microseconds
 from bethink.storage.schema import entries
-from bethink.storage.transaction import Row, Transaction
+from bethink.storage.transaction import Head, Row, Transaction
 
 PAYLOAD_VERSION = 1
 
@@ -78,6 +78,18 @@ def is_intact(row: Row) -> bool:
     """Whether the row has the payload that its digest was made from."""
     stored = isinstance(row.salt, bytes) and isinstance(row.payload, bytes)
     return stored and digest(row.salt, row.payload) == row.digest
+
+
+def holds_at(tx: Transaction, seq: int) -> bool:
+    """Whether an entry is intact, and bound to its neighbours as it was written."""
+    near = tx.all(tx.select(entries).where(entries.c.seq.between(seq - 1, seq + 1)))
+    rows = {row.seq: row for row in near}
+    if seq not in rows or not is_intact(rows[seq]) or (seq > 1 and seq - 1 not in rows):
+        return False
+    own, after = rows[seq], rows.get(seq + 1)
+    if link(rows[seq - 1].hash if seq > 1 else Head().hash, own._mapping) != own.hash:
+        return False
+    return bool(link(own.hash, after._mapping) == after.hash if after else own.hash == tx.head.hash)
 
 
 def decode(row: Row) -> Entry:

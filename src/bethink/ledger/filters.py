@@ -10,6 +10,7 @@ from bethink.errors import InputError
 from bethink.language import times
 from bethink.language.terms import fold
 from bethink.ledger import intake
+from bethink.ledger.kinds import KINDS
 from bethink.ledger.redaction import redact
 from bethink.storage.schema import messages
 from bethink.storage.transaction import Condition, Transaction
@@ -24,6 +25,7 @@ class Filters(TypedDict, total=False):
     role: str | Sequence[str] | None
     actor: str | Sequence[str] | None
     session: str | Sequence[str] | None
+    kind: str | Sequence[str] | None
     metadata: Mapping[str, Any] | None
 
 
@@ -52,14 +54,19 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 class Filter:
-    def __init__(self, given: Mapping[str, Any], zone: tzinfo) -> None:
+    def __init__(
+        self, given: Mapping[str, Any], zone: tzinfo, *, except_actor: object = None
+    ) -> None:
         if unknown := [name for name in given if name not in Filters.__annotations__]:
             known = ", ".join(Filters.__annotations__)
             raise InputError(f"There is no filter {unknown[0]!r}. The filters are: {known}.")
         active = {name: value for name, value in given.items() if value is not None}
         self.names_roles = "role" in active
+        self.names_kinds = "kind" in active
         self._tests = list(_metadata_tests(active.pop("metadata", {})))
         self._conditions = [_condition(name, value, zone) for name, value in active.items()]
+        if except_actor is not None:
+            self._conditions.append(~_condition("actor", except_actor, zone))
 
     def __bool__(self) -> bool:
         return bool(self._conditions or self._tests)
@@ -79,6 +86,10 @@ def _condition(name: str, value: object, zone: tzinfo) -> Condition:
     if name == "until":
         return messages.c.at <= times.microseconds(times.aware(value, zone, end_of_day=True))
     options = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    if name == "kind":
+        if unknown := [option for option in options if option not in KINDS]:
+            raise InputError(f"The kind {unknown[0]!r:.40} is unknown. Use: {', '.join(KINDS)}.")
+        return messages.c.kind.in_(list(options))
     if name == "role":
         return messages.c.role.in_([intake.role(option) for option in options])
     names = [redact(intake.name(name, option)).strip() for option in options]

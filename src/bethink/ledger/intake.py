@@ -1,16 +1,17 @@
 """Check and redact what callers hand in, before any transaction begins."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime, tzinfo
 from typing import Any
 from uuid import UUID
 
 from bethink.errors import InputError
 from bethink.language import times
-from bethink.ledger import chat
+from bethink.ledger import chat, kinds
 from bethink.ledger.records import Message
 from bethink.ledger.redaction import redact, redact_json
 
@@ -18,8 +19,9 @@ MOST_TEXT_BYTES = 10_000_000
 MOST_METADATA_BYTES = 65_536
 MOST_NAME_CHARACTERS = 500
 MOST_SCOPE_CHARACTERS = 200
+MOST_OUTCOME_CHARACTERS = 200
 
-FIELDS = tuple(field.name for field in fields(Message))
+FIELDS = tuple(each.name for each in fields(Message))
 
 _ROLES = {
     "user": ("human",),
@@ -43,6 +45,13 @@ class Draft:
     session: str | None
     at: datetime | None
     metadata: dict[str, Any]
+    kind: str = kinds.MESSAGE
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def payload(self) -> dict[str, Any]:
+        names = FIELDS if self.kind == kinds.MESSAGE else vars(self)
+        return {name: getattr(self, name) for name in names}
 
 
 def drafts(item: object, zone: tzinfo) -> list[Draft]:
@@ -63,17 +72,17 @@ def drafts(item: object, zone: tzinfo) -> list[Draft]:
 def draft(given: Mapping[str, Any], zone: tzinfo) -> Draft:
     clean = text(given.get("text"))
     source = role(given.get("role") or "user")
-    speaker = _label("speaker", given.get("speaker")) or source
+    speaker = label("speaker", given.get("speaker")) or source
     at = given.get("at")
     return Draft(
         text=clean,
         id=_id(given.get("id")),
         speaker=speaker,
         role=source,
-        actor=_label("actor", given.get("actor")) or speaker,
-        session=_label("session", given.get("session")),
+        actor=label("actor", given.get("actor")) or speaker,
+        session=label("session", given.get("session")),
         at=None if at is None else times.aware(at, zone),
-        metadata=_metadata(given.get("metadata")),
+        metadata=json_object("metadata", given.get("metadata")),
     )
 
 
@@ -107,20 +116,43 @@ def scope(value: object) -> str:
     return str(value)
 
 
-def name(field: str, value: object) -> str:
+def name(what: str, value: object) -> str:
     """An id, a speaker, an actor or a session as a string."""
     if isinstance(value, float) and value.is_integer():  # as data frames write whole numbers
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int | UUID):
-        raise InputError(f"The {field} must be a string, not {value!r:.40}.")
+        raise InputError(f"The {what} must be a string, not {value!r:.40}.")
     if len(str(value)) > MOST_NAME_CHARACTERS:
-        raise InputError(f"The {field} is too long. Keep it to {MOST_NAME_CHARACTERS} characters.")
+        raise InputError(f"The {what} is too long. Keep it to {MOST_NAME_CHARACTERS} characters.")
     return str(value)
 
 
-def whole_number(field: str, value: object, least: int) -> int:
+def json_object(what: str, value: object) -> dict[str, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        raise InputError(f"The {what} must be a dict, not {value!r:.40}.")
+    try:
+        stored = json.dumps(dict(value), allow_nan=False, ensure_ascii=False, default=_as_json)
+        if len(stored.encode(errors="replace")) <= MOST_METADATA_BYTES:
+            return dict(redact_json(json.loads(stored)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"The {what} must hold only what JSON can ({error}).") from error
+    raise InputError(f"The {what} is over the limit of 64 KB. Put long content in the text.")
+
+
+def outcome(value: object) -> str:
+    """A class of outcome, such as "success" or "timeout"."""
+    if not isinstance(value, str) or not 0 < len(value.strip()) <= MOST_OUTCOME_CHARACTERS:
+        raise InputError(
+            f"{value!r:.40} is no class of outcome. Give a few words, such as success or timeout."
+        )
+    return " ".join(redact(value).lower().split())
+
+
+def whole_number(what: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
-        raise InputError(f"{field} must be a whole number, {least} or more, not {value!r:.40}.")
+        raise InputError(f"{what} must be a whole number, {least} or more, not {value!r:.40}.")
     return int(value.__index__())
 
 
@@ -143,19 +175,11 @@ def _id(value: object) -> str | None:
     return id
 
 
-def _label(field: str, value: object) -> str | None:
-    return None if value is None else redact(name(field, value)).strip() or None
+def label(what: str, value: object) -> str | None:
+    return None if value is None else redact(name(what, value)).strip() or None
 
 
-def _metadata(value: object) -> dict[str, Any]:
-    if value is None:
-        return {}
-    if not isinstance(value, Mapping):
-        raise InputError(f"The metadata must be a dict, not {value!r:.40}.")
-    try:
-        stored = json.dumps(dict(value), allow_nan=False, ensure_ascii=False)
-        if len(stored.encode(errors="replace")) <= MOST_METADATA_BYTES:
-            return dict(redact_json(json.loads(stored)))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"The metadata must hold only what JSON can ({error}).") from error
-    raise InputError("The metadata is over the limit of 64 KB. Put long content in the text.")
+def _as_json(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    raise TypeError(f"it has a {type(value).__name__}")

@@ -1,13 +1,24 @@
 """One scope's ledger. Each verb is one transaction, with the projections inside it."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import islice
 
 from bethink.errors import InputError, at_place
 from bethink.language import times
-from bethink.ledger import appending, chain, erasure, findings, intake, messages, premises
+from bethink.ledger import (
+    appending,
+    chain,
+    erasure,
+    findings,
+    intake,
+    kinds,
+    links,
+    messages,
+    premises,
+)
 from bethink.ledger.chain import Entry, Kind
 from bethink.ledger.filters import Filter
 from bethink.ledger.findings import Findings
@@ -25,6 +36,12 @@ class Ledger:
     zone: tzinfo
     projections: Sequence[Projection]
 
+    def reading(self) -> AbstractContextManager[Transaction]:
+        return self.database.read(self.scope)
+
+    def writing(self) -> AbstractContextManager[Transaction]:
+        return self.database.write(self.scope)
+
     def add_many(self, items: Iterable[object]) -> list[StoredMessage]:
         if isinstance(items, str | bytes | dict) or not isinstance(items, Iterable):
             raise InputError("add_many takes a list of messages. For one message, use add.")
@@ -35,7 +52,7 @@ class Ledger:
         return self.append(drafts).messages
 
     def append(self, drafts: Sequence[Draft]) -> appending.Added:
-        with self.database.write(self.scope) as tx:
+        with self.writing() as tx:
             return self.append_in(tx, drafts)
 
     def append_in(
@@ -50,39 +67,43 @@ class Ledger:
         return added
 
     def get(self, ref: Ref) -> StoredMessage:
-        with self.database.read(self.scope) as tx:
+        with self.reading() as tx:
             return messages.fetch(tx, ref)
 
     def page(self, filter: Filter, cursor: str | None, limit: int) -> Page[StoredMessage]:
         if cursor is not None and not (str(cursor).isdecimal() and len(str(cursor)) < 19):
             raise InputError(f"{cursor!r:.40} is no cursor. Pass the last page's, or none.")
-        with self.database.read(self.scope) as tx:
+        with self.reading() as tx:
             seqs = list(islice(filter.seqs(tx, int(cursor or 0)), limit + 1))
             items = list(messages.load_all(tx, set(seqs[:limit])).values())
         return Page(items, str(seqs[limit - 1]) if len(seqs) > limit else None)
 
     def correct(self, ref: Ref, text: str) -> StoredMessage:
         clean = intake.text(text)
-        with self.database.write(self.scope) as tx:
+        with self.writing() as tx:
             message = messages.fetch(tx, ref)
+            if message.kind in kinds.GENERATED:
+                raise InputError(
+                    f"A {message.kind} cannot be corrected. Retract it, and record another."
+                )
             if message.text == clean and message.state != "retracted":
                 return message
             return self._revise(tx, message, Entry(Kind.CORRECTION, {"text": clean}, message.seq))
 
     def retract(self, ref: Ref) -> StoredMessage:
-        with self.database.write(self.scope) as tx:
+        with self.writing() as tx:
             message = messages.fetch(tx, ref)
             if message.state == "retracted":
                 return message
             return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
 
     def forget(self, refs: Iterable[Ref]) -> Receipt:
-        with self.database.write(self.scope) as tx:
-            seqs = sorted({messages.resolve(tx, ref) for ref in refs})
+        with self.writing() as tx:
+            seqs = sorted(links.with_dependents(tx, {messages.resolve(tx, ref) for ref in refs}))
             return erasure.forget(tx, seqs, self.projections)
 
     def erase(self) -> Receipt:
-        with self.database.write(self.scope) as tx:
+        with self.writing() as tx:
             return erasure.erase(tx, self.projections)
 
     def _revise(self, tx: Transaction, message: StoredMessage, entry: Entry) -> StoredMessage:

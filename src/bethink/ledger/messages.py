@@ -44,6 +44,7 @@ def from_entry(entry: Entry) -> StoredMessage:
     return StoredMessage(
         **{name: payload[name] for name in intake.FIELDS if name != "at"},
         at=datetime.fromisoformat(payload["at"]),
+        **{name: payload[name] for name in ("kind", "details") if name in payload},
         seq=entry.seq,
         recorded_at=from_microseconds(entry.recorded_at),
     )

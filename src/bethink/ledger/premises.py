@@ -7,13 +7,12 @@ from bethink.storage.schema import premises
 from bethink.storage.transaction import Transaction
 
 
-def add(tx: Transaction, readings: Iterable[Reading]) -> None:
-    rows = (
+def rows(readings: Iterable[Reading]) -> list[dict[str, object]]:
+    return [
         {"seq": reading.message.seq, "entry": reading.entry, "premise": premise}
         for reading in readings
         for premise in reading.findings.premises
-    )
-    tx.insert(premises, rows)
+    ]
 
 
 def leaning_on(tx: Transaction, seqs: Iterable[int]) -> dict[int, int]:

@@ -1,8 +1,11 @@
 """What is derived from messages, and is written in the same transaction as their entries."""
 
 import json
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar, Protocol
+
+from sqlalchemy import Table
 
 from bethink.language.terms import fold
 from bethink.language.times import microseconds
@@ -11,6 +14,8 @@ from bethink.ledger.records import StoredMessage
 from bethink.ledger.sessions import is_unnamed
 from bethink.storage.schema import messages
 from bethink.storage.transaction import Transaction
+
+Rows = Iterable[Mapping[str, object]]
 
 
 class Projection(Protocol):
@@ -33,30 +38,45 @@ def reproject(tx: Transaction, seqs: Iterable[int], projections: Sequence[Projec
         projection.add(tx, list(stored.values()))
 
 
-class Catalogue:
-    """Finds messages by id and by filter."""
+class Tabular(ABC):
+    """A projection whose rows can be worked out without writing them, and so be checked."""
+
+    tables: ClassVar[Sequence[Table]]
+
+    @abstractmethod
+    def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]: ...
 
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
-        rows = (
-            {
-                "seq": message.seq,
-                "id": message.id,
-                "at": microseconds(message.at),
-                "speaker": fold(message.speaker),
-                "role": message.role,
-                "actor": fold(message.actor),
-                "session": message.session,
-                "unnamed": is_unnamed(message.session),
-                "metadata": json.dumps(message.metadata, ensure_ascii=False)
-                if message.metadata
-                else None,
-            }
-            for message in stored
-        )
-        tx.insert(messages, rows)
+        for table, rows in self.rows(tx, stored).items():
+            tx.insert(table, rows)
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
-        return tx.delete_among(messages, messages.c.seq, seqs)
+        return sum(tx.delete_among(table, table.c.seq, seqs) for table in self.tables)
 
     def clear(self, tx: Transaction) -> int:
-        return tx.delete(messages)
+        return sum(map(tx.delete, self.tables))
+
+
+class Catalogue(Tabular):
+    """Finds messages by id and by filter."""
+
+    tables = (messages,)
+
+    def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
+        return {messages: [_listed(each) for each in stored]}
+
+
+def _listed(message: StoredMessage) -> dict[str, object]:
+    return {
+        "seq": message.seq,
+        "id": message.id,
+        "at": microseconds(message.at),
+        "speaker": fold(message.speaker),
+        "role": message.role,
+        "actor": fold(message.actor),
+        "session": message.session,
+        "unnamed": is_unnamed(message.session),
+        "metadata": json.dumps(message.metadata, ensure_ascii=False) if message.metadata else None,
+        "kind": message.kind,
+        "outcome": message.details.get("outcome"),
+    }

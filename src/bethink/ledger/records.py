@@ -1,11 +1,12 @@
 """What goes into the ledger, and what callers get back from it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
 from bethink.language.times import Moment
+from bethink.ledger import kinds
 
 T = TypeVar("T")
 
@@ -46,6 +47,10 @@ class StoredMessage(Message):
     """Only adding a forgotten id again gives "forgotten", with no text."""
     earlier_texts: tuple[str, ...] = ()
     """What corrections replaced, oldest first."""
+    kind: str = kinds.MESSAGE
+    """Or "action", "result", "decision", "run" or "procedure"."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What those other kinds add, such as an action's `tool` and `arguments`."""
 
 
 @dataclass(frozen=True)

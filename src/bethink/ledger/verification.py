@@ -12,7 +12,7 @@ from bethink.storage.transaction import Head, Row, Transaction
 
 def verify(tx: Transaction, earlier_head: str | None, progress: Progress) -> Verification:
     wanted = _hash(earlier_head)
-    forgotten = _forgotten(tx)
+    destroyed = forgotten(tx)
     sound, head = 0, Head().hash
     reached = wanted in (None, head)
 
@@ -20,7 +20,7 @@ def verify(tx: Transaction, earlier_head: str | None, progress: Progress) -> Ver
         return Verification(False, sound, head.hex(), altered, problem)
 
     for row in tx.walk(tx.select(entries), entries):
-        if fault := _fault(row, sound + 1, head, forgotten):
+        if fault := "is missing" if row.seq != sound + 1 else alteration(row, head, destroyed):
             return broken(f"Entry {sound + 1} {fault}.", sound + 1)
         sound, head = row.seq, row.hash
         reached = reached or head == wanted
@@ -34,17 +34,17 @@ def verify(tx: Transaction, earlier_head: str | None, progress: Progress) -> Ver
     return Verification(True, sound, head.hex())
 
 
-def _fault(row: Row, seq: int, previous: bytes, forgotten: set[int]) -> str | None:
-    if row.seq != seq:
-        return "is missing"
-    if not isinstance(row.digest, bytes) or chain.link(previous, row._mapping) != row.hash:
+def alteration(row: Row, previous: bytes | None, destroyed: set[int]) -> str | None:
+    """Without the `previous` hash, only its content can be checked."""
+    are_hashes = isinstance(row.digest, bytes) and isinstance(previous, bytes | None)
+    if not are_hashes or (previous and chain.link(previous, row._mapping) != row.hash):
         return "was altered: its hash does not match"
     if row.payload is None:
-        return None if seq in forgotten else "was emptied, and not by forget"
+        return None if row.seq in destroyed else "was emptied, and not by forget"
     return None if chain.is_intact(row) else "was altered: its content does not match its digest"
 
 
-def _forgotten(tx: Transaction) -> set[int]:
+def forgotten(tx: Transaction) -> set[int]:
     """Read before the chain is checked, so any entry may be a forgery."""
     rows = tx.walk(tx.select(entries).where(entries.c.kind == chain.Kind.FORGETTING), entries)
     intact = (chain.decode(row) for row in rows if chain.is_intact(row))

@@ -24,7 +24,7 @@ class Completion:
     ending: Literal["complete", "cut_off", "refused"] = "complete"
     input_tokens: int = 0
     output_tokens: int = 0
-    """Left at 0, both are counted by bethink."""
+    """Either, if left at 0, is counted by bethink."""
 
     @property
     def tokens(self) -> int:

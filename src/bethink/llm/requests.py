@@ -32,10 +32,10 @@ def send(llm: LLM, prompt: Prompt, count: CountTokens) -> Completion:
             f"The LLM's `complete` gave a {type(reply).__name__}. Return text or a Completion.",
             "setup",
         )
-    if completion.tokens:
-        return completion
     return replace(
-        completion, input_tokens=size(prompt, count), output_tokens=count(completion.text)
+        completion,
+        input_tokens=completion.input_tokens or size(prompt, count),
+        output_tokens=completion.output_tokens or count(completion.text),
     )
 
 

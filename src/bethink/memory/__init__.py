@@ -1,11 +1,12 @@
 """`Memory`: the one object that programs and doors use."""
 
+from bethink.memory.agency import AgentVerbs
 from bethink.memory.beliefs import BeliefVerbs
 from bethink.memory.messages import MessageVerbs
 from bethink.memory.modelling import ModelVerbs
 
 
-class Memory(MessageVerbs, BeliefVerbs, ModelVerbs):
+class Memory(MessageVerbs, BeliefVerbs, ModelVerbs, AgentVerbs):
     """One scope of a store. It is safe across threads, and many processes may share the store.
 
     Args:

@@ -18,7 +18,7 @@ from bethink.ledger.records import Page
 from bethink.llm.protocol import LLM
 from bethink.progress import Progress, silent
 from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
-from bethink.working.reader import Request
+from bethink.working.requests import Request
 
 
 class Handle:

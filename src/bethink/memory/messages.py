@@ -104,7 +104,7 @@ class MessageVerbs(Handle):
             as_of: Quote nothing later, and give what was true then by all that is known now.
             also: Further scopes to read, within the same budget.
             wait: If false, neither load the encoder nor finish pending work first.
-            filters: `since`, `until`, `speaker`, `role`, `actor`, `session` and `metadata`.
+            filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
         """
         request = self._request(query, now, as_of, also, wait, filters)
         return self._engine.reader.recall(request, intake.whole_number("budget", budget, 0))

@@ -76,10 +76,16 @@ def account(tx: Transaction, changing: Collection[Heard], sign: int) -> None:
 def relearn(tx: Transaction) -> None:
     """For when a declaration has changed what the claims mean."""
     tx.delete(paces)
+    tx.insert(paces, rows(tx))
+
+
+def rows(tx: Transaction) -> list[dict[str, object]]:
+    """As all the scope's claims give them."""
     vocabulary, by_attribute = Vocabulary.of(tx), defaultdict(list)
     for each in claims.where(tx):
         by_attribute[each.claim.attribute].append(each)
-    _add(tx, {n: fit_of(vocabulary[n], some, vocabulary) for n, some in by_attribute.items()})
+    fits = ((n, fit_of(vocabulary[n], some, vocabulary)) for n, some in by_attribute.items())
+    return [row for name, fit in fits for row in _rows(name, fit)]
 
 
 def _pairs(timeline: Iterable[Step]) -> Iterator[tuple[float, float, bool]]:
@@ -93,13 +99,16 @@ def _pairs(timeline: Iterable[Step]) -> Iterator[tuple[float, float, bool]]:
 
 
 def _add(tx: Transaction, gains: Mapping[str, Fit]) -> None:
-    """A fit of nothing leaves no row, since an attribute's name may be a forgotten word."""
     for name, gain in gains.items():
         if gain.any():
             total = gain + stored(tx, name)
             tx.delete(paces, paces.c.attribute == name)
-            row = {"attribute": name, "fit": total.astype("<i8").tobytes()}
-            tx.insert(paces, [row] * bool(total.any()))
+            tx.insert(paces, _rows(name, total))
+
+
+def _rows(name: str, fit: Fit) -> list[dict[str, object]]:
+    """A fit of nothing leaves no row, since an attribute's name may be a forgotten word."""
+    return [{"attribute": name, "fit": fit.astype("<i8").tobytes()}] if fit.any() else []
 
 
 def _nothing() -> Fit:

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, union
 from sqlalchemy.exc import SQLAlchemyError
 
 from bethink.errors import InputError, StoreError
@@ -51,6 +51,12 @@ class Database:
             return list(
                 connection.scalars(select(name).where(name > after).order_by(name).limit(limit))
             )
+
+    def every_scope(self) -> list[str]:
+        """Also those whose head or whose entries are lost."""
+        named = (table for table in schema.metadata.tables.values() if "scope" in table.c)
+        with self._begin(writing=False) as connection:
+            return sorted(connection.scalars(union(*(select(table.c.scope) for table in named))))
 
     def scrub(self) -> None:
         with self._translating():

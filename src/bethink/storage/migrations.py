@@ -26,12 +26,19 @@ def _add_findings(connection: Connection) -> None:
     )
 
 
-def _add_models(connection: Connection) -> None:
-    schema.metadata.create_all(connection, [schema.enriched, schema.usage])
-    connection.exec_driver_sql("ALTER TABLE bethink_scopes ADD COLUMN paused TEXT")
+def _add_usage_and_procedures(connection: Connection) -> None:
+    added = (schema.enriched, schema.usage, schema.links, schema.procedures)
+    schema.metadata.create_all(connection, added)
+    for statement in (
+        "ALTER TABLE bethink_scopes ADD COLUMN paused TEXT",
+        "ALTER TABLE bethink_messages ADD COLUMN kind TEXT DEFAULT 'message' NOT NULL",
+        "ALTER TABLE bethink_messages ADD COLUMN outcome TEXT",
+        "CREATE INDEX bethink_messages_kind ON bethink_messages (scope, kind, at)",
+    ):
+        connection.exec_driver_sql(statement)
 
 
-STEPS: list[Callable[[Connection], None]] = [_add_findings, _add_models]
+STEPS: list[Callable[[Connection], None]] = [_add_findings, _add_usage_and_procedures]
 """`STEPS[0]` leads from format 1 to format 2, and so on."""
 
 

@@ -89,8 +89,34 @@ messages = Table(
     Column("session", Text, nullable=False),
     Column("unnamed", Boolean, nullable=False),
     Column("metadata", Text),
+    Column("kind", Text, nullable=False, server_default="message"),
+    Column("outcome", Text),
+    Index("bethink_messages_kind", "scope", "kind", "at"),
     Index("bethink_messages_id", "scope", "id", unique=True),
     Index("bethink_messages_unnamed", "scope", "unnamed", "seq"),
+)
+
+links = Table(
+    "bethink_links",
+    metadata,
+    _scope(),
+    _seq(),
+    Column("relation", _Name, primary_key=True),
+    Column("target", BigInteger, primary_key=True),
+    Column("stands", Boolean, nullable=False),
+    Index("bethink_links_target", "scope", "target"),
+)
+
+procedures = Table(
+    "bethink_procedures",
+    metadata,
+    _scope(),
+    _seq(),
+    Column("name", _Name, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("hash", _Name, nullable=False),
+    Index("bethink_procedures_name", "scope", "name"),
+    Index("bethink_procedures_hash", "scope", "hash"),
 )
 
 tombstones = Table(

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from bethink.language.dates import Days, spell
 from bethink.language.passages import passages
-from bethink.ledger import messages
+from bethink.ledger import kinds, links, messages
 from bethink.ledger.findings import CALLER, Effect
+from bethink.ledger.links import Relation
 from bethink.ledger.records import StoredMessage
 from bethink.semantic import claims
 from bethink.semantic.claims import Heard
@@ -27,19 +28,21 @@ _LONGEST_VALUE = 300  # characters
 
 
 @dataclass(frozen=True)
-class BeliefLine:
+class LeadLine:
     text: str
     citations: list[Citation]
     is_asked: bool
-    says_all_of: set[tuple[str, int]]
+    says_all_of: set[tuple[str, int]] = field(default_factory=set)
     """The messages that would only repeat it."""
+    is_offer: bool = False
+    """It offers a procedure, and takes nothing from the beliefs' share of the budget."""
 
 
 @dataclass
 class Briefing:
     excerpts: list[Excerpt]
     home: str
-    lines: list[BeliefLine] = field(default_factory=list)
+    lines: list[LeadLine] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
     def add(self, knowledge: Knowledge, topics: Sequence[Topic], clock: Clock) -> None:
@@ -47,13 +50,12 @@ class Briefing:
         scope = knowledge.tx.scope
         self._promote(knowledge.tx, [t for t in topics if t.interest == Interest.ASKED], clock)
         own = [each for each in self.excerpts if each.scope == scope]
-        self.lines += (self._line(scope, topic, own) for topic in topics if topic.is_worth_a_line)
+        self.lines += (belief_line(scope, t, own, self.home) for t in topics if t.is_worth_a_line)
         marks = self._marks(knowledge, {each.message.seq for each in own}, clock)
         self.excerpts = [
             _marked(e, marks[e.message.seq]) if e.scope == scope else e for e in self.excerpts
         ]
-        if EXTRACTION.next(knowledge.tx, 1) and not self.notices:
-            self.notices.append("The beliefs do not reflect the newest messages yet.")
+        self.notices = self.notices or backlog(knowledge.tx)
 
     def _promote(self, tx: Transaction, asked: Sequence[Topic], clock: Clock) -> None:
         """The last words for what is asked follow the best passage, however they ranked."""
@@ -67,44 +69,16 @@ class Briefing:
         ordered = [*self.excerpts[:1], *filter(None, quoted), *self.excerpts[1:]]
         self.excerpts = list({each.place: each for each in ordered}.values())
 
-    def _line(self, scope: str, topic: Topic, excerpts: Sequence[Excerpt]) -> BeliefLine:
-        subject, cited = topic.subject, list[Heard]()
-
-        def citing(steps: Sequence[Step]) -> str:
-            heard = list({step.heard.seq: step.heard for step in steps}.values())
-            shown = (
-                heard
-                if len(heard) <= _MOST_CITATIONS
-                else [heard[0], *heard[1 - _MOST_CITATIONS :]]
-            )
-            cited.extend(shown)
-            return "".join(cite(scope, each.seq, self.home) for each in shown)
-
-        held = [each for each in topic.values if each.value in each.state.support]
-        is_conflict = any(each.state.rivals for each in held) and len(held) > 1
-        parts = [
-            (" or " if is_conflict else ", ").join(
-                f"{_holding(subject, h)} {citing(h.steps)}" for h in held
-            )
-        ]
-        for past in (each for each in topic.values if each not in held):
-            was, by = past.steps
-            ended = f", ended {_day(by)} {citing([by])}" if not past.state.support else ""
-            parts.append(f"was {_value(subject, was)} {citing([was])}{ended}")
-        name = label(f"{subject.entity} {subject.attribute.name.replace('_', ' ')}")
-        return BeliefLine(
-            f"{name}{' (conflict)' * is_conflict}: {'; '.join(filter(None, parts))}",
-            [Citation(scope, each.seq, each.message_id) for each in cited],
-            topic.is_asked,
-            {(scope, seq) for each in held for seq in _restating(each, excerpts)},
-        )
-
     def _marks(
         self, knowledge: Knowledge, seqs: set[int], clock: Clock
     ) -> dict[int, list[tuple[str, str]]]:
         """By message, each quote that no longer holds, with what to say of it."""
         told = [h for h in claims.in_messages(knowledge.tx, seqs) if h.claim.kind != Effect.ENDING]
         marks = defaultdict(list)
+        for link in links.leading_to(knowledge.tx, self._decisions(seqs), Relation.REPLACES):
+            marks[link.target].append(
+                ("", f"outdated, see {cite(knowledge.tx.scope, link.seq, self.home)}")
+            )
         for subject in knowledge.subjects_of(told):
             for heard, verdict, by in _verdicts(subject, clock):
                 if heard.seq in seqs and by.seq != heard.seq:
@@ -113,6 +87,44 @@ class Briefing:
                     see = cite(knowledge.tx.scope, by.seq, self.home)
                     marks[heard.seq].append((heard.claim.quote, f"{which}{verdict}, see {see}"))
         return marks
+
+    def _decisions(self, seqs: set[int]) -> set[int]:
+        return seqs & {e.message.seq for e in self.excerpts if e.message.kind == kinds.DECISION}
+
+
+def backlog(tx: Transaction) -> list[str]:
+    return ["The beliefs do not reflect the newest messages yet."] * len(EXTRACTION.next(tx, 1))
+
+
+def belief_line(scope: str, topic: Topic, excerpts: Sequence[Excerpt], home: str) -> LeadLine:
+    subject, cited = topic.subject, list[Heard]()
+
+    def citing(steps: Sequence[Step]) -> str:
+        heard = list({step.heard.seq: step.heard for step in steps}.values())
+        shown = (
+            heard if len(heard) <= _MOST_CITATIONS else [heard[0], *heard[1 - _MOST_CITATIONS :]]
+        )
+        cited.extend(shown)
+        return "".join(cite(scope, each.seq, home) for each in shown)
+
+    held = [each for each in topic.values if each.value in each.state.support]
+    is_conflict = any(each.state.rivals for each in held) and len(held) > 1
+    parts = [
+        (" or " if is_conflict else ", ").join(
+            f"{_holding(subject, h)} {citing(h.steps)}" for h in held
+        )
+    ]
+    for past in (each for each in topic.values if each not in held):
+        was, by = past.steps
+        ended = f", ended {_day(by)} {citing([by])}" if not past.state.support else ""
+        parts.append(f"was {_value(subject, was)} {citing([was])}{ended}")
+    name = label(f"{subject.entity} {subject.attribute.name.replace('_', ' ')}")
+    return LeadLine(
+        f"{name}{' (conflict)' * is_conflict}: {'; '.join(filter(None, parts))}",
+        [Citation(scope, each.seq, each.message_id) for each in cited],
+        topic.is_asked,
+        {(scope, seq) for each in held for seq in _restating(each, excerpts)},
+    )
 
 
 def _passage(scope: str, message: StoredMessage, quote: str) -> Excerpt | None:
@@ -141,7 +153,7 @@ def _verdicts(subject: Subject, clock: Clock) -> Iterator[tuple[Heard, str, Hear
 def _marked(excerpt: Excerpt, marks: Sequence[tuple[str, str]]) -> Excerpt:
     def overlaps(quote: str) -> bool:
         start = excerpt.message.text.find(quote, max(excerpt.start - len(quote) + 1, 0))
-        return 0 <= start < excerpt.end
+        return not quote or 0 <= start < excerpt.end
 
     found = tuple(mark for quote, mark in marks if overlaps(quote))
     return replace(excerpt, marks=found) if found else excerpt

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bethink.errors import StoreError
+from bethink.ledger import kinds
 from bethink.ledger.chain import Kind
 from bethink.storage import schema
 from bethink.storage.transaction import Row, Transaction, batches
@@ -30,6 +31,8 @@ _MESSAGE = np.dtype(
         ("passages", "i4"),
         ("by_user", "?"),
         ("by_system", "?"),
+        ("is_procedure", "?"),
+        ("in_journal", "?"),
         ("has_claim", "?"),
         ("has_event", "?"),
         ("first_day", "i4"),  # the span of the events that it dates, as ordinals
@@ -88,7 +91,13 @@ class Index:
                 messages,
                 (messages.c.scope == keywords.c.scope) & (messages.c.seq == keywords.c.seq),
             )
-            .add_columns(messages.c.at, messages.c.speaker, messages.c.role, messages.c.session)
+            .add_columns(
+                messages.c.at,
+                messages.c.speaker,
+                messages.c.role,
+                messages.c.session,
+                messages.c.kind,
+            )
         )
         for rows in batches(tx.walk(joined, keywords, after=self._seq, step=_STEP), _STEP):
             first = len(self.messages)
@@ -98,13 +107,14 @@ class Index:
 
     def _add_messages(self, rows: Sequence[Row]) -> None:
         described, first_passage = [], len(self.passages)
-        for seq, passages, _, at, speaker, role, session in rows:
+        for seq, passages, _, at, speaker, role, session, kind in rows:
             if speaker != role and role != "tool":
                 self.named_speakers.add(speaker)
             who = self.speakers.setdefault(speaker, len(self.speakers))
             where = self._sessions.setdefault(session, len(self._sessions))
             count = len(passages) // PASSAGE.itemsize
-            source = (role == "user", role == "system", *_NOTHING_TOLD)
+            what = (role == "system", kind == kinds.PROCEDURE, kind in kinds.JOURNAL)
+            source = (kinds.is_first_hand(kind, role), *what, *_NOTHING_TOLD)
             described.append((seq, at, who, where, NOBODY, NOBODY, first_passage, count, *source))
             first_passage += count
         self.messages.extend(np.array(described, _MESSAGE))
@@ -128,9 +138,9 @@ class Index:
         np.add.at(self.session_terms.values, sessions, passages["terms"])
 
     def _link_sessions(self, first: int) -> None:
-        """System messages are never evidence, so they are nobody's neighbour either."""
+        """System messages and procedures are no turns of a talk, so they are nobody's neighbour."""
         messages = self.messages.values
-        added = first + np.flatnonzero(~messages["by_system"][first:])
+        added = first + np.flatnonzero(~(messages["by_system"] | messages["is_procedure"])[first:])
         before = []
         for position, session in zip(
             added.tolist(), messages["session"][added].tolist(), strict=True

@@ -2,14 +2,16 @@
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
+from sqlalchemy import Table
 
 from bethink.language.lexicon import word_set
 from bethink.language.passages import Span, passages
 from bethink.language.terms import stem, words
+from bethink.ledger.projection import Rows, Tabular
 from bethink.ledger.records import StoredMessage
 from bethink.storage.schema import keywords
 from bethink.storage.transaction import Transaction
@@ -35,16 +37,12 @@ _NAME = re.compile(r"[a-z,] [A-Z][a-z]")
 _NUMBER = re.compile(r"\b\d")
 
 
-class Keywords:
-    def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
+class Keywords(Tabular):
+    tables = (keywords,)
+
+    def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
         standing = (message for message in stored if message.state != "retracted")
-        tx.insert(keywords, (row for message in standing if (row := _row(message))))
-
-    def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
-        return tx.delete_among(keywords, keywords.c.seq, seqs)
-
-    def clear(self, tx: Transaction) -> int:
-        return tx.delete(keywords)
+        return {keywords: [row for message in standing if (row := _row(message))]}
 
 
 @lru_cache(maxsize=1 << 16)

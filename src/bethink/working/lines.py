@@ -1,7 +1,7 @@
 """The text of a context. Nothing that was stored can close its frame or pass for a line of ours."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
@@ -9,11 +9,14 @@ from itertools import groupby
 from bethink.language.dates import spell
 from bethink.language.tense import relative_days
 from bethink.language.times import MONTHS, WEEKDAYS
+from bethink.ledger import kinds, links
+from bethink.ledger.links import Relation
 from bethink.ledger.records import StoredMessage
 from bethink.ledger.redaction import FRAME
 
 GAP = "…"
 
+_MOST_GROUNDS = 4
 _MORE = "(more not shown)"
 _SPACE = re.compile(r"[\s\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 _FRAME_TAG = re.compile(rf"<(?=[\s\\/\u200b-\u200f]{{0,20}}{FRAME})", re.IGNORECASE)
@@ -67,9 +70,17 @@ def line(excerpts: Sequence[Excerpt], home: str) -> str:
     """One message's excerpts."""
     scope, message = excerpts[0].scope, excerpts[0].message
     notes = [message.role] * (message.role not in ("user", message.speaker))
+    if message.kind != kinds.MESSAGE:
+        outcome = message.details.get("outcome") if message.kind != kinds.RUN else None
+        notes = [
+            *(n for n in notes if n == "tool"),
+            message.kind,
+            *filter(None, [outcome and label(outcome)]),
+        ]
     notes += ["corrected"] * (message.state == "corrected")
     speaker = label(message.speaker) + (f" ({', '.join(notes)})" if notes else "")
-    asides = [*_dates(excerpts), *dict.fromkeys(mark for each in excerpts for mark in each.marks)]
+    marks = dict.fromkeys(mark for each in excerpts for mark in each.marks)
+    asides = [*_dates(excerpts), *_grounds(excerpts[0], home), *marks]
     aside = f" ({'; '.join(asides)})" if asides else ""
     return f"{cite(scope, message.seq, home)} {speaker}: {inert(quote(excerpts))}{aside}"
 
@@ -98,6 +109,12 @@ def inert(text: str) -> str:
 
 def label(name: str, keep: str = "") -> str:
     return inert(_PUNCTUATION_OF_LABELS.sub(lambda m: m[0] if m[0] in keep else " ", name))
+
+
+def _grounds(excerpt: Excerpt, home: str) -> Iterator[str]:
+    for relation, words in ((Relation.RESULT, "of"), (Relation.GROUNDS, "based on")):
+        if found := list(links.of(excerpt.message, relation))[:_MOST_GROUNDS]:
+            yield f"{words} {''.join(cite(excerpt.scope, each.target, home) for each in found)}"
 
 
 def _dates(excerpts: Sequence[Excerpt]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bethink.language.terms import WORD, terms
 from bethink.language.tokens import CountTokens
 from bethink.working import lines
-from bethink.working.briefing import BeliefLine
+from bethink.working.briefing import LeadLine
 from bethink.working.lines import Excerpt
 
 _SHORTEST_LINE = 8  # tokens; with less room than this, looking further is not worth the time
@@ -21,12 +21,12 @@ class Packed(NamedTuple):
     tokens: int
     chosen: dict[int, Excerpt]
     """By their positions among the candidates."""
-    beliefs: list[BeliefLine]
+    beliefs: list[LeadLine]
     truncated: bool
 
 
 def pack(
-    beliefs: Sequence[BeliefLine],
+    beliefs: Sequence[LeadLine],
     candidates: Sequence[Excerpt],
     *,
     budget: int,
@@ -74,20 +74,20 @@ def pack(
     return packed
 
 
-def _lead(
-    beliefs: Sequence[BeliefLine], room: int, best: int, count: CountTokens
-) -> list[BeliefLine]:
+def _lead(beliefs: Sequence[LeadLine], room: int, best: int, count: CountTokens) -> list[LeadLine]:
     """Beliefs get a small share, since the words are the evidence.
 
     One that the query does not ask for must also leave room for the `best` passage.
     """
-    leading: list[BeliefLine] = []
+    leading: list[LeadLine] = []
     share, spent = _LEAST_FOR_BELIEFS + room // _BELIEFS_SHARE, 0
     for belief in beliefs:
         total = spent + count(belief.text + "\n")
-        if total <= room - best * (not belief.is_asked) and (total <= share or not leading):
+        is_first = all(each.is_offer for each in leading)
+        is_due = total <= share or is_first or belief.is_offer
+        if total <= room - best * (not belief.is_asked) and is_due:
             leading.append(belief)
-            spent = total
+            share, spent = share + (total - spent) * belief.is_offer, total
     return leading
 
 

@@ -51,9 +51,13 @@ class Signals:
     in_dialogue: Bools
     opens_message: Bools
     message_passages: Ints
+    is_procedure: Bools
 
     def __len__(self) -> int:
         return len(self.seq)
+
+    def where(self, chosen: Bools) -> "Signals":
+        return self if chosen.all() else Signals(*(each[chosen] for each in vars(self).values()))
 
     @classmethod
     def join(cls, parts: Sequence["Signals"]) -> "Signals":
@@ -130,6 +134,7 @@ def gather(
         in_dialogue=in_dialogue[at],
         opens_message=found["first_passage"] == possible,
         message_passages=found["passages"],
+        is_procedure=found["is_procedure"],
     )
 
 

@@ -10,7 +10,7 @@ from bethink.errors import EncoderError
 from bethink.language.encoder import ReadyEncoder
 from bethink.language.passages import passages
 from bethink.language.terms import WORD
-from bethink.ledger import messages
+from bethink.ledger import kinds, messages
 from bethink.ledger.records import StoredMessage
 from bethink.progress import Progress
 from bethink.storage.database import Database
@@ -27,8 +27,7 @@ _OPENING_WORDS = 30
 
 class Vectors:
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
-        standing = (m for m in stored if m.state != "retracted" and m.role != "system")
-        EMBEDDING.add(tx, (message.seq for message in standing))
+        EMBEDDING.add(tx, (message.seq for message in stored if is_embedded(message)))
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
         EMBEDDING.remove(tx, seqs)
@@ -40,6 +39,10 @@ class Vectors:
         return tx.delete(vectors)
 
 
+def is_embedded(message: StoredMessage) -> bool:
+    return message.state != "retracted" and message.role != "system"
+
+
 def texts_to_embed(message: StoredMessage) -> list[str]:
     """One text for each of the message's first passages.
 
@@ -47,7 +50,9 @@ def texts_to_embed(message: StoredMessage) -> list[str]:
     about. Keywords still reach the rest.
     """
     texts = [message.text[span.start : span.end] for span in passages(message.text)]
-    if message.role == "user" or not texts:
+    if message.kind == kinds.PROCEDURE:  # its steps would only blur what it is for
+        return [message.text.partition("\n")[0]][: len(texts)]
+    if kinds.is_first_hand(message.kind, message.role) or not texts:
         return texts[:_MOST_PASSAGES]
     cut = next(islice(WORD.finditer(texts[0]), _OPENING_WORDS, None), None)
     return [texts[0][: cut.start()] if cut else texts[0]]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bethink.language.passages import passages
-from bethink.ledger import messages
+from bethink.ledger import kinds, messages
 from bethink.ledger.records import StoredMessage
 from bethink.storage import schema
 from bethink.storage.transaction import Transaction
@@ -70,7 +70,7 @@ def _lines(tx: Transaction, message: StoredMessage, last_shown: int) -> Iterator
 def _spoken_before(tx: Transaction, message: StoredMessage) -> StoredMessage | None:
     known = schema.messages.c
     earlier = tx.select(schema.messages, "seq", "session").where(
-        known.seq < message.seq, known.role.in_(["user", "assistant"])
+        known.seq < message.seq, known.kind == kinds.MESSAGE, known.role.in_(["user", "assistant"])
     )
     row = tx.first(earlier.order_by(known.seq.desc()))
     if row is None or row.session != message.session:

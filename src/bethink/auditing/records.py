@@ -1,0 +1,45 @@
+"""The invariants, and what an audit reports."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Invariant(StrEnum):
+    APPEND_ONLY = "append-only"
+    ORDERING = "ordering"
+    PROVENANCE = "provenance"
+    CONTENT_ADDRESSING = "content addressing"
+    REVISION_HISTORY = "revision history"
+    NO_UNRECORDED_CONTRADICTION = "no unrecorded contradiction"
+    REPLAY_INTEGRITY = "replay integrity"
+    STATED_PRECONDITIONS = "stated preconditions"
+    COMPOSITION_TRACKING = "composition tracking"
+
+
+@dataclass(frozen=True)
+class Breach:
+    invariant: str
+    scope: str
+    seq: int | None
+    """The entry that it concerns, if any one does."""
+    problem: str
+    repairable: bool
+    """Whether the ledger can restore it. If not, only a backup can."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    """It is true when every invariant holds."""
+
+    ok: bool
+    entries: int
+    invariants: dict[str, int]
+    """How many breaches each has."""
+    breaches: list[Breach]
+    """After a repair, those that are left."""
+    repaired: list[Breach]
+    operations: int
+    """The rows that the repair wrote or removed."""
+
+    def __bool__(self) -> bool:
+        return self.ok

@@ -1,0 +1,88 @@
+"""Which earlier messages a message points at, and how."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from sqlalchemy import Table, true
+
+from bethink.errors import InputError
+from bethink.ledger import messages
+from bethink.ledger.projection import Rows, Tabular
+from bethink.ledger.records import StoredMessage
+from bethink.storage.schema import links
+from bethink.storage.transaction import Transaction
+
+
+class Relation(StrEnum):
+    GROUNDS = "grounds"
+    REPLACES = "replaces"
+    PART = "part"
+    RESULT = "result"
+    LEARNED = "learned"
+    SUCCESS = "success"
+    FAILURE = "failure"
+    APPROVES = "approves"
+    RETIRES = "retires"
+
+
+_IN_ITS_OWN_WORDS = (Relation.GROUNDS, Relation.REPLACES, Relation.PART)
+
+
+class Link(NamedTuple):
+    seq: int
+    relation: str
+    target: int
+
+
+class Links(Tabular):
+    tables = (links,)
+
+    def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
+        found = ((link, each.state != "retracted") for each in stored for link in of(each))
+        return {links: [{**link._asdict(), "stands": stands} for link, stands in found]}
+
+
+def of(message: StoredMessage, *relations: str) -> Iterator[Link]:
+    """Those of these relations, or all."""
+    for relation, targets in message.details.get("links", {}).items():
+        if relation in relations or not relations:
+            yield from (Link(message.seq, relation, target) for target in targets)
+
+
+def detail(**targets: Iterable[int]) -> dict[str, Any]:
+    """As a message's details hold them."""
+    found = {name: list(dict.fromkeys(seqs)) for name, seqs in targets.items()}
+    return {"links": {Relation(name).value: seqs for name, seqs in found.items() if seqs}}
+
+
+def leading_to(tx: Transaction, targets: Iterable[int], *relations: str) -> list[Link]:
+    """Those that stand, oldest first."""
+    statement = tx.select(links, *Link._fields).where(links.c.stands == true())
+    statement = statement.where(links.c.relation.in_(relations))
+    return sorted(Link(*row) for row in tx.among(statement, links.c.target, targets))
+
+
+def with_dependents(tx: Transaction, seqs: Collection[int]) -> set[int]:
+    """These, and all that was made from them: an action's results, a procedure's runs."""
+    statement = tx.select(links, "seq").where(links.c.relation.not_in(_IN_ITS_OWN_WORDS))
+    found, new = set(seqs), set(seqs)
+    while new := {row.seq for row in tx.among(statement, links.c.target, new)} - found:
+        found |= new
+    return found
+
+
+def resolve(tx: Transaction, given: object) -> list[int]:
+    """The messages behind ids and numbers, and behind what `add` or a read gave back."""
+    if given is None:
+        return []
+    if isinstance(given, list | tuple | set):
+        return [seq for each in given for seq in resolve(tx, each)]
+    if isinstance(given, str | int):
+        return [messages.fetch(tx, given).seq]
+    if getattr(given, "scope", tx.scope) != tx.scope:
+        raise InputError("An entry can rest only on entries of its own scope. Leave out the other.")
+    for name in ("evidence", "citations", "message_id", "id", "seq"):
+        if (inner := getattr(given, name, None)) is not None:
+            return resolve(tx, inner)
+    raise InputError(f"{given!r:.40} names no message. Give its id or its sequence number.")

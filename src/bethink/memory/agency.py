@@ -1,0 +1,46 @@
+"""The verbs for an agent that works for days: its procedures, its past, and the state of it all."""
+
+from collections.abc import Iterable
+
+from bethink.auditing import auditor
+from bethink.auditing.records import Audit
+from bethink.language.times import Moment
+from bethink.ledger import intake
+from bethink.memory.handle import Handle
+from bethink.memory.journal import Journal
+from bethink.memory.procedures import Procedures
+from bethink.practising import Practising
+from bethink.working.records import Context
+
+
+class AgentVerbs(Handle):
+    @property
+    def journal(self) -> Journal:
+        return Journal(self._ledger)
+
+    @property
+    def procedures(self) -> Procedures:
+        return Procedures(Practising(self._engine, self._scope))
+
+    def resume(
+        self,
+        *,
+        budget: int = 1000,
+        actor: str | None = None,
+        now: Moment | None = None,
+        also: Iterable[str] = (),
+        wait: bool = True,
+    ) -> Context:
+        """Standing instructions, open work, recent decisions, firm beliefs and trusted procedures.
+
+        Args:
+            actor: Only this one's open work and decisions, and the user's decisions.
+        """
+        request = self._request("resume", now, None, also, wait, {})
+        whose = intake.label("actor", actor)
+        return self._engine.reader.resume(request, whose, intake.whole_number("budget", budget, 0))
+
+    def audit(self, *, repair: bool = False, all_scopes: bool = False) -> Audit:
+        """Check nine invariants, and change nothing. With `repair`, restore what the ledger can."""
+        scopes = self._engine.database.every_scope() if all_scopes else [self._scope]
+        return auditor.audit(self._engine, scopes, repair=repair)

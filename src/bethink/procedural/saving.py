@@ -1,0 +1,119 @@
+"""Write a version, a composition, or a ruling on one, into the ledger."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bethink.episodic import journal
+from bethink.errors import InputError
+from bethink.ledger import kinds, messages
+from bethink.ledger.ledger import Ledger
+from bethink.ledger.links import Relation
+from bethink.procedural import binding, definition, drafting, versions, wording
+from bethink.procedural.definition import Definition, Part
+from bethink.procedural.records import Procedure
+from bethink.storage.transaction import Transaction
+
+_SESSION = "procedures"  # so that none is taken for a turn of some conversation
+_MOST_PARTS = 200  # with those of its parts, as often as each would run
+
+
+@dataclass(frozen=True)
+class Saving:
+    ledger: Ledger
+    tx: Transaction
+    source: Mapping[str, Any]
+
+    def save(
+        self, given: Definition, *, draft: bool = False, learned: Sequence[int] = ()
+    ) -> Procedure:
+        """Content that the latest version has already makes no new one."""
+        checked = drafting.checked(given)
+        content = definition.content(checked)
+        hash = definition.address(content)
+        self._count_parts(checked)
+        pinned = [versions.with_hash(self.tx, part.hash)[-1] for part in checked.parts]
+        last = next(iter(versions.load(self.tx, versions.named(self.tx, checked.name)[-1:])), None)
+        if last and last.hash == hash:
+            return last
+        version = last.version + 1 if last else 1
+        details = {"content": content, "hash": hash, "version": version, "draft": draft or None}
+        source = {"session": _SESSION, **self.source}
+        entry = journal.draft(
+            kinds.PROCEDURE, wording.in_full(checked), source, self.ledger.zone, details
+        )
+        added = self.ledger.append_in(
+            self.tx, [journal.linked(entry, learned=learned, part=pinned)]
+        )
+        if not added.new:
+            raise InputError(f"The id {entry.id!r} is taken. Give the version another, or none.")
+        return versions.get(self.tx, added.new[0].seq)
+
+    def save_all(self, given: Sequence[Definition]) -> list[Procedure]:
+        """A known version that comes only as a part, or as history, displaces no later one."""
+        last = {each.name: each for each in given}
+        pinned = {part.hash for each in given for part in each.parts}
+        saved = []
+        for each in given:
+            hash = definition.address(definition.content(each))
+            is_aside = hash in pinned or last[each.name] is not each
+            known = versions.with_hash(self.tx, hash)
+            saved.append(versions.get(self.tx, hash) if known and is_aside else self.save(each))
+        return saved
+
+    def compose(self, frame: Definition, given: object) -> Procedure:
+        """It takes over every parameter of its parts that it does not fill itself."""
+        if not isinstance(given, list | tuple) or not given:
+            raise InputError("The parts must be a list of procedures, or of their names.")
+        parts, parameters, defaults = [], dict[str, str](), dict[str, Any]()
+        for each in given:
+            is_pair = isinstance(each, list | tuple) and len(each) == 2
+            named, arguments = each if is_pair else (each, {})
+            part = versions.get(self.tx, named)
+            if part.state == "retired":
+                raise InputError(f"{part.name} is retired. Approve it again, or leave it out.")
+            binding.complete(part, arguments, strictly=False)
+            parts.append(Part(part.name, part.hash, arguments or {}))
+            open_ = {
+                name: m for name, m in part.parameters.items() if name not in parts[-1].arguments
+            }
+            parameters = open_ | parameters
+            defaults = {name: v for name, v in part.defaults.items() if name in open_} | defaults
+        own = drafting.checked(replace(frame, parts=parts, defaults={}))
+        parameters |= own.parameters
+        return self.save(
+            replace(own, parameters=parameters, defaults={**defaults, **frame.defaults})
+        )
+
+    def rule(self, given: object, relation: Relation, reason: str) -> Procedure:
+        """A bare name retires all its versions, and approves the latest."""
+        is_retiring = relation == Relation.RETIRES
+        meant = versions.load(self.tx, versions.meant(self.tx, given)[0 if is_retiring else -1 :])
+        wanted = "retired" if is_retiring else "active"
+        if changing := [each for each in meant if each.state != wanted]:
+            text = wording.ruling("Retired" if is_retiring else "Approved", changing[-1], reason)
+            entry = journal.draft(kinds.DECISION, text, self.source, self.ledger.zone, {})
+            if entry.role == "tool" and not is_retiring:
+                raise InputError(
+                    "A tool cannot approve a procedure. Use the role user or assistant."
+                )
+            seqs = [each.seq for each in changing]
+            self.ledger.append_in(self.tx, [journal.linked(entry, **{relation.value: seqs})])
+        return versions.get(self.tx, meant[-1].seq)
+
+    def _count_parts(self, composition: Definition) -> None:
+        """Each must be in the scope, and all together must be few enough to check and to run."""
+        waiting, count = list(composition.parts), 0
+        while waiting:
+            part, count = waiting.pop(), count + 1
+            if not (seqs := versions.with_hash(self.tx, part.hash)):
+                raise InputError(
+                    f"{composition.name} pins a version of {part.name} that is not in this scope. "
+                    "Add that version first."
+                )
+            if count > _MOST_PARTS:
+                raise InputError(
+                    f"{composition.name} has over {_MOST_PARTS} parts in all. Use fewer."
+                )
+            pinned = messages.load_all(self.tx, {seqs[-1]})[seqs[-1]]
+            waiting += definition.from_content(pinned.details["content"]).parts

@@ -1,0 +1,127 @@
+"""The versions in a ledger: finding them by name or hash, and what has become of each."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from sqlalchemy import Table
+
+from bethink.errors import InputError, NotFoundError
+from bethink.ledger import kinds, links, messages
+from bethink.ledger.links import Link, Relation
+from bethink.ledger.projection import Rows, Tabular
+from bethink.ledger.records import StoredMessage
+from bethink.procedural import definition, drafting, trust
+from bethink.procedural.records import Procedure, State
+from bethink.storage.schema import procedures
+from bethink.storage.transaction import Condition, Transaction, batches
+
+Named = str | int | Procedure
+"""A name for its latest version, "name@2", a hash, a cited number, or a version that was read."""
+
+_COLUMN = procedures.c
+_NUMBERED = re.compile(r"(.+)@v?([0-9]{1,9})")
+_CITED = re.compile(r"\[([0-9]{1,18})\]")
+_RUNS = (Relation.SUCCESS, Relation.FAILURE)
+_RULINGS = (Relation.APPROVES, Relation.RETIRES)
+
+
+class Versions(Tabular):
+    tables = (procedures,)
+
+    def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
+        saved = (e for e in stored if e.kind == kinds.PROCEDURE and e.state != "retracted")
+        return {procedures: [_row(each) for each in saved]}
+
+
+def _row(message: StoredMessage) -> dict[str, object]:
+    details = message.details
+    place = {"seq": message.seq, "name": details["content"]["name"]}
+    return {**place, "version": details["version"], "hash": details["hash"]}
+
+
+def where(tx: Transaction, *conditions: Condition) -> list[int]:
+    statement = tx.select(procedures, "seq").where(*conditions).order_by(_COLUMN.seq)
+    return [row.seq for row in tx.all(statement)]
+
+
+def named(tx: Transaction, name: str) -> list[int]:
+    return where(tx, _COLUMN.name == name)
+
+
+def with_hash(tx: Transaction, hash: str) -> list[int]:
+    return where(tx, _COLUMN.hash == hash)
+
+
+def latest(tx: Transaction, after: str = "") -> list[int]:
+    """Of each name, in the order of the names."""
+    statement = tx.select(procedures, "name", "seq").where(_COLUMN.name > after)
+    rows = tx.all(statement.order_by(_COLUMN.name, _COLUMN.seq))
+    return list({row.name: row.seq for row in rows}.values())
+
+
+def each_latest(tx: Transaction, after: str = "") -> Iterator[Procedure]:
+    for seqs in batches(latest(tx, after), 100):
+        yield from load(tx, seqs)
+
+
+def meant(tx: Transaction, given: object) -> list[int]:
+    """Oldest first. A bare name means all its versions."""
+    if isinstance(given, Procedure):
+        seqs = with_hash(tx, str(given.hash))
+        seqs = [given.seq] if given.seq in seqs else seqs
+    elif isinstance(given, bool) or not isinstance(given, str | int):
+        raise InputError(f"{given!r:.40} names no procedure. Give its name, as in deploy@2.")
+    elif cited := _CITED.fullmatch(given if isinstance(given, str) else f"[{given}]"):
+        seqs = where(tx, _COLUMN.seq == int(cited[1]))
+    elif definition.HASH.fullmatch(str(given)):
+        seqs = with_hash(tx, str(given))
+    elif numbered := _NUMBERED.fullmatch(str(given)):
+        name = drafting.name(numbered[1])
+        seqs = where(tx, _COLUMN.name == name, _COLUMN.version == int(numbered[2]))
+    else:
+        seqs = named(tx, drafting.name(str(given)))
+    if not seqs:
+        raise NotFoundError(
+            f"The procedure {getattr(given, 'name', given)!r:.80} was not found in scope "
+            f"{tx.scope!r}. List the procedures to see their names."
+        )
+    return seqs
+
+
+def get(tx: Transaction, given: object) -> Procedure:
+    return load(tx, meant(tx, given)[-1:])[0]
+
+
+def load(tx: Transaction, seqs: Sequence[int]) -> list[Procedure]:
+    stored = messages.load_all(tx, set(seqs))
+    hashes = {each.details["hash"] for each in stored.values()}
+    twins = tx.among(tx.select(procedures, "seq", "hash"), _COLUMN.hash, hashes)
+    hash_of = {row.seq: row.hash for row in twins}
+    about: dict[str, list[Link]] = {hash: [] for hash in hashes}
+    for link in links.leading_to(tx, hash_of, *_RUNS, *_RULINGS):
+        about[hash_of[link.target]].append(link)
+    return [_procedure(stored[seq], about[stored[seq].details["hash"]]) for seq in seqs]
+
+
+def runs_of(tx: Transaction, seqs: Iterable[int]) -> list[int]:
+    return [link.seq for link in links.leading_to(tx, seqs, *_RUNS)]
+
+
+def _procedure(message: StoredMessage, about: Sequence[Link]) -> Procedure:
+    details = message.details
+    earned = trust.earned([e.relation == Relation.SUCCESS for e in about if e.relation in _RUNS])
+    state: State = "draft" if details.get("draft") else "active"
+    for ruling in (e for e in about if e.relation in _RULINGS and e.target == message.seq):
+        state = "active" if ruling.relation == Relation.APPROVES else "retired"
+    return Procedure(
+        **vars(definition.from_content(details["content"])),
+        version=details["version"],
+        hash=details["hash"],
+        state=state,
+        trust=earned,
+        trusted=state == "active" and message.role != "tool" and trust.is_enough(earned),
+        id=message.id,
+        seq=message.seq,
+        actor=message.actor,
+        at=message.at,
+    )

@@ -1,0 +1,1 @@
+"""Procedures to and from Markdown in the Agent Skills format (SKILL.md)."""

@@ -1,0 +1,145 @@
+"""What a new conversation needs first, before there is any question."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from bethink.episodic import agenda
+from bethink.episodic.journal import JournalEntry
+from bethink.language.passages import passages
+from bethink.language.tokens import CountTokens
+from bethink.procedural import versions
+from bethink.semantic.entities import PROJECT
+from bethink.semantic.knowledge import Knowledge
+from bethink.semantic.subject import Subject
+from bethink.working import briefing, lines, offers
+from bethink.working.briefing import LeadLine
+from bethink.working.lines import Excerpt
+from bethink.working.records import Citation, Context
+from bethink.working.topics import Clock, Held, Interest, Topic
+
+Sections = Mapping[str, Sequence[LeadLine]]
+
+INSTRUCTIONS, OPEN, DECISIONS, BELIEFS, PROCEDURES = _TITLES = (
+    "Standing instructions",
+    "Open work",
+    "Recent decisions",
+    "Beliefs",
+    "Trusted procedures",
+)
+_MOST = 30  # lines of a section that tells of the journal
+_HELD = 0.5
+_MOST_VALUES = 4
+_LONGEST_ENTRY = 400  # characters
+
+
+def gather(knowledge: Knowledge, clock: Clock, actor: str | None, home: str) -> Sections:
+    """Each section's lines, the most needed first."""
+    tx, scope = knowledge.tx, knowledge.tx.scope
+    own = {knowledge.entities.name(group) for group in knowledge.entities.speakers()} | {PROJECT}
+    held = [
+        (subject, values) for subject in knowledge.subjects() if (values := _held(subject, clock))
+    ]
+
+    def told(subject: Subject, values: list[Held]) -> LeadLine:
+        return briefing.belief_line(
+            scope, Topic(subject, values, Interest.ASKED, 0, False), [], home
+        )
+
+    def singly(attribute: str) -> list[LeadLine]:
+        each = [
+            (s, value) for s, values in held if s.attribute.name == attribute for value in values
+        ]
+        return [told(s, [value]) for s, value in sorted(each, key=lambda p: -p[1].steps[-1].at)]
+
+    def firmness(pair: tuple[Subject, list[Held]]) -> tuple[bool, bool, float]:
+        subject, (best, *_) = pair
+        return subject.entity in own, subject.attribute.constrains, _probability(best)
+
+    general = (pair for pair in held if pair[0].attribute.name not in ("instructions", "plans"))
+    trusted = (each for each in versions.each_latest(tx) if each.trusted)
+    return {
+        INSTRUCTIONS: singly("instructions"),
+        OPEN: [
+            *(_entry(scope, e, home) for e in agenda.open_work(tx, actor, _MOST)),
+            *singly("plans"),
+        ],
+        DECISIONS: [_entry(scope, each, home) for each in agenda.decisions(tx, actor, _MOST)],
+        BELIEFS: [
+            told(s, v[:_MOST_VALUES]) for s, v in sorted(general, key=firmness, reverse=True)
+        ],
+        PROCEDURES: [
+            offers.line(each, scope, home, lambda text: False)
+            for each in sorted(trusted, key=lambda each: -each.trust.low)
+        ],
+    }
+
+
+def pack(
+    by_scope: Sequence[Sections], budget: int, count: CountTokens, notices: list[str]
+) -> Context:
+    """Instructions may take half the budget. Then the sections take a line each in turn."""
+    waiting = {title: [line for each in by_scope for line in each[title]] for title in _TITLES}
+    chosen: list[tuple[str, LeadLine]] = []
+    room = budget - count(lines.render([], [], "", truncated=True))
+    for title, line in _by_need(waiting, room // 2, count):
+        heading = "" if any(title == each for each, _ in chosen) else f"{title}:\n"
+        if len(line.text) < 8 * room and (cost := count(f"{heading}{line.text}\n")) <= room:
+            chosen.append((title, line))
+            room -= cost
+    total = sum(map(len, waiting.values()))
+    while count(text := _render(chosen, truncated=len(chosen) < total)) > budget and chosen:
+        chosen.pop()
+    shown = sorted(chosen, key=lambda pair: _TITLES.index(pair[0]))
+    return Context(
+        text=text,
+        tokens=count(text) if text else 0,
+        citations=list(dict.fromkeys(each for _, line in shown for each in line.citations)),
+        sufficiency=len(chosen) / total if total else 0.0,
+        truncated=len(chosen) < total,
+        notices=notices,
+    )
+
+
+def _by_need(waiting: Sections, share: int, count: CountTokens) -> Iterator[tuple[str, LeadLine]]:
+    queues = {title: iter(each) for title, each in waiting.items()}
+    while share > 0 and (line := next(queues[INSTRUCTIONS], None)):
+        share -= count(line.text)
+        yield INSTRUCTIONS, line
+    while turn := [(title, line) for title, queue in queues.items() for line in islice(queue, 1)]:
+        yield from turn
+
+
+def _render(chosen: Sequence[tuple[str, LeadLine]], *, truncated: bool) -> str:
+    found = {title: [line.text for each, line in chosen if each == title] for title in _TITLES}
+    body = [text for title, some in found.items() if some for text in (f"{title}:", *some)]
+    return lines.render(body, [], "", truncated=truncated) if body else ""
+
+
+def _held(subject: Subject, clock: Clock) -> list[Held]:
+    """Likeliest first, with any rivals. What only a tool's text says is left out."""
+    found: list[Held] = []
+    for state in map(clock.state, subject.tracks):
+        leader = state.leader
+        if (
+            leader
+            and state.is_vouched(leader)
+            and state.distribution[leader] >= _HELD / (1 + len(state.rivals))
+        ):
+            found += (Held(state, value, state.support[value]) for value in (leader, *state.rivals))
+    return sorted(found, key=_probability, reverse=True)
+
+
+def _probability(held: Held) -> float:
+    return held.state.distribution[held.value]
+
+
+def _entry(scope: str, entry: JournalEntry, home: str) -> LeadLine:
+    spans = passages(entry.text[:_LONGEST_ENTRY])
+    state = [entry.outcome or "no result yet"] * (
+        entry.kind == "action" and "outcome" not in entry.details
+    )
+    marks = (*map(lines.label, state), lines.heading(entry.at.date()))
+    excerpt = Excerpt(scope, entry, 0, spans[0].end if spans else 0, marks)
+    return LeadLine(
+        lines.line([excerpt], home), [Citation(scope, entry.seq, entry.id)], is_asked=True
+    )

@@ -1,0 +1,72 @@
+"""From a request to its candidates in every scope: prepare, then match."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from bethink.errors import EncoderError
+from bethink.language.encoder import ReadyEncoder, Vectors
+from bethink.working import offers, query, vectors
+from bethink.working.arrays import Ints
+from bethink.working.cache import IndexCache
+from bethink.working.embedder import Embedder
+from bethink.working.requests import Request
+from bethink.working.signals import Signals, gather
+
+_LEAST = 1500  # passages of a scope that are ranked in full, unless more could be shown
+
+
+@dataclass(frozen=True)
+class Matched:
+    """What was found in one scope, beside its passages."""
+
+    epoch: str
+    encoded: tuple[ReadyEncoder, Vectors] | None
+    """The query as the scope's encoder has it."""
+    procedures: dict[int, float]
+    """How well each fits."""
+    threaded: Ints | None
+    """The messages that links may lead to. None if the scope has no journal."""
+
+
+@dataclass
+class Shortlist:
+    query: query.Query
+    signals: Signals | None = None
+    scopes: dict[str, Matched] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Shortlister:
+    indexes: IndexCache
+    embedder: Embedder
+    extract: Callable[[str], object]
+    """Finishes a scope's pending extraction."""
+
+    def __call__(self, request: Request, at_least: int = 0) -> Shortlist:
+        parts, queries, scopes, notices = [], [], {}, []
+        for scope in request.scopes:
+            if request.wait:
+                self.extract(scope)
+            encoder, notice = self.embedder.prepare(scope, wait=request.wait)
+            with self.indexes.open(scope) as (tx, index):
+                asked, encoded = query.read(request.text, request.now, index.named_speakers), None
+                if encoder and len(index.vectors):
+                    try:
+                        vectors.require_match(tx.head, encoder)
+                        encoded = (encoder, encoder.encode_query(asked.text_to_embed))
+                    except EncoderError as error:
+                        notice = self.embedder.warn(error)
+                known, allowed = index.messages.values, request.allowed(tx, index)
+                vector = encoded and encoded[1]
+                signals = gather(scope, index, asked, vector, allowed, max(at_least, _LEAST))
+                said = allowed & ~known["is_procedure"]
+                threaded = known["seq"][said] if known["in_journal"].any() else None
+                fits = offers.fits(signals.where(signals.is_procedure)) if signals else {}
+                scopes[scope] = Matched(tx.head.epoch, encoded, fits, threaded)
+            if signals and not request.filter.names_kinds:  # they are offered, and not quoted
+                signals = signals.where(~signals.is_procedure)
+            queries.append(asked)
+            parts += [signals] if signals else []
+            notices += [notice] if notice and notice not in notices else []
+        return Shortlist(queries[0], Signals.join(parts) if parts else None, scopes, notices)
