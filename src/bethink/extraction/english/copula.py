@@ -43,7 +43,7 @@ def describe(page: Page, who: Referent, slot: Slot, told: Told) -> bool:
         page.claim(who, "health", kinds.value("condition", having), told)
     phrase = slot.phrase
     if who.kind == "animal" and phrase.is_a("animal"):
-        pet = kinds.things.pet(phrase, "" if who.is_unnamed else who.name)
+        pet = kinds.belongings.pet(phrase, "" if who.is_unnamed else who.name)
         return page.claim(who.called(who.owner), "pets", pet, told)
     if _is_an_amateur(phrase) and (pastime := words.pastime(phrase.head)):
         return page.claim(who, "practices", pastime, told)

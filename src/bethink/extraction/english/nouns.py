@@ -66,7 +66,7 @@ def _had(slot: Slot) -> Iterator[tuple[str, str | None]]:
     phrase = slot.phrase
     one = slot.alone(Phrase(phrase.tokens, "the"))
     if phrase.is_a("animal"):
-        yield "pets", kinds.things.pet(phrase)
+        yield "pets", kinds.belongings.pet(phrase)
     elif phrase.is_a("pursuit"):
         yield "practices", kinds.value("club", one) if slot.clause.tense != "past" else None
     elif not phrase.is_a("home", "workplace", "project"):

@@ -26,7 +26,7 @@ def relate(page: Page, role: Referent, name: str, told: Told, *, is_new: bool) -
     if role.kind == "animal" and role.phrase:
         if role.owner and not is_over:
             page.notes.aliases.append(Alias(role_name(role.owner, role.role), name, Tie.ROLE))
-        return page.claim(owner, "pets", kinds.things.pet(role.phrase, name), told)
+        return page.claim(owner, "pets", kinds.belongings.pet(role.phrase, name), told)
     relation = relations().get(role.role)
     if relation and relation.sole and not is_over and (is_new or told.kind == Effect.CHANGE):
         told = told._replace(kind=Effect.CHANGE, is_presumed=False)
