@@ -43,6 +43,10 @@ def front(text):
         ("1. Mix\n   ```\n# how\n   ```\n2. Bake", ["Mix\n```\n# how\n```", "Bake"]),
         ("1.\tMix\n\t- flour\n2. Bake\nwell", ["Mix\n- flour", "Bake\nwell"]),
         ("````\n```\n## Steps\n1. No\n```\n````\n<!--\n1. No\n-->\n1. Mix", ["Mix"]),
+        ("## Never do these\n1. Burn it\n## How to bake\n1. Mix", ["Mix"]),
+        ("## Key principles\n1. Be kind\n## Usage\n1. Mix", ["Mix"]),
+        ("# Baking tips\n## Step 1: Do not rush\n## Step 2: Mix", ["Do not rush", "Mix"]),
+        ("## Steps\nDo not skip any:\n1. Mix", ["Mix"]),
         ("1. Mix\n   - Arguments: `--fast`", ["Mix\n- Arguments: `--fast`"]),
     ],
 )
@@ -54,6 +58,20 @@ def test_a_skill_with_no_steps_is_one_step():
     text = "# Bread\n\nBe patient.\n\n## Prerequisites\n\n- An oven"
     assert [step.text for step in body(text).steps] == [text]
     assert [step.text for step in body("").steps] == ["Bake bread."]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Don't do any of these:\n\n1. Burn it\n\nJust bake.",
+        "## Anti-patterns\n1. Burn it\n## Usage\nBake.",
+        "## Troubleshooting\n### It is raw\n1. Throw it away",
+        "## Examples\n### Step 1: Burn it",
+        "## Instructions\n### Rye\n1. Soak\n### Wheat\n1. Knead",
+    ],
+)
+def test_a_list_that_may_not_be_the_steps_is_not_taken_out_of_its_place(text):
+    assert [step.text for step in body(text).steps] == [text]
 
 
 def test_what_is_not_recognised_stays_in_the_notes():

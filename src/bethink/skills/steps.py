@@ -1,7 +1,7 @@
 """Find a skill's steps, in whichever of the usual ways its author set them out."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from bethink.skills.outline import Block, Section, source
@@ -10,8 +10,10 @@ _WORDS = "steps|step by step|instructions|workflow|procedure|process"
 _OF_STEPS = re.compile(rf"\b(?:{_WORDS})\b")
 _OF_OTHER_THINGS = re.compile(
     r"\b(?:prerequisites|preconditions|requirements|parameters|failure modes|contents|examples?"
-    r"|when (?:not )?to use|next steps|troubleshooting|references|pitfalls|mistakes)\b"
+    r"|when (?:not )?to use|next steps|troubleshooting|references|pitfalls|mistakes"
+    r"|principles|rules|guidelines|tips|best practices|limitations|features|capabilities|faq)\b"
 )
+_FORBIDDING = re.compile(r"\b(?:never|not|don\W?ts?|avoid|anti\W?patterns?|forbidden)\b", re.I)
 _ORDINAL = re.compile(
     r"[^\w\[`*]{0,4}(?:(step|phase|stage) ?|(?=[0-9]{1,3}[.):]? ))"
     r"([0-9]{1,3})\b[\s.):\u2013\u2014-]*",
@@ -27,18 +29,45 @@ class Found(NamedTuple):
 
 
 def find(sections: list[Section]) -> Found | None:
+    """None if it is unclear: a list that is taken for the steps gets carried out."""
+    aside = _of_other_things(sections)
     lists = {
         number: found
         for number, section in enumerate(sections)
-        if not _OF_OTHER_THINGS.search(section.topic) and (found := listed(section.blocks))
+        if number not in aside and (found := listed(section.blocks))
     }
     titled = [number for number in lists if _OF_STEPS.fullmatch(sections[number].topic)]
-    start = _first_step_heading(sections)
+    start = _first_step_heading(sections, aside)
     # A list just before "Step 1" is only a summary of the steps.
     if start is not None and not (titled and titled[0] < start - 1):
         return _headed(sections[start:])
-    hinted = [number for number in lists if _OF_STEPS.search(sections[number].topic)]
-    return next((lists[number] for number in (*titled, *hinted, *lists)), None)
+    allowed = [number for number in lists if not _forbids(sections[number])]
+    hinted = [number for number in allowed if _OF_STEPS.search(sections[number].topic)]
+    chosen = titled[:1] or hinted or allowed
+    return lists[chosen[0]] if len(chosen) == 1 else None
+
+
+def _of_other_things(sections: list[Section]) -> set[int]:
+    """With those below them, except below the title, which may have any word in it."""
+    aside, level = set(), None
+    for number, section in enumerate(sections):
+        depth, topic = section.heading.number, section.topic
+        if level is not None and depth > level:
+            aside.add(number)
+            continue
+        level = None
+        is_step = (ordinal := _ordinal(section)) and ordinal[0]
+        if not is_step and (_OF_OTHER_THINGS.search(topic) or _FORBIDDING.search(topic)):
+            aside.add(number)
+            level = depth if depth > 1 else None
+    return aside
+
+
+def _forbids(section: Section) -> bool:
+    """By the words that lead in to its list, as in "Never do these:"."""
+    before = list(takewhile(lambda block: block.kind != "numbered", section.blocks))
+    lead = before[-1].text.rpartition(". ")[2].rstrip("*_") if before else ""
+    return lead.endswith(":") and bool(_FORBIDDING.search(lead))
 
 
 def listed(blocks: list[Block]) -> Found | None:
@@ -66,12 +95,13 @@ def listed(blocks: list[Block]) -> Found | None:
     return Found(texts, [block for group in groups for block in group]) if texts else None
 
 
-def _first_step_heading(sections: list[Section]) -> int | None:
+def _first_step_heading(sections: list[Section], aside: set[int]) -> int | None:
     """A bare "1." may as well number a chapter, so it counts only below a heading of steps."""
     for number, (before, section) in enumerate(pairwise(sections), 1):
         if (ordinal := _ordinal(section)) and ordinal[1] <= 1:
             is_below = before.heading.number < section.heading.number
-            if ordinal[0] or (is_below and _OF_STEPS.search(before.topic)):
+            is_aside = number in aside if ordinal[0] else number - 1 in aside
+            if not is_aside and (ordinal[0] or (is_below and _OF_STEPS.search(before.topic))):
                 return number
     return None
 
