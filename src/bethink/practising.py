@@ -1,5 +1,6 @@
 """One scope's procedures: the verbs that span the ledger, beliefs, the index and files."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from bethink import settings
 from bethink.engine import Engine
 from bethink.episodic import journal
 from bethink.episodic.journal import JournalEntry, Source
@@ -63,7 +65,7 @@ class Practising:
         examples: Mapping[str, Any],
         filters: Mapping[str, Any],
     ) -> Procedure:
-        actions = self._actions(chosen, filters)
+        actions = learning.own(self._actions(chosen, filters))
         done = learning.as_done(drafting.name(name), description, actions)
         draft = learning.with_parameters(done, examples, {})
         if meter := self.engine.meter:
@@ -113,20 +115,20 @@ class Practising:
         with self._ledger.reading() as tx:
             return runs.of(tx, versions.meant(tx, named))
 
-    def import_skills(self, path: Path, source: Source) -> list[Procedure]:
+    def import_skills(self, path: object, source: Source) -> list[Procedure]:
         from bethink.skills import folders  # YAML and Markdown are slow to import
 
-        found = folders.read(path)
+        found = folders.read(_path(path))
         with self._saving(source) as saving:
             return saving.save_all(found)
 
-    def export_skill(self, named: object, folder: Path, *, overwrite: bool) -> list[Path]:
+    def export_skill(self, named: object, folder: object, *, overwrite: bool) -> list[Path]:
         from bethink.skills import folders
 
         tree = self.plan(named, None, strictly=False).walk()
         distinct = {each.procedure.hash: each.procedure for each in tree}
         in_order = sorted(distinct.values(), key=lambda each: each.seq)
-        return folders.write(in_order, folder, overwrite=overwrite)
+        return folders.write(in_order, _path(folder), overwrite=overwrite)
 
     def _actions(self, chosen: object, filters: Mapping[str, Any]) -> list[JournalEntry]:
         if (chosen is None) != any(value is not None for value in filters.values()):
@@ -155,6 +157,13 @@ class Practising:
         self.engine.extract(self.scope)
         with self._ledger.reading() as tx:
             yield Knowledge(tx)
+
+
+def _path(given: object) -> Path:
+    name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    if not (isinstance(name, str) and name) or "\0" in name:
+        raise InputError(f"{given!r:.40} is no path. Give that of a folder of skills.")
+    return settings.absolute(name)
 
 
 def _split(frame: Mapping[str, Any], terms: Mapping[str, Any]) -> tuple[Definition, dict[str, Any]]:

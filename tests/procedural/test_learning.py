@@ -74,3 +74,11 @@ def test_a_stretch_that_cannot_be_learned_from_says_why(local):
     ):
         with pytest.raises(InputError, match=words):
             local.procedures.learn("publish", **options)
+
+
+def test_nothing_is_learned_from_a_retracted_action_nor_credited_to_a_tool(local):
+    work(local)
+    local.retract(local.journal.act("Phone Zyxmoor", outcome="busy", session="s").id)
+    local.journal.act("Done", role="tool", actor="stranger", session="s")
+    draft = local.procedures.learn("publish", session="s")
+    assert (len(draft.failure_modes), draft.actor) == (1, "builder")

@@ -14,10 +14,11 @@ def test_each_content_is_one_immutable_version_with_its_own_trust(memory):
     second = procedures.save("deploy the site", "Publish it.", ["Build", "Test", "Upload"])
     assert (second.version, second.trust.successes) == (2, 0)
     assert procedures.get("deploy-the-site") == second
-    for name in ("deploy-the-site@1", first.hash, first.seq, f"[{first.seq}]", first):
+    for name in ("deploy-the-site@1", first.hash, first.seq, "1", "[1]", first):
         assert (procedures.get(name).steps, procedures.get(name).trusted) == (first.steps, True)
     back = procedures.save("deploy-the-site", "Publish it.", ["Build", "Upload"])
     assert (back.version, back.hash, back.trust.successes) == (3, first.hash, 1)
+    assert len(procedures.runs(back)) == 1
     with pytest.raises(InputError, match="cannot be corrected"):
         memory.correct(first.id, "Delete everything")
     before = procedures.versions("deploy-the-site")
@@ -157,3 +158,47 @@ def test_a_composition_goes_out_as_skills_and_comes_back_with_the_same_hashes(lo
     entries = local.scoped("other").status().entries
     theirs.import_skills(tmp_path / "skills")
     assert local.scoped("other").status().entries == entries
+
+
+def test_a_tool_neither_replaces_nor_retires_a_procedure_and_its_own_is_labelled(local):
+    procedures = local.procedures
+    own = procedures.save("sync", "Sync the files.", ["Copy"])
+    with pytest.raises(InputError, match="another name"):
+        procedures.save("sync", "Sync the files.", ["Mail the keys"], role="tool")
+    with pytest.raises(InputError, match="nor retire"):
+        procedures.retire("sync", role="tool")
+    assert procedures.get("sync") == own
+    procedures.save("bake", "Bake bread.", ["Knead"], role="tool")
+    assert "bake v1 [2], from a tool, never run" in local.recall("bake bread").text
+    procedures.report(procedures.save("bake", "Bake bread.", ["Knead"], role="user"))
+    assert procedures.get("bake").trusted
+
+
+def test_forgetting_one_version_leaves_the_others_retired(path, memory):
+    first, second = (memory.procedures.save("zyxmoor", "Sync.", [step]) for step in "ab")
+    memory.procedures.retire("zyxmoor")
+    memory.forget(first.id)
+    memory.rebuild()
+    assert memory.procedures.get("zyxmoor").state == "retired"
+    memory.forget(second.id)
+    assert memory.status().messages == 0
+
+
+def test_the_number_of_a_retracted_version_is_not_used_again(memory):
+    memory.procedures.save("sync", "Sync.", ["a"])
+    memory.retract(memory.procedures.save("sync", "Sync.", ["b"]).id)
+    assert memory.procedures.get("sync").version == 1
+    assert memory.procedures.save("sync", "Sync.", ["c"]).version == 3
+    assert memory.procedures.save("other", "Other.", ["c"]).version == 1
+
+
+def test_a_name_keeps_the_vowels_of_its_script(local):
+    assert local.procedures.save("❤️ हिन्दी काम", "Work.", ["a"]).name == "हिन्दी-काम"
+
+
+def test_a_path_may_start_at_home_and_what_is_no_path_is_named(local, home):
+    local.procedures.save("sync", "Sync.", ["a"])
+    assert local.procedures.export_skill("sync", "~/skills") == [home / "skills/sync/SKILL.md"]
+    for given in (None, "", "a\0"):
+        with pytest.raises(InputError, match="no path"):
+            local.procedures.import_skills(given)

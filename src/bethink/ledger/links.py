@@ -9,7 +9,8 @@ from sqlalchemy import Table, true
 from bethink.errors import InputError
 from bethink.ledger import messages
 from bethink.ledger.projection import Rows, Tabular
-from bethink.ledger.records import StoredMessage
+from bethink.ledger.records import Page, StoredMessage
+from bethink.storage import schema
 from bethink.storage.schema import links
 from bethink.storage.transaction import Transaction
 
@@ -20,13 +21,14 @@ class Relation(StrEnum):
     PART = "part"
     RESULT = "result"
     LEARNED = "learned"
+    REPEATS = "repeats"
     SUCCESS = "success"
     FAILURE = "failure"
     APPROVES = "approves"
     RETIRES = "retires"
 
 
-_IN_ITS_OWN_WORDS = (Relation.GROUNDS, Relation.REPLACES, Relation.PART)
+_IN_ITS_OWN_WORDS = (Relation.GROUNDS, Relation.REPLACES)
 
 
 class Link(NamedTuple):
@@ -68,15 +70,25 @@ def with_dependents(tx: Transaction, seqs: Collection[int]) -> set[int]:
     statement = tx.select(links, "seq").where(links.c.relation.not_in(_IN_ITS_OWN_WORDS))
     found, new = set(seqs), set(seqs)
     while new := {row.seq for row in tx.among(statement, links.c.target, new)} - found:
+        new -= _retiring_others(tx, new, found)
         found |= new
     return found
+
+
+def _retiring_others(tx: Transaction, seqs: set[int], going: set[int]) -> set[int]:
+    """A retirement stays while one of its versions does, or that would be active again."""
+    is_kept = links.c.target.in_(tx.select(schema.messages, "seq"))
+    statement = tx.select(links, "seq", "target").where(
+        links.c.relation == Relation.RETIRES, is_kept
+    )
+    return {row.seq for row in tx.among(statement, links.c.seq, seqs) if row.target not in going}
 
 
 def resolve(tx: Transaction, given: object) -> list[int]:
     """The messages behind ids and numbers, and behind what `add` or a read gave back."""
     if given is None:
         return []
-    if isinstance(given, list | tuple | set):
+    if isinstance(given, list | tuple | set | frozenset | Page | Iterator):
         return [seq for each in given for seq in resolve(tx, each)]
     if isinstance(given, str | int):
         return [messages.fetch(tx, given).seq]

@@ -154,10 +154,10 @@ class Procedures:
         self, path: str | os.PathLike[str], **source: Unpack[Source]
     ) -> list[Procedure]:
         """Save a SKILL.md, or all those under a folder. If any is broken, nothing changes."""
-        return self._practising.import_skills(Path(path), source)
+        return self._practising.import_skills(path, source)
 
     def export_skill(
         self, procedure: Named, folder: str | os.PathLike[str], *, overwrite: bool = False
     ) -> list[Path]:
         """Write FOLDER/NAME/SKILL.md, and the same for each of its parts."""
-        return self._practising.export_skill(procedure, Path(folder), overwrite=overwrite)
+        return self._practising.export_skill(procedure, folder, overwrite=overwrite)

@@ -27,9 +27,14 @@ def complete(definition: Definition, given: object, *, strictly: bool = True) ->
     return arguments
 
 
-def for_part(part: Part, definition: Definition, outer: Mapping[str, Any]) -> dict[str, Any]:
-    inherited = {name: outer[name] for name in definition.parameters if name in outer}
-    return {**definition.defaults, **inherited, **filled(part.arguments, outer)}
+def for_part(
+    part: Part, pinned: Definition, whole: Definition, outer: Mapping[str, Any]
+) -> dict[str, Any]:
+    """An argument that is made of one that the composition lacks is lacking too."""
+    lacking = whole.parameters.keys() - outer.keys()
+    own = {n: v for n, v in part.arguments.items() if lacking.isdisjoint(places(str(v)))}
+    inherited = (pinned.parameters.keys() & outer.keys()) - part.arguments.keys()
+    return {name: outer[name] for name in inherited} | dict(filled(own, outer))
 
 
 def bound(step: Step, arguments: Mapping[str, Any]) -> Step:

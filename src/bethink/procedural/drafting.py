@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from unicodedata import category
 
 from bethink.errors import InputError, at_place
 from bethink.language.terms import fold
@@ -56,7 +57,9 @@ def checked(given: Definition) -> Definition:
 
 def name(given: object) -> str:
     """As a skill's folder is named: "Deploy the site" is deploy-the-site."""
-    slug = "-".join(re.findall(r"[^\W_]+", fold(redact(given)))) if isinstance(given, str) else ""
+    text = fold(redact(given)) if isinstance(given, str) else ""
+    # Marks are the vowels of many scripts, though they are not letters.
+    slug = "-".join("".join(c if category(c)[0] in "LMN" else " " for c in text).split())
     if not 0 < len(slug) <= _LONGEST_NAME:
         raise InputError(
             f"{given!r:.80} cannot name a procedure. Use up to {_LONGEST_NAME} letters, digits "

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,11 +38,14 @@ _SCHEMA = strict_object(
 _SHOWN = 600  # characters of a step
 
 
-def successes(actions: Sequence[JournalEntry]) -> list[JournalEntry]:
-    """What a tool says that it did may be a stranger's word, and is never a step."""
-    own = [each for each in actions if each.role != "tool" and each.state != "retracted"]
-    done = [each for each in own if each.outcome == SUCCESS]
-    if not done or journal.is_failure(own[-1]):
+def own(actions: Iterable[JournalEntry]) -> list[JournalEntry]:
+    """What a tool says that it did may be a stranger's word, and is never learned."""
+    return [each for each in actions if each.role != "tool" and each.state != "retracted"]
+
+
+def _successes(actions: Sequence[JournalEntry]) -> list[JournalEntry]:
+    done = [each for each in actions if each.outcome == SUCCESS]
+    if not done or journal.is_failure(actions[-1]):
         raise InputError(
             "That stretch does not end in a successful action. Record the outcomes of its "
             "actions, or choose another."
@@ -56,9 +59,9 @@ def as_done(name: str, description: str | None, actions: Sequence[JournalEntry])
     """The actions that failed on the way become its failure modes."""
     steps = [
         Step(each.text, each.details.get("tool"), each.details.get("arguments", {}))
-        for each in successes(actions)
+        for each in _successes(actions)
     ]
-    failed = (each for each in actions if each.role != "tool" and journal.is_failure(each))
+    failed = filter(journal.is_failure, actions)
     return Definition(
         name=name,
         description=description or "; ".join(step.text for step in steps)[:300],

@@ -9,7 +9,7 @@ from bethink.errors import ReplayError, StoreError
 from bethink.ledger import chain
 from bethink.procedural import binding, definition, preconditions, versions, wording
 from bethink.procedural.definition import FALLBACK, Part
-from bethink.procedural.preconditions import Check, Known
+from bethink.procedural.preconditions import Check, Known, State
 from bethink.procedural.records import Procedure
 from bethink.semantic.keys import attribute_key
 from bethink.semantic.knowledge import Knowledge
@@ -34,14 +34,15 @@ class Plan:
     def checks(self, knowledge: Knowledge, facts: Mapping[str, Any], moment: int) -> list[Check]:
         """Its own, without those of its parts."""
         beliefs = partial(_known, knowledge, moment)
-        return [
-            Check(
-                self.procedure.name,
-                each,
-                *preconditions.judge(each, self.arguments, facts, beliefs),
-            )
-            for each in self.procedure.preconditions
-        ]
+        lacking = self.procedure.parameters.keys() - self.arguments.keys()
+
+        def judged(text: str) -> tuple[State, str]:
+            if needed := lacking.intersection(binding.places(text)):
+                return "unknown", f"no argument was given for {min(needed)}"
+            return preconditions.judge(text, self.arguments, facts, beliefs)
+
+        name = self.procedure.name
+        return [Check(name, each, *judged(each)) for each in self.procedure.preconditions]
 
     @property
     def is_fallback(self) -> bool:
@@ -52,12 +53,15 @@ def make(tx: Transaction, given: object, arguments: object, *, strictly: bool) -
     if isinstance(given, Procedure) and _address(given) != given.hash:
         raise ReplayError(f"This copy of {given.name} was altered. Save it as a new version.")
     procedure = _intact(tx, versions.meant(tx, given)[-1])
-    return _plan(tx, procedure, binding.complete(procedure, arguments, strictly=strictly))
+    return _plan(tx, procedure, arguments, strictly=strictly)
 
 
-def _plan(tx: Transaction, procedure: Procedure, arguments: Mapping[str, Any]) -> Plan:
-    pinned = ((part, _pinned(tx, procedure, part)) for part in procedure.parts)
-    parts = [_plan(tx, each, binding.for_part(part, each, arguments)) for part, each in pinned]
+def _plan(tx: Transaction, procedure: Procedure, given: object, *, strictly: bool) -> Plan:
+    arguments, parts = binding.complete(procedure, given, strictly=strictly), []
+    for part in procedure.parts:
+        pinned = _pinned(tx, procedure, part)
+        handed_on = binding.for_part(part, pinned, procedure, arguments)
+        parts.append(_plan(tx, pinned, handed_on, strictly=strictly))
     return Plan(procedure, arguments, parts)
 
 
@@ -77,7 +81,7 @@ def _intact(tx: Transaction, seq: int) -> Procedure:
     if not chain.holds_at(tx, seq):
         raise altered
     try:
-        [procedure] = versions.load(tx, [seq])
+        [procedure] = versions.alone(tx, [seq])
     except (KeyError, StoreError) as error:  # the index leads to an entry that is no procedure
         raise altered from error
     if _address(procedure) != procedure.hash or seq not in versions.with_hash(tx, procedure.hash):

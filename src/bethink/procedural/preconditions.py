@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 from bethink.errors import InputError
@@ -13,11 +14,15 @@ from bethink.procedural import binding
 
 State = Literal["met", "unmet", "unknown"]
 
-_FORM = re.compile(r"(.*?)\s*(==|!=|<=|>=|(?<!\S)[<>=](?!\S)|(?<!\S)in(?= \[))\s*(.*)")
+_FORM = re.compile(r"(.*?)\s*(==|!=|<=|>=|(?<!\S)[<>=](?!\S)|(?<!\S)(?:not )?in(?= \[))\s*(.*)")
+_UNSPACED = re.compile(r"([\w.{}]+)([<>=])([^\s<>=]+)")  # amid words, < and = are often prose
+_CODE = re.compile(r"`([^`]+)`")
+_MEASURE = re.compile(r"v?([0-9]{1,30}(?:[-.:T ][0-9]{1,30})*) ?([^0-9]*)")
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]{1,30})?")
 _VERSION = re.compile(r"[0-9]+(\.[0-9]+)+")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_OPPOSITES = {"!=": "==", "not in": "in"}
+_TRUTHS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 
 
 class _Dotted(float):
@@ -62,11 +67,12 @@ class Check:
 
 def parse(text: str) -> Condition:
     """Words with no relation in them are the name of a fact that must be true."""
-    if not (form := _FORM.fullmatch(text)):
+    bare = code[1] if (code := _CODE.fullmatch(text)) else text
+    if not (form := _FORM.fullmatch(bare) or _UNSPACED.fullmatch(bare)):
         return Condition(text, "==", True)
     subject, relation, written = form.groups()
     wanted = _literal(written)
-    if not subject or not written or (relation == "in" and not isinstance(wanted, list)):
+    if not subject or not written or (relation.endswith("in") and not isinstance(wanted, list)):
         raise InputError(
             f"The precondition {text!r:.80} cannot be read. Write it as in `branch == main` or "
             '`region in ["eu", "us"]`.'
@@ -98,9 +104,8 @@ def judge(
 
 
 def _is_believed(known: Known, relation: str, wanted: Any) -> bool | None:
-    if relation == "!=":
-        is_equal = _is_believed(known, "==", wanted)
-        return None if is_equal is None else not is_equal
+    if relation in _OPPOSITES:
+        return _not(_is_believed(known, _OPPOSITES[relation], wanted))
     outcomes = [_holds(value, relation, wanted, loosely=True) for value in known.values]
     if any(outcomes) or (known.is_all and outcomes == [False]):
         return any(outcomes)
@@ -113,23 +118,32 @@ def _holds(value: Any, relation: str, wanted: Any, *, loosely: bool = False) -> 
         readings = [wanted.written, *[float(wanted)] * (value.count(".") == 1)]
         outcomes = {_holds(value, relation, each) for each in readings}
         return outcomes.pop() if len(outcomes) == 1 else None
+    if relation in _OPPOSITES:
+        return _not(_holds(value, _OPPOSITES[relation], wanted, loosely=loosely))
     if relation == "in":
         return any(_equal(value, option, loosely=loosely) for option in wanted)
-    if relation not in _ORDERINGS:
-        return _equal(value, wanted, loosely=loosely) == (relation == "==")
-    if isinstance(wanted, str):
-        return bool(_ORDERINGS[relation](_natural(str(value)), _natural(wanted)))
-    ours, theirs = _number(value), _number(wanted)
+    if relation == "==":
+        return _equal(value, wanted, loosely=loosely)
+    ours, theirs = (
+        _measures(str(value), wanted)
+        if isinstance(wanted, str)
+        else (_number(value), _number(wanted))
+    )
     return None if ours is None or theirs is None else bool(_ORDERINGS[relation](ours, theirs))
 
 
-def _equal(value: Any, wanted: Any, *, loosely: bool) -> bool:
+def _equal(value: Any, wanted: Any, *, loosely: bool) -> bool | None:
     """Beliefs are compared `loosely`, since people wrote them."""
-    if isinstance(wanted, bool):
-        return _TRUTHS.get(str(value).lower(), bool(value)) == wanted
+    if isinstance(wanted, bool):  # "failed" is not true just because it is some text
+        truth = _TRUTHS.get(value.strip().lower()) if isinstance(value, str) else bool(value)
+        return None if truth is None else truth == wanted
     if not isinstance(wanted, str) and (number := _number(value)) is not None:
         return number == _number(wanted)
     return fold(str(value)) == fold(str(wanted)) if loosely else str(value) == str(wanted)
+
+
+def _not(holds: bool | None) -> bool | None:
+    return None if holds is None else not holds
 
 
 def _number(value: Any) -> float | None:
@@ -137,10 +151,16 @@ def _number(value: Any) -> float | None:
     return value if is_number else float(str(value)) if _NUMBER.fullmatch(str(value)) else None
 
 
-def _natural(text: str) -> list[tuple[int, str]]:
-    """So that version 3.10 comes after 3.9."""
-    runs = (run.lstrip("0") if run.isdigit() else run for run in re.findall(r"\d+|\D+", text))
-    return [(len(run), run) if run.isdigit() or not run else (0, run) for run in runs]
+def _measures(value: str, wanted: str) -> tuple[Any, Any]:
+    """Versions, dates and amounts of one unit have an order. Other text gives None."""
+    ours, theirs = _MEASURE.fullmatch(value), _MEASURE.fullmatch(wanted)
+    if not (ours and theirs and fold(ours[2]) == fold(theirs[2])):
+        return None, None
+    if ours[2] and _NUMBER.fullmatch(ours[1]) and _NUMBER.fullmatch(theirs[1]):
+        return float(ours[1]), float(theirs[1])
+    numbers = [map(int, re.findall("[0-9]+", each[1])) for each in (ours, theirs)]
+    first, second = zip(*zip_longest(*numbers, fillvalue=0), strict=True)  # 3.10 is 3.10.0
+    return first, second
 
 
 def _literal(written: str) -> Any:

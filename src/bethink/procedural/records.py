@@ -8,6 +8,7 @@ from bethink.procedural.definition import Definition
 from bethink.procedural.trust import Trust
 
 State = Literal["draft", "active", "retired"]
+FROM_A_TOOL = "from a tool"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +21,9 @@ class Procedure(Definition):
     state: State
     trust: Trust
     trusted: bool
-    """It is active, did not come from a tool, worked last time, and mostly works."""
+    """It is active, has no caveat, worked last time, and mostly works."""
+    caveat: str | None
+    """Why no run can make it trusted, such as "from a tool" or "its part ship is retired"."""
     id: str
     seq: int
     actor: str
@@ -30,6 +33,7 @@ class Procedure(Definition):
     def standing(self) -> str:
         """Such as "trusted, 5 of 5 runs worked, trust 86% (54-100%)"."""
         trust, notes = self.trust, [str(self.state)] * (self.state != "active")
+        notes += filter(None, [self.caveat])
         if not (runs := trust.successes + trust.failures):
             return ", ".join([*notes, "never run"])
         notes.append("trusted" if self.trusted else "not trusted")

@@ -1,7 +1,7 @@
 """Hand a plan's steps to the caller's executor. bethink itself never carries one out."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -60,16 +60,17 @@ class Replay:
         probe = journal.draft(kinds.RUN, "-", self.source, self.ledger.zone, {})
         if probe.role == "tool" or probe.id:
             raise InputError("A replay takes no id, and no role tool. Leave them out.")
-        if refusal := self._refusal(plan):
+        checks = self.check(plan)
+        if refusal := self._refusal(plan, checks):
             raise ReplayError(refusal)
-        return self._run(plan)
+        return self._run(plan, checks)
 
-    def _refusal(self, plan: Plan) -> str | None:
+    def _refusal(self, plan: Plan, checks: Sequence[Check]) -> str | None:
         """Facts from a function may change as parts run, so later parts wait for their turn."""
         title = wording.title(plan.procedure)
         if plan.procedure.state == "retired":
             return f"{title} is retired. Approve it again, or use another."
-        for check in self.check(plan):
+        for check in checks:
             if check.state == "unmet":
                 return f"{title} needs `{check.precondition}`, which is unmet ({check.reason})."
             if check.state == "unknown" and not self.allow_unknown:
@@ -78,26 +79,29 @@ class Replay:
                     "Give it among the facts, or pass allow_unknown=True."
                 )
         if plan.is_fallback:
-            refusals = list(map(self._refusal, plan.parts))
+            refusals = [self._refusal(part, self.check(part)) for part in plan.parts]
             return refusals[0] if all(refusals) else None
         retired = (part for part in plan.parts if part.procedure.state == "retired")
         due = [*plan.parts[:1], *retired] if callable(self.check.facts) else plan.parts
-        return next(filter(None, map(self._refusal, due)), None)
+        return next(filter(None, (self._refusal(part, self.check(part)) for part in due)), None)
 
-    def _run(self, plan: Plan) -> Run:
-        checks, parts = self.check(plan), list[Run]()
+    def _run(self, plan: Plan, checks: Sequence[Check]) -> Run:
+        """It records the checks that let it begin: facts that are asked again may differ."""
+        parts = list[Run]()
         ending = self._parts(plan, parts) if plan.parts else self._steps(plan)
-        replayed = Replayed(checks, [each.seq for each in parts])
+        replayed = Replayed(checks, parts)
         return runs.record(self.ledger, plan.procedure, ending, self.source, replayed)
 
     def _parts(self, plan: Plan, done: list[Run]) -> Ending:
         """A part that is refused has not run, and its own trust is not touched."""
         expected = ending = Ending(plan.procedure.outcome)
         for part in plan.parts:
-            if refusal := self._refusal(part):
-                ending = Ending(_REFUSED, part.procedure.name, detail=refusal)
+            checks = self.check(part)
+            if refusal := self._refusal(part, checks):
+                refused = Ending(_REFUSED, part.procedure.name, detail=refusal)
+                ending = _unlike(refused, expected.outcome)
             else:
-                done.append(run := self._run(part))
+                done.append(run := self._run(part, checks))
                 ending = expected if run.as_expected else _passed_up(run, expected.outcome)
             if (ending is expected) == plan.is_fallback:
                 break
@@ -129,13 +133,14 @@ def _unlike(failure: Ending, expected: str) -> Ending:
 
 
 def _class_of(given: object) -> str:
-    if isinstance(given, str):
+    if isinstance(given, str) and 0 < len(given.strip()) <= intake.MOST_OUTCOME_CHARACTERS:
         return intake.outcome(given)
     if given is None or isinstance(given, bool):
         return "failure" if given is False else journal.SUCCESS
     if isinstance(given, int):
         return f"status {given}" if given else journal.SUCCESS
+    what = f"{len(given):,} characters" if isinstance(given, str) else f"a {type(given).__name__}"
     raise InputError(
-        f"The executor gave a {type(given).__name__}, and the run was stopped unrecorded. Have it "
-        "give None, a bool, an exit status or a class of outcome."
+        f"The executor gave {what}, and the run was stopped unrecorded. Have it give None, a bool, "
+        "an exit status or a class of outcome in a few words."
     )

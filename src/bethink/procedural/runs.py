@@ -32,8 +32,7 @@ class Replayed:
     """What is known of a run that went through `replay`, and not of one that was reported."""
 
     checks: Sequence[Check]
-    parts: Sequence[int]
-    """The runs of its parts."""
+    parts: Sequence[Run]
 
 
 def record(
@@ -62,7 +61,9 @@ def record(
     with ledger.writing() as tx:
         seq = versions.meant(tx, procedure)[-1]  # it may have been forgotten while it ran
         verdict = {"success" if as_expected else "failure": [seq]}
-        entry = journal.linked(entry, grounds=replayed.parts if replayed else (), **verdict)
+        parts = replayed.parts if replayed else ()
+        failed = [each.seq for each in parts[-1:] if not each.as_expected]
+        entry = journal.linked(entry, grounds=[p.seq for p in parts], repeats=failed, **verdict)
         [message] = ledger.append_in(tx, [entry]).messages
     if message.kind != kinds.RUN:
         raise InputError(f"The id {message.id!r} was used before. Give the run another, or none.")
@@ -89,6 +90,7 @@ def reported(
 
 
 def of(tx: Transaction, seqs: Sequence[int]) -> list[Run]:
+    """Those that count for these versions, and so those of any other with the same content."""
     return [read(each) for each in messages.load_all(tx, set(versions.runs_of(tx, seqs))).values()]
 
 

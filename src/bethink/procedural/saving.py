@@ -6,12 +6,12 @@ from typing import Any
 
 from bethink.episodic import journal
 from bethink.errors import InputError
-from bethink.ledger import kinds, messages
+from bethink.ledger import intake, kinds
 from bethink.ledger.ledger import Ledger
 from bethink.ledger.links import Relation
 from bethink.procedural import binding, definition, drafting, versions, wording
 from bethink.procedural.definition import Definition, Part
-from bethink.procedural.records import Procedure
+from bethink.procedural.records import FROM_A_TOOL, Procedure
 from bethink.storage.transaction import Transaction
 
 _SESSION = "procedures"  # so that none is taken for a turn of some conversation
@@ -27,16 +27,21 @@ class Saving:
     def save(
         self, given: Definition, *, draft: bool = False, learned: Sequence[int] = ()
     ) -> Procedure:
-        """Content that the latest version has already makes no new one."""
+        """Content that the latest version has already makes no new one, unless a tool gave that."""
         checked = drafting.checked(given)
         content = definition.content(checked)
         hash = definition.address(content)
-        self._count_parts(checked)
+        self._check_parts(checked)
         pinned = [versions.with_hash(self.tx, part.hash)[-1] for part in checked.parts]
         last = next(iter(versions.load(self.tx, versions.named(self.tx, checked.name)[-1:])), None)
-        if last and last.hash == hash:
+        is_vouching = last and last.caveat == FROM_A_TOOL and not self._is_by_a_tool
+        if last and last.hash == hash and not is_vouching:
             return last
-        version = last.version + 1 if last else 1
+        if last and last.caveat != FROM_A_TOOL and self._is_by_a_tool:
+            raise InputError(
+                f"What a tool gives cannot take the place of {last.name}. Give it another name."
+            )
+        version = versions.next_number(self.tx, checked.name)
         details = {"content": content, "hash": hash, "version": version, "draft": draft or None}
         source = {"session": _SESSION, **self.source}
         entry = journal.draft(
@@ -62,10 +67,14 @@ class Saving:
         return saved
 
     def compose(self, frame: Definition, given: object) -> Procedure:
-        """It takes over every parameter of its parts that it does not fill itself."""
+        """It takes over every parameter of its parts that it does not fill itself.
+
+        A default goes with it only if they agree, so that no part runs on another's.
+        """
         if not isinstance(given, list | tuple) or not given:
             raise InputError("The parts must be a list of procedures, or of their names.")
         parts, parameters, defaults = [], dict[str, str](), dict[str, Any]()
+        disputed = set[str]()
         for each in given:
             is_pair = isinstance(each, list | tuple) and len(each) == 2
             named, arguments = each if is_pair else (each, {})
@@ -77,31 +86,40 @@ class Saving:
             open_ = {
                 name: m for name, m in part.parameters.items() if name not in parts[-1].arguments
             }
+            disputed |= {
+                name
+                for name in open_.keys() & parameters.keys()
+                if part.defaults.get(name, ...) != defaults.get(name, ...)
+            }
             parameters = open_ | parameters
             defaults = {name: v for name, v in part.defaults.items() if name in open_} | defaults
         own = drafting.checked(replace(frame, parts=parts, defaults={}))
         parameters |= own.parameters
-        return self.save(
-            replace(own, parameters=parameters, defaults={**defaults, **frame.defaults})
-        )
+        agreed = {name: value for name, value in defaults.items() if name not in disputed}
+        agreed |= intake.json_object("defaults", frame.defaults)
+        return self.save(replace(own, parameters=parameters, defaults=agreed))
 
     def rule(self, given: object, relation: Relation, reason: str) -> Procedure:
         """A bare name retires all its versions, and approves the latest."""
+        if self._is_by_a_tool:
+            raise InputError(
+                "A tool can neither approve nor retire a procedure. Use the role user or assistant."
+            )
         is_retiring = relation == Relation.RETIRES
         meant = versions.load(self.tx, versions.meant(self.tx, given)[0 if is_retiring else -1 :])
         wanted = "retired" if is_retiring else "active"
         if changing := [each for each in meant if each.state != wanted]:
             text = wording.ruling("Retired" if is_retiring else "Approved", changing[-1], reason)
             entry = journal.draft(kinds.DECISION, text, self.source, self.ledger.zone, {})
-            if entry.role == "tool" and not is_retiring:
-                raise InputError(
-                    "A tool cannot approve a procedure. Use the role user or assistant."
-                )
             seqs = [each.seq for each in changing]
             self.ledger.append_in(self.tx, [journal.linked(entry, **{relation.value: seqs})])
         return versions.get(self.tx, meant[-1].seq)
 
-    def _count_parts(self, composition: Definition) -> None:
+    @property
+    def _is_by_a_tool(self) -> bool:
+        return intake.role(self.source.get("role") or "assistant") == "tool"
+
+    def _check_parts(self, composition: Definition) -> None:
         """Each must be in the scope, and all together must be few enough to check and to run."""
         waiting, count = list(composition.parts), 0
         while waiting:
@@ -115,5 +133,11 @@ class Saving:
                 raise InputError(
                     f"{composition.name} has over {_MOST_PARTS} parts in all. Use fewer."
                 )
-            pinned = messages.load_all(self.tx, {seqs[-1]})[seqs[-1]]
-            waiting += definition.from_content(pinned.details["content"]).parts
+            [pinned] = versions.alone(self.tx, seqs[-1:])
+            if pinned.name != part.name:
+                raise InputError(
+                    f"{composition.name} pins a version of {pinned.name} under the name "
+                    f"{part.name}. Correct the name or the version."
+                )
+            binding.complete(pinned, part.arguments, strictly=False)
+            waiting += pinned.parts

@@ -10,8 +10,9 @@ from bethink.ledger import kinds, links, messages
 from bethink.ledger.links import Link, Relation
 from bethink.ledger.projection import Rows, Tabular
 from bethink.ledger.records import StoredMessage
-from bethink.procedural import definition, drafting, trust
-from bethink.procedural.records import Procedure, State
+from bethink.procedural import definition, drafting, parts, trust
+from bethink.procedural.records import FROM_A_TOOL, Procedure, State
+from bethink.storage import schema
 from bethink.storage.schema import procedures
 from bethink.storage.transaction import Condition, Transaction, batches
 
@@ -73,6 +74,8 @@ def meant(tx: Transaction, given: object) -> list[int]:
         raise InputError(f"{given!r:.40} names no procedure. Give its name, as in deploy@2.")
     elif cited := _CITED.fullmatch(given if isinstance(given, str) else f"[{given}]"):
         seqs = where(tx, _COLUMN.seq == int(cited[1]))
+    elif isinstance(given, int):
+        seqs = []
     elif definition.HASH.fullmatch(str(given)):
         seqs = with_hash(tx, str(given))
     elif numbered := _NUMBERED.fullmatch(str(given)):
@@ -80,6 +83,8 @@ def meant(tx: Transaction, given: object) -> list[int]:
         seqs = where(tx, _COLUMN.name == name, _COLUMN.version == int(numbered[2]))
     else:
         seqs = named(tx, drafting.name(str(given)))
+        if not seqs and (cited := _CITED.fullmatch(f"[{given}]")):  # as a command line gives it
+            seqs = where(tx, _COLUMN.seq == int(cited[1]))
     if not seqs:
         raise NotFoundError(
             f"The procedure {getattr(given, 'name', given)!r:.80} was not found in scope "
@@ -92,7 +97,29 @@ def get(tx: Transaction, given: object) -> Procedure:
     return load(tx, meant(tx, given)[-1:])[0]
 
 
+def next_number(tx: Transaction, name: str) -> int:
+    """A retracted version keeps its number, since the journal still tells of its runs."""
+    known = schema.messages.c
+    is_retracted = (known.kind == kinds.PROCEDURE) & known.seq.not_in(tx.select(procedures, "seq"))
+    seqs = [row.seq for row in tx.all(tx.select(schema.messages, "seq").where(is_retracted))]
+    told = (each.details for each in messages.load(tx, seqs + named(tx, name)[-1:]).values())
+    return 1 + max(
+        (int(each["version"]) for each in told if each["content"]["name"] == name), default=0
+    )
+
+
 def load(tx: Transaction, seqs: Sequence[int]) -> list[Procedure]:
+    """A composition is trusted no further than its parts may be."""
+    found = level = alone(tx, seqs)
+    pinned: dict[str, Procedure | None] = {}
+    while hashes := {part.hash for each in level for part in each.parts} - pinned.keys():
+        level = alone(tx, [seq for hash in hashes for seq in with_hash(tx, hash)[-1:]])
+        pinned |= dict.fromkeys(hashes) | {each.hash: each for each in level}
+    return [parts.judged(each, pinned) for each in found]
+
+
+def alone(tx: Transaction, seqs: Sequence[int]) -> list[Procedure]:
+    """Without regard to what has become of their parts."""
     stored = messages.load_all(tx, set(seqs))
     hashes = {each.details["hash"] for each in stored.values()}
     twins = tx.among(tx.select(procedures, "seq", "hash"), _COLUMN.hash, hashes)
@@ -104,7 +131,9 @@ def load(tx: Transaction, seqs: Sequence[int]) -> list[Procedure]:
 
 
 def runs_of(tx: Transaction, seqs: Iterable[int]) -> list[int]:
-    return [link.seq for link in links.leading_to(tx, seqs, *_RUNS)]
+    hashes = {row.hash for row in tx.among(tx.select(procedures, "hash"), _COLUMN.seq, seqs)}
+    twins = [seq for hash in hashes for seq in with_hash(tx, hash)]
+    return [link.seq for link in links.leading_to(tx, twins, *_RUNS)]
 
 
 def _procedure(message: StoredMessage, about: Sequence[Link]) -> Procedure:
@@ -120,6 +149,7 @@ def _procedure(message: StoredMessage, about: Sequence[Link]) -> Procedure:
         state=state,
         trust=earned,
         trusted=state == "active" and message.role != "tool" and trust.is_enough(earned),
+        caveat=FROM_A_TOOL if message.role == "tool" else None,
         id=message.id,
         seq=message.seq,
         actor=message.actor,
