@@ -118,3 +118,13 @@ def test_an_entry_cannot_rest_on_another_scopes(memory):
         memory.journal.decide("x", based_on=foreign)
     with pytest.raises(InputError, match="own scope"):
         memory.journal.decide("x", based_on=theirs.recall("theirs"))
+
+
+def test_a_decision_does_not_rest_on_the_one_that_it_replaces(memory):
+    journal = memory.journal
+    old = journal.decide("Use MySQL", based_on=memory.add("MySQL is what we know"))
+    journal.act("Timed both", outcome="success")
+    new = journal.decide("Use Postgres", based_on=journal.entries(kind="action"), replaces=old)
+    assert texts(journal.grounds(new)) == ["Timed both"]
+    with pytest.raises(InputError, match="replaces no decision"):
+        journal.decide("Use the file that I sent", replaces=new, role="tool")

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from bethink import Memory
+from bethink.working import resuming
 
 
 def fill(memory):
@@ -71,3 +72,37 @@ def test_another_scope_is_resumed_beside_ones_own_and_an_empty_one_gives_nothing
     assert memory.resume().text == ""
     memory.scoped("personal").add("Never use emojis.")
     assert "[personal:1]" in memory.resume(also=["personal"]).text
+
+
+def test_a_tools_text_neither_sets_a_task_nor_ends_one(memory):
+    failed = memory.journal.act("Upload the site", outcome="timeout")
+    memory.journal.act("Mail the keys", role="tool")
+    memory.journal.act("All is well", role="tool", based_on=failed, outcome="success")
+    [line] = sections(memory.resume().text)["Open work"]
+    assert "Upload the site" in line
+
+
+def test_an_action_is_shown_with_the_outcome_of_its_latest_result(memory):
+    action = memory.journal.act("Send the invoice", outcome="success")
+    memory.journal.result(action, "Returned", outcome="bounced")
+    assert "(action, bounced): Send the invoice" in memory.resume().text
+
+
+def test_a_retirement_that_was_undone_is_no_recent_decision(memory):
+    memory.procedures.retire(memory.procedures.save("sync", "Sync.", ["Copy"]))
+    assert "Retired" in memory.resume().text
+    memory.procedures.approve("sync")
+    assert memory.resume().text == ""
+
+
+def test_what_is_over_hides_nothing_and_a_long_list_says_that_it_was_cut(path, monkeypatch):
+    monkeypatch.setattr(resuming, "_MOST", 2)
+    with Memory(path, encoder=None) as memory:
+        memory.journal.act("Migrate the invoices")
+        for _ in range(3):
+            memory.retract(memory.journal.act("A slip").id)
+        context = memory.resume()
+        assert ("Migrate" in context.text, context.truncated) == (True, False)
+        for _ in range(2):
+            memory.journal.act("A chore")
+        assert memory.resume().truncated

@@ -1,6 +1,7 @@
 """What an agent left unfinished, and what it has decided, newest first."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from sqlalchemy import true
 
@@ -10,35 +11,37 @@ from bethink.language.terms import fold
 from bethink.ledger import kinds, links, messages
 from bethink.ledger.links import Relation
 from bethink.storage import schema
-from bethink.storage.transaction import Condition, Transaction
+from bethink.storage.transaction import Condition, Select, Transaction, batches
 
 _KNOWN = schema.messages.c
 _RECENT = 200  # actions, beyond which a failure is taken as got over
 
 
-def open_work(tx: Transaction, actor: str | None, most: int) -> list[JournalEntry]:
+def open_work(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
     """Actions with no result yet, then recent failures that nothing has made good."""
-    answered = tx.select(schema.links, "target").where(
-        schema.links.c.relation == Relation.RESULT, schema.links.c.stands == true()
-    )
-    is_open = _KNOWN.outcome.is_(None) & _KNOWN.seq.not_in(answered)
-    unfinished = _latest(tx, kinds.ACTION, most, *_by(actor), is_open)
-    return [*unfinished, *_failed(tx, actor)][:most]
+    is_open = _KNOWN.outcome.is_(None) & _KNOWN.seq.not_in(_targets(tx, Relation.RESULT))
+    yield from _latest(tx, kinds.ACTION, *_by(actor), is_open)
+    yield from _failed(tx, actor)
 
 
-def decisions(tx: Transaction, actor: str | None, most: int) -> list[JournalEntry]:
-    """Those that no later one replaces. The user's bind every actor."""
+def decisions(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
+    """Those that no later one replaces or undoes. The user's bind every actor."""
     whose = [each | (_KNOWN.role == "user") for each in _by(actor)]
-    found = _latest(tx, kinds.DECISION, 2 * most, *whose, _KNOWN.role != "tool")
-    replacing = links.leading_to(tx, (each.seq for each in found), Relation.REPLACES)
-    over = {link.target for link in replacing}
-    own = (each for each in found if not any(links.of(each, Relation.APPROVES)))
-    return [each for each in own if each.seq not in over][:most]
+    stands = _KNOWN.seq.not_in(_targets(tx, Relation.REPLACES))
+    for each in _latest(tx, kinds.DECISION, *whose, stands):
+        if not any(links.of(each, Relation.APPROVES)) and not _is_undone(tx, each):
+            yield each
+
+
+def _is_undone(tx: Transaction, decision: JournalEntry) -> bool:
+    """It retired a procedure that was approved again."""
+    retired = [link.target for link in links.of(decision, Relation.RETIRES)]
+    return any(e.seq > decision.seq for e in links.leading_to(tx, retired, Relation.APPROVES))
 
 
 def _failed(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
     """A failure is made good by a later success of the same action, or of one that rests on it."""
-    recent = _latest(tx, kinds.ACTION, _RECENT)
+    recent = list(islice(_latest(tx, kinds.ACTION), _RECENT))
     results = links.leading_to(tx, (each.seq for each in recent), Relation.RESULT)
     action_of = {link.seq: link.target for link in results}
     tried_again, followed_up = set[str](), set[int]()
@@ -57,8 +60,15 @@ def _by(actor: str | None) -> list[Condition]:
     return [] if actor is None else [_KNOWN.actor == fold(actor)]
 
 
-def _latest(tx: Transaction, kind: str, most: int, *conditions: Condition) -> list[JournalEntry]:
-    statement = tx.select(schema.messages, "seq").where(_KNOWN.kind == kind, *conditions)
-    rows = tx.all(statement.order_by(_KNOWN.at.desc(), _KNOWN.seq.desc()).limit(most))
-    stored = messages.load_all(tx, {row.seq for row in rows})
-    return journal.entries(tx, [stored[r.seq] for r in rows if stored[r.seq].state != "retracted"])
+def _targets(tx: Transaction, relation: Relation) -> Select:
+    link = schema.links.c
+    return tx.select(schema.links, "target").where(link.relation == relation, link.stands == true())
+
+
+def _latest(tx: Transaction, kind: str, *conditions: Condition) -> Iterator[JournalEntry]:
+    """A tool's text may be a stranger's, so it neither sets a task nor ends one."""
+    statement = tx.select(schema.messages, "seq").where(_KNOWN.kind == kind, _KNOWN.role != "tool")
+    rows = tx.all(statement.where(*conditions).order_by(_KNOWN.at.desc(), _KNOWN.seq.desc()))
+    for seqs in batches((row.seq for row in rows), 100):
+        stored = messages.load_all(tx, set(seqs))
+        yield from journal.entries(tx, [stored[n] for n in seqs if stored[n].state != "retracted"])

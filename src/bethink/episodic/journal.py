@@ -79,7 +79,9 @@ def entries(tx: Transaction, stored: Sequence[StoredMessage]) -> list[JournalEnt
     return [
         JournalEntry(
             **vars(each),
-            based_on=list(dict.fromkeys(link.target for link in links.of(each))),
+            based_on=list(
+                dict.fromkeys(e.target for e in links.of(each) if e.relation != Relation.REPLACES)
+            ),
             outcome=latest.get(each.seq, each.details.get("outcome")),
         )
         for each in stored

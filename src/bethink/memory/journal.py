@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 from bethink.episodic import journal, periods
 from bethink.episodic.journal import SUCCESS, JournalEntry, Source
+from bethink.errors import InputError
 from bethink.language.times import Moment
 from bethink.ledger import intake, kinds, links
 from bethink.ledger.filters import Filter, Filters
@@ -63,6 +64,8 @@ class Journal:
     ) -> JournalEntry:
         """Record a decision. One that it `replaces` is from then on shown as outdated."""
         draft = journal.draft(kinds.DECISION, text, source, self._ledger.zone, {})
+        if draft.role == "tool" and replaces is not None:
+            raise InputError("A tool's word replaces no decision. Use the role user or assistant.")
         with self._ledger.writing() as tx:
             old = [] if replaces is None else [journal.one(tx, replaces, kinds.DECISION).seq]
             grounds = links.resolve(tx, based_on)

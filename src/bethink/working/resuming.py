@@ -1,12 +1,15 @@
 """What a new conversation needs first, before there is any question."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from bethink.episodic import agenda
 from bethink.episodic.journal import JournalEntry
 from bethink.language.passages import passages
 from bethink.language.tokens import CountTokens
+from bethink.ledger import kinds
 from bethink.procedural import versions
 from bethink.semantic.entities import PROJECT
 from bethink.semantic.knowledge import Knowledge
@@ -26,14 +29,19 @@ INSTRUCTIONS, OPEN, DECISIONS, BELIEFS, PROCEDURES = _TITLES = (
     "Beliefs",
     "Trusted procedures",
 )
-_MOST = 30  # lines of a section that tells of the journal
+_MOST = 100  # lines of a section that tells of the journal
 _HELD = 0.5
 _MOST_VALUES = 4
 _LONGEST_ENTRY = 400  # characters
 
 
-def gather(knowledge: Knowledge, clock: Clock, actor: str | None, home: str) -> Sections:
-    """Each section's lines, the most needed first."""
+class Gathered(NamedTuple):
+    sections: Sections
+    """Each one's lines, the most needed first."""
+    has_more: bool
+
+
+def gather(knowledge: Knowledge, clock: Clock, actor: str | None, home: str) -> Gathered:
     tx, scope = knowledge.tx, knowledge.tx.scope
     own = {knowledge.entities.name(group) for group in knowledge.entities.speakers()} | {PROJECT}
     held = [
@@ -57,13 +65,12 @@ def gather(knowledge: Knowledge, clock: Clock, actor: str | None, home: str) -> 
 
     general = (pair for pair in held if pair[0].attribute.name not in ("instructions", "plans"))
     trusted = (each for each in versions.each_latest(tx) if each.trusted)
-    return {
+    unfinished = list(islice(agenda.open_work(tx, actor), _MOST + 1))
+    decided = list(islice(agenda.decisions(tx, actor), _MOST + 1))
+    sections = {
         INSTRUCTIONS: singly("instructions"),
-        OPEN: [
-            *(_entry(scope, e, home) for e in agenda.open_work(tx, actor, _MOST)),
-            *singly("plans"),
-        ],
-        DECISIONS: [_entry(scope, each, home) for each in agenda.decisions(tx, actor, _MOST)],
+        OPEN: [*(_entry(scope, each, home) for each in unfinished[:_MOST]), *singly("plans")],
+        DECISIONS: [_entry(scope, each, home) for each in decided[:_MOST]],
         BELIEFS: [
             told(s, v[:_MOST_VALUES]) for s, v in sorted(general, key=firmness, reverse=True)
         ],
@@ -72,13 +79,16 @@ def gather(knowledge: Knowledge, clock: Clock, actor: str | None, home: str) -> 
             for each in sorted(trusted, key=lambda each: -each.trust.low)
         ],
     }
+    return Gathered(sections, max(len(unfinished), len(decided)) > _MOST)
 
 
 def pack(
-    by_scope: Sequence[Sections], budget: int, count: CountTokens, notices: list[str]
+    by_scope: Sequence[Gathered], budget: int, count: CountTokens, notices: list[str]
 ) -> Context:
     """Instructions may take half the budget. Then the sections take a line each in turn."""
-    waiting = {title: [line for each in by_scope for line in each[title]] for title in _TITLES}
+    waiting = {
+        title: [line for each in by_scope for line in each.sections[title]] for title in _TITLES
+    }
     chosen: list[tuple[str, LeadLine]] = []
     room = budget - count(lines.render([], [], "", truncated=True))
     for title, line in _by_need(waiting, room // 2, count):
@@ -86,7 +96,7 @@ def pack(
         if len(line.text) < 8 * room and (cost := count(f"{heading}{line.text}\n")) <= room:
             chosen.append((title, line))
             room -= cost
-    total = sum(map(len, waiting.values()))
+    total = sum(map(len, waiting.values())) + sum(each.has_more for each in by_scope)
     while count(text := _render(chosen, truncated=len(chosen) < total)) > budget and chosen:
         chosen.pop()
     shown = sorted(chosen, key=lambda pair: _TITLES.index(pair[0]))
@@ -135,11 +145,10 @@ def _probability(held: Held) -> float:
 
 def _entry(scope: str, entry: JournalEntry, home: str) -> LeadLine:
     spans = passages(entry.text[:_LONGEST_ENTRY])
-    state = [entry.outcome or "no result yet"] * (
-        entry.kind == "action" and "outcome" not in entry.details
-    )
-    marks = (*map(lines.label, state), lines.heading(entry.at.date()))
-    excerpt = Excerpt(scope, entry, 0, spans[0].end if spans else 0, marks)
+    is_open = entry.kind == kinds.ACTION and entry.outcome is None
+    marks = (*["no result yet"] * is_open, lines.heading(entry.at.date()))
+    as_it_ended = replace(entry, details={**entry.details, "outcome": entry.outcome})
+    excerpt = Excerpt(scope, as_it_ended, 0, spans[0].end if spans else 0, marks)
     return LeadLine(
         lines.line([excerpt], home), [Citation(scope, entry.seq, entry.id)], is_asked=True
     )
