@@ -61,6 +61,7 @@ DAMAGE = [
     ("provenance", "INSERT INTO bethink_mentions VALUES ('default', 999, 'x', 'X', true)"),
     ("provenance", "DELETE FROM bethink_tombstones"),
     ("ordering", "UPDATE bethink_scopes SET seq = 3"),
+    ("ordering", "UPDATE bethink_scopes SET seq = 999"),
     ("content addressing", "UPDATE bethink_claims SET value = 'blue' WHERE value = 'green'"),
     ("content addressing", "UPDATE bethink_procedures SET hash = 'x' WHERE name = 'ship'"),
     ("revision history", "DELETE FROM bethink_claims WHERE value = 'red'"),
@@ -136,6 +137,45 @@ def test_an_altered_entry_does_not_cost_the_others_their_repair_nor_lose_its_own
     sql(store, "DELETE FROM bethink_keywords WHERE seq = 2")
     audit = lived_in.audit(repair=True)
     assert ([each.seq for each in audit.breaches], audit.operations) == ([1], 1)
+
+
+@pytest.mark.parametrize("kind", ["correction", "retraction", "forgetting"])
+@pytest.mark.parametrize("damage", ["DELETE FROM {}", "UPDATE {} SET target = 2"])
+def test_a_repair_does_not_undo_what_a_lost_entry_did(store, lived_in, kind, damage):
+    lived_in.retract(LEITH)
+    lived_in.add("Fine.", role="system")
+    sql(store, f"{damage.format('bethink_entries')} WHERE kind = '{kind}'")
+    before = rows(store)
+    assert not any(each.repairable for each in lived_in.audit(repair=True).breaches)
+    assert rows(store) == before
+
+
+def test_the_rows_of_a_lost_message_are_removed_so_that_reads_work(store, lived_in):
+    sql(store, f"DELETE FROM bethink_entries WHERE seq = {GHENT}")
+    lived_in.audit(repair=True)
+    assert "Ghent" not in lived_in.recall("I live in Ghent").text
+
+
+@pytest.mark.parametrize(
+    ("damage", "is_restored"),
+    [
+        ("scopes SET seq = 'junk'", True),
+        ("scopes SET probe = 7", True),
+        ("scopes SET probe = NULL", True),
+        ("links SET stands = 7", True),
+        ("entries SET seq = 'junk' WHERE seq = 1", False),
+        ("entries SET seq = 1.5 WHERE seq = 1", False),
+        ("entries SET seq = 9999999999999 WHERE seq = 1", False),
+        ("entries SET hash = 7 WHERE seq = 1", False),
+        ("entries SET kind = 'forgetting' WHERE seq = 1", False),
+    ],
+)
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_junk_in_a_column_is_a_breach_and_no_crash(store, lived_in, damage, is_restored):
+    sql(store, f"UPDATE bethink_{damage}")
+    assert not lived_in.audit()
+    assert lived_in.audit(repair=True).ok == is_restored
+    assert not is_restored or lived_in.status().pending == 0
 
 
 def version(like, **content):

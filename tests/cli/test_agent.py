@@ -50,7 +50,7 @@ def test_audit_covers_every_scope_fails_on_a_breach_and_repairs_it(bethink, path
     broken = bethink("audit")
     assert (broken.exit_code, "--repair" in broken.stderr) == (1, True)
     assert "provenance, in ilka: A row of claims for entry 1 is missing." in broken.stdout
-    assert bethink("audit --scope other").exit_code == 0
+    assert "Checked 0 entries, in scope 'other' only." in bethink("audit --scope other").stdout
     assert bethink("audit --repair").exit_code == 0
     sql(path, "UPDATE bethink_entries SET payload = salt WHERE seq = 1")
     lost = bethink("audit --repair")

@@ -54,7 +54,8 @@ def _repair(engine: Engine, scope: str) -> tuple[list[Fault], int]:
 
 
 def _of_scope(tx: Transaction, found: Sequence[Fault]) -> list[Fault]:
-    return list(derived.scope_wide(tx, claims_are_sound=not found))
+    is_whole = not any(each.invariant == Invariant.APPEND_ONLY for each in found)
+    return list(derived.scope_wide(tx, ledger_is_whole=is_whole, claims_are_sound=not found))
 
 
 def _of_messages(tx: Transaction, progress: Progress) -> list[Fault]:
@@ -62,8 +63,8 @@ def _of_messages(tx: Transaction, progress: Progress) -> list[Fault]:
     unsound = {each.seq for each in found if each.seq and each.invariant == Invariant.APPEND_ONLY}
     found += _of_altered_procedures(tx, unsound)
     said, suspect = Contents(unsound | verification.forgotten(tx)), _resting_on(tx, unsound)
-    seqs = (row.seq for row in tx.walk(tx.select(schema.entries, "seq"), schema.entries))
-    first = None
+    seqs = [row.seq for row in entries.numbered(tx, "seq")]
+    first, last_unknown = None, _last_unknown(tx, found)
     for some in batches(seqs, _STRETCH):
         stretch = Stretch.read(tx, some, suspect, first)
         for seq in () if unsound else stretch.unreadable:
@@ -71,10 +72,24 @@ def _of_messages(tx: Transaction, progress: Progress) -> list[Fault]:
             found.append(Fault(Invariant.PROVENANCE, seq, problem))
         found += (fault for message in stretch.messages for fault in said.faults(message))
         found += contents.unquoted(stretch.readings)
-        found += derived.faults(tx, stretch)
+        in_doubt = {seq for seq in some if seq < last_unknown}
+        found += (
+            fault._replace(mend=None) if fault.seq in in_doubt else fault
+            for fault in derived.faults(tx, stretch)
+        )
         first = some[-1] + 1
-        progress("Auditing", some[-1], tx.head.seq)
+        progress("Auditing", some[-1], seqs[-1])
     return found + list(derived.faults(tx, Stretch.read(tx, [], suspect, first)))
+
+
+def _last_unknown(tx: Transaction, found: Sequence[Fault]) -> int:
+    """The last lost entry that was no message.
+
+    It may have corrected or retracted any before it, and their rows are all that is left of that.
+    """
+    gaps = [each.lost for each in found if each.lost]
+    listed = {row.seq for row in tx.all(tx.select(schema.messages, "seq"))} if gaps else set()
+    return max((next((n for n in reversed(gap) if n not in listed), 0) for gap in gaps), default=0)
 
 
 def _resting_on(tx: Transaction, unsound: set[int]) -> set[int]:

@@ -31,14 +31,16 @@ def faults(tx: Transaction, stretch: Stretch) -> Iterator[Fault]:
     yield from _unembedded(tx, stretch, queued)
 
 
-def scope_wide(tx: Transaction, *, claims_are_sound: bool) -> Iterator[Fault]:
+def scope_wide(
+    tx: Transaction, *, ledger_is_whole: bool, claims_are_sound: bool
+) -> Iterator[Fault]:
     """Half-lives are learned from the claims, so they can be checked only once those are right."""
     forgettings = tx.select(schema.entries).where(schema.entries.c.kind == Kind.FORGETTING)
-    read = list(tx.walk(forgettings, schema.entries))
-    marks = (chain.decode(row).payload["tombstones"] for row in read if chain.is_intact(row))
+    intact = filter(chain.is_intact, tx.walk(forgettings, schema.entries))
+    marks = (chain.decode(row).payload.get("tombstones", {}) for row in intact)
     laid = [{"mark": mark, "seq": seq} for each in marks for mark, seq in each.items()]
     found = list(rows.differences(tx, schema.tombstones, laid))
-    if not all(map(chain.is_intact, read)):  # an altered entry's tombstones must stay
+    if not ledger_is_whole:  # the tombstones of a lost or altered entry must stay
         found = [each for each in found if each.due]
     if claims_are_sound:
         found += rows.differences(tx, schema.paces, pace.rows(tx))
@@ -60,7 +62,8 @@ def _unread(stretch: Stretch, queued: set[tuple[str, int]]) -> Iterator[Fault]:
 
 def _unembedded(tx: Transaction, stretch: Stretch, queued: set[tuple[str, int]]) -> Iterator[Fault]:
     """No encoder is loaded, so a vector is checked by its size and its length."""
-    table, width = schema.vectors, len(tx.head.probe or b"") // 4
+    table, probe = schema.vectors, tx.head.probe
+    width = len(probe) // 4 if isinstance(probe, bytes) else 0
     found = {row.seq: row.vectors for row in tx.all(tx.select(table).where(*stretch.of(table)))}
     wanted = {
         m.seq: len(vectors.texts_to_embed(m)) for m in stretch.messages if vectors.is_embedded(m)
@@ -99,4 +102,6 @@ def _unqueue(queue: Queue, seq: int, tx: Transaction) -> int:
 def _embed_again(seq: int, tx: Transaction, *, is_wanted: bool) -> int:
     """The job stands for the row that it will write."""
     dropped = tx.delete(schema.vectors, schema.vectors.c.seq == seq)
+    if dropped and not tx.first(tx.select(schema.vectors, "seq")):
+        tx.set_head(encoder=None, probe=None)  # a damaged probe would match no encoder again
     return dropped + (_queue(EMBEDDING, seq, tx) if is_wanted else 0)

@@ -13,47 +13,60 @@ from bethink.storage.transaction import Head, Row, Transaction
 _REVISIONS = (Kind.CORRECTION, Kind.RETRACTION)
 
 
+def numbered(tx: Transaction, *columns: str) -> Iterator[Row]:
+    """In order. SQLite lets a number be anything, and such an entry counts as missing."""
+    return (r for r in tx.walk(tx.select(entries, *columns), entries) if isinstance(r.seq, int))
+
+
 def faults(tx: Transaction) -> Iterator[Fault]:
     """Unlike `verify`, it goes on past the first."""
     forgotten, messages = verification.forgotten(tx), set[int]()
     seq, hash = 0, Head().hash
-    for row in tx.walk(tx.select(entries), entries):
+    for row in numbered(tx):
         if row.seq != seq + 1:
-            lost = (
-                f"Entry {seq + 1} is"
-                if row.seq == seq + 2
-                else f"Entries {seq + 1} to {row.seq - 1} are"
-            )
-            yield Fault(Invariant.APPEND_ONLY, seq + 1, f"{lost} missing.")
+            gap = range(seq + 1, row.seq)
+            which = f"Entry {seq + 1} is" if len(gap) < 2 else f"Entries {gap[0]} to {gap[-1]} are"
+            yield Fault(Invariant.APPEND_ONLY, seq + 1, f"{which} missing.", lost=gap)
             yield Fault(
                 Invariant.ORDERING, row.seq, f"Entry {row.seq} does not follow entry {seq}."
             )
         if problem := verification.alteration(row, hash if row.seq == seq + 1 else None, forgotten):
-            yield Fault(Invariant.APPEND_ONLY, row.seq, f"Entry {row.seq} {problem}.")
-            yield from _displaced(tx, row, hash)
+            is_bound = _is_bound(row, hash)
+            lost = range(0) if is_bound else range(row.seq, row.seq + 1)
+            yield Fault(Invariant.APPEND_ONLY, row.seq, f"Entry {row.seq} {problem}.", lost=lost)
+            yield from () if is_bound else _displaced(tx, row)
         yield from _misdirected(row, messages)
         messages |= {row.seq} if row.kind == Kind.MESSAGE else set()
         seq, hash = row.seq, row.hash
-    if seq < tx.head.seq:
+    yield from _of_head(tx.head, seq, hash)
+
+
+def _of_head(head: Head, seq: int, hash: bytes) -> Iterator[Fault]:
+    if head.seq == seq:
+        if hash != head.hash:
+            problem = f"Entry {seq} is not the head that the scope recorded."
+            yield Fault(Invariant.APPEND_ONLY, seq, problem)
+    elif isinstance(head.seq, int) and seq < head.seq and hash != head.hash:
         problem = f"The entries after {seq} are missing: the end was cut off."
-        yield Fault(Invariant.APPEND_ONLY, seq + 1, problem)
-    elif seq > tx.head.seq:
-        problem = f"The scope's head stands at entry {tx.head.seq}, and its ledger ends at {seq}."
+        yield Fault(Invariant.APPEND_ONLY, seq + 1, problem, lost=range(seq + 1, head.seq + 1))
+    else:
+        problem = f"The scope's head stands at entry {head.seq}, and its ledger ends at {seq}."
         yield Fault(Invariant.ORDERING, None, problem, partial(_move_head, seq, hash))
-    elif hash != tx.head.hash:
-        yield Fault(
-            Invariant.APPEND_ONLY, seq, f"Entry {seq} is not the head that the scope recorded."
-        )
 
 
-def _displaced(tx: Transaction, row: Row, previous: bytes) -> Iterator[Fault]:
+def _is_bound(row: Row, previous: object, **instead: int) -> bool:
+    """Whether its number, kind and target are those that it was written with."""
+    if not (isinstance(previous, bytes) and isinstance(row.digest, bytes)):
+        return False
+    return bool(chain.link(previous, {**row._mapping, **instead}) == row.hash)
+
+
+def _displaced(tx: Transaction, row: Row) -> Iterator[Fault]:
     """An entry that was written under a neighbouring number has been moved."""
-    if not isinstance(row.digest, bytes) or chain.link(previous, row._mapping) == row.hash:
-        return
     near = tx.all(tx.select(entries, "hash").where(entries.c.seq.between(row.seq - 9, row.seq + 9)))
-    befores = [Head().hash, *(each.hash for each in near if isinstance(each.hash, bytes))]
+    befores = [Head().hash, *(each.hash for each in near)]
     for seq in set(range(row.seq - 8, row.seq + 9)) - {row.seq}:
-        if any(chain.link(each, {**row._mapping, "seq": seq}) == row.hash for each in befores):
+        if any(_is_bound(row, each, seq=seq) for each in befores):
             yield Fault(Invariant.ORDERING, row.seq, f"Entry {row.seq} was written as entry {seq}.")
 
 

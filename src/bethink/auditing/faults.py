@@ -15,3 +15,5 @@ class Fault(NamedTuple):
     """Gives the number of rows that it wrote or removed."""
     adds: bool = False
     """Mending it adds a row, which must wait until none that is wrong holds its place."""
+    lost: range = range(0)
+    """Entries of which it is no longer known what they were, or what they were about."""

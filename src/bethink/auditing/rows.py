@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import Table
+from sqlalchemy import Boolean, Table, type_coerce
+from sqlalchemy.types import NullType
 
 from bethink.auditing.faults import Fault
 from bethink.auditing.records import Invariant
@@ -44,7 +45,12 @@ def differences(
 ) -> Iterator[Difference]:
     keys = [column.name for column in table.primary_key if column.name != "scope"]
     wanted = {tuple(row[key] for key in keys): row for row in due}
-    for row in tx.all(tx.select(table).where(*within)):
+    # As they are stored: SQLAlchemy would read any junk in a flag as true, and SQL does not.
+    raw = [
+        type_coerce(c, NullType()).label(c.name) if isinstance(c.type, Boolean) else c
+        for c in table.c
+    ]
+    for row in tx.all(tx.select(table).with_only_columns(*raw).where(*within)):
         found = row._asdict()
         difference = Difference(table, wanted.pop(tuple(found[key] for key in keys), None), found)
         if "id" in difference.columns:  # it is unique, and another wrong row may hold it

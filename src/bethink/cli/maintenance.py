@@ -60,7 +60,8 @@ def audit(
     repair: Annotated[bool, typer.Option("--repair", help="Restore what the ledger can.")] = False,
 ) -> Reply:
     """Check nine invariants in every scope, or in the one that --scope names."""
-    found = memory.audit(repair=repair, all_scopes=memory.scope == DEFAULT_SCOPE)
+    is_all = memory.scope == DEFAULT_SCOPE
+    found = memory.audit(repair=repair, all_scopes=is_all)
     lines = [
         output.table(
             {name: f"BREACHED ({n:,})" if n else "holds" for name, n in found.invariants.items()}
@@ -75,7 +76,8 @@ def audit(
     done = (
         f"Repaired {len(found.repaired):,}, in {counted(found.operations, 'operation')}. " * repair
     )
-    lines.append(f"{done}Checked {counted(found.entries, 'entry')}.")
+    where = "" if is_all else f", in scope {memory.scope!r} only"
+    lines.append(f"{done}Checked {counted(found.entries, 'entry')}{where}.")
     is_lost = not all(each.repairable for each in found.breaches)
     remedy = "Restore it from a backup." if is_lost else "Run `bethink audit --repair`."
     return Reply(
