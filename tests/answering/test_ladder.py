@@ -1,6 +1,7 @@
 """How `ask` climbs. The models here are scripted: nothing is said of accuracy."""
 
 import re
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 from llm_server import LLMServer, Said, error
@@ -87,7 +88,20 @@ def test_not_in_memory_is_an_exit_after_the_second_rung_and_not_before(ask):
     assert (answer.text, answer.citations, answer.rung, len(prompts)) == (None, [], 2, 2)
 
 
-@pytest.mark.parametrize("citations", [[], ["9999"], ["805"], ["other:1"], ["the first"], [None]])
+@pytest.mark.parametrize(
+    "citations",
+    [
+        [],
+        ["9999"],
+        ["805"],
+        ["other:1"],
+        ["the first"],
+        [None],
+        ["1 pier"],
+        ["2025-03-01"],
+        ["1-9999"],
+    ],
+)
 def test_an_answer_with_no_valid_citation_is_never_returned(ask, citations):
     answer, prompts = ask(answering("At the lighthouse", *citations))
     assert (answer.text, answer.rung, len(prompts)) == (None, 3, 3)
@@ -107,7 +121,7 @@ def test_with_no_rung_left_a_partial_answer_says_that_it_is_one(ask):
 
 def test_the_last_rung_takes_the_best_that_fits_the_window(ask):
     _, prompts = ask(MORE, window=15_000)
-    assert 13_000 < size(prompts[-1]) < 15_000
+    assert 12_500 < size(prompts[-1]) <= 13_000
     assert {1, 802} <= cited(prompts[-1])
 
 
@@ -125,6 +139,8 @@ def test_a_prompt_that_overflows_is_made_smaller(ask):
     [
         ("I'd say the pier.", "malformed", 2),
         ({"verdict": "perhaps"}, "malformed", 2),
+        (answering("", "1"), "malformed", 2),
+        (Completion(None), "setup", 1),
         (Completion('{"notes": "', ending="cut_off"), "cut_off", 2),
         (Completion("", ending="refused"), "refused", 1),
         (LLMError("Down.", "busy"), "busy", 5),
@@ -200,3 +216,106 @@ def test_bad_settings_name_their_remedy(path):
             Memory(path, llm=llm)
     with Memory(path, llm=ScriptedLLM("")) as memory, pytest.raises(InputError, match="Shorten"):
         memory.ask("why " * 9000)
+
+
+@pytest.fixture
+def heard():
+    """What `ask` makes of a reply, in a memory of two lines."""
+
+    def hearing(reply, question="Where is the key?"):
+        with Memory(":memory:", encoder=None, llm=ScriptedLLM(reply)) as memory:
+            memory.add_many([{"text": "The key is with Fenwick"}, {"text": "The key is blue"}])
+            return memory.ask(question)
+
+    return hearing
+
+
+@pytest.mark.parametrize(
+    "citations",
+    [
+        ["#1", "line 2"],
+        ["Messages 1 and 2"],
+        [{"id": 1, "quote": "key"}, {"citation": "[2]"}],
+        [1.0, "[^2]"],
+        ["【1】", "default:2"],
+        ["1-2"],
+        "1; 2",
+        "(1) (2)",
+    ],
+    ids=str,
+)
+def test_citations_are_read_in_the_styles_that_models_use(heard, citations):
+    answer = heard(answering("Fenwick") | {"citations": citations})
+    assert (answer.text, [each.seq for each in answer.citations]) == ("Fenwick", [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [
+        ("Fenwick [1, 2].", "Fenwick."),
+        ("Fenwick ([1]).", "Fenwick."),
+        ("Fenwick【2】", "Fenwick"),
+        ("Drawers [2, 30]", "Drawers ⟦2, 30⟧"),
+        ("In keys[1]", "In keys[1]"),
+        ({"who": "Fenwick", "keys": ["blue", 2]}, "who: Fenwick; keys: blue, 2"),
+    ],
+)
+def test_an_answer_is_plain_text_without_its_citations(heard, given, text):
+    assert heard(answering(given, 1, 2, verdict="Answered.")).text == text
+
+
+@pytest.mark.parametrize(("given", "notice"), [("Fenwick", "withheld"), ("", "only part")])
+def test_an_incomplete_reply_does_not_pass_for_not_in_memory(heard, given, notice):
+    answer = heard(answering(given, verdict="incomplete"))
+    assert answer.text is None
+    assert notice in answer.notices[-1]
+
+
+def test_half_a_surrogate_pair_breaks_neither_a_question_nor_a_reply(heard):
+    reply = '{"answer": "Fenwick \ud83d", "citations": [1]}'
+    assert heard(reply, "Where is the key \udcff").text == "Fenwick ?"
+
+
+def test_no_answer_rests_on_a_message_that_was_forgotten_while_the_model_read_it(path):
+    def forgetting(prompt):
+        memory.forget(1)
+        return answering("With Fenwick", 1)
+
+    with Memory(path, encoder=None, llm=ScriptedLLM(forgetting, ABSENT)) as memory:
+        memory.add("The key is with Fenwick")
+        assert memory.ask("Where is the key?").text is None
+
+
+def test_no_request_asks_for_more_than_the_window_holds(ask):
+    _, prompts = ask("Hm.", MORE, window=8192)
+    assert all(size(each) + each.max_tokens <= 8192 for each in prompts)
+    assert min(each.max_tokens for each in prompts) >= 1900
+
+
+def test_an_empty_scope_that_asks_of_another_is_charged_and_capped(store):
+    llm = ScriptedLLM(answering("Pier Nine", "acme:1"))
+    with Memory(store, encoder=None, count_tokens=count, llm=llm, token_cap=2400) as memory:
+        memory.scoped("acme").add("The tour starts at Pier Nine")
+        answer = memory.ask(QUESTION, also=["acme"])
+        assert [each.tokens for each in memory.usage()] == [answer.tokens]
+        with pytest.raises(LLMError, match="token cap"):
+            memory.ask(QUESTION, also=["acme"])
+        assert memory.audit(all_scopes=True)
+        memory.erase()
+        assert memory.usage() == []
+
+
+def test_a_scope_that_is_erased_while_the_model_works_keeps_no_usage(path):
+    with Memory(path, encoder=None, llm=ScriptedLLM(lambda _: memory.erase() and ABSENT)) as memory:
+        memory.add("The tour was fun")
+        memory.ask(QUESTION)
+        assert memory.usage() == []
+
+
+@pytest.mark.parametrize("hours", [-23, 23])
+def test_usage_since_a_moment_holds_what_was_spent_after_it_in_any_zone(path, hours):
+    before = datetime.now(UTC).astimezone(timezone(timedelta(hours=hours)))
+    with Memory(path, encoder=None, llm=ScriptedLLM(ABSENT)) as memory:
+        memory.add("The tour was fun")
+        memory.ask(QUESTION)
+        assert memory.usage(since=before) == memory.usage() != []

@@ -11,6 +11,7 @@ from bethink.storage import schema
 from bethink.storage.database import Database
 from bethink.storage.transaction import batches
 from bethink.working.lines import Excerpt
+from bethink.working.records import Citation
 from bethink.working.requests import Request
 
 _CHARACTERS = 4  # in a token, roughly; the packer does the exact count
@@ -41,6 +42,14 @@ class Evidence:
         """As `sessions`, and then all the others, newest first."""
         best = _distinct([*self._standing(), *ranked])
         return self._widened(best, budget, whole=True)
+
+    def is_held(self, citations: Iterable[Citation]) -> bool:
+        """False if any of them was forgotten while the model read it."""
+        for each in citations:
+            with self.database.read(each.scope) as tx:
+                if not messages.load(tx, [each.seq]):
+                    return False
+        return True
 
     def _standing(self) -> Iterator[Excerpt]:
         """A message may have been revised or forgotten while the model read it."""

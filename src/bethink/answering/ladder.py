@@ -19,7 +19,6 @@ RUNGS = 3
 
 _LIMITS = {1: 4000, 2: 12_000}  # tokens of the whole prompt
 _SEARCH_LIMIT = 3000
-_REPLY_SHARE = 16  # of the window
 _LEAST_EVIDENCE = 200
 _SHRINK = 0.7
 _UNGROUNDED = "The model's answer cited nothing that it was shown, and was withheld."
@@ -68,7 +67,8 @@ class Ladder:
     _reminded: bool = False
 
     def __post_init__(self) -> None:
-        self._ceiling = self.meter.window - self.meter.window // _REPLY_SHARE
+        window = self.meter.window
+        self._ceiling = window - max(window // 16, min(requests.REPLY_TOKENS, window // 4))
         bare = prompt.for_question(self.request.text, self.request.now, "-", prompt.UNCITED)
         self._overhead = requests.size(bare, self.meter.count) + 8  # joints may add a token each
         if self._overhead + _LEAST_EVIDENCE > min(_SEARCH_LIMIT, self._ceiling):
@@ -162,14 +162,19 @@ class Ladder:
         asked = prompt.for_question(request.text, request.now, shown.context.text, reminder)
         completion = requests.patiently(partial(self.meter.complete, home, asked))
         self._tokens += completion.tokens
-        return prompt.reply_in(completion, shown.context, home)
+        reply = prompt.reply_in(completion, shown.context, home)
+        if self._evidence.is_held(reply.citations):
+            return reply
+        return replace(reply, citations=[], missing="")
 
     def _last_word(self) -> Answer:
         """With nothing more to show, part of an answer is better than none."""
         last = self._replies[-1] if self._replies else None
-        if last and last.verdict != ABSENT and _is_grounded(last):
+        if last is None or last.verdict == ABSENT:
+            return self._answer(None)
+        if _is_grounded(last):
             return self._answer(last, _PARTIAL)
-        return self._answer(None, *[_UNGROUNDED] * bool(last and last.verdict == ANSWERED))
+        return self._answer(None, _UNGROUNDED if last.answer else _PARTIAL)
 
     def _answer(self, reply: Reply | None, *notices: str) -> Answer:
         text, citations = (reply.answer, reply.citations) if reply else (None, [])

@@ -1,13 +1,13 @@
 """What the model is told, and what it replies."""
 
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from bethink.answering.citations import Shown
 from bethink.llm import replies
 from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.replies import strict_object
+from bethink.llm.replies import as_text, strict_object
+from bethink.llm.requests import LONGER_REPLY_TOKENS, REPLY_TOKENS, encodable
 from bethink.working import lines
 from bethink.working.records import Citation, Context
 
@@ -48,8 +48,6 @@ _SCHEMA = strict_object(
     answer=_TEXT,
     missing=_TEXT,
 )
-_BRACKETED = re.compile(r"\[([^\[\]]+)\]")
-_INLINE_CITATION = re.compile(r"\s*(?<![\w)])\[(?:[^\[\]]+:)?\d+\]")
 _LONGEST_SEARCH = 300  # characters
 
 
@@ -63,50 +61,27 @@ class Reply:
 
 
 def for_question(question: str, now: datetime, memory: str, reminder: str = "") -> Prompt:
-    asked = f"Today is {lines.heading(now.date())}.\nQuestion: {lines.inert(question)}"
+    asked = f"Today is {lines.heading(now.date())}.\nQuestion: {lines.inert(encodable(question))}"
     return Prompt(
         purpose="ask",
         system=INSTRUCTIONS,
         user="\n\n".join(filter(None, [memory, asked, reminder])),
         schema=_SCHEMA,
-        max_tokens=8000 if reminder == UNREADABLE else 2000,  # it may have run out while reasoning
+        max_tokens=LONGER_REPLY_TOKENS if reminder == UNREADABLE else REPLY_TOKENS,
     )
 
 
-def reply_in(completion: Completion, shown: Context, home: str) -> Reply:
+def reply_in(completion: Completion, context: Context, home: str) -> Reply:
     given = replies.json_object(completion, ("verdict", "answer"))
-    answer = _text(given.get("answer"))
-    verdict = _text(given.get("verdict")).lower() or (ANSWERED if answer else ABSENT)
-    if verdict not in VERDICTS:
+    shown = Shown(context, home)
+    listed = shown.listed(given.get("citations"))
+    answer, inline = shown.taken_from(as_text(given.get("answer")), listed)
+    verdict = as_text(given.get("verdict")).lower().strip(".") or (ANSWERED if answer else ABSENT)
+    if verdict not in VERDICTS or (verdict == ANSWERED and not answer):
         raise replies.malformed()
-    known = {lines.cite(each.scope, each.seq, home): each for each in shown.citations}
-    labels = [*_labels(given.get("citations")), *_labels(_INLINE_CITATION.findall(answer))]
     return Reply(
         verdict=verdict,
-        answer=_without_citations(answer, known),
-        citations=list(dict.fromkeys(known[label] for label in labels if label in known)),
-        missing=_text(given.get("missing"))[:_LONGEST_SEARCH],
+        answer=answer,
+        citations=list(dict.fromkeys([*listed, *inline])),
+        missing=as_text(given.get("missing"))[:_LONGEST_SEARCH],
     )
-
-
-def _labels(given: object) -> list[str]:
-    """Models write 41, "41", "[41]", "[41][7]" and "41, 7"."""
-    texts = map(_text, given if isinstance(given, list) else [given])
-    inner = [each for text in texts for each in _BRACKETED.findall(text) or [text]]
-    return [f"[{part.strip()}]" for each in inner for part in (each, *each.split(","))]
-
-
-def _without_citations(answer: str, known: Mapping[str, Citation]) -> str:
-    """One that was not shown must not pass for a source, and may be part of the answer."""
-    return _INLINE_CITATION.sub(
-        lambda m: "" if m[0].strip() in known else m[0].replace("[", "⟦").replace("]", "⟧"), answer
-    ).strip()
-
-
-def _text(value: object) -> str:
-    if isinstance(value, list):
-        return ", ".join(str(each) for each in value if isinstance(each, str | int | float))
-    if isinstance(value, bool):
-        return "Yes" if value else "No"
-    text = str(value) if isinstance(value, str | int | float) else ""
-    return text.encode(errors="replace").decode().strip()

@@ -8,6 +8,7 @@ from bethink.llm import requests, usage
 from bethink.llm.choice import name_of
 from bethink.llm.protocol import LLM, Completion, Prompt
 from bethink.storage.database import Database
+from bethink.storage.transaction import Transaction
 
 
 @dataclass(frozen=True)
@@ -23,28 +24,33 @@ class Meter:
         return name_of(self.llm)
 
     def complete(self, scope: str, prompt: Prompt) -> Completion:
-        self._hold_to_cap(scope, prompt)
+        prompt = requests.within(self.window, prompt, self.count)
+        with self.database.read(scope) as tx:
+            had_entries = bool(tx.head.seq)
+            self._hold_to_cap(tx, prompt)
+
+        def record(completion: Completion) -> None:
+            with self.database.write(scope) as tx:
+                # If it was erased while the model worked, its name must not come back.
+                if tx.head.seq or not had_entries:
+                    usage.record(tx, prompt.purpose, self.name, completion)
+
         try:
             completion = requests.send(self.llm, prompt, self.count)
         except LLMError as error:
             if error.kind != "deferred":
-                self._record(scope, prompt, Completion(""))
+                record(Completion(""))
             raise
-        self._record(scope, prompt, completion)
+        record(completion)
         return completion
 
-    def _hold_to_cap(self, scope: str, prompt: Prompt) -> None:
+    def _hold_to_cap(self, tx: Transaction, prompt: Prompt) -> None:
         if self.cap is None:
             return
-        with self.database.read(scope) as tx:
-            spent = sum(each.tokens for each in usage.totals(tx))
+        spent = sum(each.tokens for each in usage.totals(tx))
         if spent + (most := requests.size(prompt, self.count) + prompt.max_tokens) > self.cap:
             raise LLMError(
                 f"The token cap is reached: {spent:,} of {self.cap:,} are spent, and the next "
                 f"request may take {most:,}. Raise the cap to go on.",
                 "cap",
             )
-
-    def _record(self, scope: str, prompt: Prompt, completion: Completion) -> None:
-        with self.database.write(scope) as tx:
-            usage.record(tx, prompt.purpose, self.name, completion)

@@ -11,9 +11,15 @@ from bethink.llm.protocol import LLM, Completion, Prompt
 
 T = TypeVar("T")
 
+REPLY_TOKENS = 2000
+LONGER_REPLY_TOKENS = 8000
+"""After a reply that could not be read: the model may have run out while reasoning."""
+
 _MOST_REQUESTS = 5
 _FIRST_WAIT = 0.5  # seconds
 _LONGEST_WAIT = 60.0
+_TEMPLATE_TOKENS = 100  # for what a server puts around the messages
+_SHORTEST_REPLY = 250
 
 
 def send(llm: LLM, prompt: Prompt, count: CountTokens) -> Completion:
@@ -27,20 +33,34 @@ def send(llm: LLM, prompt: Prompt, count: CountTokens) -> Completion:
             f"The LLM failed with {type(error).__name__}. Check its `complete` method."
         ) from error
     completion = Completion(reply) if isinstance(reply, str) else reply
-    if not isinstance(completion, Completion):
+    if not (isinstance(completion, Completion) and isinstance(completion.text, str)):
         raise LLMError(
-            f"The LLM's `complete` gave a {type(reply).__name__}. Return text or a Completion.",
+            f"The LLM's `complete` gave a {type(reply).__name__} with no text. "
+            "Return text, or a Completion of text.",
             "setup",
         )
+    text = encodable(completion.text)
     return replace(
         completion,
+        text=text,
         input_tokens=completion.input_tokens or size(prompt, count),
-        output_tokens=completion.output_tokens or count(completion.text),
+        output_tokens=completion.output_tokens or count(text),
     )
 
 
 def size(prompt: Prompt, count: CountTokens) -> int:
     return count(prompt.system) + count(prompt.user)
+
+
+def within(window: int, prompt: Prompt, count: CountTokens) -> Prompt:
+    """Asking for no more than the window leaves: servers refuse that, however short the reply."""
+    room = max(window - size(prompt, count) - _TEMPLATE_TOKENS, _SHORTEST_REPLY)
+    return replace(prompt, max_tokens=min(prompt.max_tokens, room))
+
+
+def encodable(text: str) -> str:
+    """JSON can hold half a surrogate pair, which tokenizers and APIs refuse."""
+    return text.encode(errors="replace").decode()
 
 
 def patiently(call: Callable[[], T]) -> T:

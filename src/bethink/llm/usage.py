@@ -26,8 +26,6 @@ class Usage:
 
 
 def record(tx: Transaction, purpose: str, model: str, completion: Completion) -> None:
-    if not tx.head.seq:  # it was erased while the model worked, and its name must not come back
-        return
     key = {"day": datetime.now(UTC).toordinal(), "purpose": purpose, "model": model}
     spent = dict(zip(_COUNTS, (1, completion.input_tokens, completion.output_tokens), strict=True))
     same = (usage.c[name] == value for name, value in key.items())

@@ -1,6 +1,7 @@
 """The verbs that use a language model, and account for it."""
 
 from collections.abc import Iterable
+from datetime import UTC
 from typing import Unpack
 
 from bethink.answering.ladder import RUNGS, Answer, Ladder
@@ -49,7 +50,8 @@ class ModelVerbs(Handle):
 
     def usage(self, *, since: Moment | None = None) -> list[Usage]:
         """The scope's requests and tokens, by purpose and model. Days are those of UTC."""
-        first = None if since is None else times.aware(since, self._engine.zone).date()
+        moment = None if since is None else times.aware(since, self._engine.zone)
+        first = moment.astimezone(UTC).date() if moment else None
         with self._engine.database.read(self._scope) as tx:
             return usage.totals(tx, first)
 
