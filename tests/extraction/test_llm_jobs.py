@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from llm_server import LLMServer, error
-from staging import NOTHING, claim, claiming, ids, rows, shown
+from staging import NOTHING, bytes_beside, claim, claiming, ids, rows, shown
 
 from bethink import Completion, LLMError, Memory, ScriptedLLM
 
@@ -158,3 +158,44 @@ def test_threads_do_not_pay_for_a_message_twice(path):
         memory.add_many(notes(100))
         list(pool.map(lambda _: memory.settle(), range(4)))
     assert sum(len(shown(prompt)) for prompt in llm.prompts) == 100
+
+
+@pytest.mark.parametrize("meanwhile", [False, True])
+def test_an_error_that_quotes_a_message_is_forgotten_with_it(path, meanwhile):
+    def quoting(prompt):
+        if meanwhile:
+            memory.forget(1)
+        return LLMError(f"Rejected API_KEY=k9Zt2.Lq83mmXa for {prompt.user}", "setup")
+
+    with opened(path, ScriptedLLM(quoting)) as memory:
+        memory.add_many([{"text": "Off to Zyxmoor"}, {"text": "Lovely day"}])
+        assert "Lq83mmXa" not in memory.settle().paused
+        if not meanwhile:
+            memory.forget(1)
+            assert b"zyxmoor" not in bytes_beside(path).lower()
+        assert "Zyxmoor" not in memory.status().paused
+
+
+def test_a_deferred_batch_is_the_same_after_the_next_one_is_finished(path):
+    llm = ScriptedLLM(LLMError("Later.", "deferred"))
+    texts = ["a " * 2000, "b " * 2900, "c " * 200, "d " * 2900, "e " * 200]
+    with opened(path, llm) as memory:
+        memory.add_many({"text": text, "session": text[0]} for text in texts)
+        memory.settle()
+
+    def finishing_the_second(prompt):
+        return NOTHING if prompt == llm.prompts[1] else LLMError("Later.", "deferred")
+
+    later = ScriptedLLM(finishing_the_second)
+    with opened(path, later) as memory:
+        memory.settle()
+        assert memory.settle().enriched
+    assert all(prompt in llm.prompts for prompt in later.prompts)
+
+
+def test_a_retry_asks_for_no_more_than_the_window_holds(path):
+    llm = ScriptedLLM("no JSON", NOTHING)
+    with opened(path, llm, llm_window=8192, count_tokens=len) as memory:
+        memory.add(PASSPORT)
+        assert memory.settle().enriched == 1
+    assert all(len(each.system + each.user) + each.max_tokens <= 8192 for each in llm.prompts)

@@ -61,6 +61,10 @@ def test_a_model_finds_what_the_rules_miss_and_a_rebuild_needs_no_request(store)
         ("pilots, eh", claim("pilots", "Oriel", "job", "pilot"), "nobody of that name"),
         ("pilots, eh", claim("pilots", "Perrin", "job", "pilot", kind="denial"), "unknown"),
         ("Hah, not a pilot", claim("a pilot", "Perrin", "job", "pilot"), "denies"),
+        ("ok, autopilot on", claim("pilot", "Perrin", "job", "pilot"), "not support"),
+        ("ok, 41 soon", claim("4", "Perrin", "age", "4"), "not support"),
+        ("pilot, she", claim("pilot, she", "she", "job", "pilot"), "missing"),
+        ("Hah, not a pilot", claim("Hah ... pilot", "Perrin", "job", "pilot"), "denies"),
         ("Ho adottato un cane", claim("un cane", "Perrin", "pets", "dog"), "not support"),
     ],
 )
@@ -97,6 +101,27 @@ def test_the_prompts_own_example_is_no_fact(read):
 def test_json_is_found_among_prose(read, wrapping):
     memory = read(wrapping % json.dumps(claiming(ALLERGY)), WALNUTS)
     assert held(memory) == [("Perrin", "allergic_to", "walnuts")]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"claims": ALLERGY},
+        {"claims": [ALLERGY, None], "events": [{}]},
+        {"claims": [ALLERGY], "events": "none"},
+        claiming(ALLERGY | {"value": ["walnuts", "pecans"]}),
+        claiming(ALLERGY | {"quote": "Walnuts ... hives"}),
+        json.dumps({"claims": [ALLERGY]}) + json.dumps({"events": []}),
+    ],
+    ids=range(6),
+)
+def test_a_claim_is_not_lost_to_the_shape_of_its_reply(read, reply):
+    assert held(read(reply, WALNUTS)) == [("Perrin", "allergic_to", "walnuts")]
+
+
+def test_the_project_is_one_entity_however_the_model_spells_it(read):
+    items = (claim("Redis, then", name, "uses", "Redis") for name in ("Project", "the project"))
+    assert held(read(claiming(*items), "Redis, then")) == [("project", "uses", "Redis")]
 
 
 def test_a_tidied_quote_and_a_miscounted_number_still_lead_to_the_words(read):

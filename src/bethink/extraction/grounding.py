@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from string import ascii_lowercase
+from string import ascii_letters, ascii_lowercase, digits
 
 from bethink.language.lexicon import word_set
 from bethink.language.terms import fold, terms
@@ -16,6 +16,8 @@ from bethink.semantic.keys import entity_key
 Record = Claim | Occurrence
 
 _SHORTEST_ROOT = 3
+_OF_A_WORD = frozenset(ascii_letters + digits)  # some other scripts put no space between words
+_MOST_PLACES = 50
 _CONTRACTED = {"going", "got", "want"}  # as in "gonna", "gotta" and "wanna"
 _DENIAL = r"(?:\bnot|n['’]t|\bnever|\bno longer) (?:(?:work|live|study|go) \w+ )?(?:an? |in |at )?"
 
@@ -54,7 +56,8 @@ def _fault(
         return "the quote is not in the message"
     if not _is_whole(record):
         return "a part of it is missing or unknown"
-    if not _is_supported(_said(record), [record.quote, *(each.text for each in replied_to)]):
+    quoted = _in_whole_words(record.quote, message.text)
+    if not _is_supported(_said(record), [quoted, *(each.text for each in replied_to)]):
         return "the quote does not support the value"
     if isinstance(record, Claim) and _is_denied(record, message.text):
         return "the message denies it"
@@ -64,6 +67,22 @@ def _fault(
     if not all(_is_named(name, [message, *earlier]) for name in names):
         return "nobody of that name is spoken of"
     return None
+
+
+def _in_whole_words(quote: str, text: str) -> str:
+    """A quote may be cut from within a word: "pilot" from "autopilot", or "4" from "41"."""
+    widened, start = list[str](), text.find(quote)
+    while start >= 0 and len(widened) < _MOST_PLACES:
+        first, end = start, start + len(quote)
+        while first and {text[first - 1], text[first]} <= _OF_A_WORD:
+            first -= 1
+        while end < len(text) and {text[end - 1], text[end]} <= _OF_A_WORD:
+            end += 1
+        if end - first == len(quote):
+            return quote
+        widened.append(text[first:end])
+        start = text.find(quote, end)
+    return " ".join(widened)
 
 
 def _said(record: Record) -> str:

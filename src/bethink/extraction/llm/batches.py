@@ -11,7 +11,7 @@ from bethink.storage.transaction import Transaction
 
 _SIZES = (24, 6, 2, 1, 1)
 """Messages in a batch, by their failures so far. One that always fails ends up alone."""
-_CHARACTERS = 6000  # of a full batch
+_CHARACTERS = 6000  # at which a batch is full
 _SHOWN = {"user": 10_000, "tool": 2000}  # characters of a message, from its start and its end
 _SHOWN_BEFORE = 300
 _GAP = " […] "
@@ -46,15 +46,18 @@ class Batch:
 
 
 def first_batch(tx: Transaction, seqs: Sequence[int], failures: int = 0) -> Batch:
-    """As many of the first messages as belong in one request, and at least one."""
+    """As many of the first messages as fill a request.
+
+    Its end does not depend on the message after it, so that a batch whose reply is deferred is
+    the same in the next run, whichever others were finished meanwhile.
+    """
     most = _SIZES[failures]
     room, lines = _CHARACTERS * most // _SIZES[0], list[Line]()
     for message in messages.load_all(tx, set(seqs[:most])).values():
         more = list(_lines(tx, message, lines[-1].message.seq if lines else 0))
-        room -= sum(len(line.text) for line in more)
-        if lines and room < 0:
-            break
         lines += more
+        if (room := room - sum(len(line.text) for line in more)) <= 0:
+            break
     return Batch(lines, failures)
 
 

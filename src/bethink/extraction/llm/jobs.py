@@ -8,8 +8,9 @@ from bethink.errors import LLMError
 from bethink.extraction.jobs import commit
 from bethink.extraction.llm import prompt, reading
 from bethink.extraction.llm.batches import Batch, first_batch
-from bethink.extraction.llm.projection import unenriched
+from bethink.extraction.llm.projection import UNTOLD, unenriched
 from bethink.language.tokens import CountTokens
+from bethink.ledger.redaction import redact
 from bethink.llm import requests
 from bethink.llm.meter import Meter
 from bethink.progress import Progress
@@ -22,6 +23,7 @@ logger = logging.getLogger("bethink")
 _LOOKAHEAD = 100  # jobs; more than any batch takes
 _OUTAGE = 3  # different batches in a row that find the model busy
 _HOPELESS = 8  # different batches that fail, with none that succeeds
+_LONGEST_REASON = 500  # characters
 
 
 @dataclass(frozen=True)
@@ -105,12 +107,18 @@ class Run:
             batches < _OUTAGE if is_busy else batches < _HOPELESS or self._done > 0
         )
         with self.meter.database.write(self.scope) as tx:
+            reason = _reason(tx, batch, error)
             for seq in () if error.kind == "cap" else batch.seqs:
-                ENRICHMENT.fail(tx, seq, str(error))
+                ENRICHMENT.fail(tx, seq, reason)
             is_over = not ENRICHMENT.next(tx, 1)
         if goes_on and is_busy and not is_over:
             goes_on = requests.wait_out(error, len(self._failing))
         if not goes_on:
             with self.meter.database.write(self.scope) as tx:
-                tx.set_head(paused=str(error))
+                tx.set_head(paused=_reason(tx, batch, error))
         return goes_on
+
+
+def _reason(tx: Transaction, batch: Batch, error: LLMError) -> str:
+    """As it may be stored. A caller's own model may repeat its key or the prompt."""
+    return redact(str(error))[:_LONGEST_REASON] if batch.stands(tx) else UNTOLD

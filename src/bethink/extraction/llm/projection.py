@@ -11,6 +11,8 @@ from bethink.storage import schema
 from bethink.storage.jobs import ENRICHMENT
 from bethink.storage.transaction import Transaction, batches
 
+UNTOLD = "The LLM failed. Its error was dropped, in case it quoted a revised or forgotten message."
+
 
 @dataclass(frozen=True)
 class Enrichment:
@@ -23,7 +25,14 @@ class Enrichment:
             ENRICHMENT.add(tx, _still_to_read(tx, stored))
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
+        """A caller's own model may have quoted any message of a batch in its error."""
         ENRICHMENT.remove(tx, seqs)
+        if seqs:
+            known = schema.jobs.c
+            failed = (known.kind == ENRICHMENT.kind, known.error.is_not(None))
+            tx.update(schema.jobs, *failed, error=UNTOLD)
+            if tx.head.paused:
+                tx.set_head(paused=UNTOLD)
         return 0
 
     def clear(self, tx: Transaction) -> int:

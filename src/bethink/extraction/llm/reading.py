@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from bethink.extraction import grounding
@@ -49,15 +50,25 @@ def _placed(
     reply: Mapping[str, Any], key: str, needed: str, batch: Batch
 ) -> Iterator[tuple[Item, StoredMessage]]:
     """A number is easily miscounted, so the quote decides which message an item is about."""
-    items = reply.get(key) or []
-    if not isinstance(items, list) or not all(isinstance(i, dict) and needed in i for i in items):
-        raise replies.malformed()
     read = [line.message for line in batch.lines if line.is_read]
-    for item in items[:_MOST_ITEMS]:
+    for item in islice(_items(reply.get(key), needed), _MOST_ITEMS):
         number = re.fullmatch(r"[1-9][0-9]?", str(item.get("message")))
         named = read[int(number[0]) - 1 :][:1] if number else []
         quoted = (each for each in (*named, *read) if records.quote(item, each) in each.text)
         yield item, next(quoted, (named or read)[0])
+
+
+def _items(given: object, needed: str) -> Iterator[Item]:
+    """Models give a lone item without its list, a blank one for none, and several values in one."""
+    for item in given if isinstance(given, list) else [given]:
+        if not item or replies.as_text(item).lower() in ("", "none", "null"):
+            continue
+        if not isinstance(item, dict) or needed not in item:
+            raise replies.malformed()
+        if isinstance(values := item.get("value"), list) and values:
+            yield from (item | {"value": value} for value in values)
+        else:
+            yield item
 
 
 def _once(found: Sequence[Any]) -> list[Any]:
