@@ -3,7 +3,7 @@ import sys
 from functools import partial
 
 import pytest
-from evaluation.staged import lines, longmemeval, output_line, saved
+from evaluation.staged import lines, longmemeval, model, output_line, saved
 
 from bethink import InputError
 from bethink.evaluation import batches
@@ -129,3 +129,10 @@ def test_a_wrong_file_is_refused_whole(reading, returned):
         with pytest.raises(InputError, match=told):
             reading(replies=returned(outputs))
     assert asked(reading()) == requests
+
+
+def test_an_api_is_asked_for_what_a_batch_rejected(reading, returned, run):
+    rejected = (failed(each, 400, "No such parameter") for each in asked(reading()))
+    assert reading(replies=returned(rejected)).report.scores[0].errors == 4
+    live = run(llm=model("openai:small"), judge=model("openai:org/big:8b"), arms=["full-context"])
+    assert live.report.scores[0].errors == 0

@@ -89,7 +89,7 @@ def test_a_history_that_overflows_the_window_is_cut_and_said_to_be(run, file, ou
 
 
 @pytest.mark.parametrize(
-    "bad", ["yes", {"correct": "no"}, Completion('{"correct": true}', ending="cut_off")]
+    "bad", ["yes", {"correct": "partly"}, Completion('{"correct": true}', ending="cut_off")]
 )
 def test_an_unusable_verdict_is_an_error_and_no_score(run, bad):
     judge = ScriptedLLM(bad)
@@ -183,3 +183,43 @@ def test_retrieval_needs_no_model_and_is_never_called_accuracy(run, out):
     complete = [each.evidence_complete["all"] for each in report.scores]
     assert [(each.value, each.n) for each in complete] == [(0, 2), (1, 2)] * 2
     assert "Judge" not in (out / "report.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("given", "answer"), [(["Miso", 2021], "Miso, 2021"), (True, "Yes"), ("", None)]
+)
+def test_an_answer_or_a_verdict_of_another_type_is_read_and_is_no_error(run, out, given, answer):
+    run(llm=ScriptedLLM({"answer": given}), judge=ScriptedLLM({"correct": "True"}), **FULL)
+    first = lines(out / "records.jsonl")[0]
+    assert (first["answer"], first["judged_correct"]) == (answer, answer is not None)
+
+
+def test_a_reader_that_ran_out_while_reasoning_gets_as_much_room_as_ask_gives(run):
+    def reasoning(prompt):
+        return {"answer": None} if prompt.max_tokens >= 8000 else Completion("", ending="cut_off")
+
+    assert run(llm=ScriptedLLM(reasoning), **FULL).report.scores[0].errors == 0
+
+
+def test_the_report_counts_what_was_excluded_and_another_files_run_is_refused(run, out, tmp_path):
+    run(sample=3, **FULL)
+    following = run(exclude=[out], out=tmp_path / "next", **FULL)
+    assert following.report.plan.sample.excluded == 3
+    assert "Questions excluded" in (tmp_path / "next" / "report.md").read_text(encoding="utf-8")
+    other = saved(tmp_path / "other.json", longmemeval())
+    with pytest.raises(InputError, match="no question of this file"):
+        run(file=other, exclude=[out], out=tmp_path / "other", **FULL)
+
+
+def test_one_question_gets_no_bootstrap_interval(run, out):
+    run(sample=1, **FULL)
+    text = (out / "report.md").read_text(encoding="utf-8")
+    assert " to " not in text.partition("## Token F1")[2].partition("## Method")[0]
+
+
+def test_a_warning_says_which_budget_it_is_about(run):
+    warnings = run(retrieval_only=True, budgets=[5, 10], **FULL).report.warnings
+    assert [each.partition(",")[0] for each in warnings[-2:]] == [
+        "full-context at 5",
+        "full-context at 10",
+    ]

@@ -61,7 +61,7 @@ def test_a_broken_file_is_refused_before_anything_is_written(run, file, out, rec
 
 
 def drawn(histories, size=None, **options):
-    usual = {"seed": 0, "excluded": (), "exclude_fitted": False, "need_evidence": False}
+    usual = {"seed": 0, "excluded": {}, "exclude_fitted": False, "need_evidence": False}
     return sampling.draw(histories, size=size, **usual | options)
 
 

@@ -2,7 +2,7 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
-from evaluation.staged import longmemeval, model, saved
+from evaluation.staged import locomo, longmemeval, model, saved
 from staging import HashEncoder
 
 from bethink import BethinkError, InputError, Message
@@ -58,6 +58,7 @@ def test_evidence_over_the_budget_does_not_count(run, guest):
         ("def __init__(self): pass", "failed in its factory: TypeError"),
         ("def recall(self, query, **options): return [1]", "gave a list, where text was expected"),
         ("recall = None", "has no method `recall`"),
+        ("async def add_many(self, messages): pass", "has an async `add_many`"),
         ("def recall(", "cannot be loaded: SyntaxError"),
     ],
 )
@@ -95,3 +96,19 @@ def test_chunks_keep_their_size_date_and_speaker_and_are_found_by_their_end(tmp_
     assert text.startswith("Conversation of Tue 30 May 2023, 23:40\nAna: ")
     assert "zebra" in text
     assert CHUNK_TOKENS - 20 < count(text) <= CHUNK_TOKENS + 20
+
+
+def test_half_a_surrogate_pair_from_a_system_is_no_failure(run, guest):
+    options = guest("def recall(self, query, **options): return 'Miso ' + chr(0xD83D)")
+    assert run(**options).report.scores[0].errors == 0
+
+
+def test_a_request_that_fails_while_a_system_learns_costs_only_that_history(run, guest, file):
+    options = guest("""
+        def settle(self):
+            from bethink import LLMError
+            if len(seen) == 2:
+                raise LLMError("Too long.", "overflow")
+    """)
+    report = run(file=saved(file, locomo("a"), locomo("b")), **options).report
+    assert (report.scores[0].questions, report.scores[0].errors) == (8, 4)

@@ -8,12 +8,13 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from bethink.evaluation.questioning import READER, REPLY_TOKENS, spelled
+from bethink.evaluation.questioning import READER, spelled
 from bethink.evaluation.systems import Recalled, Setting
 from bethink.language.encoder import ReadyEncoder
 from bethink.language.passages import sentences
 from bethink.language.times import aware
 from bethink.ledger.records import Message
+from bethink.llm.requests import REPLY_TOKENS
 
 CHUNK_TOKENS = 400
 OVERFLOWED = "The whole history did not fit, and its earliest messages were left out."

@@ -39,6 +39,8 @@ def evaluate(options: Options, progress: Progress = silent) -> Outcome:
     records = Records(folder.path / "records.jsonl")
     replies = Replies(folder.path / "cache.jsonl")
     notes = batches.take_in(options.replies, replies) if options.replies else []
+    if not options.by_batch:
+        replies.drop_rejections()
     outbox = Outbox(folder.path / "requests", replies)
 
     with ExitStack() as stack:
@@ -52,14 +54,16 @@ def evaluate(options: Options, progress: Progress = silent) -> Outcome:
                 stack.callback(choice.close, llm)
             return CachedLLM(name, replies, lambda id, prompt: requests.send(llm, prompt, count))
 
-        reader, judge = options.llm, options.judge
+        examiners = None
+        if options.llm and options.judge:
+            examiners = Examiners(cached(options.llm), cached(options.judge), count, options.window)
         runner = Runner(
             folder=folder,
             records=records,
             outbox=outbox,
             count=count,
             encoder=encoder,
-            examiners=Examiners(cached(reader), cached(judge), count) if reader and judge else None,
+            examiners=examiners,
             progress=progress,
         )
         for history in suites.read(options.file):

@@ -37,6 +37,10 @@ class Plan:
     def records(self) -> int:
         return len(self.sample.questions) * len(self.systems) * len(self.budgets)
 
+    def name(self, system: str, budget: int) -> str:
+        """In a report. Only retrieval can have several budgets."""
+        return system if self.reader else f"{system} at {budget:,}"
+
 
 class Folder:
     def __init__(self, path: Path, plan: Plan) -> None:

@@ -38,7 +38,7 @@ def _results(report: Report) -> Iterator[str]:
         yield _table(
             ["Claim", "Needs", "Measured", "Verdict", "Warning"], map(_claim, report.claims)
         )
-    names = [_name(report, each) for each in report.scores]
+    names = [report.plan.name(each.system, each.budget) for each in report.scores]
     for measure, title in _MEASURES.items():
         columns: list[dict[str, Estimate]] = [getattr(each, measure) for each in report.scores]
         if categories := dict.fromkeys(name for column in columns for name in column):
@@ -77,6 +77,7 @@ def _provenance(report: Report) -> Iterator[str]:
         "File's SHA-256, uncompressed": plan.file_sha256,
         "Claims' SHA-256": plan.claims_sha256,
         "Seed": plan.seed,
+        "Questions excluded": f"{plan.sample.excluded:,}",
         "Reader": plan.reader,
         "Judge": plan.judge,
         "Reader's window": plan.reader and f"{plan.window:,}",
@@ -119,7 +120,7 @@ def _cost(scores: Scores) -> list[str]:
     spent, tokens = scores.extraction_tokens, scores.tokens
     return [
         scores.system,
-        f"{tokens.value:,.0f} ({tokens.low:,.0f} to {tokens.high:,.0f})" if tokens else _NONE,
+        _figure(tokens, ",.0f"),
         _NONE if spent is None else f"{spent / scores.questions:,.0f}",
         _NONE if spent is None else f"{spent:,}",
         ", ".join(f"{rung}: {share:.0%}" for rung, share in scores.rungs.items()) or _NONE,
@@ -127,20 +128,22 @@ def _cost(scores: Scores) -> list[str]:
 
 
 def _comparison(report: Report, pair: Comparison) -> list[object]:
+    name = report.plan.name(pair.system, pair.budget)
     gap = _percent(pair.accuracy or pair.evidence_complete, "+")
     test = [pair.wins, pair.losses, f"{pair.mcnemar_p:.3g}"]
-    return [_name(report, pair), pair.against, gap, *test, _percent(pair.tokens)]
-
-
-def _name(report: Report, of: Scores | Comparison) -> str:
-    return of.system if report.plan.reader else f"{of.system} at {of.budget:,}"
+    return [name, pair.against, gap, *test, _percent(pair.tokens)]
 
 
 def _percent(found: Estimate | None, sign: str = "") -> str:
+    return _figure(found, f"{sign}.1f", 100)
+
+
+def _figure(found: Estimate | None, style: str, scale: int = 1) -> str:
+    """A bootstrap of values that are all alike has no width, which must not pass for certainty."""
     if found is None:
         return _NONE
-    value, low, high = (f"{100 * x:{sign}.1f}" for x in (found.value, found.low, found.high))
-    return f"{value} ({low} to {high})"
+    value, low, high = (f"{scale * x:{style}}" for x in (found.value, found.low, found.high))
+    return f"{value} ({low} to {high})" if found.low < found.high else value
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -21,7 +21,7 @@ def plan(options: Options, encoder: SharedEncoder | None) -> tuple[Plan, list[Hy
         suites.read(options.file),
         size=options.sample,
         seed=options.seed,
-        excluded={id for folder in options.exclude for id in questions_of(folder)},
+        excluded={folder: questions_of(folder) for folder in options.exclude},
         exclude_fitted=options.exclude_fitted,
         need_evidence=options.retrieval_only,
     )

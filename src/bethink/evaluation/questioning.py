@@ -13,11 +13,10 @@ from bethink.evaluation.suites import Question
 from bethink.language.tokens import CountTokens
 from bethink.llm import requests
 from bethink.llm.protocol import LLM, Prompt
-from bethink.llm.replies import json_object, malformed, strict_object
+from bethink.llm.replies import as_flag, as_text, json_object, malformed, strict_object
 
 T = TypeVar("T")
 
-REPLY_TOKENS = 2000
 _ATTEMPTS = 3
 
 READER = """\
@@ -72,6 +71,7 @@ class Examiners:
     reader: LLM
     judge: LLM
     count: CountTokens
+    window: int
 
     def answer(self, record: str, question: str, now: datetime) -> tuple[str | None, int]:
         """The answer, or None for an abstention, and the tokens spent."""
@@ -79,9 +79,7 @@ class Examiners:
             f"<record>\n{_FRAME.sub('‹', record)}\n</record>\n\n"
             f"The question's date: {spelled(now)}\nThe question: {question}"
         )
-        prompt = Prompt(
-            purpose="read", system=READER, user=user, schema=_ANSWER, max_tokens=REPLY_TOKENS
-        )
+        prompt = Prompt(purpose="read", system=READER, user=user, schema=_ANSWER)
         return self._insist(self.reader, prompt, "answer", _answer_in)
 
     def verdict(self, question: Question, answer: str) -> tuple[tuple[bool, str], int]:
@@ -94,9 +92,7 @@ class Examiners:
             "answer": answer,
         }
         user = json.dumps(case, ensure_ascii=False)
-        prompt = Prompt(
-            purpose="judge", system=JUDGE, user=user, schema=_VERDICT, max_tokens=REPLY_TOKENS
-        )
+        prompt = Prompt(purpose="judge", system=JUDGE, user=user, schema=_VERDICT)
         return self._insist(self.judge, prompt, "correct", _verdict_in)
 
     def _insist(
@@ -109,7 +105,9 @@ class Examiners:
     ) -> tuple[T, int]:
         """Each attempt's prompt differs, or the cache would give the same bad reply."""
         reminder = f"\n\nAttempt {attempt}: be brief, and give only the JSON." * (attempt > 1)
-        sent = replace(prompt, system=prompt.system + reminder)
+        most = requests.LONGER_REPLY_TOKENS if attempt > 1 else requests.REPLY_TOKENS
+        sent = replace(prompt, system=prompt.system + reminder, max_tokens=most)
+        sent = requests.within(self.window, sent, self.count)
         completion = requests.patiently(partial(requests.send, llm, sent, self.count))
         try:
             return read(json_object(completion, [key])), completion.tokens
@@ -125,15 +123,11 @@ def spelled(moment: datetime) -> str:
 
 
 def _answer_in(reply: dict[str, Any]) -> str | None:
-    match reply["answer"]:
-        case None:
-            return None
-        case str() | int() | float() as answer if text := str(answer).strip():
-            return None if text == "null" else text.encode(errors="replace").decode()
-    raise malformed()
+    answer = as_text(reply["answer"])
+    return None if answer.lower() in ("", "null") else answer
 
 
 def _verdict_in(reply: dict[str, Any]) -> tuple[bool, str]:
-    if not isinstance(reply["correct"], bool):
+    if (correct := as_flag(reply["correct"])) is None:
         raise malformed()
-    return reply["correct"], str(reply.get("reason", ""))
+    return correct, as_text(reply.get("reason"))

@@ -46,6 +46,11 @@ class Replies:
             files.append(self._path, files.line_of({"id": id, "reply": reply and asdict(reply)}))
             self._known[id] = reply
 
+    def drop_rejections(self) -> None:
+        """For a run with an API, which may take what a batch would not."""
+        for id in [id for id, reply in self._known.items() if isinstance(reply, Rejection)]:
+            self.put(id, None)
+
 
 class Fetch(Protocol):
     def __call__(self, id: str, prompt: Prompt, /) -> Completion:

@@ -13,7 +13,8 @@ from bethink.evaluation.systems import ARMS
 
 _INTERVALS = (
     "Intervals are at 95%: Wilson's for shares, Tango's for differences of paired shares, and a "
-    "seeded bootstrap for means and ratios. P-values are not adjusted for their number."
+    "seeded bootstrap for means and ratios, which is too narrow under 30 questions. P-values are "
+    "not adjusted for their number."
 )
 _RETRIEVAL = (
     "Evidence is complete when the recalled text keeps its budget and quotes every message that "
@@ -69,7 +70,7 @@ def report(file: str, plan: Plan, records: Iterable[Record], claims: list[Hypoth
     return Report(
         file=file,
         plan=plan,
-        warnings=[*_cautions(plan), *(each for group in groups for each in _mishaps(group))],
+        warnings=[*_cautions(plan), *(each for group in groups for each in _mishaps(plan, group))],
         claims=[hypotheses.verdict(each, compared(each.system, each.against)) for each in claims],
         scores=[scores.score(group) for group in groups],
         comparisons=[compared(*pair, b) for pair in _pairs(plan.systems) for b in plan.budgets],
@@ -100,9 +101,10 @@ def _cautions(plan: Plan) -> Iterator[str]:
         )
 
 
-def _mishaps(records: list[Record]) -> Iterator[str]:
+def _mishaps(plan: Plan, records: list[Record]) -> Iterator[str]:
     def some(count: int) -> str:
-        return f"{records[0].system}, {count:,} of {len(records):,} questions"
+        name = plan.name(records[0].system, records[0].budget)
+        return f"{name}, {count:,} of {len(records):,} questions"
 
     said = Counter(text for each in records for text in [*each.notices, each.error] if text)
     yield from (f"{some(count)}: {text}" for text, count in said.most_common(5))

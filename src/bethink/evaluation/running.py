@@ -43,6 +43,8 @@ class Runner:
                 is_new = not (record.finished or record.answered or self.folder.held(record.key))
                 system = taught() if is_new else None
                 with self._unless_deferred(), self._noting_failure(record):
+                    if isinstance(system, LLMError):
+                        raise system
                     if system:
                         record = self._consult(system, history, question, record)
                     if self.examiners and not record.finished:
@@ -66,7 +68,8 @@ class Runner:
                 )
                 yield question, replace(self.records.latest(blank), error=None)
 
-    def _taught(self, history: History, factory: Factory, stack: ExitStack) -> System:
+    def _taught(self, history: History, factory: Factory, stack: ExitStack) -> System | LLMError:
+        """A request that fails while it learns costs this history's questions, and no others."""
         setting = Setting(
             history=history.alias,
             folder=self.folder.store(factory.module),
@@ -77,7 +80,12 @@ class Runner:
             llm_extraction=self.folder.plan.llm_extraction,
         )
         system = stack.enter_context(closing(System(factory, setting)))
-        system.learn(history.unlabelled())
+        try:
+            system.learn(history.unlabelled())
+        except LLMError as error:
+            if error.kind not in _ONE_QUESTIONS_OWN:
+                raise
+            return error
         return system
 
     def _consult(

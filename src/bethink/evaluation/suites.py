@@ -13,6 +13,7 @@ from bethink.importers import locomo, longmemeval
 from bethink.importers.formats import field, fingerprint
 from bethink.language.times import aware
 from bethink.ledger.records import Message
+from bethink.llm.requests import encodable
 
 # As LoCoMo's scoring code numbers them. Its paper lists them in another order.
 _CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "adversarial"}
@@ -48,9 +49,9 @@ class History:
         """The messages as systems get them: no field is left to a default, or names the history."""
         return [
             Message(
-                _encodable(message.text),
+                encodable(message.text),
                 id=message.id,
-                speaker=_encodable(message.speaker or str(message.role)),
+                speaker=encodable(message.speaker or str(message.role)),
                 role=message.role or "user",
                 session=str(message.session).removeprefix(f"{self.name}/"),
                 at=aware(message.at, UTC),
@@ -148,12 +149,7 @@ def _text(record: Mapping[str, Any], key: str) -> str:
     value = record.get(key)
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise InputError(f"{key!r} is missing or empty. Download the file again.")
-    return _encodable(str(value))
-
-
-def _encodable(text: str) -> str:
-    """JSON can hold half a surrogate pair, which tokenizers and APIs refuse."""
-    return text.encode(errors="replace").decode()
+    return encodable(str(value))
 
 
 READERS = {"locomo": _locomo, "longmemeval": _longmemeval}

@@ -1,6 +1,7 @@
 """The door through which every memory system is tested, ours too."""
 
 import importlib
+import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from bethink.language.encoder import Encoder
 from bethink.language.tokens import CountTokens
 from bethink.ledger.records import Message
 from bethink.llm.protocol import LLM
+from bethink.llm.requests import encodable
 
 ARMS = {
     "full-context": "bethink.evaluation.baselines:FullContext",
@@ -94,6 +96,12 @@ class System:
         for method in ("add_many", "recall"):
             if not self.can(method):
                 raise InputError(f"The system {self._name} has no method `{method}`. Add one.")
+        for method in ("add_many", "settle", "recall", "ask", "usage", "close"):
+            if inspect.iscoroutinefunction(getattr(self._inner, method, None)):
+                raise InputError(
+                    f"The system {self._name} has an async `{method}`, which nothing would await. "
+                    "Wrap it in a plain method."
+                )
 
     def can(self, method: str) -> bool:
         return callable(getattr(self._inner, method, None))
@@ -120,7 +128,8 @@ class System:
             text, ids = getattr(found, "text", found), getattr(found, "message_ids", None)
             if not isinstance(text, str):
                 raise TypeError(f"gave a {type(text).__name__}, where text was expected")
-            return Recalled(text, None if ids is None else list(map(str, ids)), _notices(found))
+            cited = None if ids is None else list(map(str, ids))
+            return Recalled(encodable(text), cited, _notices(found))
 
     def ask(self, question: str, now: datetime) -> Answered:
         with self._blaming("ask"):
@@ -128,6 +137,7 @@ class System:
             text = getattr(found, "text", found)
             if not isinstance(text, str | None):
                 raise TypeError(f"gave a {type(text).__name__}, where text or None was expected")
+            text = text and encodable(text)
             return Answered(text, _number(found, "tokens"), _number(found, "rung"), _notices(found))
 
     def close(self) -> None:
@@ -158,4 +168,4 @@ def _number(result: object, name: str) -> int | None:
 
 
 def _notices(result: object) -> list[str]:
-    return [str(notice) for notice in getattr(result, "notices", ())]
+    return [encodable(str(notice)) for notice in getattr(result, "notices", ())]
