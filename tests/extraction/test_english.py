@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bethink import StoredMessage
+from bethink import Memory, StoredMessage
 from bethink.extraction import english, grounding
 from bethink.extraction.english import kinds, words
 from bethink.ledger.findings import Claim, Findings, Occurrence
@@ -93,3 +93,22 @@ def test_a_record_that_its_quote_does_not_support_is_kept_as_rejected():
     )
     assert (found.claims, found.events, len(found.rejected)) == ([sound], [], 4)
     assert found.rejected[0]["reason"] == "the quote does not support the value"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "attribute", "values"),
+    [
+        ("My dentist is Dr Lund.", "Dr Rao is my dentist.", "dentist", ["Dr Rao"]),
+        ("My boss is Carl.", "My bank manager is Tom.", "manager", ["Carl"]),
+        ("My car is a Fiat.", "My new car is a Kia.", "owns", ["Kia car"]),
+        ("My car is a Fiat.", "I sold my car.", "owns", []),
+        ("I drive a Kia.", "I traded my Kia for a Kia Niro.", "owns", ["Kia Niro"]),
+        ("I use Python 3.9.", "I upgraded to Python 3.12.", "uses", ["Python 3.12"]),
+    ],
+)
+def test_an_update_leaves_only_what_still_holds(before, after, attribute, values):
+    with Memory(":memory:", encoder=None) as memory:
+        memory.add(before, at="2025-01-01")
+        memory.add(after, at="2025-03-01")
+        held = memory.beliefs(as_of="2025-03-02")
+    assert [each.value for each in held if each.attribute == attribute] == values

@@ -36,7 +36,8 @@ def _kind(effect: str, clause: Clause, stance: Stance) -> Effect | None:
     if effect == "cannot":
         return Effect.STATEMENT if stance.phase == "can" and stance.is_negated else None
     if effect in ("state", "abode") or (
-        effect == "habit" and (stance.tense == "present" or stance.phase)
+        effect == "habit"
+        and (stance.tense == "present" or stance.phase or clause.has_been_going_on)
     ):
         return _state(clause, stance)
     if stance.is_negated or stance.phase in ("stop", "plan", "can") or stance.tense == "future":

@@ -95,6 +95,12 @@ def _can_be_named(phrase: Phrase) -> bool:
     return phrase.relation is not None or phrase.is_a("animal", "job")
 
 
+def _is_introduced(phrase: Phrase) -> bool:
+    """After "a new firm", "another school" and "a new favourite film", the name is awaited."""
+    is_other = phrase.has("other") or phrase.determiner == "another"
+    return is_other and (phrase.is_a("firm", "academy") or "favorite" in phrase.words)
+
+
 def _attach_name(items: list[Item], last: Phrase, following: Token | None) -> None:
     """Join "my sister, Ines", "Ines, my sister" and "a firm called Norvane" into one phrase."""
     link = items[-2]
@@ -115,5 +121,7 @@ def _attach_name(items: list[Item], last: Phrase, following: Token | None) -> No
         is_someones = noun.owner is not None or (
             noun is first and (noun.determiner or noun.is_plural)
         )
-        if is_closed and is_someones and _can_be_named(noun) and not noun.name and name.is_name:
+        is_introduced = noun is first and _is_introduced(noun)
+        is_nameable = (is_someones and _can_be_named(noun)) or is_introduced
+        if is_closed and is_nameable and not noun.name and name.is_name:
             noun.name, items[at:] = name.tokens, [noun]

@@ -9,7 +9,7 @@ from bethink.extraction.english import words
 from bethink.extraction.english.phrases import Item, Phrase, Verb, tag_of, word_of
 from bethink.language.dates import Mention
 
-EXCLUDING = {"instead_of", "rather_than", "except", "nor"}
+EXCLUDING = {"instead_of", "rather_than", "in_place_of", "except", "nor"}
 
 
 @dataclass(eq=False)
@@ -58,6 +58,12 @@ class Clause:
     def is_dependent(self) -> bool:
         """Its verb is an infinitive or a gerund."""
         return self.verb is not None and not self.verb.is_finite
+
+    @property
+    def has_been_going_on(self) -> bool:
+        """As in "I've been cycling", which is a habit where "I'm cycling" is an occasion."""
+        chain = self.verb.chain if self.verb else []
+        return self.tense == "progressive" and any(each.word == "been" for each in chain)
 
     @property
     def opener(self) -> str:

@@ -82,7 +82,9 @@ def _is_an_amateur(phrase: Phrase) -> bool:
 
 def _note_employer(page: Page, who: Referent, slot: Slot, told: Told) -> None:
     where = slot.after("at", "for", "with")
-    if where and slot.phrase.is_a("job") and slot.phrase.head != "student":
+    if field := slot.after("of"):  # head of design at Brill
+        where = slot._replace(phrase=field.phrase).after("at")
+    if where and kinds.value("job", slot) and slot.phrase.head != "student":
         employer = kinds.value("workplace" if where.preposition == "at" else "name", where)
         page.claim(who, "employer", employer, told)
 

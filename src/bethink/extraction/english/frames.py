@@ -45,7 +45,7 @@ def read(page: Page, clause: Clause, stance: Stance) -> bool:
     names = clause.predicates
     if not _PHRASAL.isdisjoint(clause.particles):
         names = names[:-1]  # to work out is not to work
-    taken: set[Phrase | None] = set()
+    start, taken = len(page.notes.claims), set[Phrase | None]()
     filled: set[tuple[str, bool]] = set()
     for frame in sorted(each for name in names for each in _frames().get(name, ())):
         attribute = undeclared(frame.attributes[0])
@@ -59,6 +59,9 @@ def read(page: Page, clause: Clause, stance: Stance) -> bool:
             if told and _note(page, match, *_turned(frame, clause, stance, told)):
                 taken.add(match.phrase)
                 filled.add((attribute.name, frame.closes or match.is_denied))
+    # The old goes first, or "I traded my Kia for a Kia Niro" would end both.
+    claims = page.notes.claims
+    claims[start:] = sorted(claims[start:], key=lambda each: each.kind != Effect.ENDING)
     return bool(taken)
 
 
@@ -147,6 +150,8 @@ def _is_predicated(clause: Clause, position: int) -> bool:
 def _concerned(page: Page, clause: Clause, frame: Frame) -> list[Referent]:
     """In talk of tools, "we" and "the service" are the project, and "my scripts" are mine."""
     subjects = page.discourse.subjects(clause)
+    if frame.attributes == ["job"] and clause.is_a("conferring") and _acts_on_someone(clause):
+        return _appointed(page, clause)
     for phrase in clause.subjects if "uses" in frame.attributes and page.discourse.speaker else ():
         is_ours = (phrase.possessive or phrase.pronoun) in words.of("speakers")
         if is_ours or (phrase.determiner in ("the", "this") and phrase.is_a("project")):
@@ -155,6 +160,18 @@ def _concerned(page: Page, clause: Clause, frame: Frame) -> list[Referent]:
             return owners(page, phrase)
     can_move = frame.attributes == ["lives_in"] and frame.effect == "begins"
     return [each for each in subjects if each.kind != "thing" or can_move]
+
+
+def _acts_on_someone(clause: Clause) -> bool:
+    is_named = any(each.pronoun or each.is_name or each.relation for each in clause.objects[:1])
+    return is_named and not clause.is_passive and len(clause.arguments) > 1
+
+
+def _appointed(page: Page, clause: Clause) -> list[Referent]:
+    """The me of "they took me on as a guide", and not of "they took me as a guide"."""
+    who = page.discourse[clause.objects[0]]
+    is_hired = clause.lemma != "take" or "on" in clause.adverbs
+    return [who] if who and who.kind == "person" and is_hired else []
 
 
 def owners(page: Page, phrase: Phrase) -> list[Referent]:
@@ -182,8 +199,19 @@ def _turned(frame: Frame, clause: Clause, stance: Stance, told: Told) -> tuple[F
     return frame, told
 
 
+def _is_a_version(phrase: Phrase, frame: Frame) -> bool:
+    """To move to Python 3.12 is to leave the Python before it, and to install it is not."""
+    is_numbered = phrase.tag == "number" and len(phrase.tokens) > 1
+    is_a_move = frame.effect == "state" or "to" in frame.slots
+    return is_numbered and is_a_move and frame.attributes == ["uses"] and frame.kind == "software"
+
+
 def _note(page: Page, match: Match, frame: Frame, told: Told) -> bool:
     phrase = match.phrase and Slot(match.phrase, "", Clause(), page.discourse).meant
+    if told.kind == Effect.CHANGE and phrase and _is_a_version(phrase, frame):
+        product, over = Phrase(phrase.tokens[:-1]).text, told._replace(kind=Effect.ENDING)
+        for who in match.people:
+            page.claim(who, "uses", product, over, match.phrase)
     noted = [
         page.claim(who, attribute, match.value, told, match.phrase)
         for who in match.people

@@ -1,6 +1,6 @@
 """Claims that any verb can make: a pastime, a plan, a name or a standing instruction."""
 
-from bethink.extraction.english import aspect, deeds, possessives, words
+from bethink.extraction.english import aspect, deeds, roles, words
 from bethink.extraction.english.aspect import Told
 from bethink.extraction.english.clauses import Clause
 from bethink.extraction.english.discourse import is_personal_name
@@ -14,7 +14,7 @@ _LONGEST_INSTRUCTION = 40  # words
 
 def pastime(page: Page, clause: Clause, stance: Stance) -> None:
     """In "I swim every morning", "I've been knitting" and "I cycle to work"."""
-    activity = words.pastime(clause.lemma) or ""
+    activity = "driving" if clause.lemma == "drive" else words.pastime(clause.lemma) or ""
     told = aspect.told("state", clause, stance) if activity.endswith("ing") else None
     goals = {each.head for each in clause.after("to", "into")}
     is_ride = words.is_a(activity, "transport")
@@ -30,8 +30,7 @@ def pastime(page: Page, clause: Clause, stance: Stance) -> None:
 
 def _is_habitual(clause: Clause, stance: Stance) -> bool:
     """The verb is meant by itself, and not of one occasion or of something done to an object."""
-    has_been = clause.verb is not None and any(each.word == "been" for each in clause.verb.chain)
-    is_ongoing = stance.tense == "progressive" and not has_been and not clause.parent
+    is_ongoing = stance.tense == "progressive" and not (clause.has_been_going_on or clause.parent)
     is_aside = clause.opener in (*words.of("asking"), "while", "as", "relative", "that")
     is_product = all(each.is_bare and each.is_plural for each in clause.objects) and clause.is_a(
         "crafting"
@@ -49,8 +48,7 @@ def plan(page: Page, clause: Clause, stance: Stance) -> None:
         page.discourse.message.at.date(),
     )
     due = date.future if date and date.future.last > today and date.bound != "since" else None
-    is_begun = clause.verb is not None and any(each.word == "been" for each in clause.verb.chain)
-    is_ongoing = stance.tense == "progressive" and not is_begun
+    is_ongoing = stance.tense == "progressive" and not clause.has_been_going_on
     is_ahead = (
         is_ongoing
         or stance.tense == "future"
@@ -85,7 +83,7 @@ def nickname(page: Page, clause: Clause, stance: Stance) -> None:
         if not (who and called.pronoun and is_meant and is_personal_name(name)):
             return
         if who.is_unnamed:
-            possessives.relate(page, who, proper(name.tokens), Told(), is_new=False)
+            roles.relate(page, who, proper(name.tokens), Told(), is_new=False)
         elif who.kind == "person":
             page.claim(who, "name", proper(name.tokens), Told())
 

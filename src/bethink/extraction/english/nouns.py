@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bethink.extraction.english import kinds, possessives
+from bethink.extraction.english import kinds, roles
 from bethink.extraction.english.aspect import Told
 from bethink.extraction.english.clauses import Clause
 from bethink.extraction.english.kinds import Slot
@@ -38,7 +38,7 @@ def read(page: Page, clause: Clause, phrase: Phrase) -> None:
         for attribute, value in _placed(slot):
             page.claim(owner or page.speaker, attribute, value, Told(Effect.ENDING, REPORTED))
     elif phrase.name and (owner or (stance.certainty and not stance.is_negated)):
-        possessives.relate(
+        roles.relate(
             page, referent, referent.name, Told(is_presumed=True), is_new="new" in phrase.words
         )
     elif owner and "favorite" not in phrase.words and stance.phase != "stop":

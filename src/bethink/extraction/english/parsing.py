@@ -5,12 +5,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from bethink.extraction.english import linking, words
-from bethink.extraction.english.clauses import EXCLUDING, Clause
+from bethink.extraction.english.clauses import EXCLUDING, Argument, Clause
 from bethink.extraction.english.phrases import Item, Phrase, Verb, tag_of, word_of
 from bethink.extraction.english.tokens import Token
 
 _LISTING = {",", "and", "or", "but", "plus", "&", "+", "/", "as_well_as", "then", *EXCLUDING}
-_TEMPORAL = ("since", "after", "before", "until")
+_ALSO_PREPOSITIONS = ("since", "after", "before", "until", "as")
 
 
 class Segment(NamedTuple):
@@ -33,7 +33,7 @@ def parse(items: Sequence[Item], *, asks: bool) -> list[Clause]:
             segments[position + 1] = Segment(openers, ahead[0].body)
         elif last and last.phrases and _LISTING.issuperset(openers):
             last.extend(body, openers)
-        elif last and last.verb and len(openers) == 1 and openers[0] in _TEMPORAL:
+        elif last and last.verb and len(openers) == 1 and openers[0] in _ALSO_PREPOSITIONS:
             last.extend([Token("", openers[0], 0, 0, "preposition"), *body])
         else:
             clauses.append(Clause(openers))
@@ -86,6 +86,8 @@ def _read_clauses(
             and len(fronted := clause.after("front")) == 1
         ):
             clause.extend(fronted)  # "Olives I love"
+        if clause.opener in EXCLUDING and clause.arguments:
+            _list_the_excluded(clause)
         if clauses:
             linking.connect(clause, clauses, is_adjacent=bool(start))
         clauses.append(clause)
@@ -143,3 +145,12 @@ def _add_front(clause: Clause, front: list[Item]) -> None:
     clause.extend([item for item in front if item not in clause.subjects])
     for argument in clause.arguments:
         argument.slot = "front" if argument.slot == "object" else argument.slot
+
+
+def _list_the_excluded(clause: Clause) -> None:
+    """Read "instead of Emacs I use Vim" as "I use Vim instead of Emacs"."""
+    first, *rest = clause.arguments
+    parallel = [each for each in rest if each.phrase.tag != "time"]
+    if first.slot == "front" and parallel:
+        excluded = Argument(parallel[0].slot, first.phrase, is_denied=True, joint=clause.opener)
+        clause.arguments = [*rest, excluded]

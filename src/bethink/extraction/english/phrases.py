@@ -1,7 +1,7 @@
 """The units of a clause: noun phrases and verb groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bethink.extraction.english import words
 from bethink.extraction.english.tagging import NOMINAL, VERBAL
@@ -74,6 +74,11 @@ class Phrase:
 
     def has(self, *kinds: str) -> bool:
         return any(words.is_a(word, kind) for word in self.words for kind in kinds)
+
+    def in_the_singular(self) -> "Phrase":
+        word = words.singular(self.head)
+        head = replace(self.tokens[-1], text=word, word=word)
+        return replace(self, tokens=[*self.tokens[:-1], head])
 
     def without(self, *kinds: str) -> "Phrase":
         """Without such words before its head."""

@@ -13,7 +13,9 @@ from bethink.extraction.english import (
     hints,
     nouns,
     repairs,
+    replacements,
     replies,
+    roles,
     settings,
     slips,
 )
@@ -28,7 +30,7 @@ from bethink.ledger.findings import Claim, Effect, Findings
 from bethink.ledger.records import StoredMessage
 
 NAME = "english"
-VERSION = 1
+VERSION = 2
 
 
 def read(message: StoredMessage, earlier: Sequence[Turn]) -> Findings:
@@ -78,13 +80,15 @@ def _read_sentence(page: Page) -> None:
         if len(page.notes.claims) == count:
             hints.endings(page, clause)
         events.read(page, clause, stance)
+    replacements.announcements(page)
     for clause, phrase in page.sentence.phrases():
         nouns.read(page, clause, phrase)
 
 
 def _read_clause(page: Page, clause: Clause, stance: Stance) -> None:
-    if settings.read(page, clause, stance):
+    if any(rule(page, clause, stance) for rule in (settings.read, replacements.read, roles.naming)):
         return
+    roles.departure(page, clause, stance)
     is_framed = frames.read(page, clause, stance)
     if clause.lemma == "be":
         copula.read(page, clause, stance)

@@ -41,7 +41,8 @@ def read(notes: Notes, sentences: Sequence[Sentence], earlier: Sequence[Turn]) -
     # Unless the wrong value is named, the slip was in the last message, or only just now.
     last = [each for each in said if admits and each.turn is own[-1]]
     candidates, is_sure = named or last or fresh, bool(named or last)
-    near = [claim for claim in notes.presumed if admits and _has_near_miss(claim, candidates)]
+    unsaid = [e for e in notes.presumed if not any(_is_of(e.value, c) for c in notes.claims)]
+    near = [claim for claim in unsaid if admits and _has_near_miss(claim, candidates)]
     notes.claims[:] = [
         _corrected(notes, each, candidates, admits=admits, is_sure=is_sure)
         for each in notes.claims + near

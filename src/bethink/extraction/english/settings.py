@@ -39,7 +39,8 @@ def _setting(holder: Phrase, argument: Argument) -> tuple[str, str, str] | None:
     if holder.pronoun or value.pronoun or not is_ours or (holder.owner and not holder.possessive):
         return None
     label, *rest = value.tokens
-    if rest and label.word in words.of("setting") and rest[0].tag in ("number", "name"):
+    is_labelled = rest and label.word in words.of("setting") and not value.is_indefinite
+    if is_labelled and rest[0].tag in ("number", "name"):
         return holder.without("novelty").text, label.word, text_of(rest)
     is_name = value.is_name and not value.is_a("software") and argument.slot not in ("in", "at")
     is_exact = label.tag in ("number", "time") or is_name

@@ -88,6 +88,8 @@ def _follows_noun(token: Token, around: Around) -> bool:
     before_preposition = following.tag == "preposition"
     if following.tag in ("auxiliary", "modal") and is_noun:
         return False
+    if is_noun and following.word in words.of("holding") and around.then.tag == "name":
+        return following.tag != OPEN  # "the unit tests use Jest"
     if "ing" in forms or forms == {"participle"}:
         is_human = token.lemma in words.of("human") and before_preposition
         return is_human or (before_preposition and not is_noun) or around.takes_object
@@ -111,6 +113,9 @@ def _opens_clause(token: Token, around: Around) -> bool:
     is_noun, is_adjective = words.is_noun(token.word), words.is_adjective(token.word)
     if following.tag in ("auxiliary", "modal") or following.word == "'s":
         return False
+    is_a_deed = forms_of(following) == {"past", "participle"} and following.tag == OPEN
+    if is_noun and is_a_deed and around.then.tag in ("possessive", "pronoun"):
+        return False  # "Work swapped my laptop"
     if is_listed_name(token) and not around.takes_object and following.tag != "preposition":
         return False
     if is_adjective and following.tag == OPEN and not around.after_adverb:

@@ -1,9 +1,9 @@
 """The kinds of value that frames ask for. Each gives a value's text, or None."""
 
-from bethink.extraction.english.kinds import belongings, names, things
+from bethink.extraction.english.kinds import belongings, names, things, work
 from bethink.extraction.english.kinds.slot import ANY, KINDS, Slot
 
-__all__ = ["ANY", "KINDS", "OPEN", "Slot", "belongings", "names", "things", "value"]
+__all__ = ["ANY", "KINDS", "OPEN", "Slot", "belongings", "names", "things", "value", "work"]
 
 OPEN = ("thing", "belonging", "tool", "noun", "name", "tongue", "game", "referent", "replaced")
 """Kinds that take nearly any phrase, so that a stray one after a comma would pass."""

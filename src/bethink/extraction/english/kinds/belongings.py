@@ -25,6 +25,13 @@ def pet(phrase: Phrase, called: str = "") -> str:
     return f"{text_of([*breed, last])} {called or proper(phrase.name)}".strip()
 
 
+def is_a_make(phrase: Phrase) -> bool:
+    """True of "a Kia Niro" and "a Pixel 8"."""
+    is_numbered = phrase.tag == "number" and phrase.tokens[0].is_namelike
+    is_numbered |= phrase.tag == "number" and phrase.has("goods")
+    return phrase.is_indefinite and (phrase.tokens[-1].is_namelike or is_numbered)
+
+
 @kind
 def goods(slot: Slot) -> str | None:
     phrase = slot.phrase
@@ -42,10 +49,18 @@ def belonging(slot: Slot) -> str | None:
 
 
 @kind
+def possession(slot: Slot) -> str | None:
+    """In "I exchanged my Golf", and not "we exchanged numbers"."""
+    return belonging(slot) if slot.phrase.owner or slot.phrase.determiner == "the" else None
+
+
+@kind
 def gift(slot: Slot) -> str | None:
     """In "I gave my piano to a school"."""
-    is_own = slot.phrase.owner is not None or slot.phrase.determiner == "the"
-    return goods(slot) if is_own and slot.after("to") else None
+    if not possession(slot) or not (to := slot.after("to")):
+        return None
+    is_make = slot.phrase.tag == "name" and to.phrase.relation is not None
+    return belonging(slot) if is_make else goods(slot)
 
 
 @kind
@@ -66,6 +81,18 @@ def purchase(slot: Slot) -> str | None:
         return None
     is_make = clause.lemma != "get" and phrase.is_indefinite and phrase.tag == "name"
     return belonging(slot) if is_make else goods(slot)
+
+
+@kind
+def model(slot: Slot) -> str | None:
+    """In "I switched from the Ford to a Kia". To move to a flat is not to own it."""
+    phrase = slot.phrase
+    sides = slot.clause.after("from", "to")
+    is_named = any(each.tag == "name" for each in phrase.tokens) and not phrase.is_bare
+    is_goods = any(each.has("goods") and not each.has("home") for each in sides)
+    is_whole = phrase.tag in ("name", "number")
+    is_meant = is_named and is_goods and is_whole and not slot.objects
+    return belonging(slot) if is_meant else None
 
 
 @kind
@@ -91,6 +118,14 @@ def tool(slot: Slot) -> str | None:
 
 
 @kind
+def product(slot: Slot) -> str | None:
+    """Any name after "switched to", unless it is plainly a person's, a school's or a place's."""
+    phrase = slot.phrase
+    is_else = phrase.relation or phrase.has("titles", "academy") or phrase.is_a("place", "language")
+    return None if is_else else name(slot)
+
+
+@kind
 def replaced(slot: Slot) -> str | None:
     """The Jenkins of "moved from Jenkins" and "moved off Jenkins", and not of "moved Jenkins"."""
     if slot.preposition != "from" and not slot.clause.particles:
@@ -98,4 +133,4 @@ def replaced(slot: Slot) -> str | None:
     is_tool = slot.clause.is_a("tooling") or any(
         e.is_a("software") for e in slot.clause.after("to")
     )
-    return software(slot) or (name(slot) if is_tool else None)
+    return software(slot) or (product(slot) if is_tool else None)

@@ -44,6 +44,13 @@ def suitor(slot: Slot) -> str | None:
 
 
 @kind
+def steady(slot: Slot) -> str | None:
+    """In "I've been seeing a guy called Emeka". One sees a doctor too, and a friend on Friday."""
+    is_introduced = slot.phrase.name and slot.phrase.is_a("somebody")
+    return name(slot) if is_introduced and slot.clause.tense == "progressive" else None
+
+
+@kind
 def former(slot: Slot) -> str | None:
     relation = slot.meant.relation
     return person(slot) or (ANY if relation and relation.name == "partner" else None)
@@ -110,7 +117,8 @@ def workplace(slot: Slot) -> str | None:
 def employer(slot: Slot) -> str | None:
     """A name that is not a club's, a place's or a companion's, as in "I joined Tom for lunch"."""
     phrase, clause = slot.phrase, slot.clause
-    is_else = phrase.has("pursuit") or phrase.is_a("place") or phrase.relation or phrase.determiner
+    is_unnamed = phrase.determiner and not (phrase.name and phrase.is_a("firm"))
+    is_else = phrase.has("pursuit") or phrase.is_a("place") or phrase.relation or is_unnamed
     is_company = slot.preposition == "object" and any(
         e.tag != "time" for e in clause.after("for", "in", "at", "on")
     )
@@ -123,22 +131,23 @@ def employer(slot: Slot) -> str | None:
 def company(slot: Slot) -> str | None:
     """A name that can only be an employer's, or that "now" or "for years" makes one."""
     clause, phrase = slot.clause, slot.phrase
-    if slot.objects or phrase.has("academy") or phrase.is_a("place"):
+    has_object = any(each.head not in ("ship", "job", "jobs") for each in slot.objects)
+    if has_object or phrase.has("academy") or phrase.is_a("place"):
         return None
     if clause.lemma != "be":
-        return name(slot) if is_organisation(phrase) else None
+        is_firm = is_organisation(phrase) or (phrase.name and phrase.is_a("firm"))
+        return name(slot) if is_firm or slot.objects else None
     is_lasting = clause.tense == "perfect" and clause.has("lasting")
-    is_firm = (
-        slot.preposition == "at" or is_organisation(phrase) or phrase.is_a("software", "goods")
-    )
-    return name(slot) if is_firm and (is_lasting or clause.has("present")) else None
+    fits = slot.preposition == "at" or is_organisation(phrase) or phrase.is_a("software", "goods")
+    return name(slot) if fits and (is_lasting or clause.has("present")) else None
 
 
 @kind
 def post(slot: Slot) -> str | None:
     """In "I took a job at Acme". An offer that one has only got is not yet one."""
-    posts = [each for each in slot.objects if each.is_a("post")]
-    is_offer = any(each.head == "offer" for each in posts) and slot.clause.lemma == "get"
+    nouns = slot.clause.after("for", "to") if slot.clause.is_a("leaving") else slot.objects
+    posts = [each for each in nouns if each.is_a("post")]
+    is_offer = any(each.head == "offer" for each in posts) and slot.clause.is_a("finding")
     return name(slot) if posts and not is_offer else None
 
 
@@ -155,11 +164,32 @@ def position(slot: Slot) -> str | None:
 def school(slot: Slot) -> str | None:
     """The name of one, or any name after "a PhD at"."""
     is_course = slot.preposition == "at" and any(each.is_a("studies") for each in slot.objects)
+    is_course |= slot.preposition == "at" and any(
+        each.is_bare and each.is_a("academy") for each in slot.clause.after("to")
+    )
     if slot.clause.lemma in ("be", "do") and slot.objects:
         return name(slot) if is_course else None
-    return (
-        name(slot) if is_course or (slot.phrase.has("academy") and slot.is_the_subjects) else None
+    is_school = slot.phrase.has("academy") or grade_school(slot)
+    is_after_one = slot.clause.lemma in ("switch", "transfer", "change") and any(
+        each.has("academy") for each in slot.clause.after("from")
     )
+    is_meant = is_course or ((is_school or is_after_one) and slot.is_the_subjects)
+    return name(slot) if is_meant else None
+
+
+@kind
+def grade_school(slot: Slot) -> str | None:
+    """Such as "Stanwick High", and not "Washington State" as somewhere to move to."""
+    phrase = slot.phrase
+    is_ambiguous = phrase.head in ("state", "tech") and slot.clause.lemma not in ("go", "transfer")
+    is_graded = len(phrase.tokens) > 1 and phrase.is_a("grades") and not is_ambiguous
+    return name(slot) if is_graded else None
+
+
+@kind
+def posting(slot: Slot) -> str | None:
+    """In "I got transferred to Oslo". Students transfer, and workers are transferred."""
+    return listed_place(slot) if slot.clause.is_passive else None
 
 
 @kind

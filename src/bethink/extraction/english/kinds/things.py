@@ -1,4 +1,4 @@
-"""Values that are not names: jobs, tastes, pastimes, diets, conditions and plans."""
+"""Values that are not names: tastes, pastimes, diets, conditions and plans."""
 
 from bethink.extraction.english import words
 from bethink.extraction.english.kinds.belongings import software
@@ -7,13 +7,7 @@ from bethink.extraction.english.kinds.slot import ANY, Slot, kind
 from bethink.extraction.english.phrases import Phrase, proper, text_of
 
 _OLDEST = 120
-
-
-@kind
-def job(slot: Slot) -> str | None:
-    phrase = slot.phrase
-    is_other = phrase.owner or phrase.is_plural or phrase.has("former", "unrealised", "praise")
-    return phrase.text if phrase.is_a("job") and not is_other else None
+_SHORTEST_NUMBER = 6  # digits
 
 
 @kind
@@ -21,20 +15,6 @@ def noun(slot: Slot) -> str | None:
     phrase = slot.phrase
     is_content = phrase.tag in ("noun", "name") and not phrase.is_a("vague", "workplace")
     return phrase.text if is_content and phrase.owner is None else None
-
-
-@kind
-def teacher(slot: Slot) -> str | None:
-    """Whoever teaches a subject, or at a school."""
-    is_subject = slot.preposition == "object" and slot.phrase.is_bare and not slot.phrase.pronoun
-    return "teacher" if is_subject or slot.phrase.has("academy") else None
-
-
-@kind
-def venture(slot: Slot) -> str | None:
-    phrase = slot.phrase
-    owner = f"{phrase.owner.text}'s " if phrase.owner and phrase.owner.is_name else ""
-    return owner + phrase.without("novelty").text if phrase.is_a("venture") else None
 
 
 @kind
@@ -55,6 +35,13 @@ def date(slot: Slot) -> str | None:
     found = slot.phrase.tokens[0].date
     is_day = found and not found.relative and found.past.first == found.past.last
     return slot.phrase.text if is_day else None
+
+
+@kind
+def digits(slot: Slot) -> str | None:
+    """A telephone number."""
+    text = slot.phrase.text
+    return text if sum(map(str.isdigit, text)) >= _SHORTEST_NUMBER else None
 
 
 @kind
@@ -160,6 +147,15 @@ def transport(slot: Slot) -> str | None:
 
 
 @kind
+def next_transport(slot: Slot) -> str | None:
+    """In "I've switched from the bus to the tram for my commute". A traveller does so too."""
+    clause = slot.clause
+    is_daily = any(each.head in ("commute", "work", "office") for each in clause.phrases)
+    is_ride = slot.phrase.head in words.of("transport")
+    return slot.phrase.tokens[-1].text if is_ride and is_daily else None
+
+
+@kind
 def language(slot: Slot) -> str | None:
     phrase = slot.phrase
     if phrase.head == "speaker" and len(phrase.tokens) > 1:
@@ -177,6 +173,8 @@ def tongue(slot: Slot) -> str | None:
 def diet(slot: Slot) -> str | None:
     phrase = slot.phrase
     named = [each for each in phrase.tokens if words.is_a(each.word, "diet")]
+    if phrase.tokens[-1].text == "diet" and not named and phrase.determiner:  # the DASH diet
+        return text_of([each for each in phrase.tokens[:-1] if each.tag == "name"])
     is_dish = phrase.head.startswith("veggie") and (phrase.is_plural or slot.clause.lemma == "eat")
     return named[0].text if named and phrase.is_a("diet", "eaters") and not is_dish else None
 
@@ -227,7 +225,7 @@ def referent(slot: Slot) -> str | None:
     phrase = slot.meant
     if phrase.pronoun or phrase.tag == "time" or phrase.relation:
         return None
-    if phrase.is_a("vague") and not phrase.has("activity"):
+    if phrase.is_a("vague") and phrase.tag != "name" and not phrase.has("activity"):
         return None
     goals = (e.text for e in slot.clause.after("to") if phrase.is_a("outing") and e.is_name)
     is_kit = phrase.is_a("pursuit", "timing") or slot.clause.is_a(
