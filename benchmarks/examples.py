@@ -23,6 +23,8 @@ _SHARES = {
     "notes": 0.6,
     "keywords": 0.6,
     "lookups": 0.4,
+    "reworded": 0.6,
+    "diaries": 0.2,
     "strangers": 0.4,
 }
 _QUESTIONS_IN_A_SUITE = 200  # of each variation, so that no suite's style dominates
@@ -62,6 +64,8 @@ def _questions(history: History, histories: list[History]) -> Iterator[tuple[str
     yield from ((history.suite, question) for question in history.questions)
     yield from (("keywords", question) for question in list(variations.as_keywords(history))[:few])
     yield from (("lookups", question) for question in variations.lookups(history, few))
+    yield from (("reworded", question) for question in variations.reworded(history))
+    yield from (("diaries", question) for question in variations.diaries(history, few))
     if peers:
         other = peers[histories.index(history) % len(peers)]
         yield from (
@@ -80,4 +84,6 @@ def _example(engine: Engine, history: History, kind: str, question: Question) ->
         texts = (message.text[a:b] for a, b in signals.passage[own][["start", "end"]].tolist())
         enough = [holds(text, message.text, question.answer) for text in texts]
         evidence.append(own[enough] if any(enough) else own)
+    if kind == "diaries":  # any line of the day will do
+        evidence = [np.concatenate(evidence)]
     return Example(kind, history.fold, signals, shortlist.query, evidence)

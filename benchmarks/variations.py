@@ -5,7 +5,7 @@ trusts a message's neighbours in a list of notes, and buries an exact match in a
 """
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC
@@ -15,8 +15,10 @@ from bethink import Message
 from bethink.evaluation.suites import Question, turn_ids
 from bethink.language.lexicon import word_set
 from bethink.language.passages import passages
-from bethink.language.terms import stem, words
+from bethink.language.terms import stem, terms, words
 from bethink.language.times import aware
+
+_DOINGS = ("do", "say", "talk about", "bring up", "work on", "report", "deal with", "notice")
 
 
 def as_notes(history: History) -> History:
@@ -61,6 +63,26 @@ def lookups(history: History, count: int) -> Iterator[Question]:
             chosen = rare[start : start + rng.randint(1, 3)]
             at = aware(history.messages[-1].at, UTC)
             yield Question(" ".join(chosen), at, frozenset([str(message.id)]), chosen[0])
+
+
+def reworded(history: History) -> Iterator[Question]:
+    """The questions that have at most one word in common with their evidence."""
+    said = {message.id: set(terms(message.text)) for message in history.messages}
+    for question in history.questions:
+        asked = set(map(stem, _content(question.text)))
+        if question.evidence and all(len(asked & said[id]) <= 1 for id in question.evidence):
+            yield question
+
+
+def diaries(history: History, count: int) -> Iterator[Question]:
+    """What one person said on one day, with nothing else to go by."""
+    rng, days = random.Random(history.name), defaultdict(set)
+    for message in (each for each in history.messages if each.role in (None, "user")):
+        days[message.speaker, aware(message.at, UTC).date()].add(str(message.id))
+    for speaker, day in rng.sample(list(days), min(count, len(days))):
+        who = "I" if speaker in (None, "user") else speaker
+        text = f"What did {who} {rng.choice(_DOINGS)} on {day.day} {day:%B %Y}?"
+        yield Question(text, aware(history.messages[-1].at, UTC), frozenset(days[speaker, day]))
 
 
 def strangers(history: History, other: History, count: int) -> Iterator[Question]:

@@ -50,6 +50,25 @@ def test_recall_brings_the_reason_along_and_marks_a_replaced_decision(memory):
     assert "Keep the cache" in text
 
 
+def test_recall_points_from_an_outcome_to_a_later_result(memory):
+    action = memory.journal.act("Deploy the shop", outcome="success")
+    result = memory.journal.result(action, "Rolled back", outcome="failure")
+    assert f"the shop (has a later result, see [{result.seq}])" in memory.recall("deploy").text
+
+
+def test_a_match_reaches_along_a_thread_and_many_links_thin_it_out(memory):
+    asked = memory.add("Customers keep complaining", session="a")
+    looked = memory.journal.act("Read the logs", based_on=asked, session="b")
+    fixed = memory.journal.act("Raise the pool ceiling", based_on=looked, session="c")
+    memory.add_many({"text": f"note {n}", "session": "d"} for n in range(20))
+    assert ids(memory.search("pool ceiling", k=3)) == [fixed.id, looked.id, asked.id]
+    before = {hit.seq: hit.score for hit in memory.search("logs")}
+    for number in range(15):
+        memory.journal.act(f"Step {number}", based_on=looked, session="e")
+    after = {hit.seq: hit.score for hit in memory.search("logs", k=20)}
+    assert after[fixed.seq] < before[fixed.seq] / 2
+
+
 def test_an_action_is_open_until_it_has_a_result_and_the_latest_result_counts(memory):
     def outcome():
         return memory.journal.entries(kind="action").items[0].outcome

@@ -6,10 +6,14 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from bethink import InputError
-from bethink.language.dates import Days, mentions, named_days, spell
+from bethink.language.dates import Days, mentions, spell
 from bethink.language.times import aware
 
 WEDNESDAY = date(2025, 3, 12)
+
+
+def named_days(text, today):
+    return [each.past for each in mentions(text, today)]
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,13 @@ def test_an_answer_is_found_through_the_question_before_it(memory):
     assert "answer" in ids(memory.search("kitten's name"))
 
 
+def test_a_named_day_counts_for_more_than_the_name_of_its_month(memory):
+    for day in range(1, 29):
+        memory.add(f"Swept aisle {day + 40}", at=f"2025-03-{day:02}", id=str(day))
+    memory.add("Filed the receipts of March", at="2025-04-20")
+    assert ids(memory.search("What did I do on 18 March?", k=1, now="2025-07-01")) == ["18"]
+
+
 def test_a_named_speaker_and_named_days_choose_between_equals(memory):
     for speaker in ("Isolde", "Marek Dvořák"):
         for day in ("2025-02-03", "2025-04-08", "2025-06-01"):

@@ -1,6 +1,7 @@
-"""Choose between the two readings of a date such as "on Friday", by its sentence's tense."""
+"""A rough guess at tense. It chooses between the two readings of a date such as "on Friday"."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
 from functools import cache
 
@@ -10,6 +11,7 @@ from bethink.language.lexicon import rows
 _CLAUSE_BREAK = re.compile(r"[.!?;\n]|\bbut\b")
 _WORD = re.compile(r"[a-z]+")
 _AHEAD = {"will", "ll", "gonna", "am", "m", "is", "are", "re", "s", "have", "plan", "shall"}
+_PRESENT = {"do", "does", "has", "ve", "im", "ive", "can"}
 
 
 def relative_days(text: str, today: date) -> list[tuple[Mention, Days]]:
@@ -21,17 +23,27 @@ def relative_days(text: str, today: date) -> list[tuple[Mention, Days]]:
     return [(each, days) for each, days in found if days and not days.first <= today <= days.last]
 
 
+def is_past(found: Sequence[str]) -> bool:
+    """Of a sentence's words: whether the first that shows a tense shows the past."""
+    telling = (word for word in found if word in _AHEAD or word in _PRESENT or _is_past_form(word))
+    return _is_past_form(next(telling, ""))
+
+
 def _reading(text: str, mention: Mention) -> Days | None:
     if mention.past == mention.future or mention.bound == "since":
         return mention.past
     before = _WORD.findall(_CLAUSE_BREAK.split(text[: mention.start].lower()[-200:])[-1])
     after = _WORD.findall(_CLAUSE_BREAK.split(text[mention.end :][:200].lower())[0])
     for word in (*reversed(before), *after):
-        if word in _past_forms() or (word.endswith("ed") and not word.endswith("eed")):
+        if _is_past_form(word):
             return None if not _AHEAD.isdisjoint(before[-4:]) else mention.past
         if word in _AHEAD:
             return mention.future if word not in ("s", "have", "is", "are") else None
     return None
+
+
+def _is_past_form(word: str) -> bool:
+    return word in _past_forms() or (word.endswith("ed") and not word.endswith("eed"))
 
 
 @cache

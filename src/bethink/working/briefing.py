@@ -1,14 +1,14 @@
 """What beliefs add to a context: the lines that lead it, and marks on lines that no longer hold."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bethink.language.dates import Days, spell
 from bethink.language.passages import passages
 from bethink.ledger import kinds, links, messages
 from bethink.ledger.findings import CALLER, Effect
-from bethink.ledger.links import Relation
+from bethink.ledger.links import Link, Relation
 from bethink.ledger.records import StoredMessage
 from bethink.semantic import claims
 from bethink.semantic.claims import Heard
@@ -21,6 +21,10 @@ from bethink.working.lines import Excerpt, cite, inert, label
 from bethink.working.records import Citation
 from bethink.working.topics import Clock, Held, Interest, Topic
 
+Overtake = Callable[[Sequence[Excerpt]], Mapping[int, Excerpt]]
+"""From statements, to the later words that seem to overtake some of them."""
+
+_MOST_DOUBTED = 3
 _MOST_CITATIONS = 3
 _MOST_PROMOTED = 3
 _BARE_STATEMENT = 8  # words; a message this short says little beyond its claim
@@ -45,13 +49,22 @@ class Briefing:
     lines: list[LeadLine] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
-    def add(self, knowledge: Knowledge, topics: Sequence[Topic], clock: Clock) -> None:
+    def add(
+        self, knowledge: Knowledge, topics: Sequence[Topic], clock: Clock, overtake: Overtake | None
+    ) -> None:
         """One scope's beliefs."""
         scope = knowledge.tx.scope
         self._promote(knowledge.tx, [t for t in topics if t.interest == Interest.ASKED], clock)
         own = [each for each in self.excerpts if each.scope == scope]
-        self.lines += (belief_line(scope, t, own, self.home) for t in topics if t.is_worth_a_line)
         marks = self._marks(knowledge, {each.message.seq for each in own}, clock)
+        suspects = [each for each in own[:_MOST_DOUBTED] if not marks[each.message.seq]]
+        overtaken = overtake(suspects) if overtake else {}
+        for seq, later in overtaken.items():
+            see = cite(scope, later.message.seq, self.home)
+            marks[seq].append(("", f"perhaps outdated, see {see}"))
+        self._follow_best(overtaken.values())
+        standing = (topic.without(overtaken) for topic in topics)
+        self.lines += (belief_line(scope, t, own, self.home) for t in standing if t.is_worth_a_line)
         self.excerpts = [
             _marked(e, marks[e.message.seq]) if e.scope == scope else e for e in self.excerpts
         ]
@@ -66,7 +79,10 @@ class Briefing:
         last = [e for e in told if not clock.hides or e.moment <= clock.moment][:_MOST_PROMOTED]
         stored = messages.load_all(tx, {each.seq for each in last})
         quoted = [_passage(tx.scope, stored[each.seq], each.claim.quote) for each in last]
-        ordered = [*self.excerpts[:1], *filter(None, quoted), *self.excerpts[1:]]
+        self._follow_best(filter(None, quoted))
+
+    def _follow_best(self, excerpts: Iterable[Excerpt]) -> None:
+        ordered = [*self.excerpts[:1], *excerpts, *self.excerpts[1:]]
         self.excerpts = list({each.place: each for each in ordered}.values())
 
     def _marks(
@@ -75,10 +91,10 @@ class Briefing:
         """By message, each quote that no longer holds, with what to say of it."""
         told = [h for h in claims.in_messages(knowledge.tx, seqs) if h.claim.kind != Effect.ENDING]
         marks = defaultdict(list)
-        for link in links.leading_to(knowledge.tx, self._decisions(seqs), Relation.REPLACES):
-            marks[link.target].append(
-                ("", f"outdated, see {cite(knowledge.tx.scope, link.seq, self.home)}")
-            )
+        for link in self._revising(knowledge.tx, seqs):
+            see = cite(knowledge.tx.scope, link.seq, self.home)
+            verdict = "outdated" if link.relation == Relation.REPLACES else "has a later result"
+            marks[link.target].append(("", f"{verdict}, see {see}"))
         for subject in knowledge.subjects_of(told):
             for heard, verdict, by in _verdicts(subject, clock):
                 if heard.seq in seqs and by.seq != heard.seq:
@@ -88,8 +104,13 @@ class Briefing:
                     marks[heard.seq].append((heard.claim.quote, f"{which}{verdict}, see {see}"))
         return marks
 
-    def _decisions(self, seqs: set[int]) -> set[int]:
-        return seqs & {e.message.seq for e in self.excerpts if e.message.kind == kinds.DECISION}
+    def _revising(self, tx: Transaction, seqs: set[int]) -> list[Link]:
+        """What replaces a decision, and the results of an action that names its own outcome."""
+        shown = [each.message for each in self.excerpts if each.message.seq in seqs]
+        decided = {each.seq for each in shown if each.kind == kinds.DECISION}
+        ended = {e.seq for e in shown if e.kind == kinds.ACTION and "outcome" in e.details}
+        replacing = links.leading_to(tx, decided, Relation.REPLACES)
+        return replacing + links.leading_to(tx, ended, Relation.RESULT)
 
 
 def backlog(tx: Transaction) -> list[str]:

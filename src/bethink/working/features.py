@@ -19,13 +19,15 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
     """Signs that a passage fits the query. Their weights may not be negative."""
     best_keywords, best_meaning = max(s.bm25.max(), 1e-9), max(s.closeness.max(), _WEAK_CLOSENESS)
     keywords, meaning = s.bm25 / best_keywords, s.closeness / best_meaning
-    complete = s.coverage > 0.99
+    complete, best_coverage = s.coverage > 0.99, s.coverage.max()
+    of_a_note = meaning * ~s.in_dialogue
 
     def relative(closeness: Floats) -> Floats:
         return np.minimum(closeness / best_meaning, 1)  # a filter may have hidden a closer one
 
     return {
         "keywords": keywords,
+        "keywords, as far as any passage has them": keywords * best_coverage,
         "keywords of a passage with no vector": keywords * ~s.has_vector,
         "coverage": s.coverage,
         "coverage that an assistant or tool adds": s.added_coverage * ~s.by_user,
@@ -36,7 +38,8 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
         "keywords of the question it answers": np.minimum(s.asked_bm25 / best_keywords, 1),
         "keywords of its session": s.session_bm25 / max(s.session_bm25.max(), 1e-9),
         "meaning": meaning,
-        "meaning of a note": meaning * ~s.in_dialogue,
+        "meaning of a note": of_a_note,
+        "meaning of a note, as far as none has the words": of_a_note * (1 - best_coverage),
         "meaning of its message": relative(s.message_closeness),
         "meaning of the question it answers": relative(s.asked_closeness),
         "meaning of the reply": relative(s.reply_closeness),
@@ -44,6 +47,7 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
         "speaker is named": s.speaker_named,
         "speaker is named first": s.speaker_named_first,
         "said on the named days": s.date_nearness == 1,
+        "one of few said on the named days": s.date_rarity / 5,
         "said near the named days": s.date_nearness,
         "tells of an event on the named days": s.tells_of_the_days,
     }

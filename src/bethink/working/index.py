@@ -9,6 +9,7 @@ from bethink.ledger import kinds
 from bethink.ledger.chain import Kind
 from bethink.storage import schema
 from bethink.storage.transaction import Row, Transaction, batches
+from bethink.working import threads
 from bethink.working.arrays import Growing
 from bethink.working.keywords import PASSAGE, TERM
 from bethink.working.postings import Postings
@@ -32,7 +33,6 @@ _MESSAGE = np.dtype(
         ("by_user", "?"),
         ("by_system", "?"),
         ("is_procedure", "?"),
-        ("in_journal", "?"),
         ("has_claim", "?"),
         ("has_event", "?"),
         ("first_day", "i4"),  # the span of the events that it dates, as ordinals
@@ -58,6 +58,8 @@ class Index:
         """Those people and assistants who have a name, and not only a role."""
         self.session_terms = Growing(np.int64)
         self.session_is_dialogue = Growing(np.bool_)
+        self.links = Growing(np.intp, 2)
+        """Those of the journal, each as the numbers of the later message and the earlier."""
         self.vectors = Growing(np.float32, 0)
         self.vector_passage = Growing(np.intp)
         self.vector_sum = np.zeros(0)
@@ -75,6 +77,7 @@ class Index:
             return
         try:
             self._read_keywords(tx)
+            self._read_links(tx)
             self._read_findings(tx)
             self._read_vectors(tx)
         except (ValueError, TypeError, IndexError) as error:
@@ -113,7 +116,7 @@ class Index:
             who = self.speakers.setdefault(speaker, len(self.speakers))
             where = self._sessions.setdefault(session, len(self._sessions))
             count = len(passages) // PASSAGE.itemsize
-            what = (role == "system", kind == kinds.PROCEDURE, kind in kinds.JOURNAL)
+            what = (role == "system", kind == kinds.PROCEDURE)
             source = (kinds.is_first_hand(kind, role), *what, *_NOTHING_TOLD)
             described.append((seq, at, who, where, NOBODY, NOBODY, first_passage, count, *source))
             first_passage += count
@@ -153,6 +156,12 @@ class Index:
         messages["next"][earlier] = later
         replies = later[messages["speaker"][later] != messages["speaker"][earlier]]
         self.session_is_dialogue.values[messages["session"][replies]] = True
+
+    def _read_links(self, tx: Transaction) -> None:
+        links = schema.links
+        new = tx.select(links, "seq", "target").where(links.c.seq > self._seq)
+        rows = tx.all(new.where(links.c.relation.in_(threads.RELATIONS)))
+        self.links.extend(np.array(sorted(map(tuple, rows)), np.intp).reshape(-1, 2))
 
     def _read_findings(self, tx: Transaction) -> None:
         """Of the messages that an extractor has read since."""

@@ -3,6 +3,7 @@
 The scores are scaled so that scopes of any size, and encoders of any kind, can be compared.
 """
 
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
@@ -29,9 +30,10 @@ class KeywordMatch:
         positions = {key: index.postings.positions(key) for key in weights}
         # Of a long query, keep the rarest terms that the scope has.
         kept = sorted(weights, key=lambda key: len(positions[key]) or np.inf)[:_MOST_TERMS]
-        self._found = [
-            np.unique(self._passages(positions[key]), return_counts=True) for key in kept
-        ]
+        found = {key: np.unique(self._passages(positions[key]), return_counts=True) for key in kept}
+        for date in query.dates:
+            found |= _together({key: found[key] for key in map(term, date) if key in found})
+        self._found = list(found.values())
         self._weights = np.array([weights[key] for key in kept])
         self.shares = _shares(self._found, len(index.passages), self._weights)
         """Each term's part of the query. They sum to 1, and a rare term has more."""
@@ -104,6 +106,14 @@ def closeness(index: Index, query: Vectors | None) -> Floats:
         cosines = index.vectors.values @ distinct.astype(np.float32)
         scores[index.vector_passage.values] = np.maximum(cosines, 0) / max(1 - trust * common, 0.05)
     return scores
+
+
+def _together(found: dict[int, _Occurrences]) -> dict[int, _Occurrences]:
+    """Each term only in the passages that hold them all."""
+    holders = Counter(passage for at, _ in found.values() for passage in at.tolist())
+    common = [passage for passage, terms in holders.items() if terms == len(found)]
+    shared = {key: np.isin(at, common) for key, (at, _) in found.items()}
+    return {key: (at[shared[key]], counts[shared[key]]) for key, (at, counts) in found.items()}
 
 
 def _idf(holders: Ints, total: int) -> Floats:

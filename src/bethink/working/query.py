@@ -5,8 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from bethink.language.dates import Days, named_days
+from bethink.language.dates import Days, mentions
 from bethink.language.lexicon import word_set
+from bethink.language.tense import is_past
 from bethink.language.terms import WORD, fold, stem, words
 
 _MOST_CHARACTERS = 8000
@@ -15,6 +16,8 @@ _ASKS_WHEN = re.compile(r"\b(when|how long|(how many|what|which) (day|date|week|
 _ASKS_NUMBER = re.compile(r"\bhow (many|much|long|old|often|far)\b")
 _ASKS_NAME = re.compile(r"\b(where|who|which|name)\b")
 _ASKS_ABOUT_YOU = re.compile(r"\b(did you|have you|your|assistant|our (previous|last|earlier))\b")
+_YEAR = re.compile(r"\d{4}")
+_DEICTIC = {"yesterday", "today", "tomorrow", "ago", "last", "this", "past", "next"}
 _REQUESTS = {"can", "could", "would", "will", "do", "should"}
 _SPEECH = {stem(word) for word in word_set("speech")}
 
@@ -23,12 +26,16 @@ _SPEECH = {stem(word) for word in word_set("speech")}
 class Query:
     words: list[str]
     weights: dict[str, float]
-    """The words to search for. Those that only say whose words are wanted count little."""
+    """The words to search for. Those that only say who spoke, or when, count little."""
     speakers: list[str]
     """Those whom it names, in the order of mention."""
     text_to_embed: str
     days: list[Days]
+    dates: list[list[str]]
+    """The words of each date. They match only together: "March" alone is not 18 March."""
     now: datetime
+    asks_present: bool
+    """It asks how things are, and not what happened or how they were."""
     asks_when: bool
     asks_number: bool
     asks_name: bool
@@ -45,16 +52,20 @@ def read(text: str, now: datetime, speakers: Collection[str]) -> Query:
     named = _named(found, speakers)
     names = {word for speaker in named for word in words(speaker)}
     content = [word for word in found if word not in word_set("function")] or found
-    days = named_days(text, now.date())
+    dates = mentions(text, now.date())
+    days, spelled = [each.past for each in dates], [words(text[e.start : e.end]) for e in dates]
     asks_assistant = bool(_ASKS_ABOUT_YOU.search(plain)) or _asks_what_you_said(found)
     about_source = names | {word for word in content if asks_assistant and stem(word) in _SPEECH}
+    about_time = {word for each in spelled for word in each if _says_only_when(word, each)}
     return Query(
         words=found,
-        weights={word: 0.1 if word in about_source else 1.0 for word in content},
+        weights={word: 0.1 if word in about_source | about_time else 1.0 for word in content},
         speakers=named,
         text_to_embed=_in_first_person(text, names) if set(content) - names else text,
         days=days,
+        dates=[[word for word in each if word not in about_time] for each in spelled],
         now=now,
+        asks_present=not (days or asks_assistant or is_past(found)),
         asks_when=bool(days or _ASKS_WHEN.search(plain)),
         asks_number=bool(_ASKS_NUMBER.search(plain)),
         asks_name=bool(_ASKS_NAME.search(plain)),
@@ -78,6 +89,11 @@ def _named(found: list[str], speakers: Collection[str]) -> list[str]:
                 partly[speaker] = first_at[name[0]]
     named = whole | {name: at for name, at in partly.items() if at not in whole.values()}
     return sorted(named, key=lambda speaker: (named[speaker], speaker))
+
+
+def _says_only_when(word: str, date: list[str]) -> bool:
+    """A message may name "18 March" too. It seldom names the year, and its "today" is another."""
+    return bool(_YEAR.fullmatch(word) and date[1:]) or not _DEICTIC.isdisjoint(date)
 
 
 def _in_first_person(text: str, names: set[str]) -> str:

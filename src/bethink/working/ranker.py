@@ -8,7 +8,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from bethink.working import features
+from bethink.working import features, threads
 from bethink.working.arrays import Floats, Ints
 from bethink.working.query import Query
 from bethink.working.signals import Signals
@@ -38,6 +38,16 @@ class Ranking:
         """Log odds of being the evidence, up to a constant."""
         for name, column in features.table(signals, query).items():
             self.scores += self._weights.ranking[name] * np.asarray(column)
+
+    def follow(self, scope: str, links: Ints) -> None:
+        """Add to the first passage of each message what it inherits along its scope's links."""
+        own = np.flatnonzero(self.signals.scope == scope)
+        if len(own) and len(links):
+            seqs, top = self.signals.seq[own], self.scores.max()
+            starts = np.flatnonzero(np.diff(seqs, prepend=0))
+            odds = np.maximum.reduceat(np.exp(self.scores[own] - top), starts)
+            gain, first = threads.inherited(odds, threads.among(seqs[starts], links)), own[starts]
+            self.scores[first] += np.log1p(gain * np.exp(top - self.scores[first]))
 
     def best_first(self) -> Ints:
         """Of equals, the later comes first."""

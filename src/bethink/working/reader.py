@@ -13,12 +13,13 @@ from bethink.procedural.records import Procedure
 from bethink.semantic.knowledge import Knowledge
 from bethink.semantic.records import Belief
 from bethink.storage.database import Database
-from bethink.working import lines, offers, resuming, threads
+from bethink.working import lines, offers, resuming
 from bethink.working.arrays import Ints
 from bethink.working.briefing import Briefing, backlog
 from bethink.working.cache import IndexCache
 from bethink.working.embedder import Embedder
 from bethink.working.lines import Excerpt
+from bethink.working.overtaking import Overtaking
 from bethink.working.packing import pack
 from bethink.working.ranker import Ranking, Weights, shipped
 from bethink.working.records import Citation, Context, Hit
@@ -62,15 +63,7 @@ class Reader:
             best = ranking.best_of_each_message()[:k]
             if (excerpts := self._fetch(ranking, best, found)) is not None:
                 break
-        sources = (each.source for each in excerpts)
-        waiting = dict(zip(sources, ranking.relevance()[best].tolist(), strict=True))
-        hits, score = [], 0.0
-        for each in self._threaded(found, excerpts)[:k]:
-            if each.source == next(iter(waiting), None):  # else it scores as what led to it
-                score = waiting[each.source]
-            waiting.pop(each.source, None)
-            hits.append(_hit(each, score))
-        return hits
+        return list(map(_hit, excerpts, ranking.relevance()[best].tolist()))
 
     def recall(self, request: Request, budget: int) -> Context:
         return self.compose(request, budget).context
@@ -82,10 +75,8 @@ class Reader:
             excerpts = self._fetch(ranking, reach, found) if ranking else []
             if excerpts is None:
                 continue
-            ordered = self._threaded(found, excerpts)
-            if briefing := self._brief(
-                request, found, arrange(ordered) if arrange else ordered, budget
-            ):
+            ordered = arrange(excerpts) if arrange else excerpts
+            if briefing := self._brief(request, found, ordered, budget):
                 break
         packed = pack(
             briefing.lines,
@@ -147,7 +138,10 @@ class Reader:
         if found.signals is None:
             return None
         weights = self._weights or shipped(bool(found.signals.has_vector.any()))
-        return Ranking(found.signals, found.query, weights)
+        ranking = Ranking(found.signals, found.query, weights)
+        for scope, matched in found.scopes.items():
+            ranking.follow(scope, matched.links)
+        return ranking
 
     def _worth_showing(self, found: Shortlist, budget: int) -> tuple[Ranking | None, Ints, bool]:
         """With no passage at all, a belief may still answer."""
@@ -155,20 +149,13 @@ class Reader:
             return None, np.zeros(0, np.intp), False
         return ranking, *ranking.worth_showing(budget * 3 // 2 + 1000)
 
-    def _threaded(self, found: Shortlist, excerpts: list[Excerpt]) -> list[Excerpt]:
-        for scope, matched in found.scopes.items():
-            if matched.threaded is not None:
-                with self._database.read(scope) as tx:
-                    excerpts = threads.followed(tx, excerpts, matched.threaded.__contains__)
-        return excerpts
-
     def _brief(
         self, request: Request, found: Shortlist, excerpts: list[Excerpt], budget: int
     ) -> Briefing | None:
         """None if a message was revised or forgotten since it was ranked."""
         briefing = Briefing(excerpts, home=request.scopes[0])
         for scope, matched in found.scopes.items():
-            with self._database.read(scope) as tx:
+            with self.indexes.open(scope) as (tx, index):
                 if tx.head.epoch != matched.epoch and tx.head.seq:
                     return None
                 for best in offers.fitting(tx, matched.procedures, offers.OFFERED)[:1]:
@@ -180,7 +167,11 @@ class Reader:
                 knowledge = Knowledge(tx, among=among, without=request.without)
                 seqs = list(dict.fromkeys(e.message.seq for e in excerpts if e.scope == scope))
                 topics = self._topics(knowledge, request, found, seqs)
-                briefing.add(knowledge, topics, request.clock)
+                overtake = None
+                if matched.encoded and found.query.asks_present:
+                    vector, allowed = matched.encoded[1], request.allowed(tx, index)
+                    overtake = Overtaking(tx, index, found.query, vector, allowed).of
+                briefing.add(knowledge, topics, request.clock, overtake)
         return briefing
 
     def _topics(

@@ -24,8 +24,8 @@ class Matched:
     """The query as the scope's encoder has it."""
     procedures: dict[int, float]
     """How well each fits."""
-    threaded: Ints | None
-    """The messages that links may lead to. None if the scope has no journal."""
+    links: Ints
+    """As `Index.links`."""
 
 
 @dataclass
@@ -57,13 +57,10 @@ class Shortlister:
                         encoded = (encoder, encoder.encode_query(asked.text_to_embed))
                     except EncoderError as error:
                         notice = self.embedder.warn(error)
-                known, allowed = index.messages.values, request.allowed(tx, index)
-                vector = encoded and encoded[1]
+                vector, allowed = encoded and encoded[1], request.allowed(tx, index)
                 signals = gather(scope, index, asked, vector, allowed, max(at_least, _LEAST))
-                said = allowed & ~known["is_procedure"]
-                threaded = known["seq"][said] if known["in_journal"].any() else None
                 fits = offers.fits(signals.where(signals.is_procedure)) if signals else {}
-                scopes[scope] = Matched(tx.head.epoch, encoded, fits, threaded)
+                scopes[scope] = Matched(tx.head.epoch, encoded, fits, index.links.values)
             if signals and not request.filter.names_kinds:  # they are offered, and not quoted
                 signals = signals.where(~signals.is_procedure)
             queries.append(asked)

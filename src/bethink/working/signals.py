@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bethink.language.encoder import Vectors
+from bethink.working import threads
 from bethink.working.arrays import Bools, Floats, Ints
 from bethink.working.index import NOBODY, Index
 from bethink.working.matching import KeywordMatch, closeness
@@ -44,6 +45,8 @@ class Signals:
     speaker_named: Bools
     speaker_named_first: Bools
     date_nearness: Floats
+    date_rarity: Floats
+    """In nats: how few of the messages were said on the named days, if it is one of them."""
     tells_of_the_days: Bools
     has_claim: Bools
     has_event: Bools
@@ -88,6 +91,7 @@ def gather(
     around = _best_of_each_message(index, own)
     beside = np.maximum(around[messages["previous"]], around[messages["next"]])
     setting = (beside + _scaled(session_bm25)) * in_dialogue / 2 + named + nearness
+    setting += threads.inherited(around[:-1], threads.among(messages["seq"], index.links.values))
     promise = own + setting[owner]
     possible = np.flatnonzero(allowed[owner] & ((promise > 0) | has_vector))
     if not len(possible):
@@ -127,6 +131,7 @@ def gather(
         speaker_named=named[at],
         speaker_named_first=np.isin(found["speaker"], speakers[:1]),
         date_nearness=nearness[at],
+        date_rarity=(nearness[at] == 1) * np.log(len(nearness) / max((nearness == 1).sum(), 1)),
         tells_of_the_days=_tells_of_the_days(found, query),
         has_claim=found["has_claim"],
         has_event=found["has_event"],

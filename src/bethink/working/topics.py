@@ -1,7 +1,7 @@
 """Which beliefs bear on a query: by the entity and attribute that it names, or by their words."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -77,7 +77,12 @@ class Topic:
     def is_worth_a_line(self) -> bool:
         """If not asked for, only where the best lines alone would mislead, or say less."""
         is_unsettled = any(e.state.rivals or e.value not in e.state.support for e in self.values)
-        return self.is_asked or (self.rank == 0 and (is_unsettled or self.is_named))
+        is_due = self.is_asked or (self.rank == 0 and (is_unsettled or self.is_named))
+        return is_due and bool(self.values)
+
+    def without(self, seqs: Container[int]) -> "Topic":
+        """Less the values whose last words are in these messages."""
+        return replace(self, values=[e for e in self.values if e.steps[-1].heard.seq not in seqs])
 
     @property
     def beliefs(self) -> list[Belief]:

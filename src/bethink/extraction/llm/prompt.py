@@ -58,7 +58,7 @@ that the messages use, or a relation such as "Zebulon's sister".
 - attribute: one value at a time: name, age, birthday, hometown, lives_in, employer, job, \
 school, partner, diet, commute, favorite_<thing>. Several: likes, dislikes, practices, owns, \
 pets, allergic_to, health, traits, speaks, uses, plans, instructions (standing orders to the \
-assistant), and relations by their word, such as sister or manager. Else one of the given \
+assistant), and relations by their word, such as sister or friend. Else one of the given \
 attributes, or a short noun of your own.
 - value, action, patient: a few words, all from the quote, in its language. Never translate or \
 infer.

@@ -71,11 +71,6 @@ def mentions(text: str, today: date) -> list[Mention]:
     return found
 
 
-def named_days(text: str, today: date) -> list[Days]:
-    """Each span that the text names. One without a year is the latest that has begun."""
-    return [mention.past for mention in mentions(text, today)]
-
-
 def _starts(words: Sequence[str]) -> Iterator[int]:
     fresh = 0
     for at, word in enumerate(words):

@@ -1,0 +1,125 @@
+"""Find the later words that seem to overtake a statement, where no claim says so.
+
+The extractor knows a few dozen attributes, and anything can change. "Therapy has moved to
+Thursdays" makes no belief, yet whoever reads "I have therapy on Tuesdays" must be told of it.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from bethink.language import changes
+from bethink.language.changes import Bearing, Wording
+from bethink.language.encoder import Vectors
+from bethink.language.terms import stem
+from bethink.ledger import kinds, messages
+from bethink.ledger.findings import Effect
+from bethink.semantic import claims
+from bethink.storage.transaction import Transaction
+from bethink.working.arrays import Bools
+from bethink.working.index import Index
+from bethink.working.lines import Excerpt
+from bethink.working.matching import closeness
+from bethink.working.query import Query
+
+_READ = 6  # of the closest later passages
+_FAR = 0.2  # mean closeness to the statement and the query, under which none is read
+_SHORT = 12  # words; a longer passage is near more, and has more cues, by chance
+_WEIGHTS = {
+    "constant": -8.2,
+    "closeness": 10.7,
+    "replaces": 4.2,
+    "begins": 2.6,
+    "coverage of the query": 3.6,
+    "coverage of the old value": 3.1,
+    "names the old value as replaced": 1.5,
+    "leaves out whom it is about": -1.5,
+    "length of the later": -3.0,
+    "length of the earlier": -1.5,
+    "is not the best passage": -1.8,
+}
+"""Log odds. The method is in docs/benchmarks.md."""
+
+
+class _Rival(NamedTuple):
+    excerpt: Excerpt
+    closeness: float
+
+
+class Overtaking:
+    def __init__(
+        self, tx: Transaction, index: Index, query: Query, vector: Vectors, allowed: Bools
+    ) -> None:
+        self._tx, self._index, self._query, self._allowed = tx, index, query, allowed
+        self._to_query = closeness(index, vector)
+        self._asked = {stem(word) for word, weight in query.weights.items() if weight == 1}
+
+    def of(self, statements: Sequence[Excerpt]) -> dict[int, Excerpt]:
+        """By each message that is overtaken, the latest passage that does it. Best come first."""
+        found = {}
+        for rank, old in enumerate(statements):
+            was = changes.read(old.text)
+            if old.message.kind == kinds.MESSAGE and old.message.role == "user" and was.is_present:
+                likely = [
+                    rival.excerpt
+                    for rival in self._rivals(old, was)
+                    if self._odds(old, was, rival, rank) > 0
+                ]
+                if likely:
+                    found[old.message.seq] = max(likely, key=lambda each: each.message.at)
+        return found
+
+    def _rivals(self, old: Excerpt, was: Wording) -> Iterator[_Rival]:
+        index, known = self._index, self._index.messages.values
+        position, owner = known["seq"].searchsorted(old.message.seq), index.passage_message.values
+        own = known[position]
+        is_old = (owner == position) & (index.passages.values["start"] == old.start)
+        for row in np.flatnonzero(is_old[index.vector_passage.values]):
+            is_later = known["at"] + (known["seq"] > own["seq"]) > own["at"]
+            can_say = known["speaker"] == own["speaker"] if was.is_personal else known["by_user"]
+            mean = (closeness(index, index.vectors.values[row]) + self._to_query) / 2
+            near = np.flatnonzero((mean > _FAR) & (self._allowed & is_later & can_say)[owner])
+            near = near[np.argsort(-mean[near], kind="stable")[:_READ]]
+            seqs = known["seq"][owner[near]].tolist()
+            stored = messages.load_all(self._tx, set(seqs))
+            for seq, at in zip(seqs, near, strict=True):
+                span = index.passages.values[at][["start", "end"]].tolist()
+                yield _Rival(Excerpt(old.scope, stored[seq], *span), float(mean[at]))
+
+    def _odds(self, old: Excerpt, was: Wording, rival: _Rival, rank: int) -> float:
+        new = changes.read(rival.excerpt.text)
+        bearing = changes.bearing(was, new)
+        if bearing == Bearing.AGREES or self._is_settled(old, rival.excerpt, bearing):
+            return -np.inf
+        value, people = was.terms - self._asked, was.people | changes.people(self._query.words)
+        signs = {
+            "constant": 1,
+            "closeness": rival.closeness,
+            "replaces": bearing >= Bearing.CONTRASTS,
+            "begins": bearing == Bearing.BEGINS,
+            "coverage of the query": len(self._asked & new.terms) / max(len(self._asked), 1),
+            "coverage of the old value": len(value & new.terms) / max(len(value), 1),
+            "names the old value as replaced": bearing == Bearing.REPLACES
+            and bool(value & was.names & new.terms),
+            "leaves out whom it is about": bool(people) and people.isdisjoint(new.people),
+            "length of the later": np.log(max(new.length / _SHORT, 1)),
+            "length of the earlier": np.log(max(was.length / _SHORT, 1)),
+            "is not the best passage": rank > 0,
+        }
+        return float(sum(_WEIGHTS[name] * sign for name, sign in signs.items()))
+
+    def _is_settled(self, old: Excerpt, new: Excerpt, bearing: Bearing) -> bool:
+        """Claims of one attribute leave no doubt, unless the words say that one gave way.
+
+        The later may be of someone else, or say the same, or add a second pet to the first.
+        """
+        heard = claims.in_messages(self._tx, [old.message.seq, new.message.seq])
+        earlier = [each for each in heard if each.seq == old.message.seq]
+        later = [each for each in heard if each not in earlier and each.claim.kind != Effect.ENDING]
+        return any(
+            bearing != Bearing.REPLACES or first.entity != last.entity or first.value == last.value
+            for first, last in product(earlier, later)
+            if first.claim.attribute == last.claim.attribute
+        )
