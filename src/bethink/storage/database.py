@@ -36,7 +36,7 @@ class Database:
 
     @contextmanager
     def write(self, scope: str) -> Iterator[Transaction]:
-        """Holds the scope's head until it commits. A scope with no entries leaves no row."""
+        """Holds the scope's head until it commits. A scope with no entries leaves no head."""
         with self._begin(writing=True) as connection:
             head = Head(epoch=new_epoch(), revision=1)
             connection.execute(self._lock_head, {"scope": scope, **vars(head)})

@@ -5,6 +5,7 @@ Thursdays" makes no belief, yet whoever reads "I have therapy on Tuesdays" must 
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from bethink.ledger import kinds, messages
 from bethink.ledger.findings import Effect
 from bethink.semantic import claims
 from bethink.storage.transaction import Transaction
-from bethink.working.arrays import Bools
+from bethink.working.arrays import Bools, Floats
 from bethink.working.index import Index
 from bethink.working.lines import Excerpt
 from bethink.working.matching import closeness
@@ -53,7 +54,7 @@ class Overtaking:
         self, tx: Transaction, index: Index, query: Query, vector: Vectors, allowed: Bools
     ) -> None:
         self._tx, self._index, self._query, self._allowed = tx, index, query, allowed
-        self._to_query = closeness(index, vector)
+        self._vector = vector
         self._asked = {stem(word) for word, weight in query.weights.items() if weight == 1}
 
     def of(self, statements: Sequence[Excerpt]) -> dict[int, Excerpt]:
@@ -70,6 +71,10 @@ class Overtaking:
                 if likely:
                     found[old.message.seq] = max(likely, key=lambda each: each.message.at)
         return found
+
+    @cached_property
+    def _to_query(self) -> Floats:
+        return closeness(self._index, self._vector)
 
     def _rivals(self, old: Excerpt, was: Wording) -> Iterator[_Rival]:
         index, known = self._index, self._index.messages.values

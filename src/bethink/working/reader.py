@@ -168,7 +168,7 @@ class Reader:
                 seqs = list(dict.fromkeys(e.message.seq for e in excerpts if e.scope == scope))
                 topics = self._topics(knowledge, request, found, seqs)
                 overtake = None
-                if matched.encoded and found.query.asks_present:
+                if matched.encoded and found.query.asks_present and len(index.vectors):
                     vector, allowed = matched.encoded[1], request.allowed(tx, index)
                     overtake = Overtaking(tx, index, found.query, vector, allowed).of
                 briefing.add(knowledge, topics, request.clock, overtake)

@@ -45,7 +45,15 @@ class Phrase:
 
     @property
     def relation(self) -> Relation | None:
-        return relations().get(self.head) or relations().get(words.singular(self.head))
+        found = relations().get(self.head) or relations().get(words.singular(self.head))
+        if self.head == "partner" and (pursuit := self._pursuit):  # a lab partner is no spouse
+            return Relation(f"{pursuit}_partner", "", sole=False, singles_out=True)
+        return found
+
+    @property
+    def _pursuit(self) -> str | None:
+        named = (t.word for t in self.tokens[-2:-1] if t.tag == "noun" or t.word.endswith("ing"))
+        return next((word for word in named if word not in words.of("devoted")), None)
 
     @property
     def is_bare(self) -> bool:
