@@ -44,6 +44,7 @@ def test_a_change_that_no_claim_follows_marks_the_old_line(memory, old, new, que
         ("Choir is on Tuesdays.", "I switched to decaf.", "When is choir?"),
         ("I live in Porto.", "My sister moved to Braga.", "Where do I live?"),
         ("I have a dog.", "I have a cat now.", "What pets do I have?"),
+        ("I'm allergic to peanuts.", "I swapped peanuts for almonds.", "Can I eat peanuts?"),
         ("I read Emma.", "I just read Persuasion.", "Which books have I read?"),
     ],
 )

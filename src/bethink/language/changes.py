@@ -14,7 +14,7 @@ from bethink.language.terms import stem, terms, words
 
 _LONGEST_CUE = 3  # words
 _IDENTIFYING = re.compile(r"\b(?i:my|our) ((?:\w{1,30} ){1,3})is (?:an? |the )?[a-z]?[A-Z\d]")
-_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|\b\d\w*")
+_NAME = re.compile(r"(?<=[\w,] )[a-z]?[A-Z]\w+")
 _SELF = {"i", "me", "my", "mine", "im", "ive"}
 
 
@@ -33,7 +33,7 @@ class Wording(NamedTuple):
 
     terms: set[str]
     names: set[str]
-    """The terms that are names or numbers."""
+    numbers: set[str]
     people: set[str]
     """By their relation, such as "sister"."""
     identified: set[str]
@@ -58,6 +58,7 @@ def read(text: str) -> Wording:
     return Wording(
         terms={stem(w) for w in said if w not in word_set("function") and w not in _kinds()},
         names=set(terms(" ".join(_NAME.findall(text)))),
+        numbers={word for word in said if word[0].isdigit()},
         people=people(said),
         identified={match[1].lower() for match in _IDENTIFYING.finditer(text)},
         length=len(words(text)),

@@ -11,6 +11,8 @@ from bethink.language.lexicon import rows
 _CLAUSE_BREAK = re.compile(r"[.!?;\n]|\bbut\b")
 _WORD = re.compile(r"[a-z]+")
 _AHEAD = {"will", "ll", "gonna", "am", "m", "is", "are", "re", "s", "have", "plan", "shall"}
+_OPENING = 5  # words
+_NAMING = {"called", "named"}
 _PRESENT = {"do", "does", "has", "ve", "im", "ive", "can"}
 
 
@@ -24,8 +26,9 @@ def relative_days(text: str, today: date) -> list[tuple[Mention, Days]]:
 
 
 def is_past(found: Sequence[str]) -> bool:
-    """Of a sentence's words: whether the first that shows a tense shows the past."""
-    telling = (word for word in found if word in _AHEAD or word in _PRESENT or _is_past_form(word))
+    """Of a clause's words. One like a past form that comes late is seldom its main verb."""
+    opening = (word for word in found[:_OPENING] if word not in _NAMING)
+    telling = (word for word in opening if word in _AHEAD | _PRESENT or _is_past_form(word))
     return _is_past_form(next(telling, ""))
 
 
@@ -43,7 +46,7 @@ def _reading(text: str, mention: Mention) -> Days | None:
 
 
 def _is_past_form(word: str) -> bool:
-    return word in _past_forms() or (word.endswith("ed") and not word.endswith("eed"))
+    return word in _past_forms() or (word[2:].endswith("ed") and not word.endswith("eed"))
 
 
 @cache

@@ -18,6 +18,7 @@ from bethink.language.terms import stem
 from bethink.ledger import kinds, messages
 from bethink.ledger.findings import Effect
 from bethink.semantic import claims
+from bethink.semantic.attributes import built_in
 from bethink.storage.transaction import Transaction
 from bethink.working.arrays import Bools, Floats
 from bethink.working.index import Index
@@ -26,22 +27,23 @@ from bethink.working.matching import closeness
 from bethink.working.query import Query
 
 _READ = 6  # of the closest later passages
-_FAR = 0.2  # mean closeness to the statement and the query, under which none is read
+_FAR = 0.15  # mean closeness to the statement and the query, under which none is read
 _SHORT = 12  # words; a longer passage is near more, and has more cues, by chance
 _WEIGHTS = {
-    "constant": -8.2,
-    "closeness": 10.7,
-    "replaces": 4.2,
-    "begins": 2.6,
-    "coverage of the query": 3.6,
-    "coverage of the old value": 3.1,
-    "names the old value as replaced": 1.5,
-    "leaves out whom it is about": -1.5,
+    "constant": -8.0,
+    "closeness": 11.8,
+    "replaces": 3.7,
+    "begins": 1.5,
+    "coverage of the query": 2.9,
+    "coverage of the old value": 4.4,
+    "has another name": 1.2,
+    "has another number": 1.0,
+    "leaves out whom it is about": -1.0,
     "length of the later": -3.0,
     "length of the earlier": -1.5,
-    "is not the best passage": -1.8,
+    "is not the best passage": -2.6,
 }
-"""Log odds. The method is in docs/benchmarks.md."""
+"""Log odds. docs/benchmarks.md says how they were chosen, and how often they err."""
 
 
 class _Rival(NamedTuple):
@@ -106,8 +108,8 @@ class Overtaking:
             "begins": bearing == Bearing.BEGINS,
             "coverage of the query": len(self._asked & new.terms) / max(len(self._asked), 1),
             "coverage of the old value": len(value & new.terms) / max(len(value), 1),
-            "names the old value as replaced": bearing == Bearing.REPLACES
-            and bool(value & was.names & new.terms),
+            "has another name": bool(value & was.names and new.names - was.terms),
+            "has another number": bool(was.numbers and new.numbers - was.numbers),
             "leaves out whom it is about": bool(people) and people.isdisjoint(new.people),
             "length of the later": np.log(max(new.length / _SHORT, 1)),
             "length of the earlier": np.log(max(was.length / _SHORT, 1)),
@@ -119,11 +121,13 @@ class Overtaking:
         """Claims of one attribute leave no doubt, unless the words say that one gave way.
 
         The later may be of someone else, or say the same, or add a second pet to the first.
+        An allergy or the like is never doubted on a guess: a wrong one would do harm.
         """
         heard = claims.in_messages(self._tx, [old.message.seq, new.message.seq])
         earlier = [each for each in heard if each.seq == old.message.seq]
         later = [each for each in heard if each not in earlier and each.claim.kind != Effect.ENDING]
-        return any(
+        known = (built_in().get(each.claim.attribute) for each in earlier)
+        return any(each and each.several and each.constrains for each in known) or any(
             bearing != Bearing.REPLACES or first.entity != last.entity or first.value == last.value
             for first, last in product(earlier, later)
             if first.claim.attribute == last.claim.attribute
