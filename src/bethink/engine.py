@@ -55,7 +55,8 @@ class Options:
 
 class Engine:
     def __init__(self, store: str | os.PathLike[str] | None, options: Options) -> None:
-        encoder = _encoder(options.encoder)  # first, so that a wrong name creates no store
+        # These come first, so that a wrong name creates no store.
+        encoder = LazyEncoder.chosen(options.encoder)
         llm = None if options.llm is None else choice.chosen(options.llm)
         self._options = options
         self.zone = options.zone
@@ -175,11 +176,3 @@ class Engine:
     def _scrub(self, scope: str) -> None:
         self.reader.forget(scope)
         self.database.scrub()
-
-
-def _encoder(choice: EncoderChoice | None) -> LazyEncoder | None:
-    if isinstance(choice, str) and choice == "auto":
-        choice = settings.default_encoder()
-    if choice is None or (isinstance(choice, str) and choice.lower() == "none"):
-        return None
-    return LazyEncoder(choice)

@@ -33,15 +33,23 @@ class Evidence:
         """After a search: what was of use, and then what is new."""
         return _distinct([*self._standing(), *(each for each in ranked if each.place not in seen)])
 
-    def sessions(self, budget: int, ranked: list[Excerpt]) -> list[Excerpt]:
-        """The best passages, then their whole sessions."""
+    def widened(self, budget: int, ranked: list[Excerpt], *, whole: bool = False) -> list[Excerpt]:
+        """The best passages, then their sessions; if `whole`, then all others, newest first."""
         best = _distinct([*self._standing(), *ranked])
-        return self._widened(best, budget, whole=False)
-
-    def history(self, budget: int, ranked: list[Excerpt]) -> list[Excerpt]:
-        """As `sessions`, and then all the others, newest first."""
-        best = _distinct([*self._standing(), *ranked])
-        return self._widened(best, budget, whole=True)
+        room, sessions = budget * _CHARACTERS, self._sessions()
+        nearest: dict[tuple[str, str], int] = {}
+        for each in best:
+            nearest.setdefault((each.scope, each.message.session), each.message.seq)
+        if whole:
+            others = sorted(sessions.keys() - nearest.keys(), key=lambda key: -sessions[key][-1])
+            nearest |= {key: sessions[key][-1] for key in others}
+        around = (
+            (scope, _outwards(sessions[scope, session], seq))
+            for (scope, session), seq in nearest.items()
+        )
+        quoted = (each for scope, seqs in around for each in self._quoted(scope, seqs, room))
+        leading = _within(best, room // _LEADING_SHARE)
+        return _distinct([*leading, *_within(quoted, room * _SURPLUS), *best])
 
     def is_held(self, citations: Iterable[Citation]) -> bool:
         """False if any of them was forgotten while the model read it."""
@@ -58,22 +66,6 @@ class Evidence:
                 now = messages.load(tx, [each.message.seq])
             if each.message in now.values():
                 yield Excerpt(each.scope, each.message, each.start, each.end)
-
-    def _widened(self, best: list[Excerpt], budget: int, *, whole: bool) -> list[Excerpt]:
-        room, sessions = budget * _CHARACTERS, self._sessions()
-        nearest: dict[tuple[str, str], int] = {}
-        for each in best:
-            nearest.setdefault((each.scope, each.message.session), each.message.seq)
-        if whole:
-            others = sorted(sessions.keys() - nearest.keys(), key=lambda key: -sessions[key][-1])
-            nearest |= {key: sessions[key][-1] for key in others}
-        around = (
-            (scope, _outwards(sessions[scope, session], seq))
-            for (scope, session), seq in nearest.items()
-        )
-        quoted = (each for scope, seqs in around for each in self._quoted(scope, seqs, room))
-        leading = _within(best, room // _LEADING_SHARE)
-        return _distinct([*leading, *_within(quoted, room * _SURPLUS), *best])
 
     def _sessions(self) -> dict[tuple[str, str], list[int]]:
         """The messages that the request may see, in order."""

@@ -94,9 +94,10 @@ class Ladder:
         yield _Step(1, _LIMITS[1], question, lambda budget: None)
         yield from self._search(1)
         wider = " ".join([question, *dict.fromkeys(each.missing for each in self._replies)])
-        yield _Step(2, _LIMITS[2], wider, lambda budget: partial(self._evidence.sessions, budget))
+        yield _Step(2, _LIMITS[2], wider, lambda budget: partial(self._evidence.widened, budget))
         yield from self._search(2)
-        yield _Step(3, self._ceiling, wider, lambda budget: partial(self._evidence.history, budget))
+        history = partial(self._evidence.widened, whole=True)
+        yield _Step(3, self._ceiling, wider, lambda budget: partial(history, budget))
 
     def _search(self, rung: int) -> Iterator[_Step]:
         """For what the model has just said is missing, unless it has said so before."""

@@ -6,7 +6,7 @@ from datetime import datetime
 from bethink.answering.citations import Shown
 from bethink.llm import replies
 from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.replies import as_text, strict_object
+from bethink.llm.replies import TEXT, as_text, list_of, strict_object
 from bethink.llm.requests import LONGER_REPLY_TOKENS, REPLY_TOKENS, encodable
 from bethink.working import lines
 from bethink.working.records import Citation, Context
@@ -40,13 +40,12 @@ UNCITED = (
 )
 UNREADABLE = "Your last reply could not be read. Keep it short, and give only the JSON object."
 
-_TEXT = {"type": "string"}
 _SCHEMA = strict_object(
-    notes=_TEXT,
-    citations={"type": "array", "items": _TEXT},
+    notes=TEXT,
+    citations=list_of(TEXT),
     verdict={"type": "string", "enum": list(VERDICTS)},
-    answer=_TEXT,
-    missing=_TEXT,
+    answer=TEXT,
+    missing=TEXT,
 )
 _LONGEST_SEARCH = 300  # characters
 

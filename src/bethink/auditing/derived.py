@@ -10,8 +10,7 @@ from bethink.auditing.faults import Fault
 from bethink.auditing.records import Invariant
 from bethink.auditing.stretch import Stretch
 from bethink.extraction.projection import is_evidence, still_to_read
-from bethink.ledger import chain
-from bethink.ledger.chain import Kind
+from bethink.ledger import verification
 from bethink.semantic import pace
 from bethink.storage import schema
 from bethink.storage.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, Queue
@@ -35,9 +34,7 @@ def scope_wide(
     tx: Transaction, *, ledger_is_whole: bool, claims_are_sound: bool
 ) -> Iterator[Fault]:
     """Half-lives are learned from the claims, so they can be checked only once those are right."""
-    forgettings = tx.select(schema.entries).where(schema.entries.c.kind == Kind.FORGETTING)
-    intact = filter(chain.is_intact, tx.walk(forgettings, schema.entries))
-    marks = (chain.decode(row).payload.get("tombstones", {}) for row in intact)
+    marks = (entry.payload.get("tombstones", {}) for entry in verification.forgettings(tx))
     laid = [{"mark": mark, "seq": seq} for each in marks for mark, seq in each.items()]
     found = list(rows.differences(tx, schema.tombstones, laid))
     if not ledger_is_whole:  # the tombstones of a lost or altered entry must stay

@@ -6,7 +6,7 @@ import typer
 
 from bethink import JournalEntry, Memory
 from bethink.cli import output
-from bethink.cli.options import Also, FilterOptions, Now
+from bethink.cli.options import Also, Cursor, FilterOptions, Limit, Now
 from bethink.cli.output import Reply
 
 
@@ -17,8 +17,8 @@ def journal(
     why: Annotated[str | None, typer.Option(help="Show what this entry rests on.")] = None,
     except_actor: Annotated[str | None, typer.Option(help="Only what others did.")] = None,
     now: Now = None,
-    limit: Annotated[int, typer.Option(help="The length of a page.")] = 50,
-    cursor: Annotated[str | None, typer.Option(help="Where the last page ended.")] = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
 ) -> Reply:
     """List actions, results, decisions and runs; or follow one back to its grounds."""
     if why is not None:

@@ -10,6 +10,8 @@ from bethink import InputError
 
 AsOf = Annotated[str | None, typer.Option(help="As things stood then.")]
 Also = Annotated[list[str] | None, typer.Option(metavar="<str>", help="A further scope to read.")]
+Limit = Annotated[int, typer.Option(help="The length of a page.")]
+Cursor = Annotated[str | None, typer.Option(help="Where the last page ended.")]
 Now = Annotated[str | None, typer.Option(help='What "last week" is counted from.')]
 
 

@@ -7,6 +7,7 @@ import typer
 
 from bethink import InputError, Memory, Procedure
 from bethink.cli import output
+from bethink.cli.options import Cursor, Limit
 from bethink.cli.output import Reply
 
 Name = Annotated[str, typer.Argument(help="A name, or name@2 for a version.")]
@@ -19,8 +20,8 @@ _BY_HAND = "user"
 def list_all(
     memory: Memory,
     retired: Annotated[bool, typer.Option("--retired", help="List retired ones too.")] = False,
-    limit: Annotated[int, typer.Option(help="The length of a page.")] = 100,
-    cursor: Annotated[str | None, typer.Option(help="Where the last page ended.")] = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
 ) -> Reply:
     """List the latest version of each procedure, with its trust."""
     page = memory.procedures.all(retired=retired, limit=limit, cursor=cursor)

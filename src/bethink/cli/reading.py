@@ -7,7 +7,7 @@ import typer
 
 from bethink import Memory, StoredMessage
 from bethink.cli import output
-from bethink.cli.options import FilterOptions, ReadOptions
+from bethink.cli.options import Cursor, FilterOptions, Limit, ReadOptions
 from bethink.cli.output import Reply
 
 Query = Annotated[str, typer.Argument(help="A question, or some keywords.")]
@@ -47,8 +47,8 @@ def show(
     memory: Memory,
     options: FilterOptions,
     id: Annotated[str | None, typer.Argument(help="An id, or a number that was cited.")] = None,
-    limit: Annotated[int, typer.Option(help="The length of a page.")] = 50,
-    cursor: Annotated[str | None, typer.Option(help="Where the last page ended.")] = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
 ) -> Reply:
     """Print one message in full. Without an id, list the messages a page at a time."""
     if id is not None:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bethink import settings
 from bethink.language.encoder import EncoderChoice, LazyEncoder, Vectors
 
 
 class SharedEncoder:
     """Loaded at once, or not at all: a run must not fall back on keywords halfway."""
 
-    def __init__(self, choice: EncoderChoice) -> None:
-        self._ready = LazyEncoder(choice).load()
+    def __init__(self, encoder: LazyEncoder) -> None:
+        self._ready = encoder.load()
         self.name = self._ready.name
 
     def encode(self, texts: Sequence[str]) -> Vectors:
@@ -23,6 +22,5 @@ class SharedEncoder:
 
 
 def shared(choice: EncoderChoice | None) -> SharedEncoder | None:
-    if choice == "auto":
-        choice = settings.default_encoder()
-    return None if choice is None or str(choice).lower() == "none" else SharedEncoder(choice)
+    encoder = LazyEncoder.chosen(choice)
+    return SharedEncoder(encoder) if encoder else None

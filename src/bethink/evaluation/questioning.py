@@ -13,7 +13,15 @@ from bethink.evaluation.suites import Question
 from bethink.language.tokens import CountTokens
 from bethink.llm import requests
 from bethink.llm.protocol import LLM, Prompt
-from bethink.llm.replies import as_flag, as_text, json_object, malformed, strict_object
+from bethink.llm.replies import (
+    FLAG,
+    TEXT,
+    as_flag,
+    as_text,
+    json_object,
+    malformed,
+    strict_object,
+)
 
 T = TypeVar("T")
 
@@ -60,9 +68,8 @@ RULES = {
     ),
 }
 
-_TEXT = {"type": "string"}
-_ANSWER = strict_object(reasoning=_TEXT, answer={"type": ["string", "null"]})
-_VERDICT = strict_object(reason=_TEXT, correct={"type": "boolean"})
+_ANSWER = strict_object(reasoning=TEXT, answer={"type": ["string", "null"]})
+_VERDICT = strict_object(reason=TEXT, correct=FLAG)
 _FRAME = re.compile(r"<(?=\s*/?\s*record\b)", re.IGNORECASE)
 
 

@@ -87,6 +87,15 @@ class LazyEncoder:
         self._failure: tuple[float, str] | None = None
         self.loaded: ReadyEncoder | None = None
 
+    @classmethod
+    def chosen(cls, choice: EncoderChoice | None) -> "LazyEncoder | None":
+        """Also for "auto", which is the default one, and for "none"."""
+        if isinstance(choice, str) and choice == "auto":
+            choice = settings.default_encoder()
+        if choice is None or (isinstance(choice, str) and choice.lower() == "none"):
+            return None
+        return cls(choice)
+
     def load(self, *, retry: bool = False) -> ReadyEncoder:
         with self._lock:
             if self.loaded is None:

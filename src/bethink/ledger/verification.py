@@ -1,6 +1,7 @@
 """Check a scope's chain from its first entry to its head."""
 
 import re
+from collections.abc import Iterator
 
 from bethink.errors import InputError
 from bethink.ledger import chain
@@ -44,11 +45,14 @@ def alteration(row: Row, previous: bytes | None, destroyed: set[int]) -> str | N
     return None if chain.is_intact(row) else "was altered: its content does not match its digest"
 
 
-def forgotten(tx: Transaction) -> set[int]:
-    """Read before the chain is checked, so any entry may be a forgery."""
+def forgettings(tx: Transaction) -> Iterator[chain.Entry]:
+    """The intact ones. They are read before the chain is checked, so any may be a forgery."""
     rows = tx.walk(tx.select(entries).where(entries.c.kind == chain.Kind.FORGETTING), entries)
-    intact = (chain.decode(row) for row in rows if chain.is_intact(row))
-    return {seq for entry in intact for seq in entry.payload.get("destroyed", ())}
+    return (chain.decode(row) for row in rows if chain.is_intact(row))
+
+
+def forgotten(tx: Transaction) -> set[int]:
+    return {seq for entry in forgettings(tx) for seq in entry.payload.get("destroyed", ())}
 
 
 def _hash(head: str | None) -> bytes | None:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.remote import Api, Ending, Server, text_of, tokens_of
+from bethink.llm.protocol import Completion, Ending, Prompt
+from bethink.llm.remote import Api, Server, text_of, tokens_of
 
 _API = Api(
     name="Anthropic",

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from bethink.errors import LLMError
-from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.remote import Api, Ending, Server, text_of, tokens_of
+from bethink.llm.protocol import Completion, Ending, Prompt
+from bethink.llm.remote import Api, Server, text_of, tokens_of
 
 _LIMITS = ("max_tokens", "max_completion_tokens")
 _UNKNOWN = "support|recogni|unknown|unexpected|permitted"

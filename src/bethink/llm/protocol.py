@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Protocol
 
+Ending = Literal["complete", "cut_off", "refused"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Prompt:
@@ -21,7 +23,7 @@ class Prompt:
 class Completion:
     text: str
     _: KW_ONLY
-    ending: Literal["complete", "cut_off", "refused"] = "complete"
+    ending: Ending = "complete"
     input_tokens: int = 0
     output_tokens: int = 0
     """Either, if left at 0, is counted by bethink."""

@@ -13,12 +13,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 from bethink.errors import Failure, LLMError
-
-Ending = Literal["complete", "cut_off", "refused"]
 
 # A local model on a CPU is slow. And with a timeout of the caller's own, Anthropic's SDK does not
 # refuse a large `max_tokens` for want of streaming.

@@ -9,6 +9,8 @@ from bethink.errors import LLMError
 from bethink.llm.protocol import Completion
 from bethink.llm.requests import encodable
 
+TEXT, FLAG = {"type": "string"}, {"type": "boolean"}
+
 _END_OF_REASONING = "</think>"
 _START = re.compile(rf"""\{{\s*(?:["']|//)|{_END_OF_REASONING}""")
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|//[^\n]*|[\w.+-]+|\S""", re.DOTALL)
@@ -27,6 +29,10 @@ def strict_object(**properties: Mapping[str, Any]) -> dict[str, Any]:
         "required": list(properties),
         "additionalProperties": False,
     }
+
+
+def list_of(item: Mapping[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": item}
 
 
 def json_object(completion: Completion, keys: Collection[str]) -> dict[str, Any]:

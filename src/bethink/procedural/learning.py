@@ -11,7 +11,7 @@ from bethink.episodic.journal import SUCCESS, JournalEntry
 from bethink.errors import InputError
 from bethink.llm import replies
 from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.replies import strict_object
+from bethink.llm.replies import TEXT, list_of, strict_object
 from bethink.procedural import binding, preconditions
 from bethink.procedural.definition import Definition, Step
 
@@ -27,13 +27,12 @@ _INSTRUCTIONS = (
     "- preconditions: at most three things that must be true beforehand, each in a few words.\n"
     "- failure_modes: at most three ways in which it may fail."
 )
-_TEXT = {"type": "string"}
-_PARAMETER = strict_object(name=_TEXT, meaning=_TEXT, example=_TEXT)
+_PARAMETER = strict_object(name=TEXT, meaning=TEXT, example=TEXT)
 _SCHEMA = strict_object(
-    description=_TEXT,
-    parameters={"type": "array", "items": _PARAMETER},
-    preconditions={"type": "array", "items": _TEXT},
-    failure_modes={"type": "array", "items": _TEXT},
+    description=TEXT,
+    parameters=list_of(_PARAMETER),
+    preconditions=list_of(TEXT),
+    failure_modes=list_of(TEXT),
 )
 _SHOWN = 600  # characters of a step
 

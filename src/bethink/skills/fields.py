@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from bethink.errors import InputError, at_place
 from bethink.ledger.intake import MOST_OUTCOME_CHARACTERS
-from bethink.procedural import preconditions
 from bethink.procedural.binding import PARAMETER
 from bethink.procedural.definition import Part, Step
 from bethink.procedural.drafting import LONGEST_LINE
+from bethink.procedural.preconditions import is_readable
 from bethink.skills.notation import COMBINING, from_code, from_labelled
 from bethink.skills.outline import Block, Section, is_plain
 
@@ -69,7 +69,7 @@ def _parameters(section: Section) -> Read:
 
 
 def _preconditions(section: Section) -> Read:
-    items = [item for item in _short_items(section) if _is_condition(_line(item.text))]
+    items = [item for item in _short_items(section) if is_readable(_line(item.text))]
     return Read({"preconditions": [_line(item.text) for item in items]}, items)
 
 
@@ -81,7 +81,7 @@ def _prerequisites(section: Section) -> Read:
     needed = {
         item: line
         for item, line in lines.items()
-        if _is_condition(line) and not _NOT_REQUIRED.search(line) and not line.endswith(":")
+        if is_readable(line) and not _NOT_REQUIRED.search(line) and not line.endswith(":")
     }
     return Read({"preconditions": list(needed.values())}, list(needed))
 
@@ -118,14 +118,6 @@ def _items(section: Section) -> list[Block]:
 
 def _short_items(section: Section) -> list[Block]:
     return [b for b in _items(section) if is_plain(b.text) and len(b.text) <= LONGEST_LINE]
-
-
-def _is_condition(line: str) -> bool:
-    try:
-        preconditions.parse(line)
-    except InputError:  # the item stays in the notes
-        return False
-    return True
 
 
 def _arguments(written: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from bethink.extraction.llm.batches import Batch
 from bethink.ledger.findings import Effect
 from bethink.llm.protocol import Prompt
-from bethink.llm.replies import strict_object
+from bethink.llm.replies import FLAG, TEXT, list_of, strict_object
 from bethink.semantic.attributes import Vocabulary, built_in
 
 KINDS = (Effect.STATEMENT, Effect.CHANGE, Effect.ENDING, Effect.CORRECTION)
@@ -74,27 +74,24 @@ Reply with one JSON object and nothing else. Had Zebulon said "I moved to Quorva
 would be:
 {json.dumps(EXAMPLE)}"""
 
-_TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
-_PLACE = {"message": {"type": "integer"}, "quote": _TEXT}
+_PLACE = {"message": {"type": "integer"}, "quote": TEXT}
 _CLAIM = strict_object(
     **_PLACE,
-    **dict.fromkeys(("entity", "attribute", "value"), _TEXT),
+    **dict.fromkeys(("entity", "attribute", "value"), TEXT),
     kind={"type": "string", "enum": list(map(str, KINDS))},
-    replaces=_TEXT,
-    when=_TEXT,
-    sure=_FLAG,
+    replaces=TEXT,
+    when=TEXT,
+    sure=FLAG,
 )
 _EVENT = strict_object(
     **_PLACE,
-    **dict.fromkeys(("agent", "action", "patient"), _TEXT),
-    names={"type": "array", "items": _TEXT},
-    when=_TEXT,
-    upcoming=_FLAG,
-    sure=_FLAG,
+    **dict.fromkeys(("agent", "action", "patient"), TEXT),
+    names=list_of(TEXT),
+    when=TEXT,
+    upcoming=FLAG,
+    sure=FLAG,
 )
-_SCHEMA = strict_object(
-    claims={"type": "array", "items": _CLAIM}, events={"type": "array", "items": _EVENT}
-)
+_SCHEMA = strict_object(claims=list_of(_CLAIM), events=list_of(_EVENT))
 _MOST_DECLARED = 40
 _REPLY_TOKENS = 4000  # and as many again after each failure, which may have been for want of them
 
