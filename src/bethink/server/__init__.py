@@ -1,0 +1,1 @@
+"""The doors that other processes come through: MCP and REST."""
