@@ -10,10 +10,11 @@ from bethink import InputError, NotFoundError
 
 def test_the_public_names_are_these():
     assert bethink.__all__ == [
-        *("LLM", "Answer", "Audit", "Belief", "BethinkError", "Breach", "Check", "Citation"),
+        *("LLM", "Answer", "AsyncMemory", "Audit", "Belief", "BethinkError", "Breach", "Check"),
+        "Citation",
         *("Completion", "Conflict", "ConflictError", "Context", "Delta", "Encoder", "EncoderError"),
         *("Entity", "Estimate", "Event", "Evidence", "Hit", "ImportSummary", "InputError"),
-        *("JournalEntry", "LLMError", "Memory", "Message", "NotFoundError", "Page", "Part"),
+        *("JournalEntry", "Key", "LLMError", "Memory", "Message", "NotFoundError", "Page", "Part"),
         *("Procedure", "Prompt", "Proposal", "Receipt", "Rejection", "ReplayError", "Run"),
         *("ScriptedLLM", "Status", "Step", "StoreError", "StoredMessage", "Trust", "Usage"),
         "Verification",

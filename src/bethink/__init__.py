@@ -1,6 +1,7 @@
 """Long-term memory for LLM agents: an append-only ledger, and small contexts that cite it."""
 
 from bethink.answering.ladder import Answer
+from bethink.asynchronous import AsyncMemory
 from bethink.auditing.records import Audit, Breach
 from bethink.episodic.events import Event
 from bethink.episodic.journal import JournalEntry
@@ -23,6 +24,7 @@ from bethink.llm.protocol import LLM, Completion, Prompt
 from bethink.llm.scripted import ScriptedLLM
 from bethink.llm.usage import Usage
 from bethink.memory import Memory
+from bethink.memory.keys import Key
 from bethink.procedural.definition import Part, Step
 from bethink.procedural.preconditions import Check
 from bethink.procedural.records import Procedure, Run
@@ -35,6 +37,7 @@ __version__ = "0.1.0"
 __all__ = [
     "LLM",
     "Answer",
+    "AsyncMemory",
     "Audit",
     "Belief",
     "BethinkError",
@@ -56,6 +59,7 @@ __all__ = [
     "ImportSummary",
     "InputError",
     "JournalEntry",
+    "Key",
     "LLMError",
     "Memory",
     "Message",

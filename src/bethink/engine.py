@@ -1,8 +1,10 @@
 """What all the handles on one store share, and the verbs that span the ledger and the index."""
 
 import os
+import sys
 import threading
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from functools import cached_property
@@ -37,6 +39,8 @@ from bethink.working.vectors import Vectors
 TABULAR: tuple[Tabular, ...] = (Catalogue(), Keywords(), Links(), Versions(), Facts())
 _PROJECTIONS: tuple[Projection, ...] = (*TABULAR, Vectors())
 _QUEUES = (EXTRACTION, EMBEDDING, ENRICHMENT)
+_FEW = 32  # jobs of a kind that a read still does itself while a drainer runs
+_WARM_UP = 1.5  # seconds from a drainer's start in which a read waits for the encoder
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class Engine:
         self.meter = None if llm is None else Meter(self.database, llm, self.count, *limits)
         # So that threads do not pay for one backlog twice. A few scopes share each lock.
         self._turns = [threading.Lock() for _ in range(64)]
+        self.draining_since: float | None = None
 
     def count(self, text: str) -> int:
         return self._counter(text)
@@ -112,10 +117,33 @@ class Engine:
             return status
         self.extract(scope)
         self.embedder.prepare(scope, wait=True, retry=True)
-        if self.meter and not local:
-            with self._turns[hash(scope) % len(self._turns)]:
-                Run(self.meter, scope, self.progress).finish()
+        if not local:
+            self.read_with_llm(scope, self.progress)
         return self.status(scope)
+
+    def advance(self, scope: str, limit: int) -> None:
+        """A slice of the local work: so many messages of each kind."""
+        self.extract(scope, limit)
+        self.embedder.prepare(scope, wait=True, limit=limit)
+
+    def read_with_llm(self, scope: str, progress: Progress) -> None:
+        if self.meter:
+            with self._turns[hash(scope) % len(self._turns)]:
+                Run(self.meter, scope, progress).finish()
+
+    def waits(self, scopes: Sequence[str]) -> bool:
+        """Whether a read is to finish pending work. Beside a drainer, this does a little."""
+        if self.draining_since is None:
+            return True
+        self.embedder.has_tried.wait(max(self.draining_since + _WARM_UP - time.monotonic(), 0))
+        for scope in scopes:
+            with self.database.read(scope) as tx:
+                unread, unembedded = (len(q.next(tx, _FEW + 1)) for q in (EXTRACTION, EMBEDDING))
+            if 0 < unread <= _FEW:
+                self.extract(scope, _FEW)
+            if 0 < unembedded <= _FEW and self.embedder.is_loaded:
+                self.embedder.prepare(scope, wait=True, limit=_FEW)
+        return False
 
     def retry(self, scope: str) -> Status:
         with self.database.write(scope) as tx:
@@ -129,8 +157,8 @@ class Engine:
             queue_unenriched(tx)
         return self.settle(scope)
 
-    def extract(self, scope: str) -> int:
-        return jobs.extract_pending(self.database, scope, self.progress)
+    def extract(self, scope: str, limit: int = sys.maxsize) -> int:
+        return jobs.extract_pending(self.database, scope, self.progress, limit)
 
     def reextract(self, scope: str) -> int:
         self.extract(scope)

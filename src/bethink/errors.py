@@ -57,6 +57,23 @@ class LLMError(BethinkError):
         self.retry_after = retry_after
 
 
+class ExtraError(BethinkError, ImportError):
+    """A door needs a package that is not installed."""
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around the imports of what an extra installs."""
+    try:
+        yield
+    except ExtraError:
+        raise
+    except ImportError as error:
+        raise ExtraError(
+            f"A package is missing ({error}). Install bethink with its extra `{extra}`."
+        ) from error
+
+
 @contextmanager
 def at_place(place: str, joint: str = ": ") -> Iterator[None]:
     """Begin any `InputError` with where the bad input is."""

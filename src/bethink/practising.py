@@ -92,7 +92,8 @@ class Practising:
 
     def find(self, query: str, k: int) -> list[Procedure]:
         zone = self.engine.zone
-        request = Request(query, [self.scope], Filter({}, zone), datetime.now(zone), wait=True)
+        wait = self.engine.waits([self.scope])
+        request = Request(query, [self.scope], Filter({}, zone), datetime.now(zone), wait)
         return self.engine.reader.procedures(request, k)
 
     def plan(self, named: object, arguments: object, *, strictly: bool) -> Plan:

@@ -19,5 +19,9 @@ def default_store() -> str | Path:
     return os.environ.get("BETHINK_STORE") or user_data_path("bethink", False) / "memory.db"
 
 
+def default_scope() -> str:
+    return os.environ.get("BETHINK_SCOPE") or DEFAULT_SCOPE
+
+
 def default_encoder() -> str:
     return os.environ.get("BETHINK_ENCODER") or DEFAULT_ENCODER

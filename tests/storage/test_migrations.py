@@ -8,7 +8,8 @@ from bethink import Memory, StoreError
 from bethink.storage import migrations
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
-ENTRIES = {1: 8, 2: 11, 3: 13}
+ENTRIES = {1: 8, 2: 11, 3: 13, 4: 13}
+KEY = "bethink_" + "0" * 48
 
 
 def layout(path):
@@ -49,6 +50,9 @@ def test_a_store_of_each_format_opens_whole(tmp_path, version):
                 "release", lambda step: None, facts={"built": True}
             ).as_expected
             assert [each.kind for each in work.journal.grounds("cache")] == ["result", "action"]
+        if version >= 4:
+            assert memory.keys.find(KEY).scopes == ["team"]
+            assert memory.scoped("told").belief("Odile", "diet").evidence[0].extractor == "agent"
         assert memory.audit(all_scopes=True)
     Memory(tmp_path / "fresh.db").close()
     assert layout(old) == layout(tmp_path / "fresh.db")

@@ -1,6 +1,7 @@
 """Work through a scope's queue: read each message, check what was found, and record it."""
 
 import logging
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -24,12 +25,14 @@ _BATCH = 256  # messages in one transaction: the most that an interruption loses
 _LOOKBACK = 12  # messages that an answer, a pronoun or a correction can reach back
 
 
-def extract_pending(database: Database, scope: str, progress: Progress) -> int:
+def extract_pending(
+    database: Database, scope: str, progress: Progress, limit: int = sys.maxsize
+) -> int:
     """Gives the number of messages whose findings changed."""
     done, total, changed = 0, 0, 0
     while True:
         with database.read(scope) as tx:
-            if not (queued := EXTRACTION.next(tx, _BATCH)):
+            if not (queued := EXTRACTION.next(tx, min(_BATCH, limit - done))):
                 return changed
             epoch, total = tx.head.epoch, max(total, done + EXTRACTION.pending(tx))
             turns, standing = _stretch(tx, queued)

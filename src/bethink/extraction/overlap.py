@@ -6,14 +6,16 @@ from dataclasses import replace
 
 from bethink.language.lexicon import word_set
 from bethink.language.terms import terms
-from bethink.ledger.findings import MODEL, Claim, Effect, Findings, Occurrence, Reading
+from bethink.ledger.findings import AGENT, MODEL, Claim, Effect, Findings, Occurrence, Reading
 from bethink.semantic.keys import entity_key
+
+_ADDING = (AGENT, MODEL)
 
 
 def distinct(readings: Sequence[Reading]) -> list[Reading]:
-    """A model adds to the rules' findings, and never takes one away.
+    """An agent's report adds to the rules' findings, and a model to both. Neither takes one away.
 
-    Where both have a record, the model's is left out. It stays only if it knows a plain statement
+    Where two have a record, the later is left out. It stays only if it knows a plain statement
     for a change or a correction: either starts the belief afresh, so the two do not add up.
     """
     by_message = defaultdict(list)
@@ -21,11 +23,11 @@ def distinct(readings: Sequence[Reading]) -> list[Reading]:
         by_message[each.message.seq].append(each)
     found = []
     for some in by_message.values():
-        ruled = [each for each in some if each.findings.extractor != MODEL]
-        for modelled in (each for each in some if each.findings.extractor == MODEL):
-            beside = [each.findings for each in ruled if each.known_until == modelled.known_until]
-            found.append(replace(modelled, findings=_beyond(modelled.findings, beside)))
-        found += ruled
+        kept = [each for each in some if each.findings.extractor not in _ADDING]
+        for adding in (e for name in _ADDING for e in some if e.findings.extractor == name):
+            beside = [each.findings for each in kept if each.known_until == adding.known_until]
+            kept.append(replace(adding, findings=_beyond(adding.findings, beside)))
+        found += kept
     return sorted(found, key=lambda each: each.entry)
 
 

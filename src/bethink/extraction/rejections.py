@@ -6,6 +6,7 @@ from typing import Any
 
 from bethink.ledger import chain, findings, messages
 from bethink.ledger.chain import Kind
+from bethink.ledger.records import Ref
 from bethink.storage.schema import entries
 from bethink.storage.transaction import Transaction
 
@@ -15,15 +16,17 @@ class Rejection:
     message_id: str
     seq: int
     extractor: str
-    """The model's name, or "english" for the built-in extractor."""
+    """The model's name, "english" for the built-in extractor, or "agent" for a caller's report."""
     reason: str
     record: Mapping[str, Any]
     """The claim or the event, with the quote that was offered for it."""
 
 
-def find(tx: Transaction) -> list[Rejection]:
-    """In the order of their messages."""
+def find(tx: Transaction, of: Ref | None) -> list[Rejection]:
+    """Those of one message, or all in the order of their messages."""
     found = tx.select(entries).where(chain.KEPT, entries.c.kind == Kind.EXTRACTION)
+    if of is not None:
+        found = found.where(entries.c.target == messages.resolve(tx, of))
     seqs = {
         row.target for row in tx.walk(found, entries) if "rejected" in chain.decode(row).payload
     }

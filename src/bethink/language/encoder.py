@@ -96,6 +96,11 @@ class LazyEncoder:
             return None
         return cls(choice)
 
+    @property
+    def failure(self) -> str | None:
+        """Why the last attempt to load it failed."""
+        return self._failure[1] if self._failure and self.loaded is None else None
+
     def load(self, *, retry: bool = False) -> ReadyEncoder:
         with self._lock:
             if self.loaded is None:

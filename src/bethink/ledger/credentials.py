@@ -21,6 +21,7 @@ _ISSUED = re.compile(
       | x(?:ox[abeprs]|app)-[\w-]{10,}+                   # Slack
       | hooks\.slack\.com/services/[\w/]{20,}+
       | A[KS]IA[A-Z\d]{16}\b                              # AWS
+      | bethink_[\da-f]{48}\b
       | AIza[\w-]{35,}+ | ya29\.[\w.-]{20,}+ | GOCSPX-[\w-]{20,}+   # Google
       | (?:hf|npm|gsk|xai)[_-][A-Za-z\d]{30,}+ | pypi-[\w-]{50,}+
       | SG\.[\w-]{16,}+\.[\w-]{16,}+                      # SendGrid

@@ -21,6 +21,9 @@ CALLER = "caller"
 MODEL = "llm"
 """Its name where a language model did."""
 
+AGENT = "agent"
+"""Its name where an agent read the message, and reports what it found."""
+
 HEDGED = 0.6
 """The certainty of "I think so"."""
 

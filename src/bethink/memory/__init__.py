@@ -12,7 +12,8 @@ class Memory(MessageVerbs, BeliefVerbs, ModelVerbs, AgentVerbs):
     Args:
         store: A SQLite file or a postgresql:// URL. By default `BETHINK_STORE`, or else a file in
             the user's data folder.
-        scope: Whose memory this is: a user's, a project's, an agent's.
+        scope: Whose memory this is: a user's, a project's, an agent's. By default
+            `BETHINK_SCOPE`, or else "default".
         encoder: A hub name, a folder, or an `Encoder`; None for keywords only. "auto" is
             `BETHINK_ENCODER`, or else MiniLM.
         count_tokens: Measures budgets. By default GPT-2's tokenizer.

@@ -10,9 +10,11 @@ from bethink.memory.handle import Handle
 from bethink.memory.journal import Journal
 from bethink.memory.procedures import Procedures
 from bethink.practising import Practising
+from bethink.tracing import traced
 from bethink.working.records import Context
 
 
+@traced("bethink")
 class AgentVerbs(Handle):
     @property
     def journal(self) -> Journal:
@@ -38,7 +40,8 @@ class AgentVerbs(Handle):
         """
         request = self._request("resume", now, None, also, wait, {})
         whose = intake.label("actor", actor)
-        return self._engine.reader.resume(request, whose, intake.whole_number("budget", budget, 0))
+        most = intake.whole_number("budget", budget, 0)
+        return self._placed(self._engine.reader.resume(request, whose, most))
 
     def audit(self, *, repair: bool = False, all_scopes: bool = False) -> Audit:
         """Check nine invariants, and change nothing. With `repair`, restore what the ledger can."""

@@ -12,10 +12,12 @@ from bethink.ledger.filters import Filters
 from bethink.memory.handle import Handle
 from bethink.semantic import observations
 from bethink.semantic.records import Belief, Conflict, Delta, Entity, Proposal
+from bethink.tracing import traced
 
 Value = str | float | date
 
 
+@traced("bethink")
 class BeliefVerbs(Handle):
     def observe(
         self,

@@ -3,9 +3,13 @@
 import copy
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
+from types import EllipsisType
 from typing import Self
 
+from bethink import draining
 from bethink.engine import Engine, Options
 from bethink.language import times
 from bethink.language.encoder import EncoderChoice
@@ -16,8 +20,10 @@ from bethink.ledger.filters import Filter, Filters
 from bethink.ledger.ledger import Ledger
 from bethink.ledger.records import Page
 from bethink.llm.protocol import LLM
+from bethink.memory.keys import Keys
 from bethink.progress import Progress, silent
-from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
+from bethink.settings import DEFAULT_WINDOW, default_scope
+from bethink.working.records import Context
 from bethink.working.requests import Request
 
 
@@ -26,7 +32,7 @@ class Handle:
         self,
         store: str | os.PathLike[str] | None = None,
         *,
-        scope: str = DEFAULT_SCOPE,
+        scope: str | EllipsisType = ...,
         encoder: EncoderChoice | None = "auto",
         count_tokens: CountTokens | None = None,
         timezone: tzinfo | str = UTC,
@@ -36,7 +42,7 @@ class Handle:
         llm_window: int = DEFAULT_WINDOW,
         token_cap: int | None = None,
     ) -> None:
-        self._scope = intake.scope(scope)
+        self._scope = intake.scope(default_scope() if scope is ... else scope)
         options = Options(
             encoder=encoder,
             count_tokens=count_tokens,
@@ -81,6 +87,17 @@ class Handle:
         return Page(names[:limit], names[limit - 1] if len(names) > limit else None)
 
     @property
+    def keys(self) -> Keys:
+        return Keys(self._engine.database, self._scope)
+
+    def background(self, scopes: Iterable[str] | None = None) -> AbstractContextManager[None]:
+        """Within the block a thread does the pending work of these scopes, or of all.
+
+        Reads then wait neither for the encoder nor for a backlog, and their `notices` say so.
+        """
+        return draining.running(self._engine, None if scopes is None else _scopes(scopes))
+
+    @property
     def _ledger(self) -> Ledger:
         return self._engine.ledger(self._scope)
 
@@ -94,13 +111,20 @@ class Handle:
         filters: Filters,
     ) -> Request:
         zone = self._engine.zone
-        several = isinstance(also, Iterable) and not isinstance(also, str)
-        others = map(intake.scope, also if several else [also] if also else [])
+        scopes = list(dict.fromkeys([self._scope, *_scopes(also)]))
         return Request(
             text=query,
-            scopes=list(dict.fromkeys([self._scope, *others])),
+            scopes=scopes,
             filter=Filter(filters, zone),
             now=times.aware(now or as_of or datetime.now(zone), zone),
             as_of=None if as_of is None else times.aware(as_of, zone, end_of_day=True),
-            wait=wait,
+            wait=wait and self._engine.waits(scopes),
         )
+
+    def _placed(self, context: Context) -> Context:
+        return replace(context, store=self._engine.database.location, scope=self._scope)
+
+
+def _scopes(given: Iterable[str]) -> list[str]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(map(intake.scope, given if several else [given] if given else []))

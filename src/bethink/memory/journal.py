@@ -14,8 +14,10 @@ from bethink.ledger.intake import Draft
 from bethink.ledger.ledger import Ledger
 from bethink.ledger.records import Page
 from bethink.storage.transaction import Transaction
+from bethink.tracing import traced
 
 
+@traced("bethink.journal")
 @dataclass(frozen=True)
 class Journal:
     """Where an entry is taken, so is its id or number, or a belief or context that cites it."""

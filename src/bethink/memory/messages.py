@@ -4,15 +4,18 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
+from bethink.extraction import reports
 from bethink.importers.importing import ImportSummary, import_files
 from bethink.language.times import Moment
 from bethink.ledger import intake, verification
 from bethink.ledger.filters import Filter, Filters
 from bethink.ledger.records import Message, Page, Receipt, Ref, StoredMessage, Verification
 from bethink.memory.handle import Handle
+from bethink.tracing import traced
 from bethink.working.records import Context, Hit, Status
 
 
+@traced("bethink")
 class MessageVerbs(Handle):
     def add(
         self,
@@ -25,6 +28,7 @@ class MessageVerbs(Handle):
         session: str | None = None,
         at: Moment | None = None,
         metadata: Mapping[str, Any] | None = None,
+        claims: Iterable[Mapping[str, Any]] | None = None,
     ) -> StoredMessage:
         """Store one message, without its secrets. It is durable and searchable on return.
 
@@ -36,6 +40,8 @@ class MessageVerbs(Handle):
             session: Its conversation. By default the last unnamed one, if within an hour of it.
             at: When it was said. By default now.
             metadata: JSON values to filter by.
+            claims: What an agent has read out of the text, each with `entity`, `attribute` and
+                `value`. Those that the text does not support are kept as `rejections`.
         """
         message = Message(
             text,
@@ -47,7 +53,10 @@ class MessageVerbs(Handle):
             at=at,
             metadata=metadata,
         )
-        return self._ledger.append(intake.drafts(message, self._engine.zone)).messages[0]
+        drafts = intake.drafts(message, self._engine.zone)
+        if claims is None:
+            return self._ledger.append(drafts).messages[0]
+        return reports.append(self._ledger, drafts[0], claims)
 
     def add_many(
         self, messages: Iterable[Message | Mapping[str, Any] | object]
@@ -107,7 +116,8 @@ class MessageVerbs(Handle):
             filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
         """
         request = self._request(query, now, as_of, also, wait, filters)
-        return self._engine.reader.recall(request, intake.whole_number("budget", budget, 0))
+        most = intake.whole_number("budget", budget, 0)
+        return self._placed(self._engine.reader.recall(request, most))
 
     def correct(self, id: Ref, text: str) -> StoredMessage:
         """Give a message new text. It keeps its id and its time, and the ledger keeps the old."""
@@ -128,9 +138,17 @@ class MessageVerbs(Handle):
         """Destroy the whole scope."""
         return self._engine.erase(self._scope)
 
-    def settle(self, *, local: bool = False) -> Status:
-        """Finish pending work; with `local`, all but the LLM's. What cannot be done is kept."""
-        return self._engine.settle(self._scope, local=local)
+    def settle(self, *, local: bool = False, limit: int | None = None) -> Status:
+        """Finish pending work. What cannot be done is kept.
+
+        Args:
+            local: Leave the LLM's work.
+            limit: Do only the local work of so many messages.
+        """
+        if limit is None:
+            return self._engine.settle(self._scope, local=local)
+        self._engine.advance(self._scope, intake.whole_number("limit", limit, 0))
+        return self.status()
 
     def retry(self) -> Status:
         """Give failed work its attempts again, and settle."""

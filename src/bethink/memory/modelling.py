@@ -13,12 +13,15 @@ from bethink.language import times
 from bethink.language.times import Moment
 from bethink.ledger import intake
 from bethink.ledger.filters import Filters
+from bethink.ledger.records import Ref
 from bethink.llm import usage
 from bethink.llm.usage import Usage
 from bethink.memory.handle import Handle
+from bethink.tracing import traced
 from bethink.working.records import Status
 
 
+@traced("bethink")
 class ModelVerbs(Handle):
     def ask(
         self,
@@ -55,8 +58,9 @@ class ModelVerbs(Handle):
         with self._engine.database.read(self._scope) as tx:
             return usage.totals(tx, first)
 
-    def rejections(self) -> list[Rejection]:
-        """The claims and events that an extractor gave, and their quotes did not support."""
-        self._engine.extract(self._scope)
+    def rejections(self, id: Ref | None = None) -> list[Rejection]:
+        """The claims and events that their quotes did not support: one message's, or all."""
+        if self._engine.waits([self._scope]):
+            self._engine.extract(self._scope)
         with self._engine.database.read(self._scope) as tx:
-            return rejections.find(tx)
+            return rejections.find(tx, id)

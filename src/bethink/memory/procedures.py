@@ -17,6 +17,7 @@ from bethink.procedural.preconditions import Check
 from bethink.procedural.records import Procedure, Run
 from bethink.procedural.replaying import Executor, Facts
 from bethink.procedural.versions import Named
+from bethink.tracing import traced
 
 
 class Terms(Source, total=False):
@@ -30,6 +31,7 @@ class Terms(Source, total=False):
     notes: str
 
 
+@traced("bethink.procedures")
 @dataclass(frozen=True)
 class Procedures:
     """A procedure is given by its name, for its latest version, or as "name@2", or by its hash."""

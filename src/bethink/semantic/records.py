@@ -18,6 +18,8 @@ class Evidence:
     speaker: str
     role: str
     at: datetime
+    extractor: str = ""
+    """Who read the claim out of them: "english", "llm", "agent", or the "caller" of `observe`."""
 
 
 @dataclass(frozen=True)

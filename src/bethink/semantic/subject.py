@@ -101,6 +101,5 @@ def _when(step: Step) -> datetime:
 
 
 def _evidence(heard: Heard) -> Evidence:
-    return Evidence(
-        heard.message_id, heard.seq, heard.claim.quote, heard.speaker, heard.role, heard.said
-    )
+    source = (heard.speaker, heard.role, heard.said, heard.extractor)
+    return Evidence(heard.message_id, heard.seq, heard.claim.quote, *source)

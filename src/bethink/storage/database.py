@@ -31,13 +31,13 @@ class Database:
 
     @contextmanager
     def read(self, scope: str) -> Iterator[Transaction]:
-        with self._begin(writing=False) as connection:
+        with self.begin(writing=False) as connection:
             yield Transaction(connection, scope)
 
     @contextmanager
     def write(self, scope: str) -> Iterator[Transaction]:
         """Holds the scope's head until it commits. A scope with no entries leaves no head."""
-        with self._begin(writing=True) as connection:
+        with self.begin(writing=True) as connection:
             head = Head(epoch=new_epoch(), revision=1)
             connection.execute(self._lock_head, {"scope": scope, **vars(head)})
             transaction = Transaction(connection, scope)
@@ -45,9 +45,18 @@ class Database:
             if not transaction.head.seq:
                 transaction.delete(schema.scopes)
 
+    @contextmanager
+    def begin(self, *, writing: bool) -> Iterator[Connection]:
+        """For storage's own statements, which span the scopes."""
+        if self._closed:
+            raise StoreError("This Memory is closed. Open another.")
+        with self._translating(), self._backend.engine.begin() as connection:
+            self._backend.begin(connection, writing=writing)
+            yield connection
+
     def scopes(self, after: str, limit: int) -> list[str]:
         name = schema.scopes.c.scope
-        with self._begin(writing=False) as connection:
+        with self.begin(writing=False) as connection:
             return list(
                 connection.scalars(select(name).where(name > after).order_by(name).limit(limit))
             )
@@ -55,7 +64,7 @@ class Database:
     def every_scope(self) -> list[str]:
         """Also those whose head or whose entries are lost."""
         named = (table for table in schema.metadata.tables.values() if "scope" in table.c)
-        with self._begin(writing=False) as connection:
+        with self.begin(writing=False) as connection:
             return sorted(connection.scalars(union(*(select(table.c.scope) for table in named))))
 
     def scrub(self) -> None:
@@ -67,23 +76,15 @@ class Database:
         self._backend.close()
 
     def _migrate(self, create: bool) -> None:
-        with self._begin(writing=False) as connection:
+        with self.begin(writing=False) as connection:
             found = migrations.format_of(connection)
         if found == migrations.latest():
             return
         if not found and not create:
             raise StoreError(f"There is no store at {self.location}. Check its name.")
-        with self._begin(writing=True) as connection:
+        with self.begin(writing=True) as connection:
             self._backend.lock_schema(connection)
             migrations.migrate(connection)
-
-    @contextmanager
-    def _begin(self, *, writing: bool) -> Iterator[Connection]:
-        if self._closed:
-            raise StoreError("This Memory is closed. Open another.")
-        with self._translating(), self._backend.engine.begin() as connection:
-            self._backend.begin(connection, writing=writing)
-            yield connection
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

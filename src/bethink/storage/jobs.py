@@ -4,9 +4,12 @@ A job is added in the transaction of its entry and removed in the transaction of
 survives any interruption and takes effect once, even when two processes both do the work.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from sqlalchemy import or_, select
+
+from bethink.storage.database import Database
 from bethink.storage.schema import jobs
 from bethink.storage.transaction import Condition, Transaction
 
@@ -63,6 +66,18 @@ class Queue:
     @property
     def _pending(self) -> Condition:
         return jobs.c.attempts < self.most_attempts
+
+
+def waiting_scopes(
+    database: Database, queues: Sequence[Queue], among: Sequence[str] | None
+) -> list[str]:
+    """Those that have a job to do, of these or of all."""
+    due = or_(*((jobs.c.kind == queue.kind) & queue._pending for queue in queues))
+    statement = select(jobs.c.scope).distinct().where(due)
+    if among is not None:
+        statement = statement.where(jobs.c.scope.in_(among))
+    with database.begin(writing=False) as connection:
+        return list(connection.scalars(statement))
 
 
 EMBEDDING = Queue("embed")

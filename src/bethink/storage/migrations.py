@@ -38,7 +38,11 @@ def _add_usage_and_procedures(connection: Connection) -> None:
         connection.exec_driver_sql(statement)
 
 
-STEPS: list[Callable[[Connection], None]] = [_add_findings, _add_usage_and_procedures]
+def _add_keys(connection: Connection) -> None:
+    schema.keys.create(connection)
+
+
+STEPS: list[Callable[[Connection], None]] = [_add_findings, _add_usage_and_procedures, _add_keys]
 """`STEPS[0]` leads from format 1 to format 2, and so on."""
 
 

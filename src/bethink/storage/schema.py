@@ -1,6 +1,7 @@
 """The tables, as the latest format version has them. The scope leads every key.
 
-`entries` is the ledger. All but `scopes`, `store` and `usage` can be rebuilt from it.
+`entries` is the ledger. All but `scopes` and `usage` can be rebuilt from it. `store` and `keys`
+belong to no scope.
 Times are microseconds since 1970, so that they compare alike on every backend, and days are
 ordinals.
 """
@@ -45,6 +46,18 @@ def _known() -> tuple[Column[int], ...]:
 
 
 store = Table("bethink_store", metadata, Column("format", Integer, nullable=False))
+
+keys = Table(
+    "bethink_keys",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("id", _Name, nullable=False, unique=True),
+    Column("name", Text, nullable=False),
+    Column("scopes", Text),
+    Column("write", Boolean, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("revoked_at", BigInteger),
+)
 
 scopes = Table(
     "bethink_scopes",

@@ -1,6 +1,7 @@
 """Keep a scope's vectors up to date, and say why when recall has to do without them."""
 
 import logging
+import sys
 import threading
 from typing import NamedTuple
 
@@ -28,9 +29,27 @@ class Embedder:
         self._last_warning = ""
         # So that threads do not all embed the same backlog. A few scopes share each lock.
         self._turns = [threading.RLock() for _ in range(64)]
+        self.has_tried = threading.Event()
+        """Set once `load` has an encoder, or knows that there is none to be had."""
 
-    def prepare(self, scope: str, *, wait: bool, retry: bool = False) -> Readiness:
-        """With `wait`, load the encoder and finish the scope's jobs. Else take what is there."""
+    @property
+    def is_loaded(self) -> bool:
+        return bool(self._encoder and self._encoder.loaded)
+
+    def load(self) -> bool:
+        """Ahead of need. Says whether there is an encoder now."""
+        try:
+            return bool(self._encoder and self._encoder.load())
+        except EncoderError as error:
+            self.warn(error)
+            return False
+        finally:
+            self.has_tried.set()
+
+    def prepare(
+        self, scope: str, *, wait: bool, retry: bool = False, limit: int = sys.maxsize
+    ) -> Readiness:
+        """With `wait`, load the encoder and do the scope's jobs. Else take what is there."""
         if self._encoder is None:
             return Readiness(None, "Using keywords only: no encoder was chosen.")
         with self._database.read(scope) as tx:
@@ -40,13 +59,14 @@ class Embedder:
         try:
             encoder = self._encoder.load(retry=retry) if wait else self._encoder.loaded
             if encoder is None:
-                return Readiness(None, "Using keywords only: the encoder is not loaded yet.")
+                why = self._encoder.failure or "The encoder is not loaded yet."
+                return Readiness(None, f"Using keywords only. {why}")
             vectors.require_match(head, encoder)
             if waiting and not wait:
                 return Readiness(encoder, "The newest messages are found by keywords only so far.")
             if waiting:
                 with self._turns[hash(scope) % len(self._turns)]:
-                    vectors.embed_pending(self._database, scope, encoder, self._progress)
+                    vectors.embed_pending(self._database, scope, encoder, self._progress, limit)
         except EncoderError as error:
             return Readiness(None, self.warn(error))
         return Readiness(encoder)

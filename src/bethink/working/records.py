@@ -43,6 +43,9 @@ class Context:
     """Whether the budget kept out something that would otherwise be there."""
     notices: list[str]
     """Why this context may be worse than usual, such as an encoder that is missing."""
+    store: str = ""
+    scope: str = ""
+    """Where it was recalled from. Citations of this scope do not name it."""
 
     @property
     def message_ids(self) -> list[str]:

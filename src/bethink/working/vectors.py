@@ -68,13 +68,13 @@ def require_match(head: Head, encoder: ReadyEncoder) -> None:
 
 
 def embed_pending(
-    database: Database, scope: str, encoder: ReadyEncoder, progress: Progress
+    database: Database, scope: str, encoder: ReadyEncoder, progress: Progress, limit: int
 ) -> None:
     done, total = 0, 0
     while True:
         with database.read(scope) as tx:
             require_match(tx.head, encoder)
-            epoch, seqs = tx.head.epoch, EMBEDDING.next(tx, _BATCH)
+            epoch, seqs = tx.head.epoch, EMBEDDING.next(tx, min(_BATCH, limit - done))
             batch = messages.load(tx, seqs)
             if done + len(seqs) > total:
                 total = done + EMBEDDING.pending(tx)
