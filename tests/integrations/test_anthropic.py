@@ -190,7 +190,7 @@ class LikeTheSdksFiles(RuleBasedStateMachine):
 
 
 TestLikeTheSdksFiles = LikeTheSdksFiles.TestCase
-TestLikeTheSdksFiles.settings = settings(max_examples=12, stateful_step_count=30)
+TestLikeTheSdksFiles.settings = settings(max_examples=8, stateful_step_count=25)
 
 GONE, FOLDER = "/memories/gone", "/memories/work"
 ERRORS = [

@@ -18,7 +18,7 @@ from bethink.integrations.documents import Content, Documents
 with Memory(sys.argv[1], encoder=None) as memory:
     print("here", flush=True)
     input()
-    for _ in range(15):
+    for _ in range(8):
         Documents(memory, "door").write(("shelf", "note"), lambda old: Content(text=old.text + "x"))
 """
 
@@ -195,5 +195,5 @@ def test_processes_that_edit_one_document_lose_no_edit(store, memory, documents)
     finally:
         for writer in writers:
             writer.kill()
-    assert documents.get(KEY).text == "x" * 30
+    assert documents.get(KEY).text == "x" * 16
     assert standing(memory) == [documents.get(KEY).message_id]

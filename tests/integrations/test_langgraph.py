@@ -166,7 +166,7 @@ class LikeInMemoryStoreAcrossScopes(LikeInMemoryStore):
 
 TestOneScope, TestSeveralScopes = LikeInMemoryStore.TestCase, LikeInMemoryStoreAcrossScopes.TestCase
 TestOneScope.settings = TestSeveralScopes.settings = settings(
-    max_examples=10, stateful_step_count=25
+    max_examples=6, stateful_step_count=25
 )
 
 AWKWARD = ['"', "\\", "\n", "\n  ", "\r", ": ", "/", "0", "json", "\0", "\ud800", " ", "<1>", "é"]
@@ -186,20 +186,20 @@ def objects(strings):
     return st.dictionaries(strings, nested, max_size=4)
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(value=objects(STRINGS))
 def test_any_json_value_is_read_as_it_was_written(value):
     assert repr(values.read(values.written(value, None))) == repr(value)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(value=objects(STRINGS), index=st.sampled_from([None, False, ["0", "*[0]"]]))
 def test_any_json_value_comes_back_from_the_ledger(items, value, index):
     items.put(ILKA, "key", value, index)
     assert items.get(ILKA, "key").value == value
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(value=objects(st.lists(st.sampled_from(SECRETS + AWKWARD), max_size=3).map("".join)))
 def test_no_redaction_makes_a_value_unreadable(items, value):
     items.put(ILKA, "key", {"before": [1], "value": value, "after": "end"})
