@@ -1,0 +1,210 @@
+"""mem0's `Memory`. docs/mem0.md says where the two differ."""
+
+import logging
+import os
+from collections.abc import Mapping
+from functools import cache
+from itertools import islice
+from typing import Any, Self
+
+import bethink
+from bethink import InputError
+from bethink.integrations.mem0 import adding, names, removing
+from bethink.integrations.mem0.directory import Directory
+from bethink.integrations.mem0.filters import Selection
+from bethink.integrations.mem0.names import IDS
+from bethink.integrations.mem0.records import EXPIRY, Record, listed
+from bethink.integrations.mem0.searching import Search
+
+Store = str | os.PathLike[str] | bethink.Memory
+Results = dict[str, list[dict[str, Any]]]
+
+
+class Memory:
+    """A user is a scope, an agent an actor, a run a session, and a memory a message.
+
+    Args:
+        config: mem0's, as a dict or a `MemoryConfig`. None of it is used, and a warning says so.
+        store: As for `bethink.Memory`; or one of those, which stays yours to close.
+    """
+
+    def __init__(self, config: object = None, *, store: Store | None = None) -> None:
+        settings = getattr(config, "model_fields_set", config or {})
+        if not isinstance(settings, Mapping | set):
+            raise InputError("The config must be a dict or a MemoryConfig. A store goes in store=.")
+        self._memory = store if isinstance(store, bethink.Memory) else bethink.Memory(store)
+        self._is_owner = self._memory is not store
+        self._directory = Directory(self._memory)
+        if ignored := ", ".join(sorted(str(key) for key in settings if key != "version")):
+            where = self._memory.status().store
+            _warn(f"bethink ignores these mem0 settings: {ignored}. The memories are in {where}.")
+
+    @classmethod
+    def from_config(cls, config_dict: object, *, store: Store | None = None) -> Self:
+        return cls(config_dict, store=store)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._is_owner:
+            self._memory.close()
+
+    def add(
+        self,
+        messages: object,
+        *,
+        user_id: object = None,
+        agent_id: object = None,
+        run_id: object = None,
+        metadata: Mapping[str, Any] | None = None,
+        timestamp: object = None,
+        expiration_date: object = None,
+        infer: bool = True,
+        memory_type: str | None = None,
+        prompt: str | None = None,
+    ) -> Results:
+        """Store each message as it was said. With `infer`, not those that are only sent again."""
+        given = zip(IDS, (user_id, agent_id, run_id), strict=True)
+        ids = {key: names.checked(key, value) for key, value in given if value is not None}
+        memory = self._memory.scoped(names.home(ids))
+        tags = adding.tags(metadata, ids, expiration_date, memory_type)
+        created_at = tags.pop("created_at", None)
+        at = adding.moment(created_at if timestamp is None else timestamp)
+        drafts = list(adding.drafts(messages, ids, tags, at))
+        if prompt:
+            _warn("bethink ignores the `prompt` of mem0's `add`: it keeps what was said.")
+        self._directory.enter(ids)
+        stored = memory.add_many(drafts[adding.resent(memory, drafts, ids) if infer else 0 :])
+        self._directory.enter(ids)  # a `delete_all` may have struck it meanwhile
+        return {"results": [Record(memory.scope, message).added() for message in stored]}
+
+    def search(
+        self,
+        /,
+        query: str,
+        *,
+        top_k: int | None = None,
+        limit: int | None = None,
+        filters: Mapping[str, Any] | None = None,
+        threshold: float | None = 0.1,
+        rerank: bool = False,
+        explain: bool = False,
+        reference_date: object = None,
+        show_expired: bool = False,
+        **ids: object,
+    ) -> Results:
+        """Best first. What replaced an outdated memory comes before it."""
+        selection = Selection.of(filters, ids)
+        threshold = 0.1 if threshold is None else threshold
+        if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
+            raise InputError(f"The threshold must be from 0 to 1, not {threshold!r:.40}.")
+        if not isinstance(query, str) or not query.strip():
+            raise InputError("The query is empty. Ask a question, or give some keywords.")
+        search = Search(self._memory, query, selection, show_expired, adding.moment(reference_date))
+        found = search.best(self._directory.scopes(selection), _most(top_k, limit, ids), threshold)
+        self._directory.remember(each.record for each in found)
+        return {"results": [each.shown(threshold if explain else None) for each in found]}
+
+    def get_all(
+        self,
+        /,
+        *,
+        filters: Mapping[str, Any] | None = None,
+        top_k: int | None = None,
+        limit: int | None = None,
+        show_expired: bool = False,
+        **ids: object,
+    ) -> Results:
+        """In the order in which they were added, a user at a time."""
+        selection = Selection.of(filters, ids)
+        every = (
+            record
+            for scope in self._directory.scopes(selection)
+            for record in listed(self._memory.scoped(scope), **selection.narrowing)
+            if selection.shows(record, expired=show_expired)
+        )
+        records = list(islice(every, _most(top_k, limit, ids)))
+        self._directory.remember(records)
+        return {"results": [record.shown() for record in records]}
+
+    def get(self, memory_id: str, *, user_id: object = None) -> dict[str, Any] | None:
+        """Here and below, a `user_id` looks in that user's scope and no other."""
+        record = self._directory.find(memory_id, user_id)
+        return {**record.shown(), "score": None} if record and not record.is_deleted else None
+
+    def history(self, memory_id: str, *, user_id: object = None) -> list[dict[str, Any]]:
+        record = self._directory.find(memory_id, user_id)
+        return record.history() if record else []
+
+    def update(
+        self,
+        memory_id: str,
+        text: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        expiration_date: object = ...,
+        data: str | None = None,
+        *,
+        user_id: object = None,
+    ) -> dict[str, str]:
+        """Correct the text. A message's metadata cannot change."""
+        text = data if text is None else text
+        if text is None and metadata is None and expiration_date is ...:
+            raise InputError("There is nothing to update. Give the new text.")
+        record = self._standing(memory_id, user_id)
+        expiry = {} if expiration_date is ... else {EXPIRY: adding.day(expiration_date)}
+        if not isinstance(metadata or {}, Mapping) or not record.has(
+            {**(metadata or {}), **expiry}
+        ):
+            raise InputError(
+                "A memory's metadata and expiration_date cannot be changed. "
+                "Delete it, and add it again with the new ones."
+            )
+        if text is not None:
+            self._memory.scoped(record.scope).correct(memory_id, text)
+        return {"message": "Memory updated successfully!"}
+
+    def delete(self, memory_id: str, *, user_id: object = None) -> dict[str, str]:
+        """Retract it. As in mem0, its `history` stays."""
+        self._memory.scoped(self._standing(memory_id, user_id).scope).retract(memory_id)
+        return {"message": "Memory deleted successfully!"}
+
+    def delete_all(
+        self, user_id: object = ..., agent_id: object = None, run_id: object = None
+    ) -> dict[str, str]:
+        """Destroy them, history and all. A `user_id` alone erases that user's whole scope."""
+        given = zip(IDS, (user_id, agent_id, run_id), strict=True)
+        selection = Selection.of(None, {key: value for key, value in given if value is not ...})
+        removing.delete_all(self._memory, self._directory, selection)
+        return {"message": "Memories deleted successfully!"}
+
+    def reset(self) -> None:
+        """Destroy every message of the store that was added through this class, and no other."""
+        removing.reset(self._memory)
+
+    def _standing(self, id: str, user: object) -> Record:
+        record = self._directory.find(id, user)
+        if record is None or record.is_deleted:  # mem0 raises a ValueError, which this is
+            raise InputError(
+                f"Memory with id {id:.240} not found. If another door wrote it, pass its user_id."
+            )
+        return record
+
+
+def _most(top_k: int | None, limit: int | None, keyword_ids: Mapping[str, object]) -> int:
+    """The default is that of the version of mem0 for which the call was written."""
+    if top_k is not None and limit is not None:
+        raise InputError("top_k and limit are the same thing. Give one of them.")
+    most = next(each for each in (top_k, limit, 100 if keyword_ids else 20) if each is not None)
+    if type(most) is not int or most < 0:
+        raise InputError(f"top_k must be a whole number, 0 or more, not {most!r:.40}.")
+    return min(most, 2**31)
+
+
+@cache
+def _warn(message: str) -> None:
+    """Once, since programs make a `Memory` for every request."""
+    logging.getLogger("bethink").warning("%s", message)
