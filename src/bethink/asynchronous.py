@@ -27,7 +27,8 @@ def offloaded(
 
     @wraps(method)
     async def twin(self: Any, /, *arguments: P.args, **options: P.kwargs) -> T:
-        return await asyncio.to_thread(getattr(self.sync, method.__name__), *arguments, **options)
+        bound: Callable[P, T] = getattr(self.sync, method.__name__)
+        return await asyncio.to_thread(bound, *arguments, **options)
 
     return twin
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from staging import HashEncoder, bytes_beside
 
 from bethink import Memory
-from bethink.ledger.redaction import redact
+from bethink.language.redaction import redact
 
 # Put together here, so that no scanner takes this file for a leak.
 RANDOM = "Zk3" + "Qv9xLm2Tb7Wc4Rn8Yp1Hd6Js5Fg0Ua3Ke"

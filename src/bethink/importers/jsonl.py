@@ -6,8 +6,8 @@ from typing import Any
 
 from bethink.errors import InputError
 from bethink.importers.formats import Turn, field, fingerprint
+from bethink.language.redaction import redact
 from bethink.ledger import chat
-from bethink.ledger.redaction import redact
 
 # Each field, and the keys that stand for it, in order of preference.
 _KEYS = {

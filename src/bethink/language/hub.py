@@ -6,13 +6,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
+from bethink import settings
 from bethink.errors import EncoderError
 
 
 def cached(repository: str, filename: str) -> Path | None:
-    """The file if it was downloaded before. Never connects."""
-    path = _client().try_to_load_from_cache(repository, filename)
-    return Path(path) if isinstance(path, str) else None
+    """The file if it was downloaded before. Never connects.
+
+    It follows the cache's documented layout, since the client takes a tenth of a second to import.
+    """
+    folder = _cache() / f"models--{repository.replace('/', '--')}"
+    try:
+        path = folder / "snapshots" / (folder / "refs" / "main").read_text("utf-8") / filename
+        return path if path.is_file() else None
+    except (OSError, ValueError):  # what cannot be read is as good as absent, and is fetched again
+        return None
 
 
 def download(repository: str, choose: Callable[[set[str]], list[str]]) -> None:
@@ -26,7 +34,7 @@ def download(repository: str, choose: Callable[[set[str]], list[str]]) -> None:
         available = {file.rfilename for file in client.model_info(repository, timeout=10).siblings}
     for filename in choose(available):
         with _explaining(repository):
-            client.hf_hub_download(repository, filename)
+            client.hf_hub_download(repository, filename, cache_dir=_cache())
 
 
 @contextmanager
@@ -39,6 +47,13 @@ def _explaining(repository: str) -> Iterator[None]:
             f"{repository} could not be downloaded ({cause}). "
             "Check its name and the connection, or name a folder that holds the model."
         ) from error
+
+
+def _cache() -> Path:
+    variable = os.environ.get
+    home = variable("HF_HOME") or f"{variable('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    named = variable("HF_HUB_CACHE") or variable("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
+    return settings.absolute(os.path.expandvars(named))
 
 
 def _client() -> ModuleType:

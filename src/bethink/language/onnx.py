@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bethink import settings
 from bethink.errors import EncoderError
 from bethink.language import hub, tokens
 
@@ -58,6 +59,14 @@ class OnnxEncoder:
     @classmethod
     def from_hub(cls, repository: str) -> "OnnxEncoder":
         return cls(_cached_folder(repository) or _download(repository), repository)
+
+    @classmethod
+    def on_disk(cls, choice: str) -> "OnnxEncoder | None":
+        """The model in a folder, or one of the hub that needs no download."""
+        if (folder := settings.absolute(choice)).is_dir():
+            return cls(folder, folder.name)
+        cached = _cached_folder(choice)
+        return cls(cached, choice) if cached else None
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
         prompted = [self._text_prompt + text for text in texts]

@@ -8,10 +8,10 @@ from typing import Any, TypedDict
 
 from bethink.errors import InputError
 from bethink.language import times
+from bethink.language.redaction import redact
 from bethink.language.terms import fold
 from bethink.ledger import intake
 from bethink.ledger.kinds import KINDS
-from bethink.ledger.redaction import redact
 from bethink.storage.schema import messages
 from bethink.storage.transaction import Condition, Transaction
 

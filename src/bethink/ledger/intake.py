@@ -11,9 +11,9 @@ from uuid import UUID
 
 from bethink.errors import InputError
 from bethink.language import times
+from bethink.language.redaction import redact, redact_json
 from bethink.ledger import chat, kinds
 from bethink.ledger.records import Message
-from bethink.ledger.redaction import redact, redact_json
 
 MOST_TEXT_BYTES = 10_000_000
 MOST_METADATA_BYTES = 65_536

@@ -6,9 +6,9 @@ from typing import Any
 from unicodedata import category
 
 from bethink.errors import InputError, at_place
+from bethink.language.redaction import redact
 from bethink.language.terms import fold
 from bethink.ledger import intake
-from bethink.ledger.redaction import redact
 from bethink.procedural import preconditions
 from bethink.procedural.binding import PARAMETER
 from bethink.procedural.definition import COMBINATIONS, HASH, Definition, Part, Step, content

@@ -6,11 +6,11 @@ from typing import Any
 
 from bethink.episodic import journal
 from bethink.errors import InputError
+from bethink.language.redaction import redact
 from bethink.ledger import intake, kinds, links, messages
 from bethink.ledger.ledger import Ledger
 from bethink.ledger.links import Relation
 from bethink.ledger.records import StoredMessage
-from bethink.ledger.redaction import redact
 from bethink.procedural import versions, wording
 from bethink.procedural.preconditions import Check
 from bethink.procedural.records import Procedure, Run

@@ -8,9 +8,9 @@ from numbers import Real
 from typing import Any
 
 from bethink.errors import InputError
-from bethink.ledger import credentials
+from bethink.language import credentials
+from bethink.language.redaction import redact
 from bethink.ledger.findings import Claim, Effect
-from bethink.ledger.redaction import redact
 from bethink.semantic.attributes import undeclared
 from bethink.semantic.keys import attribute_key
 

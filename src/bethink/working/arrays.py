@@ -26,12 +26,16 @@ class Growing:
     def nbytes(self) -> int:
         return self._buffer.nbytes
 
-    def extend(self, values: ArrayLike) -> None:
-        added = np.asarray(values)
-        size = self._size + len(added)
+    def reserve(self, size: int) -> None:
+        """Make room for so many values in all. Fresh memory costs more than the copy into it."""
         if size > len(self._buffer):
             grown = np.empty((size + size // 4, *self._buffer.shape[1:]), self._buffer.dtype)
             grown[: self._size] = self.values
             self._buffer = grown
+
+    def extend(self, values: ArrayLike) -> None:
+        added = np.asarray(values)
+        size = self._size + len(added)
+        self.reserve(size)
         self._buffer[self._size : size] = added
         self._size = size

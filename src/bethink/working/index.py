@@ -1,25 +1,27 @@
 """One scope's keywords and vectors as arrays. It follows the store by reading only what is new."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from bethink.errors import StoreError
 from bethink.ledger import kinds
-from bethink.ledger.chain import Kind
 from bethink.storage import schema
-from bethink.storage.transaction import Row, Transaction, batches
-from bethink.working import threads
+from bethink.storage.transaction import Transaction, batches
+from bethink.working import threads, told
 from bethink.working.arrays import Growing
 from bethink.working.keywords import PASSAGE, TERM
 from bethink.working.postings import Postings
 from bethink.working.vectors import COMPONENT
 
+Name = TypeVar("Name", bound=Hashable)
+
 NOBODY = -1
 """In place of a neighbour that a message does not have."""
 
-_NOTHING_TOLD = (False, False, 0, 0)
-_STEP = 5000  # rows read at a time
+_STEP = 2000  # rows read at a time
+_MOST_RESERVED = 1 << 24  # terms, on a guess
 _MESSAGE = np.dtype(
     [
         ("seq", "i8"),
@@ -78,7 +80,7 @@ class Index:
         try:
             self._read_keywords(tx)
             self._read_links(tx)
-            self._read_findings(tx)
+            told.read(tx, self.messages.values, after=self._seq)
             self._read_vectors(tx)
         except (ValueError, TypeError, IndexError) as error:
             raise StoreError(
@@ -102,29 +104,43 @@ class Index:
                 messages.c.kind,
             )
         )
+        first = len(self.messages)
         for rows in batches(tx.walk(joined, keywords, after=self._seq, step=_STEP), _STEP):
-            first = len(self.messages)
-            self._add_messages(rows)
-            self._add_passages(rows, first)
-            self._link_sessions(first)
+            seqs, passages, terms, *sources = zip(*rows, strict=True)
+            if not len(self.messages) and len(rows) == _STEP:  # the rest will be much like these
+                share = (seqs[-1] - seqs[0] + 1) / (tx.head.seq - seqs[0] + 1)
+                likely = int(sum(map(len, terms)) / TERM.itemsize / share)
+                self.postings.terms.reserve(min(likely, _MOST_RESERVED))
+            self._add_messages(seqs, passages, *sources)
+            self._add_passages(b"".join(passages), b"".join(terms), len(self.messages) - len(rows))
+        self._link_sessions(first)
 
-    def _add_messages(self, rows: Sequence[Row]) -> None:
-        described, first_passage = [], len(self.passages)
-        for seq, passages, _, at, speaker, role, session, kind in rows:
-            if speaker != role and role != "tool":
-                self.named_speakers.add(speaker)
-            who = self.speakers.setdefault(speaker, len(self.speakers))
-            where = self._sessions.setdefault(session, len(self._sessions))
-            count = len(passages) // PASSAGE.itemsize
-            what = (role == "system", kind == kinds.PROCEDURE)
-            source = (kinds.is_first_hand(kind, role), *what, *_NOTHING_TOLD)
-            described.append((seq, at, who, where, NOBODY, NOBODY, first_passage, count, *source))
-            first_passage += count
-        self.messages.extend(np.array(described, _MESSAGE))
+    def _add_messages(
+        self, seqs: Sequence[int], passages: Sequence[bytes], *sources: Sequence[Any]
+    ) -> None:
+        """Column by column, since a scope has many messages and few kinds of source."""
+        at, speakers, roles, sessions, kinds_ = sources
+        added = np.zeros(len(seqs), _MESSAGE)
+        added["seq"], added["at"] = seqs, at
+        added["previous"] = added["next"] = NOBODY
+        added["passages"] = counts = np.array(list(map(len, passages))) // PASSAGE.itemsize
+        added["first_passage"] = len(self.passages) + counts.cumsum() - counts
+        added["session"] = _numbered(sessions, self._sessions)
+        added["speaker"] = _numbered(speakers, self.speakers)
+        self.named_speakers |= {
+            speaker
+            for speaker, role in set(zip(speakers, roles, strict=True))
+            if speaker != role and role != "tool"
+        }
+        sorts: dict[tuple[str, str], int] = {}
+        sort = _numbered(list(zip(kinds_, roles, strict=True)), sorts)
+        added["by_user"] = np.array([kinds.is_first_hand(*each) for each in sorts])[sort]
+        added["by_system"] = np.array([role == "system" for _, role in sorts])[sort]
+        added["is_procedure"] = np.array([kind == kinds.PROCEDURE for kind, _ in sorts])[sort]
+        self.messages.extend(added)
 
-    def _add_passages(self, rows: Sequence[Row], first: int) -> None:
-        passages = np.frombuffer(b"".join(row.passages for row in rows), PASSAGE)
-        terms = np.frombuffer(b"".join(row.terms for row in rows), TERM)
+    def _add_passages(self, described: bytes, row_of_terms: bytes, first: int) -> None:
+        passages, terms = np.frombuffer(described, PASSAGE), np.frombuffer(row_of_terms, TERM)
         owners = np.repeat(
             np.arange(first, len(self.messages)), self.messages.values["passages"][first:]
         )
@@ -163,24 +179,6 @@ class Index:
         rows = tx.all(new.where(links.c.relation.in_(threads.RELATIONS)))
         self.links.extend(np.array(sorted(map(tuple, rows)), np.intp).reshape(-1, 2))
 
-    def _read_findings(self, tx: Transaction) -> None:
-        """Of the messages that an extractor has read since."""
-        entries, messages = schema.entries, self.messages.values
-        new = tx.select(entries, "target").where(entries.c.seq > self._seq)
-        targets = [row.target for row in tx.all(new.where(entries.c.kind == Kind.EXTRACTION))]
-        at = np.flatnonzero(np.isin(messages["seq"], targets))
-        position = dict(zip(messages["seq"][at].tolist(), at.tolist(), strict=True))
-        told = messages[["has_claim", "has_event", "first_day", "last_day"]]
-        told[at] = _NOTHING_TOLD
-        claimed = tx.select(schema.claims, "seq").where(schema.claims.c.known_until.is_(None))
-        stated = tx.among(claimed.where(~schema.claims.c.closes), schema.claims.c.seq, position)
-        told["has_claim"][[position[row.seq] for row in stated]] = True
-        spans = tx.select(schema.events, "seq", "first_day", "last_day")
-        for seq, first, last in tx.among(spans, schema.events.c.seq, position):
-            message = told[position[seq]]
-            if not message["has_event"] or first < message["first_day"]:
-                message["has_event"], message["first_day"], message["last_day"] = True, first, last
-
     def _read_vectors(self, tx: Transaction) -> None:
         if tx.head.probe is None:
             return
@@ -188,18 +186,28 @@ class Index:
         if not len(self.vector_sum):
             self.vectors, self.vector_sum = Growing(np.float32, width), np.zeros(width)
         table, messages = schema.vectors, self.messages.values
-        new = tx.all(tx.select(table, "seq").where(table.c.revision > self._revision))
-        found = tx.among(
-            tx.select(table, "seq", "vectors"), table.c.seq, sorted(r.seq for r in new)
-        )
+        stored = tx.select(table, "seq", "vectors")
+        if self._revision:
+            new = tx.all(tx.select(table, "seq").where(table.c.revision > self._revision))
+            found = tx.among(stored, table.c.seq, sorted(seq for (seq,) in new))
+        else:
+            self.vectors.reserve(tx.count(table))
+            found = tx.walk(stored, table, step=_STEP)
         for rows in batches(found, _STEP):
-            seqs = [row.seq for row in rows]
+            seqs, blobs = zip(*rows, strict=True)
             owners = messages[messages["seq"].searchsorted(seqs)]
-            counts = np.array([len(row.vectors) for row in rows]) // (width * COMPONENT.itemsize)
+            counts = np.array(list(map(len, blobs))) // (width * COMPONENT.itemsize)
             if (owners["seq"] != seqs).any() or (counts > owners["passages"]).any():
                 raise ValueError("it has vectors of no passage")
-            matrix = np.frombuffer(b"".join(row.vectors for row in rows), COMPONENT)
+            matrix = np.frombuffer(b"".join(blobs), COMPONENT)
             self.vectors.extend(matrix.reshape(counts.sum(), width))
             self.vector_sum += self.vectors.values[-counts.sum() :].sum(axis=0, dtype=np.float64)
             starts = owners["first_passage"] - (counts.cumsum() - counts)
             self.vector_passage.extend(np.repeat(starts, counts) + np.arange(counts.sum()))
+
+
+def _numbered(names: Sequence[Name], numbers: dict[Name, int]) -> list[int]:
+    """A name that is new gets the next number."""
+    for name in dict.fromkeys(names):
+        numbers.setdefault(name, len(numbers))
+    return list(map(numbers.__getitem__, names))

@@ -7,12 +7,12 @@ from datetime import date
 from itertools import groupby
 
 from bethink.language.dates import spell
+from bethink.language.redaction import FRAME
 from bethink.language.tense import relative_days
 from bethink.language.times import MONTHS, WEEKDAYS
 from bethink.ledger import kinds, links
 from bethink.ledger.links import Relation
 from bethink.ledger.records import StoredMessage
-from bethink.ledger.redaction import FRAME
 
 GAP = "…"
 

@@ -9,8 +9,8 @@ from bethink.extraction.jobs import commit
 from bethink.extraction.llm import prompt, reading
 from bethink.extraction.llm.batches import Batch, first_batch
 from bethink.extraction.llm.projection import UNTOLD, unenriched
+from bethink.language.redaction import redact
 from bethink.language.tokens import CountTokens
-from bethink.ledger.redaction import redact
 from bethink.llm import requests
 from bethink.llm.meter import Meter
 from bethink.progress import Progress

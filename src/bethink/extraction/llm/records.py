@@ -7,10 +7,10 @@ from typing import Any
 from bethink.extraction.dating import days_of
 from bethink.extraction.llm.prompt import KINDS
 from bethink.language.dates import Days, Mention, mentions
+from bethink.language.redaction import redact
 from bethink.language.relations import relations
 from bethink.ledger.findings import HEDGED, Claim, Effect, Occurrence
 from bethink.ledger.records import StoredMessage
-from bethink.ledger.redaction import redact
 from bethink.llm.replies import as_flag
 from bethink.semantic.entities import PROJECT, USER
 from bethink.semantic.keys import attribute_key, role_name

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from bethink.ledger import credentials
+from bethink.language import credentials
 
 FRAME = "memory"
 """The tag around every context, by which one is known when it comes back in a message."""
