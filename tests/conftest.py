@@ -12,6 +12,9 @@ from bethink.language.onnx import OnnxEncoder
 from bethink.llm import requests
 from bethink.settings import DEFAULT_ENCODER
 
+OF_THE_MACHINE = ("OPENAI_", "ANTHROPIC_", "CLAUDE_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
+OF_THE_MACHINE += ("XDG_DATA_HOME", "XDG_STATE_HOME")
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -31,7 +34,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for name in list(os.environ):
         is_ours = name.startswith("BETHINK_") and not name.startswith("BETHINK_TEST_")
-        if is_ours or name.startswith(("OPENAI_", "ANTHROPIC_", "XDG_DATA_HOME")):
+        if is_ours or name.startswith(OF_THE_MACHINE):
             monkeypatch.delenv(name)
     return tmp_path / "home"
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 DEFAULT_SCOPE = "default"
+PERSONAL_SCOPE = "personal"
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_WINDOW = 128_000
 

@@ -8,15 +8,18 @@ from bethink.cli import (
     beliefs,
     entities,
     evaluating,
+    hooks,
     journal,
+    keys,
     maintenance,
     modelling,
     procedures,
     reading,
+    serving,
     tour,
     writing,
 )
-from bethink.cli.app import add_verb, app, procedure
+from bethink.cli.app import add_verb, app, key, procedure
 
 add_verb("add", writing.add)
 add_verb("import", writing.import_files)
@@ -53,9 +56,15 @@ add_verb("rejections", modelling.rejections)
 add_verb("forget", writing.forget)
 add_verb("erase", writing.erase)
 add_verb("verify", maintenance.verify, create=False)  # a missing backup must not pass
-add_verb("audit", maintenance.audit, create=False)
+add_verb("audit", maintenance.audit)
 add_verb("rebuild", maintenance.rebuild)
 add_verb("reextract", maintenance.reextract)
+add_verb("mcp", serving.mcp)
+add_verb("serve", serving.serve)
+add_verb("create", keys.create, under=key)
+add_verb("list", keys.list_all, under=key)
+add_verb("revoke", keys.revoke, under=key)
+app.add_typer(hooks.hooks, name="hooks")
 app.command("demo")(tour.tour)
 app.command("eval")(evaluating.evaluate)
 

@@ -4,8 +4,9 @@ import inspect
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +14,7 @@ import typer
 from bethink import BethinkError, Memory, __version__
 from bethink.cli import output
 from bethink.cli.bars import Bars
+from bethink.integrations.claude_code.projects import project_scope
 from bethink.progress import Progress
 from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
 
@@ -27,6 +29,8 @@ app = typer.Typer(
 
 procedure = typer.Typer(help="Save, find and export procedures.", no_args_is_help=True)
 app.add_typer(procedure, name="procedure")
+key = typer.Typer(help="Create, list and revoke the keys of servers.", no_args_is_help=True)
+app.add_typer(key, name="key")
 
 Store = Annotated[
     str | None,
@@ -36,7 +40,11 @@ Store = Annotated[
         help="A SQLite file or a postgresql:// URL. By default, a file in your data folder.",
     ),
 ]
-Scope = Annotated[str, typer.Option(envvar="BETHINK_SCOPE", help="Whose memory to use.")]
+Scope = Annotated[str | None, typer.Option(envvar="BETHINK_SCOPE", help="Whose memory to use.")]
+Project = Annotated[
+    Path | None,
+    typer.Option(exists=True, file_okay=False, help="Use the scope of this folder's repository."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Encoder = Annotated[
     str,
@@ -47,7 +55,8 @@ Encoder = Annotated[
 @dataclass(frozen=True)
 class Place:
     store: Store = None
-    scope: Scope = DEFAULT_SCOPE
+    scope: Scope = None
+    project: Project = None
     encoder: Encoder = "auto"
     timezone: Annotated[str, typer.Option(help="The zone of times that name none.")] = "UTC"
     llm: Annotated[
@@ -63,6 +72,13 @@ class Place:
     ] = None
     as_json: AsJson = False
 
+    @property
+    def chosen_scope(self) -> str:
+        """A scope that is named overrules the project's, as it does in the hooks."""
+        if self.scope is not None:
+            return self.scope
+        return DEFAULT_SCOPE if self.project is None else project_scope(self.project)
+
 
 def add_verb(
     name: str,
@@ -71,18 +87,20 @@ def add_verb(
     create: bool = True,
     under: typer.Typer = app,
 ) -> None:
-    """Make a command of a function that takes a `Memory` first.
+    """Make a command of a function that takes a `Memory` first, or a `Place` to open itself.
 
     A parameter whose type is a dataclass stands for a group of options, one for each field.
     """
-    _, *own = inspect.signature(function).parameters.values()
+    first, *own = inspect.signature(function).parameters.values()
     groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
 
     def command(**options: Any) -> None:
         place = _take(Place, options)
         options |= {name: _take(group, options) for name, group in groups.items()}
-        with opened(place, create=create) as memory:
-            reply = function(memory, **options)
+        with (
+            nullcontext(place) if first.annotation is Place else opened(place, create=create) as it
+        ):
+            reply = function(it, **options)
         output.send(reply, as_json=place.as_json)
 
     parameters = [p for p in own if p.name not in groups]
@@ -99,7 +117,7 @@ def opened(place: Place, *, create: bool = True) -> Iterator[Memory]:
         reporting() as progress,
         Memory(
             place.store,
-            scope=place.scope,
+            scope=place.chosen_scope,
             encoder=place.encoder,
             timezone=place.timezone,
             progress=progress,

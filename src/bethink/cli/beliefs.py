@@ -111,4 +111,5 @@ def _step(delta: Delta) -> str:
     evidence = delta.evidence
     move = f"{value}: {before:.0%} -> {after:.0%}, surprise {delta.surprise:.1f} bits"
     quote = output.summary(evidence.seq, evidence.at, evidence.speaker, evidence.quote)
+    move += ", as an agent reports" * (evidence.extractor == "agent")
     return f"{delta.at:%Y-%m-%d} {delta.kind} {move}\n    {quote}"

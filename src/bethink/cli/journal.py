@@ -43,7 +43,7 @@ def resume(
     """Print what a new conversation needs first."""
     context = memory.resume(budget=budget, actor=actor, also=also or (), now=now)
     note = "Nothing fits. Raise --budget." if context.truncated else "There is nothing to resume."
-    return Reply(output.cited(context), context.text, [] if context.text else [note])
+    return Reply(context, context.text, [] if context.text else [note])
 
 
 def _line(entry: JournalEntry) -> str:

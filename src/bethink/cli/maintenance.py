@@ -1,22 +1,34 @@
 """The verbs that look after a store."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from bethink import Memory, Status
 from bethink.cli import output
+from bethink.cli.app import Place, opened
 from bethink.cli.output import Reply, counted
-from bethink.settings import DEFAULT_SCOPE
+from bethink.integrations.claude_code import failures
+from bethink.plain import plain
 
 _MOST_BREACHES = 30
 
 
-def status(memory: Memory) -> Reply:
-    """Print where the store is, and the scope's counts."""
-    found, scopes = memory.status(), memory.scopes(limit=20)
+def status(place: Place) -> Reply:
+    """Print where the store is, the scope's counts, and the hooks' latest failure."""
+    failure = failures.latest()
+    of_hooks: dict[str, Any] = {"hook_failure": failure}
+    if failure and not failure.works_since:
+        of_hooks["degraded"] = True
+    try:
+        with opened(place) as memory:
+            told, scopes = plain(memory.status()) | of_hooks, memory.scopes(limit=20)
+    except typer.Exit:
+        if failure:  # a store that does not open is likely what made the hook fail
+            output.send(Reply(of_hooks, output.table(of_hooks)), as_json=place.as_json)
+        raise
     names = ", ".join(scopes) + ", …" * bool(scopes.cursor)
-    return Reply(found, output.table({**output.plain(found), "all scopes": names or None}))
+    return Reply(told, output.table({**told, "all scopes": names or None}))
 
 
 def settle(memory: Memory) -> Reply:
@@ -56,12 +68,13 @@ def verify(
 
 
 def audit(
-    memory: Memory,
+    place: Place,
     repair: Annotated[bool, typer.Option("--repair", help="Restore what the ledger can.")] = False,
 ) -> Reply:
     """Check nine invariants in every scope, or in the one that --scope names."""
-    is_all = memory.scope == DEFAULT_SCOPE
-    found = memory.audit(repair=repair, all_scopes=is_all)
+    is_all = place.scope is None and place.project is None
+    with opened(place, create=False) as memory:
+        found = memory.audit(repair=repair, all_scopes=is_all)
     lines = [
         output.table(
             {name: f"BREACHED ({n:,})" if n else "holds" for name, n in found.invariants.items()}

@@ -26,7 +26,7 @@ def ask(
         cited = each.seq if each.scope == memory.scope else f"{each.scope}:{each.seq}"
         lines.append(f"    {output.summary(cited, said.at, said.speaker, said.text, most=200)}")
     cost = f"Rung {answer.rung}, {counted(answer.tokens, 'token')}."
-    return Reply(output.cited(answer), "\n".join(lines), [*answer.notices, cost])
+    return Reply(answer, "\n".join(lines), [*answer.notices, cost])
 
 
 def enrich(

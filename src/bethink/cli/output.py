@@ -1,16 +1,15 @@
 """Results go to standard output, as text or as JSON. All else goes to standard error."""
 
-import dataclasses
-import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import typer
 
-from bethink import Answer, Context, InputError, Page
+from bethink import InputError, Page
+from bethink.plain import dumps
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
 _WIDEST = 40  # characters; a longer cell pushes its own row out of line, and no other
@@ -25,7 +24,7 @@ class Reply(NamedTuple):
 
 def send(reply: Reply, *, as_json: bool) -> None:
     if as_json:
-        sys.stdout.write(json.dumps(reply.data, default=plain, indent=2) + "\n")
+        sys.stdout.write(dumps(reply.data, indent=2) + "\n")
     elif reply.text:
         sys.stdout.write(_harmless(reply.text) + "\n")
     sys.stdout.flush()
@@ -49,14 +48,6 @@ def confirm(deed: str, *, given: bool) -> None:
     if not typer.confirm(f"{deed[0].upper()}{deed[1:]}?", err=True):
         tell("Nothing was changed.")
         raise typer.Exit(1)
-
-
-def plain(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, date) else dataclasses.asdict(value)
-
-
-def cited(result: Context | Answer) -> dict[str, Any]:
-    return {**plain(result), "message_ids": result.message_ids}
 
 
 def more(page: Page[Any]) -> list[str]:

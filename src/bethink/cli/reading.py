@@ -21,11 +21,10 @@ def recall(
 ) -> Reply:
     """Print a dated, cited context for a question."""
     context = memory.recall(query, budget=budget, **options.keywords())
-    data = output.cited(context)
     if context.text:
-        return Reply(data, context.text)
+        return Reply(context, context.text)
     note = "Nothing fits. Raise --budget." if context.truncated else _nothing_found(memory)
-    return Reply(data, "", [note])
+    return Reply(context, "", [note])
 
 
 def search(

@@ -19,7 +19,7 @@ def tour(
     as_json: AsJson = False,
 ) -> None:
     """Import a sample history, recall from it, and show how one belief changed."""
-    with opened(Place(store or ":memory:", scope, encoder)) as memory:
+    with opened(Place(store or ":memory:", scope, encoder=encoder)) as memory:
         answers = demo.run(memory)
         history = beliefs.why(memory, *demo.CHANGING)
         messages = memory.status().messages

@@ -6,9 +6,6 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-PERSONAL = "personal"
-"""The scope that is read beside every project's."""
-
 _KEPT = "bethink-scope"
 _LONGEST = 180  # characters, which leaves room for a digest within the limit on a scope's name
 _OF_A_PLACE = re.compile(rf"[\w.-]{{1,{_LONGEST}}}@[0-9a-f]{{8}}")

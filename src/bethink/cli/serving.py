@@ -1,0 +1,90 @@
+"""The verbs that serve a store to other programs, and look after their keys."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from bethink import InputError, Memory
+from bethink.cli.options import Also
+from bethink.cli.output import Reply
+from bethink.errors import needing
+from bethink.server.policy import DEFAULT_PORT, DEFAULT_RATE, Policy
+
+
+@dataclass(frozen=True)
+class Listening:
+    host: Annotated[str, typer.Option(help="Any but a loopback address needs keys.")] = "127.0.0.1"
+    port: Annotated[int, typer.Option(help="0 takes a free one.")] = DEFAULT_PORT
+    require_keys: Annotated[
+        bool, typer.Option("--require-keys", help="Ask for keys on loopback too.")
+    ] = False
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="<str>", help="The name of a proxy in front. It implies keys."),
+    ] = None
+    rate_limit: Annotated[
+        int, typer.Option(min=0, help="Requests a minute for each key or address; 0 for any.")
+    ] = DEFAULT_RATE
+
+    @property
+    def policy(self) -> Policy:
+        hosts = self.allow_host or ()
+        return Policy(require_keys=self.require_keys, hosts=hosts, rate=self.rate_limit)
+
+
+def serve(memory: Memory, listening: Listening) -> Reply:
+    """Serve the store over HTTP: REST, and MCP at /mcp."""
+    with needing("server"):
+        from bethink.server.listening import listen
+        from bethink.server.rest.app import build
+    with _until_stopped(memory):
+        address, paths = (listening.host, listening.port), ("/openapi.json", "/mcp")
+        listen(memory, partial(build, memory), address, listening.policy, paths)
+    return Reply(None, "")
+
+
+def mcp(
+    memory: Memory,
+    listening: Listening,
+    also: Also = None,
+    http: Annotated[bool, typer.Option("--http", help="Serve streamable HTTP, not stdio.")] = False,
+) -> Reply:
+    """Serve the scope to an MCP client."""
+    if not http and listening != Listening():
+        raise InputError("Those options are for a server that listens. Add --http.")
+    with needing("mcp"):
+        from bethink.server.mcp import stdio
+    with _until_stopped(memory):
+        if http:
+            from bethink.server.listening import listen
+            from bethink.server.mcp.http import PATH, build
+
+            address = (listening.host, listening.port)
+            listen(memory, partial(build, memory, also or ()), address, listening.policy, [PATH])
+        else:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing else ends a read of stdin
+            stdio.serve(memory, also or ())
+    return Reply(None, "")
+
+
+@contextmanager
+def _until_stopped(memory: Memory) -> Iterator[None]:
+    """Ctrl-C is how a server ends.
+
+    A model that is still loading would hold the process, or crash it as Python is torn down.
+    """
+    with suppress(KeyboardInterrupt):
+        yield
+    if any(thread.name == "bethink" for thread in threading.enumerate()):
+        memory.close()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)

@@ -1,0 +1,97 @@
+"""The hook's process. Whatever happens it ends soon, with the status 0, and prints JSON or nothing.
+
+The work is done in a thread, and this one is its watchdog. What is slow to import, or may fail
+to, is imported there.
+"""
+
+import gc
+import json
+import logging
+import os
+import sys
+import threading
+import time
+from datetime import datetime
+
+from bethink.integrations.claude_code import failures
+from bethink.integrations.claude_code.payloads import Payload
+
+_PATIENCE = 5  # seconds
+
+
+class Run(logging.Handler):
+    """One hook's work, and what has come of it so far. A warning counts as a failure."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        super().__init__(logging.WARNING)
+        # Not argparse, whose status for a wrong argument is the one that blocks a prompt.
+        self._options = {name: value for name, _, value in (a.partition("=") for a in arguments)}
+        self._deadline = time.monotonic() + _PATIENCE
+        self._began = datetime.now().astimezone()
+        self.hook = failures.ANY_HOOK
+        self.context = ""
+        self.cause: str | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.cause = record.getMessage()
+
+    def watch(self) -> None:
+        worker = threading.Thread(target=self._work, daemon=True)
+        worker.start()
+        while worker.is_alive() and (left := self._deadline - time.monotonic()) > 0:
+            worker.join(min(left, _PATIENCE))
+        if worker.is_alive():
+            self.cause = (
+                "The hook's input did not end in time. Check what runs it."
+                if self.hook == failures.ANY_HOOK
+                else "The hook ran out of time, and what it was to record may be missing. "
+                "Check that the store answers, and that no other process keeps it locked."
+            )
+
+    def _allow(self, seconds: float) -> None:
+        self._deadline = time.monotonic() + seconds
+
+    def _work(self) -> None:
+        try:
+            payload = Payload.read(sys.stdin.buffer.read(), self._began)
+            is_settling = "--settle" in self._options
+            self.hook = "settling" if is_settling else payload.event[:40]
+            from bethink.integrations.claude_code.events import Hook
+
+            store, encoder = self._options.get("--store"), self._options.get("--encoder")
+            hook = Hook(payload, store, encoder, self._allow)
+            if is_settling:
+                gc.enable()
+                hook.settle()
+            else:
+                for context in hook.run():
+                    self.context = context
+        except BaseException as error:  # noqa: BLE001 - it is shown by `bethink status`
+            self.cause = failures.cause_of(error)
+
+
+def main() -> None:
+    gc.disable()  # looking for cycles would take a tenth of so short a life
+    answers = os.fdopen(os.dup(1), "w", encoding="ascii")
+    os.dup2(2, 1)  # whatever a library prints would reach the model
+    run = Run(sys.argv[1:])
+    logging.getLogger("bethink").addHandler(run)
+    run.watch()
+    try:
+        if run.context:
+            given = {"hookEventName": run.hook, "additionalContext": run.context}
+            print(json.dumps({"hookSpecificOutput": given}), file=answers, flush=True)
+    finally:
+        if run.cause:
+            failures.record(run.hook, run.cause)
+        else:
+            failures.note_success(run.hook)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OSError as error:  # nowhere is left to tell of it but Claude Code's own log
+        print(f"bethink: {error}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(0)  # the worker may be stuck for good

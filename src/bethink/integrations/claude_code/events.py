@@ -1,0 +1,123 @@
+"""What is done at each event. A handler yields its context, and may later yield a better one."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+
+from bethink import EncoderError, InputError, Memory, settings
+from bethink.integrations.claude_code import prompts, recalling, recording, tools
+from bethink.integrations.claude_code.payloads import Payload
+from bethink.integrations.claude_code.projects import keep_scope, project_scope
+from bethink.language.encoder import LazyEncoder
+from bethink.language.onnx import OnnxEncoder
+from bethink.settings import PERSONAL_SCOPE
+
+_SLICE = 8  # messages that are read and embedded while the agent waits
+_BATCH, _BATCHES = 32, 30  # and in the background, where every reply starts another such run
+_FOR_A_SLICE, _FOR_A_BATCH, _FOR_A_DOWNLOAD = 1, 30, 600  # seconds
+
+
+@dataclass(frozen=True)
+class Hook:
+    payload: Payload
+    store: str | None
+    encoder: str | None
+    allow: Callable[[float], None]
+    """Has the watchdog wait so many seconds from now."""
+
+    def run(self) -> Iterator[str]:
+        match self.payload.event:
+            case "SessionStart":
+                yield from self._resume()
+            case "UserPromptSubmit":
+                yield from self._answer_prompt()
+            case "PostToolUse" | "PostToolUseFailure":
+                self._record_use()
+            case "Stop":
+                self._record_reply()
+
+    def settle(self) -> None:
+        """In the background: fetch the encoder if it is missing, and work off a backlog."""
+        self.allow(_FOR_A_DOWNLOAD)
+        encoder = self._encoder(may_download=True)
+        self.allow(_FOR_A_BATCH)
+        with self._open(encoder) as memory:
+            for _ in range(_BATCHES):
+                if not _catch_up(memory, _BATCH):
+                    break
+                self.allow(_FOR_A_BATCH)
+
+    def _resume(self) -> Iterator[str]:
+        with self._open() as memory:
+            yield recalling.at_the_start(memory)
+            if _catch_up(memory, _BATCH):
+                yield recalling.at_the_start(memory)
+
+    def _answer_prompt(self) -> Iterator[str]:
+        """The prompt is stored last, so that it is not quoted to itself."""
+        if (prompt := prompts.read(self.payload)) is None:
+            return
+        has_a_subject = recalling.has_a_subject(prompt.text)
+        encoder = self._encoder(may_download=False) if has_a_subject else None
+        with self._open(encoder) as memory:
+            slices = []
+            try:
+                if has_a_subject:
+                    for each in _scopes(memory):
+                        each.settle(limit=0)  # takes up the encoder
+                    # In a thread, since it writes, and so may have to wait for another process.
+                    slices.append(ThreadPoolExecutor(1).submit(_catch_up, memory, _SLICE))
+                    wait(slices, _FOR_A_SLICE)
+                    yield recalling.for_prompt(memory, prompt.text, encoder)
+            finally:  # a damaged index is no reason to lose what was said
+                kept_in = memory.scoped(PERSONAL_SCOPE) if prompt.is_personal else memory
+                recording.message(kept_in, self.payload, "user", prompt.text)
+            for done in wait(slices, 0).done:
+                done.result()
+
+    def _record_use(self) -> None:
+        if use := tools.read(self.payload):
+            with self._open() as memory:
+                recording.use(memory, self.payload, use)
+
+    def _record_reply(self) -> None:
+        if reply := self.payload.optional("last_assistant_message").strip():
+            with self._open() as memory:
+                recording.message(memory, self.payload, "assistant", reply)
+
+    def _open(self, encoder: OnnxEncoder | None = None) -> Memory:
+        if not (scope := os.environ.get("BETHINK_SCOPE")):
+            keep_scope(self.payload.project)
+            scope = project_scope(self.payload.project)
+        return Memory(
+            self.store,
+            scope=scope,
+            encoder=encoder,
+            count_tokens=recalling.count_tokens,
+            timezone=self.payload.at.tzinfo or "UTC",
+        )
+
+    def _encoder(self, *, may_download: bool) -> OnnxEncoder | None:
+        """None for keywords only. A model that is missing or damaged stops nothing else."""
+        choice = self.encoder or "auto"
+        choice = settings.default_encoder() if choice == "auto" else choice
+        try:
+            if LazyEncoder.chosen(choice) is None:
+                return None
+            found = OnnxEncoder.on_disk(choice)
+            return OnnxEncoder.from_hub(choice) if may_download and not found else found
+        except (EncoderError, InputError) as error:
+            logging.getLogger("bethink").warning("Using keywords only. %s", error)
+            return None
+
+
+def _scopes(memory: Memory) -> tuple[Memory, Memory]:
+    return memory.scoped(PERSONAL_SCOPE), memory
+
+
+def _catch_up(memory: Memory, limit: int) -> bool:
+    """Do a slice of the pending work. Says whether that got anything done."""
+    behind = [(each, pending) for each in _scopes(memory) if (pending := each.status().pending)]
+    return sum(pending - each.settle(limit=limit).pending for each, pending in behind) > 0

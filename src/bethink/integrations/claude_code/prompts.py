@@ -1,0 +1,31 @@
+"""The user's own words in a prompt. Claude Code also submits prompts itself, and adds to some."""
+
+import re
+from typing import NamedTuple
+
+from bethink.integrations.claude_code.payloads import Payload
+
+_OF_A_PERSON = ("", "user", "sdk")
+# Older versions give no `source`, and such a prompt is then known by how it opens.
+_RELAYED = re.compile(
+    r"<(?:[\w-]+-(?:notification|message|event)|channel|(?:local-command|bash)-\w+)[\s>]"
+    r"|\[SYSTEM NOTIFICATION"
+)
+_INSERTED = re.compile(r"<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.DOTALL)
+_EVERYWHERE = re.compile(r"remember\s+everywhere\s*[:：]\s*", re.IGNORECASE)
+
+
+class Prompt(NamedTuple):
+    text: str
+    is_personal: bool
+    """The user asked to have it remembered in every project."""
+
+
+def read(payload: Payload) -> Prompt | None:
+    text = _INSERTED.sub("", payload.required("prompt")).strip()
+    is_own = payload.optional("source") in _OF_A_PERSON and not payload.optional("agent_id")
+    if not is_own or _RELAYED.match(text):
+        return None
+    if request := _EVERYWHERE.match(text):
+        text = text[request.end() :]
+    return Prompt(text, is_personal=bool(request)) if text else None

@@ -1,0 +1,118 @@
+"""The contexts that the hooks give. Nobody asked for them, so one that is not relevant is withheld.
+
+`recall` fills its budget whatever the query, and a hit's score is high for "yes" too. The bounds
+here come from `benchmarks/hook.py`.
+"""
+
+import re
+from functools import cached_property
+from typing import Any
+
+from numpy.linalg import norm
+
+from bethink import Hit, Memory
+from bethink.integrations.claude_code import ids
+from bethink.language.encoder import Vectors
+from bethink.language.lexicon import word_set
+from bethink.language.onnx import OnnxEncoder
+from bethink.language.terms import stem, words
+from bethink.settings import PERSONAL_SCOPE
+
+_UNITS_IN_A_TOKEN = 4
+_RESUMING, _RECALLING = 1500, 1000  # tokens: 6,000 and 4,000 of the 10,000 characters allowed
+_FRAME, _LABEL = 50, 20  # tokens for the frame with a belief, and for a line's date and speaker
+_HITS = 8
+_TERSE, _PASSAGE = 3, 20  # words
+_EMBEDDED = 4000  # characters of a prompt, which is more than an encoder reads
+_CLOSE = 0.45  # cosine
+_LIKELY = 0.35  # a hit's score
+_COMPARABLE = 0.05  # of the first relevant hit's score, from which another is given room
+_BEGINS_WITH_A_BELIEF = re.compile(r"[^\n]*\n[^\n]*\(\d+%")
+_QUESTION = re.compile(r"[?？]|^\W*(?:wh(?:at|ere|en|ich|o|y)|how)\b", re.IGNORECASE)
+_EMPTY = word_set("function").union(
+    words(
+        "yes yeah yep yup nope ok okay sure fine good great nice perfect cool awesome excellent "
+        "right correct wrong exactly agreed lgtm thanks thank thx cheers sorry hi hello hey "
+        "morning bye hmm oh ah well quite really go going ahead continue proceed carry keep next "
+        "again try retry same looks sounds seems works worked undo stop wait now let makes sense "
+        "got one first second last still almost never just maybe instead anyway"
+    )
+)
+
+
+def count_tokens(text: str) -> int:
+    """By length, in the UTF-16 units of Claude Code's limit, so that no budget can pass that."""
+    return -(-len(text.encode("utf-16-le", "replace")) // (2 * _UNITS_IN_A_TOKEN))
+
+
+def at_the_start(memory: Memory) -> str:
+    return memory.resume(budget=_RESUMING, also=[PERSONAL_SCOPE], wait=False).text
+
+
+def has_a_subject(prompt: str) -> bool:
+    """False for "yes", "go on" or "fix it", which mean something only in their conversation."""
+    terms = _terms(prompt)
+    if len(terms) == 1 and _is_terse(prompt):
+        everyday = word_set("verbs") | word_set("adjectives")
+        forms = terms | set(words(prompt)) - _EMPTY
+        return not any(form in everyday or form.isdigit() for form in forms)
+    return bool(terms)
+
+
+def for_prompt(memory: Memory, prompt: str, encoder: OnnxEncoder | None) -> str:
+    """As much as it takes to quote the relevant hits, or a belief that is asked for, or nothing."""
+    if not has_a_subject(prompt):
+        return ""
+    judge = _Judge(prompt, encoder)
+    options: dict[str, Any] = {"also": [PERSONAL_SCOPE], "wait": False}
+    found = memory.search(prompt, k=_HITS, **options)
+    if any(map(judge.is_a_repeat, found)):  # a filter takes time, so it is not there at first
+        options["metadata"] = {ids.WORDING: {"ne": ids.of_wording(prompt)}}
+        found = memory.search(prompt, k=_HITS, **options)
+    best = next(filter(judge.is_relevant, found), None)
+    quoted = [hit for hit in found if best and hit.score >= _COMPARABLE * best.score]
+    budget = min(_FRAME + sum(count_tokens(hit.text) + _LABEL for hit in quoted), _RECALLING)
+    text = memory.recall(prompt, budget=budget, **options).text
+    return text if quoted or _BEGINS_WITH_A_BELIEF.match(text) else ""
+
+
+class _Judge:
+    def __init__(self, prompt: str, encoder: OnnxEncoder | None) -> None:
+        self._prompt, self._encoder = prompt, encoder
+        self._words, self._terms = words(prompt), _terms(prompt)
+        self._is_terse = _is_terse(prompt)
+
+    def is_a_repeat(self, hit: Hit) -> bool:
+        """Of the prompt, or of a passage of a long one."""
+        said = words(hit.text)
+        is_a_part = len(said) >= _PASSAGE and " ".join(said) in " ".join(self._words)
+        return hit.role == "user" and (said == self._words or is_a_part)
+
+    def is_relevant(self, hit: Hit) -> bool:
+        """It shares words with the prompt and scores well, or else is close in meaning."""
+        if self.is_a_repeat(hit):
+            return False
+        name = hit.speaker if hit.speaker != hit.role else ""
+        shared = len(self._terms & _terms(f"{name} {hit.text}"))
+        if self._is_terse:  # so few words are close to much by chance
+            return shared == len(self._terms)
+        if hit.score > _LIKELY and shared >= min(2, len(self._terms)):
+            return True
+        if self._encoder is None:
+            return 2 * shared >= len(self._terms)
+        [passage] = self._encoder.encode([hit.text])
+        return bool(passage @ self._query > _CLOSE * norm(passage) * norm(self._query))
+
+    @cached_property
+    def _query(self) -> Vectors:
+        assert self._encoder
+        opening = self._prompt[:_EMBEDDED].encode(errors="replace").decode()
+        return self._encoder.encode_query([opening]).reshape(-1)
+
+
+def _is_terse(prompt: str) -> bool:
+    return len(words(prompt)) <= _TERSE and not _QUESTION.search(prompt)
+
+
+def _terms(text: str) -> set[str]:
+    return {stem(word) for word in set(words(text)) - _EMPTY}

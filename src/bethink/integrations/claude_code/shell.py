@@ -1,0 +1,138 @@
+"""What may be kept of a shell command that prints or writes a file's text.
+
+This is no parser of the shell. Where it is in doubt it keeps less.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+_TOKEN = re.compile(
+    r"""(?P<redirect>\d?>>?&\d?|&?\d?>>?|<<<|<<-?|<(?!\())
+      | (?P<joint>\|\||\|&?|&&?|[;\n()`]|[<$]\()
+      | (?:"(?:\\.|[^"\\])*+"?|'[^']*+'?|\\.|\$(?!\()|[^\s"'\\|&;<>()`$])++""",
+    re.VERBOSE | re.DOTALL,
+)
+# Each with the operands that it takes before any file. Fed by a pipe, they only pass it on.
+_FILTERS = {
+    **dict.fromkeys(["grep", "egrep", "fgrep", "rg", "sed", "awk", "gawk", "jq", "yq"], 1),
+    **dict.fromkeys(["cat", "head", "tail", "sort", "uniq", "cut", "nl", "tac", "column"], 0),
+}
+_PRINTS = re.compile(
+    r"[bxz]?z?(?:cat|grep|less|more)|g?awk|bat(?:cat)?|ag|ack|(?:s|color)?diff|comm|paste|join"
+    r"|strings|xxd|od|hexdump|base(?:32|64)|dd|rev|fold|fmt|pr|expand|iconv|envsubst|pdftotext"
+    r"|pandoc|xmllint|json\.tool|pygmentize|mapfile|perl"
+    r"|bethink"  # a copy of what it prints would outlive `forget`
+)
+_PRINTS_WITH = {
+    "git": r"show|blame|annotate|cat-file|format-patch|(?:range-)?diff.*|-[pu]|-[LU].*|--patch.*",
+    "gh": r"api|gist",
+    "curl": r"file:.*|.*(?:/raw/|//raw\.).*",
+    "unzip": r"-\w*[pc]\w*",
+    "tar": r"-?\w*O\w*|--to-stdout",
+}
+_INTERPRETER = re.compile(r"python[\d.]*|node|deno|bun|tsx|ruby|perl|php|Rscript|pwsh|powershell")
+_INLINE = re.compile(r"-\w{0,3}[ceprE]|--eval|--print|eval|-Command")
+_SHELL = re.compile(r"(?:ba|z|da|fi|s)?sh|su|eval|watch")
+_EDITS_IN_PLACE = re.compile(r"-\w*i\S*|--in-place.*")
+_LEFT_OUT = "…"
+
+
+class _Stage(NamedTuple):
+    """One simple command."""
+
+    joint: str
+    """What comes before it, such as a pipe."""
+    words: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        """Any word may be the program, as after `sudo`, `xargs` or `docker exec`."""
+        return [word.strip("\"'\\").rpartition("/")[2] for word in self.words]
+
+
+def may_print_a_file(command: str) -> bool:
+    return any(map(_may_print, _stages(command)))
+
+
+def without_bodies(command: str) -> str:
+    """Less its here-documents, its inline programs, and the text that it sends somewhere."""
+    stages = list(_stages(command))
+    sends = any(stage.joint.startswith("|") or any(_writes(stage)) for stage in stages)
+    parts = (part for stage in stages for part in (stage.joint, *_kept(stage, sends=sends)))
+    runs = groupby(filter(None, parts))
+    return " ".join(part if part == _LEFT_OUT else " ".join(run) for part, run in runs)
+
+
+def _stages(command: str) -> Iterator[_Stage]:
+    """They end with the line that opens a here-document."""
+    stage, has_document = _Stage("", []), False
+    for token in _TOKEN.finditer(command.strip()):
+        if token[0] == "\n" and has_document:
+            break
+        has_document |= token[0] in ("<<", "<<-")
+        if token["joint"] and (stage.words or token[0] != "\n"):
+            yield stage
+            stage = _Stage(token[0].replace("\n", ";"), [])
+        elif token[0].strip("\\\n"):
+            stage.words.append(token[0])
+    yield stage
+
+
+def _may_print(stage: _Stage) -> bool:
+    names, words = stage.names, stage.words
+    if any(word.startswith("<") for word in words) or _program_at(stage) is not None:
+        return True
+    if any(map(may_print_a_file, _inner(stage))):
+        return True
+    if stage.joint in ("|", "|&") and names and names[0] in _FILTERS:
+        operands = [word for word in words[1:] if not re.match(r"[-+]|\d+$|\d?>", word)]
+        return len(operands) > _FILTERS[names[0]]
+    if any(name in _FILTERS or _PRINTS.fullmatch(name) for name in names):
+        return True
+    patterns = (_PRINTS_WITH[name] for name in names if name in _PRINTS_WITH)
+    return any(re.fullmatch(each, word.strip("\"'")) for each in patterns for word in words)
+
+
+def _inner(stage: _Stage) -> Iterator[str]:
+    """Commands within quotes: those given to another shell, and substitutions."""
+    is_shell = any(map(_SHELL.fullmatch, stage.names))
+    for word in stage.words:
+        if word[0] in "\"'" and is_shell:
+            yield word[1:].removesuffix(word[0])
+        elif '"' in word and (start := re.search(r"\$\(|`", word)):
+            yield word[start.end() :]
+
+
+def _program_at(stage: _Stage) -> int | None:
+    """Where a program that is given inline begins. It may read or write anything."""
+    for at, name in enumerate(stage.names):
+        if _INTERPRETER.fullmatch(name):
+            for after, word in enumerate(stage.words[at + 1 :], at + 2):
+                if _INLINE.fullmatch(word):
+                    return after
+                if word == "-m" or not word.startswith("-"):
+                    break
+    return None
+
+
+def _writes(stage: _Stage) -> Iterator[int]:
+    """Where it names a file that its output goes to."""
+    for at, word in enumerate(stage.words[:-1], 1):
+        if word.endswith(">") and stage.words[at] != "/dev/null":
+            yield at
+
+
+def _kept(stage: _Stage, *, sends: bool) -> Iterator[str]:
+    names, words = stage.names, stage.words
+    starts = [at + 1 for at, name in enumerate(names) if sends and name in ("echo", "printf")]
+    starts += [at + 1 for at, word in enumerate(words) if word == "<<<"]
+    text_from = min([*starts, _program_at(stage) or len(words)])
+    edits = "sed" in names and any(map(_EDITS_IN_PLACE.fullmatch, words))
+    nests = any(re.search(r">|<<|\btee\b", inner) for inner in _inner(stage))
+    targets = {each for at in _writes(stage) for each in (at - 1, at)}
+    for at, word in enumerate(words):
+        is_quoted = word[-1] in "\"'"
+        is_text = at >= text_from or "\n" in word or (is_quoted and (edits or nests or "=" in word))
+        yield _LEFT_OUT if is_text and at not in targets else word

@@ -1,0 +1,124 @@
+"""What every HTTP request passes first, for REST and for MCP: its host, key, rate and size."""
+
+import ipaddress
+import logging
+import math
+import re
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from bethink import BethinkError, Memory
+from bethink.server.access import Access
+from bethink.server.failures import failure
+from bethink.server.policy import MOST_BODY_BYTES, Policy
+from bethink.server.rates import Rates
+
+logger = logging.getLogger("bethink")
+
+PROBES = ("/health", "/ready")
+_OPEN = (*PROBES, "/openapi.json")
+_HOST = re.compile(r"(?:\[(?P<numeric>[\da-f:.]+)\]|(?P<name>[\w.-]+))(?::\d{1,5})?")
+_OF_PROXIES = ("forwarded", "x-forwarded-for", "x-real-ip")
+
+
+def access_of(request: Request) -> Access:
+    """A request that has not passed the guard has none, and fails."""
+    access: Access = request.scope["bethink.access"]
+    return access
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, memory: Memory, policy: Policy) -> None:
+        self._app = app
+        self._memory = memory
+        self._policy = policy
+        self._hosts = {_name(host) for host in policy.hosts} - {""}
+        self._rates = Rates(policy.rate)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        if refusal := self._foreign(request.headers) or await self._admit(request):
+            return await refusal(scope, receive, send)
+        try:
+            body = await _body(request)
+        except ClientDisconnect:
+            return None
+        if body is None:
+            told = f"The body is over {MOST_BODY_BYTES // 10**6} MB. Send it in several requests."
+            return await failure(413, told)(scope, receive, send)
+        return await self._app(scope, _replaying(body, receive), send)
+
+    def _foreign(self, headers: Headers) -> Response | None:
+        """A web page can reach a loopback port, under its own name or from its own origin."""
+        host = headers.get("host", "").lower()
+        if self._policy.loopback and not (_is_loopback(_name(host)) or _name(host) in self._hosts):
+            return failure(403, "That Host is not this server. Behind a proxy, use --allow-host.")
+        if (origin := headers.get("origin")) is not None:
+            place = origin.lower().partition("://")[2]
+            if not place or (place != host and _name(place) not in self._hosts):
+                return failure(403, "A page of another origin may not call this server.")
+        return None
+
+    async def _admit(self, request: Request) -> Response | None:
+        if request.scope["path"] in _OPEN:
+            return None
+        given = request.headers.get("authorization")
+        scheme, _, secret = (given or "").partition(" ")
+        key = None
+        if scheme.lower() == "bearer":
+            try:
+                key = await run_in_threadpool(self._memory.keys.find, secret.strip())
+            except BethinkError as error:  # its words are not for a caller who is still unknown
+                logger.error("%s", error)
+                return failure(503, "The store cannot be read. The server's log says why.")
+        if wait := self._rates.wait(key.id if key else request.client[0] if request.client else ""):
+            told = f"The limit is {self._policy.rate:,} requests a minute. Wait, and try again."
+            return failure(429, told, {"Retry-After": str(math.ceil(wait))})
+        is_passed_on = any(name in request.headers for name in _OF_PROXIES)
+        if key is None and (given is not None or self._policy.needs_keys or is_passed_on):
+            told = (
+                "Send a valid key, as `Authorization: Bearer KEY`. `bethink key create` makes one."
+            )
+            return failure(401, told, {"WWW-Authenticate": "Bearer"})
+        request.scope["bethink.access"] = Access(self._memory, key)
+        return None
+
+
+def _name(host: str) -> str:
+    found = _HOST.fullmatch(host.lower())
+    return found["numeric"] or found["name"] if found else ""
+
+
+def _is_loopback(name: str) -> bool:
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost"
+
+
+async def _body(request: Request) -> bytes | None:
+    """None as soon as it is known to be too long, whether or not it states its length."""
+    stated = request.headers.get("content-length", "")
+    if stated.isdecimal() and int(stated) > MOST_BODY_BYTES:
+        return None
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MOST_BODY_BYTES:
+            return None
+    return bytes(body)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    waiting: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def again() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return again

@@ -1,0 +1,1 @@
+"""The MCP door: a few tools, over stdio and over streamable HTTP."""

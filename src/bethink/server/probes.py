@@ -1,0 +1,27 @@
+"""The two routes that need no key, by which a supervisor watches a server."""
+
+import logging
+from collections.abc import Callable
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from bethink import BethinkError, Memory
+from bethink.server.failures import failure, reply
+
+
+def probes(memory: Memory) -> dict[str, Callable[[Request], Response]]:
+    def health(request: Request) -> Response:
+        """The process is up."""
+        return reply({"status": "ok"})
+
+    def ready(request: Request) -> Response:
+        """The store answers. The encoder need not be loaded, since keywords serve until it is."""
+        try:
+            memory.scopes(limit=1)
+        except BethinkError as error:
+            logging.getLogger("bethink").error("%s", error)
+            return failure(503, "The store cannot be read. The server's log says why.")
+        return reply({"status": "ready"})
+
+    return {"/health": health, "/ready": ready}

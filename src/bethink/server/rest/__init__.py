@@ -1,0 +1,1 @@
+"""The REST door: the verbs of `Memory`, as routes."""

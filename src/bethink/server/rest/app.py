@@ -1,0 +1,69 @@
+"""The app behind `bethink serve`: REST, and MCP beside it."""
+
+import logging
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+
+from bethink import BethinkError, Memory, __version__
+from bethink.server import failures
+from bethink.server.failures import Failure, failure
+from bethink.server.guard import Guard
+from bethink.server.mcp.http import PATH, Endpoint
+from bethink.server.policy import Policy
+from bethink.server.probes import probes
+from bethink.server.rest import endpoints, scopes
+from bethink.server.rest.routes import ROUTES
+
+_SEE = "/openapi.json describes every route."
+_FAILURES: dict[int | str, dict[str, Any]] = {
+    status: {"model": Failure, "description": "The cause, and the remedy."}
+    for status in ("4XX", "5XX")
+}
+
+
+def build(memory: Memory, policy: Policy) -> FastAPI:
+    mcp = Endpoint()
+    app = FastAPI(
+        title="bethink",
+        version=__version__,
+        summary="Long-term memory for LLM agents.",
+        docs_url=None,  # those pages load their scripts from other hosts
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=_FAILURES,
+        lifespan=mcp.lifespan,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    # This only puts the key into the document. The guard checks it.
+    api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))])
+    for tag, routes in ROUTES.items():
+        for route in routes:
+            endpoints.add(api, route, memory, tag)
+    api.include_router(scopes.router)
+    app.include_router(api)
+    for path, probe in probes(memory).items():
+        app.add_api_route(path, probe, tags=["probes"], response_model=dict[str, str])
+    app.router.add_route(PATH, mcp, include_in_schema=False)  # type: ignore[arg-type]
+    for kind in (BethinkError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _told)
+    app.add_middleware(Guard, memory=memory, policy=policy)
+    return app
+
+
+def _told(request: Request, error: Exception) -> Response:
+    if isinstance(error, BethinkError):
+        response = failures.of(error)
+        if response.status_code >= 500:
+            logging.getLogger("bethink").error("%s", error)
+        return response
+    if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):
+            return failure(422, "The body must be JSON, with `Content-Type: application/json`.")
+        return failure(422, f"{failures.invalid(error.errors())} {_SEE}")
+    if isinstance(error, HTTPException):
+        return failure(error.status_code, f"{error.detail}. {_SEE}", error.headers)
+    return failure(500, "The server failed. Its log says why.")

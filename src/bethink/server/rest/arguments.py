@@ -1,0 +1,78 @@
+"""A verb's arguments, as JSON and an address can carry them."""
+
+import inspect
+import re
+import typing
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, NamedTuple, Unpack
+
+from pydantic import Field, Json
+
+from bethink.server.policy import MOST_ALSO
+
+MOST_PAGE = 1000
+MOST_BATCH = 10_000
+
+Limit = Annotated[int, Field(ge=1, le=MOST_PAGE)]
+_Object = dict[str, Any]
+_Ref = str | int
+_Value = str | int | float | None
+_NAMES = ("speaker", "role", "actor", "session", "kind")
+
+# In Python these also take datetimes, records, iterators or functions.
+_IN_A_BODY: dict[str, Any] = {
+    **dict.fromkeys(("at", "now", "as_of", "known_at", "since", "until"), str | None),
+    **dict.fromkeys(("based_on", "actions"), _Ref | list[_Ref] | None),
+    **dict.fromkeys(("action", "entry"), _Ref),
+    **dict.fromkeys(("value", "replaces"), _Value),
+    "also": Annotated[list[str], Field(max_length=MOST_ALSO)],
+    "messages": Annotated[list[_Object], Field(max_length=MOST_BATCH)],
+    "claims": list[_Object] | None,
+    "steps": list[str | _Object],
+    "parts": list[str | tuple[str, _Object]],
+    "facts": _Object | None,
+    "k": Annotated[int, Field(ge=0, le=MOST_PAGE)],
+    "budget": Annotated[int, Field(ge=0, le=10**6)],
+}
+_IN_AN_ADDRESS: dict[str, Any] = {
+    **_IN_A_BODY,
+    **dict.fromkeys(_NAMES, list[str] | None),
+    **dict.fromkeys(("procedure", "entry"), str),
+    "id": str | None,
+    "metadata": Json[_Object] | None,
+    "limit": Limit,
+}
+_DESCRIBED = re.compile(r"^    (\w+): (.*(?:\n {8}.*)*)", re.MULTILINE)
+
+
+class Argument(NamedTuple):
+    name: str
+    annotation: Any
+    default: Any
+    """An ellipsis where it must be given."""
+    description: str | None
+
+
+def of(verb: Callable[..., Any], *, in_address: bool) -> list[Argument]:
+    carried = _IN_AN_ADDRESS if in_address else _IN_A_BODY
+    listed = (inspect.getdoc(verb) or "").partition("Args:")[2]
+    described = {name: " ".join(text.split()) for name, text in _DESCRIBED.findall(listed)}
+    return [
+        Argument(name, carried.get(name, annotation), default, described.get(name))
+        for name, annotation, default in _declared(verb)
+    ]
+
+
+def summary(verb: Callable[..., Any]) -> str:
+    return (inspect.getdoc(verb) or "").partition("Args:")[0].strip()
+
+
+def _declared(verb: Callable[..., Any]) -> Iterator[tuple[str, Any, Any]]:
+    for each in inspect.signature(verb).parameters.values():
+        if typing.get_origin(each.annotation) is Unpack:
+            [keywords] = typing.get_args(each.annotation)
+            yield from (
+                (name, hint, None) for name, hint in typing.get_type_hints(keywords).items()
+            )
+        else:
+            yield each.name, each.annotation, ... if each.default is each.empty else each.default

@@ -1,0 +1,94 @@
+import json
+import os
+import subprocess
+import uuid
+
+import pytest
+
+from bethink import Memory
+from bethink.integrations.claude_code import installing
+from bethink.integrations.claude_code.projects import project_scope
+
+
+class Claude:
+    """Runs the installed hooks as Claude Code does: by a shell, with the payload on stdin."""
+
+    def __init__(self, project, store):
+        self.project, self.store = project, str(store)
+        self.install()
+
+    def install(self, *, store=None, encoder="none"):
+        self.store = store or self.store
+        path = installing.settings_file(local=False)
+        installing.install(path, installing.command(store=self.store, encoder=encoder))
+        self.hooks = json.loads(path.read_text())["hooks"]
+
+    def command(self, event, *, settling=False):
+        [group] = self.hooks[event]
+        return group["hooks"][settling]["command"]
+
+    def payload(self, event, **fields):
+        common = {
+            "session_id": "session-1",
+            "transcript_path": str(self.project / "absent.jsonl"),
+            "cwd": str(self.project),
+            "permission_mode": "default",
+            "prompt_id": str(uuid.uuid4()),
+            "hook_event_name": event,
+        }
+        return {name: value for name, value in (common | fields).items() if value is not None}
+
+    def run(self, event, sent, *, settling=False):
+        """Gives the context, having checked the status and the form of all that was printed."""
+        done = subprocess.run(
+            self.command(event, settling=settling),
+            shell=True,
+            input=sent,
+            capture_output=True,
+            cwd=self.project,
+            env=os.environ | {"CLAUDE_PROJECT_DIR": str(self.project)},
+            timeout=40,
+        )
+        assert (done.returncode, done.stderr) == (0, b"")
+        if not done.stdout:
+            return None
+        printed = json.loads(done.stdout)
+        context = printed["hookSpecificOutput"]["additionalContext"]
+        given = {"hookEventName": event, "additionalContext": context}
+        assert printed == {"hookSpecificOutput": given}
+        assert context.startswith("<memory>\n")
+        assert context.endswith("\n</memory>")
+        assert len(context.encode("utf-16-le")) // 2 < 10_000
+        return context
+
+    def fire(self, event, *, settling=False, **fields):
+        sent = json.dumps(self.payload(event, **fields), ensure_ascii=False)
+        return self.run(event, sent.encode(errors="backslashreplace"), settling=settling)
+
+    def prompt(self, text, **fields):
+        return self.fire("UserPromptSubmit", prompt=text, **fields)
+
+    def memory(self, scope=None, encoder=None):
+        return Memory(self.store, scope=scope or project_scope(self.project), encoder=encoder)
+
+    def stored(self, scope=None):
+        with self.memory(scope) as memory:
+            return memory.messages().items
+
+
+@pytest.fixture(autouse=True)
+def away(home, monkeypatch, tmp_path_factory):
+    """From this machine's Claude Code, and with bytecode, or each process would compile anew."""
+    for name in list(os.environ):
+        if name.startswith(("CLAUDE_", "XDG_STATE_HOME", "PYTHONDONTWRITEBYTECODE")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
+@pytest.fixture
+def claude(tmp_path, path):
+    project = tmp_path / "Ilka's shop"
+    project.mkdir()
+    subprocess.run(["git", "init"], cwd=project, check=True, capture_output=True)
+    return Claude(project, path)

@@ -1,0 +1,116 @@
+import subprocess
+
+import pytest
+
+from bethink.integrations.claude_code import failures
+
+PORT = "The staging database listens on port 6543."
+
+
+@pytest.fixture(autouse=True)
+def no_hook_fails():
+    yield
+    assert failures.latest() is None
+
+
+def test_a_turn_is_recorded_once_and_recalled_in_a_later_session(claude, store):
+    claude.install(store=store)
+    use = {"tool_name": "Bash", "tool_input": {"command": "make test"}, "tool_use_id": "toolu_1"}
+    response = {"stdout": "3 passed ✓", "stderr": "", "interrupted": False, "isImage": False}
+    for _ in range(2):
+        assert claude.prompt(PORT, prompt_id="p1") is None
+        assert claude.fire("PostToolUse", **use, tool_response=response) is None
+    assert claude.fire("Stop", prompt_id="p1", last_assistant_message="Notiert. 好") is None
+
+    stored = claude.stored()
+    assert [(each.role, each.kind, each.text) for each in stored] == [
+        ("user", "message", PORT),
+        ("tool", "action", "Bash make test"),
+        ("tool", "result", "3 passed ✓"),
+        ("assistant", "message", "Notiert. 好"),
+    ]
+    assert {each.session for each in stored} == {"session-1"}
+    context = claude.prompt("Which port does staging use?", session_id="session-2")
+    assert PORT in context
+    assert "Which port" not in context
+
+
+def test_the_same_words_in_another_turn_are_kept_with_or_without_a_prompt_id(claude):
+    claude.prompt("yes")
+    claude.prompt("yes")
+    claude.prompt("ok", prompt_id=None)
+    claude.prompt("ok", prompt_id=None)
+    claude.fire("Stop", prompt_id=None, last_assistant_message="Shall I push?")
+    claude.prompt("ok", prompt_id=None)
+    assert [each.text for each in claude.stored()] == ["yes", "yes", "ok", "Shall I push?", "ok"]
+
+
+def test_a_session_starts_and_goes_on_after_compaction_with_resume(claude):
+    assert claude.fire("SessionStart", source="startup") is None
+    claude.prompt("Always run the linter before a commit.")
+    failed = {"tool_name": "Bash", "tool_input": {"command": "ls dist"}, "error": "Exit code 2"}
+    claude.fire("PostToolUseFailure", **failed, tool_use_id="toolu_1", agent_id="a1")
+    for source in ("startup", "compact"):
+        context = claude.fire("SessionStart", source=source)
+        assert "Always run the linter" in context
+        assert "ls dist" not in context
+    with claude.memory() as memory:
+        action, _ = memory.journal.entries()
+    assert (action.outcome, action.metadata) == ("failure", {"agent_id": "a1"})
+
+
+def test_personal_is_written_on_request_and_read_in_every_project(claude, tmp_path):
+    claude.prompt("Remember everywhere: I live in Ghent.")
+    claude.prompt(PORT)
+    assert [each.text for each in claude.stored("personal")] == ["I live in Ghent."]
+    assert [each.text for each in claude.stored()] == [PORT]
+    claude.project = tmp_path
+    assert "Ghent" in claude.fire("SessionStart", source="startup")
+    assert "[personal:1]" in claude.prompt("Where do I live?")
+    assert claude.prompt("Which port does staging use?") is None
+
+
+def test_the_scope_holds_when_the_agent_moves_and_yields_to_the_variable(claude, monkeypatch):
+    subprocess.run(["git", "init", "vendor"], cwd=claude.project, check=True, capture_output=True)
+    claude.prompt("yes", cwd=str(claude.project / "vendor"))
+    monkeypatch.setenv("BETHINK_SCOPE", "atlas")
+    claude.prompt("no")
+    assert [[each.text for each in claude.stored(s)] for s in (None, "atlas")] == [["yes"], ["no"]]
+
+
+def test_a_context_of_wide_characters_stays_within_the_limit(claude):
+    with claude.memory() as memory:
+        for number in range(60):
+            memory.add(f"The release mascot {number} is {'🦊 ' * 150}")
+            memory.journal.decide(f"Adopt mascot {number}: {'🦊' * 150}")
+    assert "(more not shown)" in claude.prompt("What is the release mascot?")
+    assert "(more not shown)" in claude.fire("SessionStart", source="clear")
+
+
+def test_settling_embeds_the_backlog_and_a_prompt_is_then_matched_by_meaning(claude, minilm):
+    claude.install(encoder=minilm.name)
+    with claude.memory() as memory:
+        memory.add_many([{"text": f"Invoice {number} was sent."} for number in range(40)])
+        memory.add("My bike is green.")
+    claude.fire("Stop", settling=True)
+    with claude.memory(encoder=minilm) as memory:
+        assert memory.status().pending == 0
+    assert "green" in claude.prompt("What colour is my bicycle?")
+    assert claude.prompt("Write a haiku about autumn \ud83d") is None
+
+
+def test_until_the_model_is_on_disk_a_prompt_fetches_nothing(claude, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    claude.install(encoder="auto")
+    claude.prompt(PORT)
+    assert PORT in claude.prompt("Which port does staging use?")
+    assert failures.latest() is None
+    claude.fire("SessionStart", source="startup", settling=True)
+    assert "could not be downloaded" in failures.latest().cause
+    failures.clear()
+
+
+def test_a_repositorys_files_shadow_no_module(claude):
+    (claude.project / "numpy.py").write_text("raise SystemExit(2)")
+    claude.prompt(PORT)
+    assert len(claude.stored()) == 1

@@ -1,0 +1,43 @@
+import pytest
+
+from bethink import Memory
+from bethink.integrations.claude_code import ids, recalling
+
+NOTES = [
+    "The staging database listens on port 6543.",
+    "Run the tests with make check.",
+    "Yes, go on and fix it.",
+    "First day at Quillon Labs! I left Norvane last week.",
+    "The spare key is with Fenwick.",
+]
+
+
+@pytest.fixture(params=["keywords", "encoder"])
+def given(request, minilm):
+    encoder = minilm if request.param == "encoder" else None
+    with Memory(":memory:", encoder=encoder, count_tokens=recalling.count_tokens) as memory:
+        memory.add_many([{"text": text, "session": text} for text in NOTES])
+        memory.settle()
+        yield lambda prompt: recalling.for_prompt(memory, prompt, encoder)
+
+
+def test_what_bears_on_a_prompt_is_given(given):
+    assert "6543" in given("Connect to the staging database")
+    assert "make check" in given("run the tests")
+    assert "Fenwick" in given("fenwick")
+    assert "Quillon Labs" in given("Who is my employer?")
+
+
+def test_nothing_is_given_when_nothing_bears_on_it(given):
+    prompts = ["yes", "go on", "Fix it!", "2", "👍", "run it", "Write a haiku about autumn"]
+    prompts += ["Why is the docker image so large?", NOTES[4]]
+    assert [prompt for prompt in prompts if given(prompt)] == []
+
+
+def test_a_prompt_that_was_often_said_gets_its_answer_and_not_its_repeats():
+    repeat = {"text": "Run the tests", "metadata": {ids.WORDING: ids.of_wording("Run the tests")}}
+    with Memory(":memory:", encoder=None) as memory:
+        memory.add_many([{"text": "The tests run with make check."}, *[repeat] * 20])
+        context = recalling.for_prompt(memory, "run the tests", None)
+    assert "make check" in context
+    assert "Run the tests" not in context

@@ -1,0 +1,149 @@
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bethink import Memory
+from bethink.integrations.claude_code import tools
+from bethink.integrations.claude_code.payloads import Payload
+
+BODY = "BODY of the file"
+BLOCKS = [{"type": "text", "text": BODY}]
+KEY = "ghp_" + "a1B2" * 9
+
+
+def use(tool, arguments, response=None, error=None, **more):
+    fields = {"tool_name": tool, "tool_input": arguments, "tool_response": response, "error": error}
+    event = {"hook_event_name": "PostToolUseFailure" if error else "PostToolUse", "cwd": "/shop"}
+    return tools.read(Payload(fields | event | more, datetime.now(UTC)))
+
+
+def bash(command, stdout=""):
+    return use("Bash", {"command": command}, {"stdout": stdout, "stderr": ""})
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "response"),
+    [
+        ("Read", {"file_path": "/shop/a.py"}, {"type": "text", "file": {"content": BODY}}),
+        ("Write", {"file_path": "/shop/a.py", "content": BODY}, {"content": BODY}),
+        ("Edit", {"file_path": "/shop/a.py", "old_string": BODY}, {"originalFile": BODY}),
+        ("MultiEdit", {"file_path": "/shop/a.py", "edits": [{"new_string": BODY}]}, BODY),
+        ("NotebookEdit", {"notebook_path": "/shop/a.py", "new_source": BODY}, {"cell": BODY}),
+        ("Grep", {"pattern": "a.py"}, {"mode": "content", "filenames": [], "content": BODY}),
+        ("WebFetch", {"url": "a.py", "prompt": "Quote it"}, {"result": BODY}),
+        ("mcp__files__read_text_file", {"path": "/shop/a.py"}, BLOCKS),
+        ("mcp__github__search_code", {"query": "a.py"}, BLOCKS),
+        ("mcp__wiki__put", {"title": "a.py", "content": BODY}, BLOCKS),
+        ("mcp__wiki__put", {"title": "a.py", "text": BODY}, BLOCKS),
+    ],
+)
+def test_a_tool_that_handles_a_file_leaves_only_its_name(tool, arguments, response):
+    assert use(tool, arguments, response) == tools.Use(tool, "a.py", "success", "")
+    for error in (f"Not found.\nString: {BODY}", f"Not found: {BODY}", f"Not found '{BODY}'"):
+        failed = use(tool, arguments, error=f"<tool_use_error>{error}</tool_use_error>")
+        assert (failed.outcome, failed.output.rstrip(".")) == ("failure", "Not found")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat a.py",
+        "cd src && /usr/bin/head -20 a.py",
+        "make\nsed -n '1,40p' a.py | nl",
+        "grep -rn price . | sort",
+        "ls | xargs cat",
+        "ls | grep price a.py",
+        r"find . -name '*.py' -exec tail {} \;",
+        'for f in *.py; do cat "$f"; done',
+        'echo "$(cat a.py)"',
+        'echo "$(<a.py)"',
+        "tr a b < a.py",
+        "git -C shop show HEAD:a.py",
+        "git diff --stat --patch",
+        "git log -p",
+        "gh pr diff 12",
+        "docker exec web sh -c 'cat /app/a.py'",
+        "ssh web 'cat a.py'",
+        """uv run python3 -c "print(open('a.py').read())" """,
+        "python - <<'END'\nprint(open('a.py').read())\nEND",
+        "curl -s file:///shop/a.py",
+        "bethink show 3",
+    ],
+)
+def test_what_a_command_prints_of_a_file_is_not_kept(command):
+    assert bash(command, BODY).output == ""
+    assert use("Bash", {"command": command}, error=f"Exit code 1\n{BODY}").output == "Exit code 1"
+
+
+@pytest.mark.parametrize(
+    ("command", "kept"),
+    [
+        (f"cat > a.py <<'END'\n{BODY}\nEND\nmake", "cat > a.py << 'END'"),
+        (f"echo '{BODY}' >> a.py && make", "echo … >> a.py && make"),
+        (f"echo {BODY} | sudo tee a.py", "echo … | sudo tee a.py"),
+        (f'printf "{BODY}\n{BODY}">a.py', "printf … > a.py"),
+        (f"tee a.py <<< '{BODY}'", "tee a.py <<< …"),
+        (f"sed -i 's/x/{BODY}/' a.py", "sed -i … a.py"),
+        (f"""python -c "open('a.py', 'w').write('{BODY}')" """, "python -c …"),
+        (f"""bash -c "echo '{BODY}' > a.py" """, "bash -c …"),
+        (f"text='{BODY}'; echo $text > a.py", "… ; echo … > a.py"),
+    ],
+)
+def test_what_a_command_writes_to_a_file_is_not_kept(command, kept):
+    assert bash(command).target == kept
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pytest -q 2>&1 | tail -n 20",
+        "npm test | grep -v warning | head -5",
+        "python -m pytest -c setup.cfg",
+        'git commit -m "Cut the tail of the list"',
+        "git status && git log --oneline",
+    ],
+)
+def test_any_other_command_is_kept_with_its_output(command):
+    assert bash(command, "\x1b[32m3 passed\x1b[0m\n") == tools.Use(
+        "Bash", command, "success", "3 passed"
+    )
+
+
+def test_a_diff_is_not_kept_whatever_printed_it():
+    assert bash("make review", f"--- a.py\n@@ -1 +1 @@\n+{BODY}").output == ""
+
+
+def test_other_tools_keep_their_text_and_their_status():
+    picture = {"type": "image", "data": "AAAA"}
+    opened = use("mcp__tracker__create_issue", {"title": "Slow"}, [picture, *BLOCKS])
+    assert (opened.target, opened.output) == ("Slow", BODY)
+    assert use("Glob", {"pattern": "*.py"}, {"filenames": ["a.py", "b.py"]}).output == "a.py\nb.py"
+    assert use("Bash", {"command": "make"}, error="^C", is_interrupt=True).outcome == "interrupted"
+
+
+@pytest.mark.parametrize("tool", ["mcp__bethink__recall", "mcp__plugin_x_bethink__remember"])
+def test_bethinks_own_tools_are_not_recorded(tool):
+    assert use(tool, {"query": "port"}, BLOCKS) is None
+
+
+@pytest.mark.parametrize("filler", ["🦊 ", "pwd=hunter22 "])
+def test_output_is_stored_in_2_kb_with_its_start_and_its_end(filler):
+    output = bash("make", f"Began {filler * 3000} Ended").output
+    with Memory(":memory:", encoder=None) as memory:
+        stored = memory.add(output).text
+    assert 1900 < len(stored.encode()) <= 2000
+    assert (stored[:5], stored[-5:]) == ("Began", "Ended")
+
+
+def test_no_cut_leaves_a_part_of_a_secret():
+    for padding in range(955, 1000, 3):
+        output = bash("make", f"{'.' * padding} {KEY} {'.' * 500} {KEY} {'.' * padding}").output
+        assert "a1B2" not in output
+    assert "a1B2" not in bash(f"deploy {'.' * 120} --auth {KEY} {'.' * 400}").target
+
+
+@given(st.text("ab \n'\"\\|&;<>()$`-=", max_size=40) | st.just("sh -c " + '"$(' * 2000))
+def test_no_command_is_too_broken_to_record(command):
+    assert len(bash(command, "out").target.encode()) <= 300
