@@ -1,0 +1,22 @@
+import json
+
+from bethink import Memory
+
+
+def test_a_key_is_shown_once_listed_and_revoked(bethink, path):
+    secret = bethink("key create 'the bot' --scope north --also team --write").stdout.strip()
+    bethink("key create dashboard --all-scopes")
+    listed = bethink("key list").stdout
+    assert "reads and writes north, team" in listed
+    assert "reads every scope" in listed
+    assert secret not in listed + bethink("key list --json").stdout
+    with Memory(path, encoder=None) as memory:
+        key = memory.keys.find(secret)
+        assert json.loads(bethink(f"key revoke {key.id} --json").stdout)["revoked_at"]
+        assert memory.keys.find(secret) is None
+
+
+def test_a_wrong_request_names_its_remedy(bethink):
+    assert "Leave out" in bethink("key create a --all-scopes --also b").stderr
+    assert "List the keys" in bethink("key revoke k-0").stderr
+    assert "needs a name" in bethink("key create ' '").stderr

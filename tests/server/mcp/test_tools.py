@@ -1,0 +1,94 @@
+import pytest
+from servers import agent_of
+
+from bethink.server.access import Access
+from bethink.server.mcp import service
+from bethink.server.mcp.service import Seat
+
+
+@pytest.fixture
+def agent(local):
+    seat = Seat(Access(local), None, ["personal", "team"])
+    with agent_of(service.build(lambda _: seat)) as connected:
+        yield connected
+
+
+def test_the_tools_are_described_and_say_which_only_read(agent):
+    tools = agent.tools()
+    writing = {name for name, tool in tools.items() if not tool.annotations.read_only_hint}
+    assert writing == {"remember", "correct", "save_procedure", "report_procedure"}
+    assert len(tools) == 10
+    for tool in tools.values():
+        assert len(tool.description) > 50
+        assert "$ref" not in str(tool.input_schema)
+
+
+def test_a_change_is_remembered_recalled_and_explained(agent, path):
+    old = agent.call("remember", text="I live in Leith.", speaker="Ilka", at="2025-02-17")
+    new = agent.call("remember", text="I moved to Ghent.", speaker="Ilka", at="2025-09-01")
+    context = agent.call("recall", query="Where does Ilka live?")
+    assert f"I live in Leith. (outdated, see [{new['cited_as']}])" in context
+    assert context.endswith(f"Scope default, in {path}")
+    [belief] = agent.call("beliefs", entity="Ilka", min_probability=0.1)["beliefs"]
+    assert (belief["value"], belief["sources"]) == ("Ghent", [new["cited_as"]])
+    steps = agent.call("explain_belief", entity="Ilka", attribute="lives_in")["steps"]
+    assert [step["source"] for step in steps] == [old["cited_as"], new["cited_as"]]
+
+
+def test_claims_are_marked_as_a_report_and_checked_against_the_text(agent):
+    grounded = {"entity": "I", "attribute": "employer", "value": "Norvane"}
+    invented = {"entity": "I", "attribute": "lives_in", "value": "Tartu"}
+    said = {"text": "Norvane signs my payslips", "speaker": "Sefa"}
+    [rejected] = agent.call("remember", **said, claims=[grounded, invented])["rejected_claims"]
+    assert rejected["value"] == "Tartu"
+    [step] = agent.call("explain_belief", entity="Sefa", attribute="employer")["steps"]
+    assert step["reported_by_an_agent"]
+    assert [each["value"] for each in agent.call("beliefs")["beliefs"]] == ["Norvane"]
+
+
+def test_a_long_source_is_read_in_parts(agent):
+    text = "".join(f"Line {number}. " for number in range(3000)).strip()
+    stored = agent.call("remember", text=text, role="tool")
+    first = agent.call("read_source", id=f"[{stored['cited_as']}]")
+    last = agent.call("read_source", id=stored["id"], offset=first["next_offset"])
+    assert first["text"] + last["text"] == text
+    assert "next_offset" not in last
+
+
+def test_a_message_is_corrected_or_withdrawn(agent):
+    id = agent.call("remember", text="The gate code is 1234")["id"]
+    assert "either" in agent.refusal("correct", id=id)
+    agent.call("correct", id=id, text="The gate code is 1243")
+    assert "1243" in agent.call("recall", query="gate code")
+    assert agent.call("correct", id=id, retract=True)["state"] == "retracted"
+    assert agent.call("recall", query="gate code").startswith("Nothing was found.")
+
+
+def test_a_procedure_is_saved_found_and_trusted_by_its_reports(agent, local):
+    given = {"description": "Publish a release", "steps": ["Tag {version}", "Upload"]}
+    agent.call("save_procedure", name="release", **given, parameters={"version": "Such as 1.2"})
+    agent.call("remember", text="Release only from main", is_decision=True)
+    assert agent.call("report_procedure", name="release", outcome="success")["as_expected"]
+    agent.call("report_procedure", name="release", outcome="timeout", failed_step=2)
+    [found] = agent.call("find_procedures", task="publish the release")["procedures"]
+    assert "Upload" in found["text"]
+    assert len(local.procedures.runs("release")) == 2
+    assert "Release only from main" in agent.call("resume")
+
+
+def test_other_scopes_are_read_and_only_personal_is_written(agent, local):
+    local.scoped("team").add("We ship on Thursdays")
+    local.scoped("other").add("We ship on Mondays")
+    agent.call("remember", text="I ship my own code", scope="personal")
+    context = agent.call("recall", query="ship")
+    assert ["[team:1]" in context, "[personal:1]" in context, "Mondays" in context] == [1, 1, 0]
+    assert agent.call("read_source", id=1, scope="team")["text"] == "We ship on Thursdays"
+    assert "cannot use that scope" in agent.refusal("remember", text="Hello", scope="team")
+    assert "cannot use that scope" in agent.refusal("recall", query="ship", scope="other")
+
+
+def test_a_wrong_call_is_told_to_the_model(agent):
+    assert "query" in agent.refusal("recall")
+    assert "budjet" in agent.refusal("recall", query="a", budjet=1)
+    assert "soon" in agent.refusal("remember", text="a", at="soon")
+    assert "41" in agent.refusal("read_source", id=41)

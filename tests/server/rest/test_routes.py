@@ -1,0 +1,116 @@
+import inspect
+
+import pytest
+
+from bethink import Memory
+from bethink.server.rest.routes import ROUTES
+from bethink.working import cache
+
+
+@pytest.fixture
+def client(serve, memory):
+    return serve(memory)
+
+
+def pages(client, path, **query):
+    while True:
+        page = client.get(path, params=query).json()
+        yield page["items"]
+        if page["cursor"] is None:
+            return
+        query["cursor"] = page["cursor"]
+
+
+def test_every_verb_has_a_route_unless_it_takes_a_path_or_code(local):
+    owners = {"": local, "journal.": local.journal, "procedures.": local.procedures}
+    verbs = {
+        prefix + name
+        for prefix, owner in owners.items()
+        for name, _ in inspect.getmembers(owner, inspect.ismethod)
+        if not name.startswith("_")
+    }
+    routed = {route.verb for routes in ROUTES.values() for route in routes} | {"scopes", "erase"}
+    assert verbs - routed == {
+        *("close", "scoped", "background", "import_files"),
+        *("procedures.import_skills", "procedures.export_skill", "procedures.replay"),
+    }
+
+
+def test_a_message_is_added_recalled_corrected_and_forgotten(client, memory):
+    said = {"text": "I live in Leith.", "speaker": "Ilka", "id": "a/b ?#é", "at": "2025-02-17"}
+    added = client.post("/v1/messages", json=said).json()
+    assert (added["id"], added["at"]) == ("a/b ?#é", "2025-02-17T00:00:00+00:00")
+    context = client.post("/v1/recall", json={"query": "Where does Ilka live?"}).json()
+    assert context["text"] == memory.recall("Where does Ilka live?").text
+    assert (context["message_ids"], context["scope"]) == ([said["id"]], "default")
+
+    address = "/v1/messages/a%2Fb%20%3F%23é"
+    assert client.get(address).json() == client.get("/v1/messages/1").json() == added
+    client.patch(address, json={"text": "I live in Leeds."})
+    belief = client.get("/v1/belief", params={"entity": "Ilka", "attribute": "lives_in"}).json()
+    assert belief["value"] == "Leeds"
+    assert client.post("/v1/forget", json={"id": [said["id"]]}).json()["messages"] == 1
+    assert client.get(address).status_code == 404
+
+
+def test_lists_come_in_pages_and_filters_apply(client):
+    notes = [{"text": f"I like tea{n}.", "metadata": {"n": n}} for n in range(5)]
+    client.post("/v1/batches", json={"messages": notes})
+    for path in ("/v1/messages", "/v1/beliefs"):
+        assert list(map(len, pages(client, path, limit=2))) == [2, 2, 1]
+    [[found]] = pages(client, "/v1/messages", metadata='{"n": {"gt": 3}}', role=["user", "tool"])
+    assert found["text"] == "I like tea4."
+
+
+def test_a_scope_is_erased_only_by_its_name(client, memory):
+    client.post("/v1/messages", params={"scope": "github.com/acme/shop"}, json={"text": "Hello"})
+    memory.add("Mine")
+    assert client.get("/v1/scopes").json()["items"] == ["default", "github.com/acme/shop"]
+    assert client.delete("/v1/scopes/").status_code == 422
+    assert client.delete("/v1/scopes/github.com/acme/shop").json()["messages"] == 1
+    assert memory.scopes().items == ["default"]
+
+
+@pytest.mark.parametrize(
+    ("method", "route", "sent", "code", "told"),
+    [
+        ("GET", "/v1/nothing", {}, "not_found", "openapi.json"),
+        ("GET", "/v1/messages/absent", {}, "not_found", "absent"),
+        ("PUT", "/v1/messages", {}, "method_not_allowed", "openapi.json"),
+        ("GET", "/v1/messages?speakr=Ilka", {}, "invalid", "speakr"),
+        ("GET", "/v1/messages?limit=1001", {}, "invalid", "1000"),
+        ("GET", "/v1/beliefs?cursor=x", {}, "invalid", "cursor"),
+        ("GET", "/v1/status?scope=", {}, "invalid", "scope"),
+        ("POST", "/v1/messages", {"json": {}}, "invalid", "text"),
+        ("POST", "/v1/messages", {"json": {"text": "a", "scope": "b"}}, "invalid", "scope"),
+        ("POST", "/v1/messages", {"json": {"text": "a", "at": "soon"}}, "invalid", "soon"),
+        ("POST", "/v1/messages", {"json": {"text": "b", "id": "one"}}, "conflict", "one"),
+        ("POST", "/v1/messages", {"data": {"text": "a"}}, "invalid", "Content-Type"),
+        ("POST", "/v1/ask", {"json": {"question": "Why?"}}, "conflict", "LLM"),
+    ],
+)
+def test_every_error_has_one_shape(serve, local, method, route, sent, code, told):
+    local.add("a", id="one")
+    body = serve(local).request(method, route, **sent).json()
+    assert body == {"error": {"code": code, "message": body["error"]["message"]}}
+    assert told in body["error"]["message"]
+    assert local.status().messages == 1
+
+
+@pytest.mark.parametrize("body", [b"{", b"\xff\xfe", b"[" * 100_000, b'{"text": NaN}'], ids=len)
+def test_a_body_that_is_no_json_is_the_callers_error(serve, local, body):
+    headers = {"Content-Type": "application/json"}
+    response = serve(local).post("/v1/messages", content=body, headers=headers)
+    assert response.json()["error"]["code"] in ("bad_request", "invalid")
+
+
+def test_indexes_are_bounded_however_many_scopes_are_read(serve, path, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_SCOPES", 4)
+    with Memory(path, encoder=None) as memory:
+        client, scopes = serve(memory), [f"user-{number}" for number in range(12)]
+        for scope in scopes:
+            memory.scoped(scope).add(f"The boat of {scope}")
+        for scope in scopes * 2:
+            [hit] = client.post(f"/v1/search?scope={scope}", json={"query": "boat"}).json()
+            assert hit["text"] == f"The boat of {scope}"
+            assert len(memory._engine.reader.indexes._slots) <= 4

@@ -1,0 +1,56 @@
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+from servers import http, listening
+from staging import run
+
+from bethink import Memory
+
+
+@pytest.fixture(autouse=True)
+def place(path, monkeypatch):
+    monkeypatch.setenv("BETHINK_STORE", str(path))
+    monkeypatch.setenv("BETHINK_ENCODER", "none")
+
+
+def test_a_server_does_the_pending_work_that_other_processes_leave(path, minilm):
+    with (
+        listening("serve", "--encoder", minilm.name) as address,
+        http(address) as client,
+        Memory(path, scope="elsewhere", encoder=None) as memory,
+    ):
+        memory.add("Penicillin gives me a rash")
+        deadline = time.monotonic() + 60
+        while client.get("/v1/status?scope=elsewhere").json()["pending"]:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        [hit] = client.post("/v1/search?scope=elsewhere", json={"query": "drug allergies"}).json()
+    assert hit["text"] == "Penicillin gives me a rash"
+
+
+@pytest.mark.parametrize("verb", [["serve"], ["mcp", "--http"]], ids=" ".join)
+def test_beyond_loopback_nothing_listens_until_there_is_a_key(verb):
+    done = run(*verb, "--host", "0.0.0.0", "--port", 0, timeout=60)
+    assert done.returncode == 1
+    assert "bethink key create" in done.stderr
+
+
+def test_a_port_that_is_taken_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = run("serve", "--port", taken.getsockname()[1], timeout=60)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: Nothing can listen on 127.0.0.1")
+
+
+@pytest.mark.parametrize(
+    ("verb", "absent", "extra"), [("serve", "fastapi", "server"), ("mcp",) * 3]
+)
+def test_a_missing_extra_is_named(verb, absent, extra):
+    script = f"import sys; sys.modules[{absent!r}] = None; from bethink.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, verb], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert f"extra `{extra}`" in done.stderr
+    assert "Traceback" not in done.stderr
