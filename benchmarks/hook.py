@@ -25,6 +25,7 @@ from bethink.settings import DEFAULT_ENCODER, PERSONAL_SCOPE
 MESSAGES = 20_000
 SCOPE = "benchmark"
 BARE = shlex.join([sys.executable, "-c", "import numpy, onnxruntime, sqlalchemy"])
+CASES = ("A question", "With the last prompt yet to settle", "One of the shortest questions")
 SHORT = (
     "yes|go on|ok do it|no thanks|that did the trick|merge it|revert that|how so?|the latter|"
     "do the rest|tell me more|forget it|all good, carry on|same error|the third|shorter|you decide"
@@ -63,15 +64,20 @@ def timed(command: str, sent: str = "") -> tuple[float, str]:
 
 
 def speed(data: Path, store: Path, runs: int) -> None:
-    """Each prompt is new to the scope, and is checked to have been answered and stored."""
+    """Each prompt is checked to have been answered and stored."""
     histories = datasets.load(data, ["beam", "longmemeval"])
-    asked = [each.text for history in histories[:3] for each in history.questions if each.evidence]
-    prompts, hook = cycle(asked), installing.command(store=str(store), encoder=DEFAULT_ENCODER)
+    chats = [history for history in histories if history.suite == "beam"]
+    asked = [each.text for history in chats for each in history.questions if each.evidence]
+    asked.sort(key=len)
+    short, usual = cycle(asked[: runs + 1]), cycle(random.Random(1).sample(asked, len(asked)))
+    hook = installing.command(store=str(store), encoder=DEFAULT_ENCODER)
     with Memory(store, scope=SCOPE, encoder=DEFAULT_ENCODER) as memory:
         prepare(memory, histories)
         before, session = memory.status().messages, str(uuid.uuid4())
 
-        def prompted() -> float:
+        def prompted(prompts: Iterator[str], *, settled: bool = True) -> float:
+            if settled:
+                memory.settle()
             payload = {"hook_event_name": "UserPromptSubmit", "session_id": session, "cwd": "."}
             payload |= {"prompt_id": str(uuid.uuid4()), "prompt": next(prompts)}
             seconds, printed = timed(hook, json.dumps(payload))
@@ -79,18 +85,18 @@ def speed(data: Path, store: Path, runs: int) -> None:
                 raise SystemExit(f"The hook gave no context, or failed: {failures.latest()}")
             return seconds
 
-        rounds = []
-        for _ in range(runs + 1):
-            memory.settle()
-            rounds.append((timed(BARE)[0], prompted(), prompted()))
+        rounds = [
+            (timed(BARE)[0], prompted(usual), prompted(usual, settled=False), prompted(short))
+            for _ in range(runs + 1)
+        ]
         stored = memory.messages(session=session, limit=MESSAGES).items
         memory.forget([each.id for each in stored])
-    if len(stored) != 2 * len(rounds):
+    if len(stored) != 3 * len(rounds):
         raise SystemExit("The hook did not store every prompt.")
-    bare, settled, behind = map(median, zip(*rounds[1:], strict=True))  # the first compiles
+    bare, *times = map(median, zip(*rounds[1:], strict=True))  # the first compiles
     print(f"{before:,} messages, medians of {runs}. The bare import: {bare:.3f} s")
-    print(f"The prompt hook: {settled:.3f} s, {settled / bare:.2f} times")
-    print(f"With the last prompt yet to settle: {behind:.3f} s, {behind / bare:.2f} times")
+    for case, seconds in zip(CASES, times, strict=True):
+        print(f"{case}: {seconds:.3f} s, {seconds / bare:.2f} times")
 
 
 def cases(memory: Memory, histories: Sequence[History]) -> Iterator[tuple[str, str, str]]:
@@ -153,7 +159,7 @@ def relevance(data: Path, store: Path) -> None:
 def main() -> None:
     parser = workspace.parser(__doc__)
     parser.set_defaults(store=None)
-    parser.add_argument("--runs", type=int, default=15)
+    parser.add_argument("--runs", type=int, default=25)
     parser.add_argument("--relevance", action="store_true", help="in place of the time")
     arguments = parser.parse_args()
     if arguments.relevance:

@@ -44,7 +44,7 @@ class Believing:
         with self._writing() as tx:
             seq = self.engine.ledger(self.scope).append_in(tx, [draft], meaning).new[0].seq
             knowledge = merging.merge_the_certain(tx, {seq: meaning})
-            subject = knowledge.around(knowledge.entities.group(entity_key(claim.entity)), claim)
+            subject = knowledge.around(knowledge.entities.group(entity_key(claim.entity)), [claim])
         own = [u for u in subject.updates if u.step.heard.seq == seq and u.step.kind != COUPLED]
         return subject.delta(max(own, key=lambda update: update.moved))
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from bethink import Memory, StoredMessage
 from bethink.extraction import english, grounding
 from bethink.extraction.english import kinds, words
+from bethink.extraction.turns import Turn
 from bethink.ledger.findings import Claim, Findings, Occurrence
 
 AT = datetime(2025, 6, 18, tzinfo=UTC)
@@ -31,9 +32,7 @@ def read(conversation):
         found = english.read(said, turns)
         premises = [each.message for each in turns if each.message.seq in found.premises]
         turns.append(
-            english.Turn(
-                said, grounding.checked(found, said, lambda _, some=premises: some, premises)
-            )
+            Turn(said, grounding.checked(found, said, lambda _, some=premises: some, premises))
         )
     return turns[-1].findings
 

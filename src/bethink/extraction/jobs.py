@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from bethink.extraction import english, grounding, merging
-from bethink.extraction.english import Turn
+from bethink.extraction import grounding, merging
 from bethink.extraction.projection import EVIDENCE, Facts, is_evidence
+from bethink.extraction.turns import Turn
 from bethink.ledger import findings, messages
-from bethink.ledger.findings import CALLER, Findings, Reading, plain
+from bethink.ledger.findings import CALLER, ENGLISH, Findings, Reading, plain
 from bethink.ledger.kinds import MESSAGE
 from bethink.ledger.projection import reproject
 from bethink.progress import Progress
@@ -72,7 +72,7 @@ def _stretch(tx: Transaction, queued: Sequence[int]) -> tuple[dict[int, Turn], d
     stored = messages.load(tx, (row.seq for some in (before, onward) for row in tx.all(some)))
     every = findings.load(tx, list(stored.values()))
     readings = [each for each in every if each.known_until is None]
-    own, given = (_by_message(readings, name) for name in (english.NAME, CALLER))
+    own, given = (_by_message(readings, name) for name in (ENGLISH, CALLER))
     observed = {seq: found.claims for seq, found in _by_message(every, CALLER).items()}
     turns = {
         n: Turn(message, given.get(n) or own.get(n), observed.get(n, ()))
@@ -116,7 +116,9 @@ def _audible(earlier: Sequence[Turn], turn: Turn) -> Iterator[Turn]:
 def _findings(turn: Turn, earlier: Sequence[Turn]) -> Findings:
     restated = (observations.reworded(each, turn.message.text) for each in turn.observed)
     if claims := list(filter(None, restated)):
-        return Findings(english.NAME, claims=claims)
+        return Findings(ENGLISH, claims=claims)
+    from bethink.extraction import english  # late, since a process that only reads never needs it
+
     found = english.read(turn.message, earlier)
     premises = [each.message for each in earlier if each.message.seq in found.premises]
     return grounding.checked(found, turn.message, lambda _: premises, premises)

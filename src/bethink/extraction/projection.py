@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import Table
 
 from bethink.episodic import events
-from bethink.extraction import english, overlap
+from bethink.extraction import overlap
 from bethink.ledger import findings, kinds, premises
-from bethink.ledger.findings import CALLER, MODEL, Reading
+from bethink.ledger.findings import CALLER, ENGLISH, MODEL, Reading
 from bethink.ledger.projection import Rows, Tabular
 from bethink.ledger.records import StoredMessage
 from bethink.semantic import claims, naming, pace
@@ -53,7 +53,7 @@ def is_evidence(message: StoredMessage) -> bool:
 
 def still_to_read(stored: Sequence[StoredMessage], readings: Sequence[Reading]) -> list[int]:
     standing = (each for each in readings if each.known_until is None)
-    done = {e.message.seq for e in standing if e.findings.extractor in (english.NAME, CALLER)}
+    done = {e.message.seq for e in standing if e.findings.extractor in (ENGLISH, CALLER)}
     return [each.seq for each in stored if is_evidence(each) and each.seq not in done]
 
 

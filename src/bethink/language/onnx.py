@@ -60,14 +60,6 @@ class OnnxEncoder:
     def from_hub(cls, repository: str) -> "OnnxEncoder":
         return cls(_cached_folder(repository) or _download(repository), repository)
 
-    @classmethod
-    def on_disk(cls, choice: str) -> "OnnxEncoder | None":
-        """The model in a folder, or one of the hub that needs no download."""
-        if (folder := settings.absolute(choice)).is_dir():
-            return cls(folder, folder.name)
-        cached = _cached_folder(choice)
-        return cls(cached, choice) if cached else None
-
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
         prompted = [self._text_prompt + text for text in texts]
         if len(prompted) == 1:
@@ -89,6 +81,14 @@ class OnnxEncoder:
         if states.ndim == 1:  # the model pools for itself
             return states
         return np.asarray(states[0] if self._first_token else states.mean(axis=0))
+
+
+def on_disk(choice: str) -> tuple[Path, str] | None:
+    """The folder and the name of a model that needs no download."""
+    if (folder := settings.absolute(choice)).is_dir():
+        return folder, folder.name
+    cached = _cached_folder(choice)
+    return (cached, choice) if cached else None
 
 
 def _settings(path: Path) -> dict[str, Any]:

@@ -15,6 +15,9 @@ from bethink.ledger.records import StoredMessage
 from bethink.storage.schema import entries
 from bethink.storage.transaction import Row, Transaction
 
+ENGLISH = "english"
+"""The name of the built-in extractor."""
+
 CALLER = "caller"
 """The extractor's name where the caller said what its message means."""
 

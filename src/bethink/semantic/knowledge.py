@@ -51,13 +51,14 @@ class Knowledge:
             self._subjects[group, name] = self._subject(group, attribute, heard)
         return self._subjects[group, name]
 
-    def around(self, group: Group, claim: Claim) -> Subject:
-        """Just enough of a subject to tell what one claim did."""
-        attribute = self.vocabulary[claim.attribute]
-        if not attribute.several:
+    def around(self, group: Group, these: Sequence[Claim]) -> Subject:
+        """Just enough of a subject to tell what became of these claims of one attribute."""
+        attribute = self.vocabulary[these[0].attribute]
+        is_partial = self._among is not None or self._known_at is not None
+        if not attribute.several or is_partial or (group, attribute.name) in self._subjects:
             return self.subject(group, attribute.name)
         both = (self.vocabulary[name] for name in (attribute.name, attribute.opposite) if name)
-        heard = [h for each in both for h in claims.bearing_on(self.tx, group.keys, each, [claim])]
+        heard = [h for each in both for h in claims.bearing_on(self.tx, group.keys, each, these)]
         return self._subject(group, attribute, heard)
 
     def subjects(
@@ -69,14 +70,15 @@ class Knowledge:
             yield from (self.subject(each, name) for name in listed)
 
     def subjects_of(self, heard: Collection[Heard]) -> Iterator[Subject]:
-        """Those that these claims are about."""
+        """Enough of those that these claims are about."""
         self.entities.prefetch(each.entity for each in heard)
-        names: dict[Group, dict[str, None]] = {}
+        told: dict[tuple[Group, str], list[Claim]] = {}
         for each in heard:
-            names.setdefault(self.entities.group(each.entity), {})[each.claim.attribute] = None
-        for group, listed in names.items():
-            self._load(group, listed)
-            yield from (self.subject(group, name) for name in listed)
+            about = (self.entities.group(each.entity), each.claim.attribute)
+            told.setdefault(about, []).append(each.claim)
+        for (group, name), these in told.items():
+            is_merged = self.vocabulary[name].is_of_entities  # one value may have several names
+            yield self.subject(group, name) if is_merged else self.around(group, these)
 
     def listed(
         self, group: Group | None = None, names: Collection[str] | None = None

@@ -74,7 +74,8 @@ class KeywordMatch:
             beside = beside[(beside >= 0) & (beside < len(terms))]
             beside = beside[terms[beside] == term(other)]
             passages = self._passages(beside)
-            found.append(np.unique(passages[passages == self._passages(beside - step)]))
+            within = passages[passages == self._passages(beside - step)]
+            found.append(within[np.diff(within, prepend=-1) > 0])  # they ascend
         scores = np.zeros(len(index.passages))
         rarity = _idf(np.array([len(passages) for passages in found]), len(scores))
         for passages, share in zip(found, rarity / rarity.sum(), strict=True):

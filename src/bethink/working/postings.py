@@ -6,6 +6,7 @@ from bethink.working.arrays import Growing, Ints
 from bethink.working.keywords import TERM
 
 _SCANS_IN_A_SORT = 200
+_KEPT = 64
 
 
 class Postings:
@@ -20,13 +21,23 @@ class Postings:
         self._order = np.empty(0, np.uint32)
         self._sorted = np.empty(0, TERM)
         self._scanned = 0
+        self._last: dict[tuple[int, int], Ints] = {}
 
     @property
     def nbytes(self) -> int:
-        return self.terms.nbytes + self._order.nbytes + self._sorted.nbytes
+        kept = (self.terms, self._order, self._sorted, *self._last.values())
+        return sum(each.nbytes for each in kept)
 
     def positions(self, term: int) -> Ints:
-        """In ascending order."""
+        """In ascending order. The last few are kept, as one query asks for a term several times."""
+        asked = (term, len(self.terms))
+        if asked not in self._last:
+            if len(self._last) >= _KEPT:
+                del self._last[next(iter(self._last))]
+            self._last[asked] = self._find(term)
+        return self._last[asked]
+
+    def _find(self, term: int) -> Ints:
         terms = self.terms.values
         self._scanned += len(terms) - len(self._sorted)
         if self._scanned > _SCANS_IN_A_SORT * len(terms):

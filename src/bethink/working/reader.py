@@ -19,13 +19,14 @@ from bethink.working.briefing import Briefing, backlog
 from bethink.working.cache import IndexCache
 from bethink.working.embedder import Embedder
 from bethink.working.lines import Excerpt
+from bethink.working.meanings import Meanings
 from bethink.working.overtaking import Overtaking
 from bethink.working.packing import pack
 from bethink.working.ranker import Ranking, Weights, shipped
 from bethink.working.records import Citation, Context, Hit
 from bethink.working.requests import Request
 from bethink.working.shortlist import Shortlist, Shortlister
-from bethink.working.topics import Meanings, Topic, relevant
+from bethink.working.topics import Topic, relevant
 
 Arrange = Callable[[list[Excerpt]], list[Excerpt]]
 """From the passages as they ranked, to those that are to be packed, best first."""

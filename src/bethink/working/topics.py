@@ -1,13 +1,10 @@
 """Which beliefs bear on a query: by the entity and attribute that it names, or by their words."""
 
-from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import lru_cache
 from typing import NamedTuple
 
-from bethink.errors import EncoderError
-from bethink.language.encoder import ReadyEncoder, Vectors
 from bethink.language.lexicon import word_set
 from bethink.language.terms import stem, terms
 from bethink.semantic import claims
@@ -20,9 +17,10 @@ from bethink.semantic.timeline import CLOSING, COUPLED, LAPSE, Step
 from bethink.semantic.track import State, Track
 from bethink.working.query import Query
 
-Likeness = Callable[[str], float]
+Likeness = Callable[[Collection[str]], Mapping[str, float]]
 
 _ALIKE = 0.55  # cosine of a query and an attribute's question, from which it asks for that
+_MOST_ALIKE = 6  # terms; a longer query is not that close to a question whose cues it lacks
 _BEST_FEW = 3  # messages whose claims are relevant for having been ranked so high
 _MOST_VALUES = 5
 _MOST_KEYWORDS = 3
@@ -90,22 +88,6 @@ class Topic:
         return [self.subject.belief(each.state, each.value) for each in held]
 
 
-@dataclass
-class Meanings:
-    """Compares queries with what attributes are about, and encodes each of those once."""
-
-    _encode: Callable[[ReadyEncoder, str], Vectors] = field(
-        default_factory=lambda: lru_cache(1024)(lambda encoder, text: encoder.encode([text])[0])
-    )
-
-    def likeness(self, encoder: ReadyEncoder, query: Vectors, about: str) -> float:
-        try:
-            return float(query @ self._encode(encoder, about))
-        except EncoderError:
-            encoder.check()  # it balks at this text alone, which is then found by its words
-            return 0.0
-
-
 def relevant(
     knowledge: Knowledge, query: Query, clock: Clock, seqs: Sequence[int], likeness: Likeness | None
 ) -> list[Topic]:
@@ -122,13 +104,19 @@ def relevant(
         for each in claims.in_messages(knowledge.tx, seqs[:_BEST_FEW])
         if (group := entities.group(each.entity)) in named or is_own or not people
     }
-    for group in dict.fromkeys([*people, *(entities.speakers() if is_own or not people else ())]):
-        for name in knowledge.listed(group).get(group, ()):
-            is_personal = bool(people) or is_own or is_keywords
-            if interest := _interest(
-                knowledge.vocabulary[name], content, likeness, is_personal=is_personal
-            ):
-                interests[group, name] = interest
+    groups = dict.fromkeys([*people, *(entities.speakers() if is_own or not people else ())])
+    listed = {
+        (group, name): knowledge.vocabulary[name]
+        for group in groups
+        for name in knowledge.listed(group).get(group, ())
+    }
+    compared = [a for a in listed.values() if len(content) <= _MOST_ALIKE or content & _cues(a)]
+    alike = likeness(dict.fromkeys(map(_about, compared))) if likeness else {}
+    is_personal = bool(people) or is_own or is_keywords
+    for pair, attribute in listed.items():
+        cosine = alike.get(_about(attribute), 0.0)
+        if interest := _interest(attribute, content, cosine, is_personal=is_personal):
+            interests[pair] = interest
     topics = (
         _topic(knowledge.subject(*pair), clock, ranks, content, interest)
         for pair, interest in interests.items()
@@ -137,7 +125,7 @@ def relevant(
 
 
 def _interest(
-    attribute: Attribute, content: set[str], likeness: Likeness | None, *, is_personal: bool
+    attribute: Attribute, content: set[str], cosine: float, *, is_personal: bool
 ) -> Interest | None:
     """Of a query with these terms. "How does the pump work?" is about nobody's employer."""
     cued = content & _cues(attribute)
@@ -146,7 +134,7 @@ def _interest(
     )
     if is_cued and (len(content - cued) <= 1 or attribute.constrains):
         return Interest.ASKED
-    if likeness and likeness(_about(attribute)) >= _ALIKE:
+    if cosine >= _ALIKE:
         return Interest.CUED if attribute.several and len(content - cued) > 2 else Interest.ASKED
     return Interest.CUED if is_cued else None
 

@@ -5,7 +5,6 @@ says whom its phrases mean. The rules then read clauses, never strings. What the
 words is in grammar.toml, frames.txt and language/words.
 """
 
-from bethink.extraction.english.reading import NAME, read
-from bethink.extraction.english.turns import Turn
+from bethink.extraction.english.reading import read
 
-__all__ = ["NAME", "Turn", "read"]
+__all__ = ["read"]

@@ -24,12 +24,11 @@ from bethink.extraction.english.discourse import Discourse, Referent
 from bethink.extraction.english.notes import Notes, Page
 from bethink.extraction.english.sentences import own_sentences
 from bethink.extraction.english.stance import Stance, is_order
-from bethink.extraction.english.turns import Turn
+from bethink.extraction.turns import Turn
 from bethink.language.terms import terms
-from bethink.ledger.findings import Claim, Effect, Findings
+from bethink.ledger.findings import ENGLISH, Claim, Effect, Findings
 from bethink.ledger.records import StoredMessage
 
-NAME = "english"
 VERSION = 2
 
 
@@ -49,7 +48,7 @@ def read(message: StoredMessage, earlier: Sequence[Turn]) -> Findings:
     repairs.read(notes, sentences, talk)
     claims = _reconciled(notes)
     return Findings(
-        NAME,
+        ENGLISH,
         VERSION,
         claims=claims,
         events=notes.events,

@@ -10,7 +10,7 @@ from bethink.extraction.english import slips, words
 from bethink.extraction.english.notes import Notes, Page
 from bethink.extraction.english.phrases import Phrase, proper
 from bethink.extraction.english.sentences import Sentence
-from bethink.extraction.english.turns import Turn
+from bethink.extraction.turns import Turn
 from bethink.language.terms import terms
 from bethink.ledger.findings import Claim, Effect
 from bethink.semantic.attributes import undeclared

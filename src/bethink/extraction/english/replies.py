@@ -13,7 +13,7 @@ from bethink.extraction.english.phrases import Phrase, Verb
 from bethink.extraction.english.sentences import Sentence, own_sentences
 from bethink.extraction.english.stance import PLAIN, Stance
 from bethink.extraction.english.tokens import Token
-from bethink.extraction.english.turns import Turn
+from bethink.extraction.turns import Turn
 from bethink.language.relations import relations
 from bethink.ledger.findings import Effect
 

@@ -1,17 +1,14 @@
 """What is done at each event. A handler yields its context, and may later yield a better one."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from bethink import EncoderError, InputError, Memory, settings
-from bethink.integrations.claude_code import prompts, recalling, recording, tools
+from bethink import Encoder, Memory
+from bethink.integrations.claude_code import encoding, prompts, recalling, recording, tools
 from bethink.integrations.claude_code.payloads import Payload
 from bethink.integrations.claude_code.projects import keep_scope, project_scope
-from bethink.language.encoder import LazyEncoder
-from bethink.language.onnx import OnnxEncoder
 from bethink.settings import PERSONAL_SCOPE
 
 _SLICE = 8  # messages that are read and embedded while the agent waits
@@ -41,9 +38,7 @@ class Hook:
     def settle(self) -> None:
         """In the background: fetch the encoder if it is missing, and work off a backlog."""
         self.allow(_FOR_A_DOWNLOAD)
-        encoder = self._encoder(may_download=True)
-        self.allow(_FOR_A_BATCH)
-        with self._open(encoder) as memory:
+        with self._open(encoding.chosen(self.encoder)) as memory:
             for _ in range(_BATCHES):
                 if not _catch_up(memory, _BATCH):
                     break
@@ -60,17 +55,18 @@ class Hook:
         if (prompt := prompts.read(self.payload)) is None:
             return
         has_a_subject = recalling.has_a_subject(prompt.text)
-        encoder = self._encoder(may_download=False) if has_a_subject else None
+        encoder = encoding.without_download(self.encoder) if has_a_subject else None
         with self._open(encoder) as memory:
             slices = []
             try:
                 if has_a_subject:
-                    for each in _scopes(memory):
-                        each.settle(limit=0)  # takes up the encoder
-                    # In a thread, since it writes, and so may have to wait for another process.
-                    slices.append(ThreadPoolExecutor(1).submit(_catch_up, memory, _SLICE))
-                    wait(slices, _FOR_A_SLICE)
-                    yield recalling.for_prompt(memory, prompt.text, encoder)
+                    memory.search("?", wait=False)  # reads the index while the encoder loads
+                    statuses = [each.settle(limit=0) for each in _scopes(memory)]  # takes it up
+                    if any(status.pending for status in statuses):
+                        # In a thread, since it writes, and so may have to wait for another process.
+                        slices.append(ThreadPoolExecutor(1).submit(_catch_up, memory, _SLICE))
+                        wait(slices, _FOR_A_SLICE)
+                    yield recalling.for_prompt(memory, prompt.text, encoder and encoder.sound())
             finally:  # a damaged index is no reason to lose what was said
                 kept_in = memory.scoped(PERSONAL_SCOPE) if prompt.is_personal else memory
                 recording.message(kept_in, self.payload, "user", prompt.text)
@@ -87,7 +83,7 @@ class Hook:
             with self._open() as memory:
                 recording.message(memory, self.payload, "assistant", reply)
 
-    def _open(self, encoder: OnnxEncoder | None = None) -> Memory:
+    def _open(self, encoder: Encoder | str | None = None) -> Memory:
         if not (scope := os.environ.get("BETHINK_SCOPE")):
             keep_scope(self.payload.project)
             scope = project_scope(self.payload.project)
@@ -98,19 +94,6 @@ class Hook:
             count_tokens=recalling.count_tokens,
             timezone=self.payload.at.tzinfo or "UTC",
         )
-
-    def _encoder(self, *, may_download: bool) -> OnnxEncoder | None:
-        """None for keywords only. A model that is missing or damaged stops nothing else."""
-        choice = self.encoder or "auto"
-        choice = settings.default_encoder() if choice == "auto" else choice
-        try:
-            if LazyEncoder.chosen(choice) is None:
-                return None
-            found = OnnxEncoder.on_disk(choice)
-            return OnnxEncoder.from_hub(choice) if may_download and not found else found
-        except (EncoderError, InputError) as error:
-            logging.getLogger("bethink").warning("Using keywords only. %s", error)
-            return None
 
 
 def _scopes(memory: Memory) -> tuple[Memory, Memory]:
