@@ -1,84 +1,20 @@
 """Long-term memory for LLM agents: an append-only ledger, and small contexts that cite it."""
 
-from bethink.answering.ladder import Answer
-from bethink.asynchronous import AsyncMemory
-from bethink.auditing.records import Audit, Breach
-from bethink.episodic.events import Event
-from bethink.episodic.journal import JournalEntry
-from bethink.errors import (
-    BethinkError,
-    ConflictError,
-    EncoderError,
-    InputError,
-    LLMError,
-    NotFoundError,
-    ReplayError,
-    StoreError,
-)
-from bethink.extraction.llm.jobs import Estimate
-from bethink.extraction.rejections import Rejection
-from bethink.importers.importing import ImportSummary
-from bethink.language.encoder import Encoder
-from bethink.ledger.records import Message, Page, Receipt, StoredMessage, Verification
-from bethink.llm.protocol import LLM, Completion, Prompt
-from bethink.llm.scripted import ScriptedLLM
-from bethink.llm.usage import Usage
-from bethink.memory import Memory
-from bethink.memory.keys import Key
-from bethink.procedural.definition import Part, Step
-from bethink.procedural.preconditions import Check
-from bethink.procedural.records import Procedure, Run
-from bethink.procedural.trust import Trust
-from bethink.semantic.records import Belief, Conflict, Delta, Entity, Evidence, Proposal
-from bethink.working.records import Citation, Context, Hit, Status
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "LLM",
-    "Answer",
-    "AsyncMemory",
-    "Audit",
-    "Belief",
-    "BethinkError",
-    "Breach",
-    "Check",
-    "Citation",
-    "Completion",
-    "Conflict",
-    "ConflictError",
-    "Context",
-    "Delta",
-    "Encoder",
-    "EncoderError",
-    "Entity",
-    "Estimate",
-    "Event",
-    "Evidence",
-    "Hit",
-    "ImportSummary",
-    "InputError",
-    "JournalEntry",
-    "Key",
-    "LLMError",
-    "Memory",
-    "Message",
-    "NotFoundError",
-    "Page",
-    "Part",
-    "Procedure",
-    "Prompt",
-    "Proposal",
-    "Receipt",
-    "Rejection",
-    "ReplayError",
-    "Run",
-    "ScriptedLLM",
-    "Status",
-    "Step",
-    "StoreError",
-    "StoredMessage",
-    "Trust",
-    "Usage",
-    "Verification",
-]
+if TYPE_CHECKING:
+    from bethink.public import *  # noqa: F403
+else:
+    # On first use, so that a hook's watchdog is running before anything heavy is imported.
+    def __getattr__(name: str) -> object:
+        if name[:1].isupper() or name == "__all__":
+            from bethink import public
+
+            if hasattr(public, name):
+                return getattr(public, name)
+        raise AttributeError(f"module 'bethink' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__"]

@@ -9,7 +9,7 @@ from bethink.storage import schema
 
 
 def test_the_scope_leads_every_key_and_index():
-    tables = [table for table in schema.metadata.tables.values() if table is not schema.store]
+    tables = set(schema.metadata.tables.values()) - {schema.store, schema.keys}  # of no one scope
     keys = [key for table in tables for key in (table.primary_key, *table.indexes)]
     assert {next(iter(key.columns)).name for key in keys} == {"scope"}
 

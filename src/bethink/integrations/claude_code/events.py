@@ -66,7 +66,8 @@ class Hook:
                         # In a thread, since it writes, and so may have to wait for another process.
                         slices.append(ThreadPoolExecutor(1).submit(_catch_up, memory, _SLICE))
                         wait(slices, _FOR_A_SLICE)
-                    yield recalling.for_prompt(memory, prompt.text, encoder and encoder.sound())
+                    sound = encoder.sound() if encoder else None
+                    yield recalling.for_prompt(memory, prompt.text, sound)
             finally:  # a damaged index is no reason to lose what was said
                 kept_in = memory.scoped(PERSONAL_SCOPE) if prompt.is_personal else memory
                 recording.message(kept_in, self.payload, "user", prompt.text)
