@@ -56,9 +56,13 @@ class Run(logging.Handler):
             payload = Payload.read(sys.stdin.buffer.read(), self._began)
             is_settling = "--settle" in self._options
             self.hook = "settling" if is_settling else payload.event[:40]
+            store, encoder = self._options.get("--store"), self._options.get("--encoder")
+            if payload.event == "UserPromptSubmit":
+                from bethink.integrations.claude_code import encoding
+
+                encoding.without_download(encoder)  # it loads while the rest is imported
             from bethink.integrations.claude_code.events import Hook
 
-            store, encoder = self._options.get("--store"), self._options.get("--encoder")
             hook = Hook(payload, store, encoder, self._allow)
             if is_settling:
                 gc.enable()

@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
-from bethink import InputError, settings
+from bethink import settings
+from bethink.errors import InputError
 from bethink.language import onnx
 from bethink.language.encoder import LazyEncoder, Vectors
 
@@ -40,6 +42,7 @@ def chosen(choice: str | None) -> str | None:
         return None
 
 
+@cache
 def without_download(choice: str | None) -> Loading | None:
     named = chosen(choice)
     found = onnx.on_disk(named) if named else None

@@ -60,7 +60,6 @@ class Hook:
             slices = []
             try:
                 if has_a_subject:
-                    memory.search("?", wait=False)  # reads the index while the encoder loads
                     statuses = [each.settle(limit=0) for each in _scopes(memory)]  # takes it up
                     if any(status.pending for status in statuses):
                         # In a thread, since it writes, and so may have to wait for another process.
