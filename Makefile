@@ -9,7 +9,7 @@ demo: .venv/.product
 	@$(BIN)/bethink demo
 
 test: .venv/.development
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4
 
 lint: .venv/.development
 	$(BIN)/ruff check .
