@@ -39,14 +39,8 @@ class _Local:
     def run(self) -> None:
         while not self.stopping.is_set():
             pause = self.rest
-            try:
+            with self._put_off():
                 pause = 0 if self._round() else self.poll
-            except _StoppedError:
-                return
-            except BethinkError as error:
-                self._warn(error)
-            except Exception:  # nobody else would start this again
-                logger.exception("Pending work failed, and is put off.")
             self.stopping.wait(pause)
 
     def queues(self) -> Sequence[Queue]:
@@ -63,10 +57,8 @@ class _Local:
             if scope in self._resting or self.stopping.is_set():
                 continue
             before = self._next(scope, queues)
-            try:
+            with self._put_off():  # so that one scope's failure holds up no other
                 self.work(scope)
-            except BethinkError as error:
-                self._warn(error)
             if any(before) and self._next(scope, queues) == before:
                 self._resting[scope] = time.monotonic() + self.rest
             else:
@@ -77,9 +69,15 @@ class _Local:
         with self.engine.database.read(scope) as tx:
             return [queue.next(tx, 1) for queue in queues]
 
-    def _warn(self, error: Exception) -> None:
-        if not self.stopping.is_set():  # else the store has been closed under it
-            logger.warning("Pending work is put off. %s", error)
+    @contextmanager
+    def _put_off(self) -> Iterator[None]:
+        try:
+            yield
+        except (BethinkError, _StoppedError) as error:
+            if not self.stopping.is_set():  # else the store may have been closed under it
+                logger.warning("Pending work is put off. %s", error)
+        except Exception as error:  # nobody else would start this again
+            logger.exception("Pending work failed with %s, and is put off.", type(error).__name__)
 
 
 @dataclass

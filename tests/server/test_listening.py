@@ -1,6 +1,7 @@
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -8,6 +9,7 @@ from servers import http, listening
 from staging import run
 
 from bethink import Memory
+from bethink.engine import Engine
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +31,23 @@ def test_a_server_does_the_pending_work_that_other_processes_leave(path, minilm)
             time.sleep(0.1)
         [hit] = client.post("/v1/search?scope=elsewhere", json={"query": "drug allergies"}).json()
     assert hit["text"] == "Penicillin gives me a rash"
+
+
+def test_a_scope_whose_work_breaks_holds_up_no_other(local, monkeypatch):
+    advance, turns, both_had_one = Engine.advance, [], threading.Event()
+
+    def breaking(engine, scope, limit):
+        turns.append(scope)
+        if scope == turns[0]:
+            raise KeyError(scope)
+        advance(engine, scope, limit)
+        both_had_one.set()
+
+    monkeypatch.setattr(Engine, "advance", breaking)
+    for scope in ("north", "south"):
+        local.scoped(scope).add("I live in Leith.")
+    with local.background():
+        assert both_had_one.wait(60)
 
 
 @pytest.mark.parametrize("verb", [["serve"], ["mcp", "--http"]], ids=" ".join)
