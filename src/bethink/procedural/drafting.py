@@ -34,7 +34,7 @@ def checked(given: Definition) -> Definition:
         )
     found = Definition(
         name=name(given.name),
-        description=_line("description", given.description, LONGEST_DESCRIPTION),
+        description=description(given.description),
         steps=tuple(steps),
         parts=tuple(parts),
         combine=given.combine if parts else None,
@@ -66,6 +66,10 @@ def name(given: object) -> str:
             "and hyphens."
         )
     return slug
+
+
+def description(given: object) -> str:
+    return _line("description", given, LONGEST_DESCRIPTION)
 
 
 def _step(given: object) -> Step:

@@ -12,7 +12,7 @@ from bethink.errors import InputError
 from bethink.llm import replies
 from bethink.llm.protocol import Completion, Prompt
 from bethink.llm.replies import TEXT, list_of, strict_object
-from bethink.procedural import binding, preconditions
+from bethink.procedural import binding, drafting, preconditions
 from bethink.procedural.definition import Definition, Step
 
 MOST_ACTIONS = 200
@@ -61,9 +61,10 @@ def as_done(name: str, description: str | None, actions: Sequence[JournalEntry])
         for each in _successes(actions)
     ]
     failed = filter(journal.is_failure, actions)
+    told = description and drafting.description(description)  # before an LLM is shown it
     return Definition(
         name=name,
-        description=description or "; ".join(step.text for step in steps)[:300],
+        description=told or "; ".join(step.text for step in steps)[:300],
         steps=steps,
         failure_modes=list(dict.fromkeys(f"{e.text[:300]}: {e.outcome}" for e in failed))[:10],
     )
