@@ -76,6 +76,14 @@ def test_a_procedure_is_saved_found_and_trusted_by_its_reports(agent, local):
     assert "Release only from main" in agent.call("resume")
 
 
+def test_one_scopes_procedures_do_not_crowd_out_anothers(agent, local):
+    for name in ("release-docs", "release-site", "release-app"):
+        local.procedures.save(name, "Publish a release", ["Upload"])
+    local.scoped("team").procedures.save("release", "Publish a release", ["Tag", "Upload"])
+    found = agent.call("find_procedures", task="publish a release")["procedures"]
+    assert [each["scope"] for each in found] == ["default", "team", "default"]
+
+
 def test_other_scopes_are_read_and_only_personal_is_written(agent, local):
     local.scoped("team").add("We ship on Thursdays")
     local.scoped("other").add("We ship on Mondays")
@@ -92,3 +100,9 @@ def test_a_wrong_call_is_told_to_the_model(agent):
     assert "budjet" in agent.refusal("recall", query="a", budjet=1)
     assert "soon" in agent.refusal("remember", text="a", at="soon")
     assert "41" in agent.refusal("read_source", id=41)
+
+
+def test_true_names_no_message_though_a_quoted_number_does(agent):
+    agent.call("remember", text="The gate code is 1234")
+    assert "true or false" in agent.refusal("correct", id=True, retract=True)
+    assert agent.call("read_source", id="1", offset="4")["text"] == "gate code is 1234"

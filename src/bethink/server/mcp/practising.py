@@ -1,5 +1,6 @@
 """The tools on procedures. bethink runs no step: the agent does, and reports."""
 
+from operator import itemgetter
 from typing import Any
 
 from pydantic import Field
@@ -21,11 +22,12 @@ class FindProcedures(Tool):
 
     def run(self, call: Call) -> dict[str, Any]:
         found = [
-            _in_full(memory, procedure)
+            (rank, memory, procedure)
             for memory in (call.memory, *map(call.memory.scoped, call.also))
-            for procedure in memory.procedures.find(self.task, k=self.limit)
+            for rank, procedure in enumerate(memory.procedures.find(self.task, k=self.limit))
         ]
-        return {"procedures": found[: self.limit]}
+        found.sort(key=itemgetter(0))  # each scope's best first, so that none crowds out the rest
+        return {"procedures": [_in_full(memory, it) for _, memory, it in found[: self.limit]]}
 
 
 class SaveProcedure(Tool):
