@@ -1,7 +1,10 @@
+import anyio.to_thread
 import pytest
 from staging import bytes_beside, sql
 
+from bethink import InputError
 from bethink.server import guard
+from bethink.server.policy import Policy
 from bethink.server.rates import Rates
 
 
@@ -45,6 +48,16 @@ def test_a_request_that_a_proxy_passed_on_needs_a_key(serve, local):
 def test_a_named_proxy_may_keep_its_host(serve, local):
     client, key = serve(local, hosts=["Memory.example"]), bearer(local.keys.create("ci"))
     assert codes(client, [key | {"Host": h} for h in ("memory.example", "x.example")]) == [200, 403]
+
+
+@pytest.mark.parametrize("host", ["https://memory.example", "*.example", ""])
+def test_what_cannot_be_a_proxys_name_is_refused_at_the_start(host):
+    with pytest.raises(InputError, match="is no host"):
+        Policy(hosts=[host])
+
+
+def test_a_secret_that_was_not_sent_finds_no_key(local):
+    assert local.keys.find(None) is None
 
 
 def test_a_key_is_refused_from_the_request_after_its_revocation(serve, memory):
@@ -95,4 +108,10 @@ def test_a_store_that_fails_is_not_ready_and_tells_a_stranger_nothing(serve, loc
     for response in (client.get("/ready"), client.get("/v1/status", headers=bearer(key))):
         assert response.status_code == 503
         assert path.name not in response.text
+    assert client.get("/health").is_success
+
+
+def test_health_needs_no_thread_since_all_may_be_waiting(serve, local, monkeypatch):
+    client = serve(local, require_keys=True)
+    monkeypatch.delattr(anyio.to_thread, "run_sync")
     assert client.get("/health").is_success

@@ -68,6 +68,8 @@ class Keys:
 
     def find(self, secret: str) -> Key | None:
         """The key that has this secret, unless it is revoked."""
+        if not isinstance(secret, str):  # such as a header that was not sent
+            return None
         found = keys.where(self._database, digest=_digest(secret), revoked_at=None)
         return next(map(_key, found), None)
 

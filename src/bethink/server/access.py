@@ -32,7 +32,7 @@ class Access:
     def open(self, scope: str | None, *, write: bool, also: Iterable[str] = ()) -> Memory:
         """A refusal does not say whether the scope exists."""
         memory = self.memory.scoped(self._default() if scope is None else scope)
-        for name in (memory.scope, *also):
+        for name in (each.scope for each in (memory, *map(memory.scoped, also))):
             if not self.reaches(name):
                 raise ForbiddenError(f"This key is not for the scope {name!r:.80}. Use another.")
         if write and not self.writes:

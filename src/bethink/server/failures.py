@@ -1,5 +1,6 @@
 """The one shape of an error over HTTP."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,7 @@ CODES = {
 }
 _STATUSES = {ForbiddenError: 403, NotFoundError: 404, ConflictError: 409, InputError: 422}
 _MOST_FAULTS = 3
+_OF_A_UNION = re.compile(r"str|int|float|bool|[\w-]+\[.*\]")
 
 
 @dataclass(frozen=True)
@@ -58,5 +60,20 @@ def of(error: BethinkError) -> Response:
 
 def invalid(faults: Iterable[Mapping[str, Any]]) -> str:
     """What pydantic found wrong with some arguments, without repeating their values."""
-    told = (f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg']}." for each in faults)
-    return " ".join(list(dict.fromkeys(told))[:_MOST_FAULTS])
+    wanted: dict[str, list[str]] = {}
+    for each in faults:
+        wanted.setdefault(_place(each), []).append(each["msg"])
+    told = [f"{place}: {_either(messages)}." for place, messages in wanted.items()]
+    return " ".join(told[:_MOST_FAULTS])
+
+
+def _place(fault: Mapping[str, Any]) -> str:
+    """Without pydantic's names for the members of a union, which are no part of the request."""
+    is_unknown = fault["type"] == "extra_forbidden"
+    parts = [p for p in map(str, fault["loc"]) if is_unknown or not _OF_A_UNION.fullmatch(p)]
+    return ".".join(parts)[:100]
+
+
+def _either(messages: Iterable[str]) -> str:
+    first, *others = dict.fromkeys(messages)
+    return " or ".join([first, *(each.removeprefix("Input should be ") for each in others)])

@@ -3,7 +3,8 @@
 import ipaddress
 import logging
 import math
-import re
+from collections.abc import Collection
+from urllib.parse import unquote_to_bytes
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
@@ -11,17 +12,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from bethink import BethinkError, Memory
+from bethink import BethinkError, InputError, Memory
 from bethink.server.access import Access
 from bethink.server.failures import failure
-from bethink.server.policy import MOST_BODY_BYTES, Policy
+from bethink.server.policy import MOST_BODY_BYTES, Policy, host_name
 from bethink.server.rates import Rates
 
 logger = logging.getLogger("bethink")
 
 PROBES = ("/health", "/ready")
 _OPEN = (*PROBES, "/openapi.json")
-_HOST = re.compile(r"(?:\[(?P<numeric>[\da-f:.]+)\]|(?P<name>[\w.-]+))(?::\d{1,5})?")
 _OF_PROXIES = ("forwarded", "x-forwarded-for", "x-real-ip")
 
 
@@ -31,19 +31,31 @@ def access_of(request: Request) -> Access:
     return access
 
 
+def check_once(request: Request, *, but: Collection[str]) -> None:
+    seen = set()
+    for name, _ in request.query_params.multi_items():
+        if name in seen and name not in but:
+            raise InputError(f"The address gives {name!r:.40} more than once. Give it once.")
+        seen.add(name)
+
+
 class Guard:
     def __init__(self, app: ASGIApp, memory: Memory, policy: Policy) -> None:
         self._app = app
         self._memory = memory
         self._policy = policy
-        self._hosts = {_name(host) for host in policy.hosts} - {""}
+        self._hosts = set(map(host_name, policy.hosts))
         self._rates = Rates(policy.rate)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
-        if refusal := self._foreign(request.headers) or await self._admit(request):
+        if (
+            refusal := self._foreign(request.headers)
+            or await self._admit(request)
+            or _garbled(scope)
+        ):
             return await refusal(scope, receive, send)
         try:
             body = await _body(request)
@@ -57,11 +69,12 @@ class Guard:
     def _foreign(self, headers: Headers) -> Response | None:
         """A web page can reach a loopback port, under its own name or from its own origin."""
         host = headers.get("host", "").lower()
-        if self._policy.loopback and not (_is_loopback(_name(host)) or _name(host) in self._hosts):
+        name = host_name(host)
+        if self._policy.loopback and not (_is_loopback(name) or name in self._hosts):
             return failure(403, "That Host is not this server. Behind a proxy, use --allow-host.")
         if (origin := headers.get("origin")) is not None:
             place = origin.lower().partition("://")[2]
-            if not place or (place != host and _name(place) not in self._hosts):
+            if not place or (place != host and host_name(place) not in self._hosts):
                 return failure(403, "A page of another origin may not call this server.")
         return None
 
@@ -90,9 +103,13 @@ class Guard:
         return None
 
 
-def _name(host: str) -> str:
-    found = _HOST.fullmatch(host.lower())
-    return found["numeric"] or found["name"] if found else ""
+def _garbled(scope: Scope) -> Response | None:
+    """Bytes that are not UTF-8 would all be read as one character, and two scopes as one."""
+    try:
+        unquote_to_bytes((scope.get("raw_path") or b"") + b"?" + scope["query_string"]).decode()
+    except UnicodeDecodeError:
+        return failure(400, "The address is not UTF-8. Percent-encode it from UTF-8.")
+    return None
 
 
 def _is_loopback(name: str) -> bool:

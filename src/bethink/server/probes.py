@@ -1,7 +1,7 @@
 """The two routes that need no key, by which a supervisor watches a server."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -10,8 +10,9 @@ from bethink import BethinkError, Memory
 from bethink.server.failures import failure, reply
 
 
-def probes(memory: Memory) -> dict[str, Callable[[Request], Response]]:
-    def health(request: Request) -> Response:
+def probes(memory: Memory) -> dict[str, Callable[[Request], Response | Awaitable[Response]]]:
+    # On the event loop, since every thread may be waiting for the store or for an LLM.
+    async def health(request: Request) -> Response:
         """The process is up."""
         return reply({"status": "ok"})
 

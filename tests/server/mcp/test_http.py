@@ -31,6 +31,8 @@ def test_mcp_over_http_obeys_the_keys(verb, path):
                 (writer, "?scope=south", 403),
                 (writer, "?also=south", 403),
                 (writer, "?scpoe=north", 422),
+                (both, "?scope=north&scope=south", 422),
+                (both, "?scope=north&also=", 422),
             ]:
                 with http(address, key) as client:
                     assert client.post(f"/mcp{query}", json=listing).status_code == status

@@ -1,8 +1,9 @@
 import inspect
+import json
 
 import pytest
 
-from bethink import Memory
+from bethink import Memory, ScriptedLLM
 from bethink.server.rest.routes import ROUTES
 from bethink.working import cache
 
@@ -86,6 +87,15 @@ def test_a_scope_is_erased_only_by_its_name(client, memory):
         ("POST", "/v1/messages", {"json": {"text": "a", "at": "soon"}}, "invalid", "soon"),
         ("POST", "/v1/messages", {"json": {"text": "b", "id": "one"}}, "conflict", "one"),
         ("POST", "/v1/messages", {"data": {"text": "a"}}, "invalid", "Content-Type"),
+        ("POST", "/v1/forget", {"json": {"id": True}}, "invalid", "a valid string or a valid int"),
+        ("POST", "/v1/forget", {"json": {"id": [True]}}, "invalid", "body.id: "),
+        ("POST", "/v1/search", {"json": {"query": "a", "role": 3}}, "invalid", "body.role: "),
+        ("POST", "/v1/rebuild", {"json": {"scope": "b"}}, "invalid", "no body"),
+        ("GET", "/v1/messages", {"json": {"role": "tool"}}, "invalid", "no body"),
+        ("DELETE", "/v1/scopes/default", {"json": {"dry_run": True}}, "invalid", "no body"),
+        ("GET", "/v1/status?scope=a&scope=b", {}, "invalid", "more than once"),
+        ("GET", "/v1/status?scope=Jos%E9", {}, "bad_request", "UTF-8"),
+        ("DELETE", "/v1/scopes/Jos%E9", {}, "bad_request", "UTF-8"),
         ("POST", "/v1/ask", {"json": {"question": "Why?"}}, "conflict", "LLM"),
     ],
 )
@@ -102,6 +112,44 @@ def test_a_body_that_is_no_json_is_the_callers_error(serve, local, body):
     headers = {"Content-Type": "application/json"}
     response = serve(local).post("/v1/messages", content=body, headers=headers)
     assert response.json()["error"]["code"] in ("bad_request", "invalid")
+
+
+def test_every_route_refuses_an_unknown_argument(serve, local):
+    client = serve(local)
+    for route, methods in client.get("/openapi.json").json()["paths"].items():
+        for method in methods if route.startswith("/v1") else ():
+            response = client.request(method, route, params={"dry_run": 1})
+            assert "dry_run" in response.json()["error"]["message"], (method, route)
+
+
+def test_values_and_parts_mean_what_they_do_in_the_library(serve, local):
+    client = serve(local)
+    for value in (True, 1, 1.5, "1"):
+        claim = {"entity": "Ilka", "attribute": "drives", "value": value}
+        assert client.post("/v1/observe", json=claim).json()["value"] == str(value)
+    local.procedures.save("tag", "Tag it", ["Tag {version}"], parameters=["version"])
+    parts = [["tag", {"version": number}] for number in (1, 2)]
+    composed = {"name": "twice", "description": "Tag it twice", "parts": parts}
+    assert client.post("/v1/procedures/compose", json=composed).is_success
+    assert client.post("/v1/rebuild", json={}).is_success
+
+
+def test_a_description_is_cleaned_before_an_llm_is_shown_it(serve, path):
+    shown = []
+
+    def reply(prompt):
+        shown.append(prompt.user)
+        return {"description": "", "parameters": [], "preconditions": [], "failure_modes": []}
+
+    with Memory(path, encoder=None, llm=ScriptedLLM(reply)) as memory:
+        secret = memory.keys.create("ci").secret
+        action = memory.journal.act("Upload", outcome="success")
+        sent = {"name": "upload", "description": f"\ud83d with {secret}", "actions": action.id}
+        headers = {"Content-Type": "application/json"}
+        client = serve(memory)
+        response = client.post("/v1/procedures/learn", content=json.dumps(sent), headers=headers)
+    assert response.is_success
+    assert [secret in each for each in shown] == [False]
 
 
 def test_indexes_are_bounded_however_many_scopes_are_read(serve, path, monkeypatch):

@@ -48,7 +48,7 @@ class Operation:
         names = [*self.body.get("required", ()), *{"actions"} & self.body["properties"].keys()]
         body = {name: ARGUMENTS[name] for name in names}
         body |= {"name": "another"} if "name" in body else {}
-        query |= {"scope": scope} if scope and "{scope}" not in self.path else {}
+        query |= {"scope": scope} if scope and not self.path.startswith("/v1/scopes") else {}
         return self.client.request(
             self.method,
             self.path.format(**ARGUMENTS, scope=scope or "north"),
@@ -109,7 +109,7 @@ def test_the_walk_sends_requests_that_a_fitting_key_gets_answered(operations, so
         scope = south.scoped(f"copy-{number}") if each.writes else south
         if each.writes:
             fill(scope)
-        response = each.send(key, None if each.path == "/v1/scopes" else scope.scope)
+        response = each.send(key, scope.scope)
         assert response.is_success, (each, response.text)
         told += WORD in response.text
     assert len(operations) > 50

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from bethink import BethinkError, InputError, Memory
 from bethink.server import failures
-from bethink.server.guard import Guard, access_of
+from bethink.server.guard import Guard, access_of, check_once
 from bethink.server.mcp import service
 from bethink.server.mcp.service import Seat
 from bethink.server.policy import MOST_ALSO, MOST_BODY_BYTES, Policy
@@ -51,6 +51,7 @@ class Endpoint:
         access, asked = access_of(request), request.query_params
         if asked.keys() - {"scope", "also"} or len(asked.getlist("also")) > MOST_ALSO:
             raise InputError(f"This address takes `scope`, and `also` up to {MOST_ALSO} times.")
+        check_once(request, but=["also"])
         also = asked.getlist("also") or list(filter(access.reaches, self._also))
         return Seat(access, access.open(asked.get("scope"), write=False, also=also).scope, also)
 

@@ -38,8 +38,8 @@ def build(memory: Memory, policy: Policy) -> FastAPI:
         lifespan=mcp.lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
-    # This only puts the key into the document. The guard checks it.
-    api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))])
+    key = Depends(HTTPBearer(auto_error=False))  # only for the document: the guard checks it
+    api = APIRouter(prefix="/v1", dependencies=[key, Depends(endpoints.check_nothing_is_dropped)])
     for tag, routes in ROUTES.items():
         for route in routes:
             endpoints.add(api, route, memory, tag)
@@ -61,9 +61,13 @@ def _told(request: Request, error: Exception) -> Response:
             logging.getLogger("bethink").error("%s", error)
         return response
     if isinstance(error, RequestValidationError):
-        if isinstance(error.body, bytes):
+        if isinstance(error.body, bytes) or _is_broken_json(error):
             return failure(422, "The body must be JSON, with `Content-Type: application/json`.")
         return failure(422, f"{failures.invalid(error.errors())} {_SEE}")
     if isinstance(error, HTTPException):
         return failure(error.status_code, f"{error.detail}. {_SEE}", error.headers)
     return failure(500, "The server failed. Its log says why.")
+
+
+def _is_broken_json(error: RequestValidationError) -> bool:
+    return any(each["type"] == "json_invalid" and "body" in each["loc"] for each in error.errors())

@@ -6,18 +6,20 @@ import typing
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, NamedTuple, Unpack
 
-from pydantic import Field, Json
+from pydantic import Field, Json, Strict
 
 from bethink.server.policy import MOST_ALSO
 
 MOST_PAGE = 1000
 MOST_BATCH = 10_000
+SEVERAL = ("speaker", "role", "actor", "session", "kind")
+"""The filters that an address may give more than once."""
 
 Limit = Annotated[int, Field(ge=1, le=MOST_PAGE)]
 _Object = dict[str, Any]
 _Ref = str | int
-_Value = str | int | float | None
-_NAMES = ("speaker", "role", "actor", "session", "kind")
+_Value = str | bool | int | float | None
+_Pair = Annotated[tuple[str, _Object], Strict(False)]  # JSON has it as a list
 
 # In Python these also take datetimes, records, iterators or functions.
 _IN_A_BODY: dict[str, Any] = {
@@ -29,14 +31,14 @@ _IN_A_BODY: dict[str, Any] = {
     "messages": Annotated[list[_Object], Field(max_length=MOST_BATCH)],
     "claims": list[_Object] | None,
     "steps": list[str | _Object],
-    "parts": list[str | tuple[str, _Object]],
+    "parts": list[str | _Pair],
     "facts": _Object | None,
     "k": Annotated[int, Field(ge=0, le=MOST_PAGE)],
     "budget": Annotated[int, Field(ge=0, le=10**6)],
 }
 _IN_AN_ADDRESS: dict[str, Any] = {
     **_IN_A_BODY,
-    **dict.fromkeys(_NAMES, list[str] | None),
+    **dict.fromkeys(SEVERAL, list[str] | None),
     **dict.fromkeys(("procedure", "entry"), str),
     "id": str | None,
     "metadata": Json[_Object] | None,

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from bethink import Memory, Page
+from bethink import InputError, Memory, Page
 from bethink.server.failures import reply
-from bethink.server.guard import access_of
+from bethink.server.guard import access_of, check_once
 from bethink.server.rest import arguments, paging
 from bethink.server.rest.arguments import Argument
 from bethink.server.rest.routes import Route
@@ -42,9 +42,9 @@ def add(router: APIRouter, route: Route, memory: Memory, tag: str) -> None:
 
     in_query = [_SCOPE, *(taken if is_get else ()), *(paging.ARGUMENTS if is_cut else ())]
     inputs: dict[str, Any] = {"request": Request, **dict.fromkeys(in_path, str)}
-    inputs["query"] = Annotated[_model(f"{name}_query", in_query), Query()]
+    inputs["query"] = Annotated[_model(f"{name}_query", in_query, strict=False), Query()]
     if taken and not is_get:
-        inputs["body"] = _model(name, taken)
+        inputs["body"] = _model(name, taken, strict=True)
     _sign(endpoint, inputs, optional=["body"] * all(each.default is not ... for each in taken))
     router.add_api_route(
         route.path,
@@ -59,18 +59,29 @@ def add(router: APIRouter, route: Route, memory: Memory, tag: str) -> None:
     )
 
 
+async def check_nothing_is_dropped(request: Request) -> None:
+    """FastAPI passes over a body that a route does not take, and all but the last of a value."""
+    check_once(request, but=arguments.SEVERAL)
+    takes_a_body = request.scope["route"].body_field is not None
+    if not takes_a_body and (await request.body()).strip() not in (b"", b"{}", b"null"):
+        raise InputError("This route takes no body. Put its arguments in the address.")
+
+
 def _given(model: BaseModel | None) -> dict[str, Any]:
     """What was left out keeps the verb's own default."""
     return {} if model is None else {name: getattr(model, name) for name in model.model_fields_set}
 
 
-def _model(name: str, taken: Iterable[Argument]) -> type[BaseModel]:
-    """A misspelt filter is an error, and is never dropped."""
+def _model(name: str, taken: Iterable[Argument], *, strict: bool) -> type[BaseModel]:
+    """A misspelt filter is an error, and is never dropped.
+
+    A body is read strictly, or `{"id": true}` would name message 1. An address has only text.
+    """
     fields: dict[str, Any] = {
         each.name: (each.annotation, Field(each.default, description=each.description))
         for each in taken
     }
-    config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=strict)
     return create_model(name.title().replace("_", ""), __config__=config, **fields)
 
 

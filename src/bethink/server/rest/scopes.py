@@ -1,6 +1,9 @@
 """The routes on scopes as wholes."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict
 
 from bethink import Page, Receipt
 from bethink.server.failures import reply
@@ -11,16 +14,25 @@ from bethink.server.rest.arguments import Limit
 router = APIRouter(tags=["scopes"])
 
 
+class _Nothing(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Window(_Nothing):
+    limit: Limit = 100
+    cursor: str | None = None
+
+
 @router.get("/scopes", response_model=Page[str], openapi_extra={"x-access": "read"})
-def scopes(request: Request, limit: Limit = 100, cursor: str | None = None) -> Response:
+def scopes(request: Request, window: Annotated[_Window, Query()]) -> Response:
     """The names of the store's scopes, or those that the key is for."""
     access = access_of(request)
     if access.scopes is None:
-        return reply(access.memory.scopes(limit=limit, cursor=cursor))
-    return reply(paging.page(sorted(access.scopes), limit, cursor))
+        return reply(access.memory.scopes(limit=window.limit, cursor=window.cursor))
+    return reply(paging.page(sorted(access.scopes), window.limit, window.cursor))
 
 
 @router.delete("/scopes/{scope:path}", response_model=Receipt, openapi_extra={"x-access": "write"})
-def erase(request: Request, scope: str) -> Response:
+def erase(request: Request, scope: str, query: Annotated[_Nothing, Query()]) -> Response:
     """Destroy the whole scope. No default stands in for its name."""
     return reply(access_of(request).open(scope, write=True).erase())
