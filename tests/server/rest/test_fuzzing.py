@@ -1,5 +1,5 @@
 import os
-from collections import Counter
+from collections import defaultdict
 
 import pytest
 import requests
@@ -37,7 +37,7 @@ def document(store, memory, session):
 
 
 def test_no_request_makes_the_server_fail(document, session):
-    statuses = Counter()
+    statuses = defaultdict(set)
     for result in document.get_all_operations():
         operation = result.ok()
         cases = [operation.as_strategy(generation_mode=mode) for mode in GenerationMode]
@@ -45,8 +45,9 @@ def test_no_request_makes_the_server_fail(document, session):
         @given(one_of(cases))
         @settings(max_examples=EXAMPLES, suppress_health_check=list(HealthCheck))
         def send(case):
-            statuses[case.call_and_validate(session=session, checks=CHECKS).status_code] += 1
+            response = case.call_and_validate(session=session, checks=CHECKS)
+            statuses[response.status_code].add(case.operation.label)
 
         send()
-    assert statuses[200] > 10 * EXAMPLES
+    assert len(statuses[200]) > 30  # routes; some have few inputs, however many are asked for
     assert statuses.keys().isdisjoint([401, 403, 429])
