@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 import uuid
 
 import pytest
@@ -76,13 +77,25 @@ class Claude:
             return memory.messages().items
 
 
+@pytest.fixture(scope="session")
+def bytecode(tmp_path_factory):
+    """Compiled first, or on a busy machine that would use up the first hook's time."""
+    folder = tmp_path_factory.mktemp("bytecode")
+    subprocess.run(
+        [sys.executable, "-c", "import bethink.integrations.claude_code.events, onnxruntime"],
+        env=os.environ | {"PYTHONPYCACHEPREFIX": str(folder), "PYTHONDONTWRITEBYTECODE": ""},
+        check=True,
+    )
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def away(home, monkeypatch, tmp_path_factory):
-    """From this machine's Claude Code, and with bytecode, or each process would compile anew."""
+def away(home, monkeypatch, bytecode):
+    """From this machine's Claude Code."""
     for name in list(os.environ):
         if name.startswith(("CLAUDE_", "XDG_STATE_HOME", "PYTHONDONTWRITEBYTECODE")):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(bytecode))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
 
