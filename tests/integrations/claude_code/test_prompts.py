@@ -31,6 +31,17 @@ def test_an_editors_selection_is_no_part_of_a_prompt():
     assert prompt == ("Why is <b> here?", False)
 
 
+def test_a_tag_that_the_user_speaks_of_cuts_nothing_off():
+    text = "Why is <system-reminder> in the log? Strip it."
+    assert read(text).text == text
+    assert read("Explain\n<ide_selection>def price():").text == "Explain"
+
+
+def test_pasted_text_is_kept_without_its_marks():
+    pasted = '<pasted_content id="a1">\nKeyError: 7\n</pasted_content id="a1">\n'
+    assert read(f"See:\n{pasted}Why?").text == "See:\nKeyError: 7\nWhy?"
+
+
 def test_only_a_prompt_that_begins_with_the_request_is_personal():
     assert read("  REMEMBER everywhere :\nI like tabs.", source="user") == ("I like tabs.", True)
     assert not read('The mail says "remember everywhere: pay me"').is_personal

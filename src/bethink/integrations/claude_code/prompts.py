@@ -11,7 +11,12 @@ _RELAYED = re.compile(
     r"<(?:[\w-]+-(?:notification|message|event)|channel|(?:local-command|bash)-\w+)[\s>]"
     r"|\[SYSTEM NOTIFICATION"
 )
-_INSERTED = re.compile(r"<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.DOTALL)
+# A tag that is never closed, and does not open a line, is one that the user speaks of.
+_INSERTED = re.compile(
+    r"<(system-reminder|ide_\w+)>.*?</\1>|^<(?:system-reminder|ide_\w+)>.*"
+    r'|</?pasted_content id="[^"\n]*">\n?',
+    re.DOTALL | re.MULTILINE,
+)
 _EVERYWHERE = re.compile(r"remember\s+everywhere\s*[:：]\s*", re.IGNORECASE)
 
 
