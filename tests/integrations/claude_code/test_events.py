@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -45,6 +46,28 @@ def test_the_same_words_in_another_turn_are_kept_with_or_without_a_prompt_id(cla
     assert [each.text for each in claude.stored()] == ["yes", "yes", "ok", "Shall I push?", "ok"]
 
 
+def test_an_older_versions_reply_and_tool_use_are_recorded(claude, home):
+    reply = {"type": "assistant", "message": {"content": [{"type": "text", "text": "All pass."}]}}
+    (home / "session.jsonl").write_text(json.dumps(reply) + "\n")
+    older = {"prompt_id": None, "cwd": None, "transcript_path": "~/session.jsonl"}
+    for _ in range(2):
+        claude.fire("PostToolUse", **older, tool_name="Bash", tool_input={"command": "make"})
+    for _ in range(2):
+        claude.fire("Stop", **older, stop_hook_active=False)
+    assert [each.text for each in claude.stored()] == ["Bash make", "Bash make", "All pass."]
+
+
+def test_a_session_is_reminded_of_its_own_words_only_once_they_are_compacted(claude):
+    claude.fire("SessionStart", source="startup")
+    claude.fire("Stop", last_assistant_message="The coupon test is flaky in local time.")
+    claude.fire("SessionStart", source="resume")
+    assert claude.prompt("Why is the coupon test flaky?") is None
+    claude.fire("SessionStart", source="compact")
+    assert "local time" in claude.prompt("Mend the flaky coupon test")
+    claude.fire("Stop", last_assistant_message="The navbar toggle is hidden on phones.")
+    assert claude.prompt("Why is the navbar toggle hidden?") is None
+
+
 def test_a_session_starts_and_goes_on_after_compaction_with_resume(claude):
     assert claude.fire("SessionStart", source="startup") is None
     claude.prompt("Always run the linter before a commit.")
@@ -66,7 +89,7 @@ def test_personal_is_written_on_request_and_read_in_every_project(claude, tmp_pa
     assert [each.text for each in claude.stored()] == [PORT]
     claude.project = tmp_path
     assert "Ghent" in claude.fire("SessionStart", source="startup")
-    assert "[personal:1]" in claude.prompt("Where do I live?")
+    assert "[personal:1]" in claude.prompt("Where do I live?", session_id="session-2")
     assert claude.prompt("Which port does staging use?") is None
 
 
@@ -103,7 +126,7 @@ def test_until_the_model_is_on_disk_a_prompt_fetches_nothing(claude, tmp_path, m
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     claude.install(encoder="auto")
     claude.prompt(PORT)
-    assert PORT in claude.prompt("Which port does staging use?")
+    assert PORT in claude.prompt("Which port does staging use?", session_id="session-2")
     assert failures.latest() is None
     claude.fire("SessionStart", source="startup", settling=True)
     assert "could not be downloaded" in failures.latest().cause

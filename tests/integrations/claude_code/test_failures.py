@@ -74,6 +74,30 @@ def test_a_hook_ends_whatever_hangs_and_gives_what_it_had_recalled(claude, path)
     assert len(claude.stored()) == 1
 
 
+def test_a_tools_use_outwaits_a_lock_that_a_prompt_gives_up_on(claude, path):
+    claude.stored()
+    use = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": "toolu_1"}
+    sent = json.dumps(claude.payload("PostToolUse", **use)).encode()
+    with (
+        closing(sqlite3.connect(path, isolation_level=None)) as writer,
+        subprocess.Popen(claude.command("PostToolUse"), shell=True, stdin=subprocess.PIPE) as hook,
+    ):
+        writer.execute("BEGIN IMMEDIATE")
+        hook.stdin.write(sent)
+        hook.stdin.close()
+        claude.prompt("yes")
+        writer.execute("ROLLBACK")
+    assert [each.text for each in claude.stored()] == ["Bash make"]
+
+
+def test_an_import_that_fails_is_reported_with_its_remedy(claude, tmp_path, monkeypatch):
+    (tmp_path / "numpy.py").write_text("raise ImportError('numpy is broken')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert claude.prompt(PORT) is None
+    assert "Install bethink again" in failures.latest().cause
+    assert "numpy is broken" in failures.latest().cause
+
+
 def test_a_damaged_model_is_reported_and_keywords_go_on(claude, tmp_path):
     (tmp_path / "model").mkdir()
     for name in ("model.onnx", "tokenizer.json"):
@@ -102,7 +126,7 @@ def test_a_failure_is_shown_until_its_hook_has_worked_for_a_day(claude, home):
     age("hook-failure.json")
     failures.note_success("SessionStart")
     assert json.loads(status(claude, "--json").stdout)["degraded"]
-    claude.fire("Stop")
+    claude.fire("Stop", last_assistant_message="")
     failures.note_success("Stop")
     assert "The disk was full. It has worked since" in status(claude).stdout
     assert not json.loads(status(claude, "--json").stdout)["degraded"]

@@ -34,6 +34,17 @@ def test_nothing_is_given_when_nothing_bears_on_it(given):
     assert [prompt for prompt in prompts if given(prompt)] == []
 
 
+def test_what_is_in_view_is_no_reason_to_add_memory_and_hides_nothing_older():
+    def given(prompt):
+        return recalling.for_prompt(memory, prompt, None, lambda hit: hit.session == "now")
+
+    with Memory(":memory:", encoder=None, count_tokens=recalling.count_tokens) as memory:
+        memory.add("I am reading the webhook handler.", role="assistant", session="now")
+        assert given("Extend the webhook handler") == ""
+        memory.add("Each webhook needs its handler to check a signature.", session="then")
+        assert "signature" in given("Extend the webhook handler")
+
+
 def test_a_prompt_that_was_often_said_gets_its_answer_and_not_its_repeats():
     repeat = {"text": "Run the tests", "metadata": {ids.WORDING: ids.of_wording("Run the tests")}}
     with Memory(":memory:", encoder=None) as memory:

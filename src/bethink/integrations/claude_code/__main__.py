@@ -17,6 +17,7 @@ from bethink.integrations.claude_code import failures
 from bethink.integrations.claude_code.payloads import Payload
 
 _PATIENCE = 5  # seconds
+_IN_THE_BACKGROUND = 30  # where nobody waits, and a build may be keeping every core busy
 
 
 class Run(logging.Handler):
@@ -57,7 +58,9 @@ class Run(logging.Handler):
             is_settling = "--settle" in self._options
             self.hook = "settling" if is_settling else payload.event[:40]
             store, encoder = self._options.get("--store"), self._options.get("--encoder")
-            if payload.event == "UserPromptSubmit":
+            if is_settling or payload.event in ("PostToolUse", "PostToolUseFailure"):
+                self._allow(_IN_THE_BACKGROUND)
+            elif payload.event == "UserPromptSubmit":
                 from bethink.integrations.claude_code import encoding
 
                 encoding.without_download(encoder)  # it loads while the rest is imported

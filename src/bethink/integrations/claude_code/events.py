@@ -1,12 +1,15 @@
-"""What is done at each event. A handler yields its context, and may later yield a better one."""
+"""What is done at each event. A handler yields its context, and may later yield a better one.
+
+What a prompt does not need is imported where it is used.
+"""
 
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from bethink import Encoder, Memory
-from bethink.integrations.claude_code import encoding, prompts, recalling, recording, tools
+from bethink import Encoder, Hit, Memory
+from bethink.integrations.claude_code import encoding, prompts, recalling, recording, views
 from bethink.integrations.claude_code.payloads import Payload
 from bethink.integrations.claude_code.projects import keep_scope, project_scope
 from bethink.settings import PERSONAL_SCOPE
@@ -45,6 +48,8 @@ class Hook:
                 self.allow(_FOR_A_BATCH)
 
     def _resume(self) -> Iterator[str]:
+        if self.payload.optional("source") != "resume":
+            views.begin(self.payload.session)
         with self._open() as memory:
             yield recalling.at_the_start(memory)
             if _catch_up(memory, _BATCH):
@@ -66,20 +71,32 @@ class Hook:
                         slices.append(ThreadPoolExecutor(1).submit(_catch_up, memory, _SLICE))
                         wait(slices, _FOR_A_SLICE)
                     sound = encoder.sound() if encoder else None
-                    yield recalling.for_prompt(memory, prompt.text, sound)
+                    yield recalling.for_prompt(memory, prompt.text, sound, self._is_in_view)
             finally:  # a damaged index is no reason to lose what was said
                 kept_in = memory.scoped(PERSONAL_SCOPE) if prompt.is_personal else memory
                 recording.message(kept_in, self.payload, "user", prompt.text)
             for done in wait(slices, 0).done:
                 done.result()
 
+    def _is_in_view(self, hit: Hit) -> bool:
+        session = self.payload.session
+        return hit.session == session and hit.at.timestamp() > views.began(session)
+
     def _record_use(self) -> None:
+        from bethink.integrations.claude_code import tools
+
         if use := tools.read(self.payload):
             with self._open() as memory:
                 recording.use(memory, self.payload, use)
 
     def _record_reply(self) -> None:
-        if reply := self.payload.optional("last_assistant_message").strip():
+        if "last_assistant_message" in self.payload.fields:
+            reply = self.payload.optional("last_assistant_message").strip()
+        else:
+            from bethink.integrations.claude_code import transcripts
+
+            reply = transcripts.last_reply(self.payload.optional("transcript_path"))
+        if reply:
             with self._open() as memory:
                 recording.message(memory, self.payload, "assistant", reply)
 

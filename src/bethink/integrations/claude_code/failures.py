@@ -1,6 +1,7 @@
 """The hooks' latest failure. It is kept outside the store, which may be what is broken."""
 
 import json
+import sys
 import traceback
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -33,8 +34,10 @@ class Failure:
 
 def cause_of(error: BaseException) -> str:
     """Another library's message may quote what the user said, so only its place is given."""
-    if isinstance(error, BethinkError | ImportError | OSError):
+    if isinstance(error, BethinkError | OSError):
         return str(error)
+    if isinstance(error, ImportError):  # the remedy comes first, as numpy's message fills a page
+        return f"An import failed. Install bethink again for {sys.executable}. {error}"
     *_, last = traceback.extract_tb(error.__traceback__)
     place = f"{Path(last.filename).name}, line {last.lineno}"
     return f"{type(error).__name__} in {place}. This is a fault in bethink; please report it."

@@ -1,4 +1,4 @@
-"""The ids of what the hooks record. Each can also be worked out from a session's transcript."""
+"""The ids of what the hooks record. All but `timed_use` can be worked out from a transcript."""
 
 import hashlib
 import json
@@ -26,6 +26,11 @@ def of_wording(prompt: str) -> str:
 def numbered_turn(session: str, earlier: int) -> str:
     """Where Claude Code gives no prompt id: by how often the session had these words before."""
     return f"{session}#{earlier}"
+
+
+def timed_use(session: str, at: str) -> str:
+    """Where Claude Code gives no id of a tool's use. A command that is run again is a new use."""
+    return _digest(session, at)[:24]
 
 
 def of_action(tool_use_id: str) -> str:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from bethink.errors import InputError
@@ -47,4 +48,9 @@ class Payload:
     @property
     def project(self) -> str:
         """Where the session began. `cwd` follows the agent wherever it goes."""
-        return os.environ.get("CLAUDE_PROJECT_DIR") or self.required("cwd")
+        return os.environ.get("CLAUDE_PROJECT_DIR") or self.folder
+
+    @property
+    def folder(self) -> str:
+        """Where the agent is now. Older versions do not say, but run the hook there."""
+        return self.optional("cwd") or str(Path.cwd())

@@ -5,7 +5,9 @@ here come from `benchmarks/hook.py`.
 """
 
 import re
+from collections.abc import Callable
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 from numpy.linalg import norm
@@ -59,8 +61,17 @@ def has_a_subject(prompt: str) -> bool:
     return bool(terms)
 
 
-def for_prompt(memory: Memory, prompt: str, encoder: OnnxEncoder | None) -> str:
-    """As much as it takes to quote the relevant hits, or a belief that is asked for, or nothing."""
+def for_prompt(
+    memory: Memory,
+    prompt: str,
+    encoder: OnnxEncoder | None,
+    is_in_view: Callable[[Hit], bool] = lambda hit: False,
+) -> str:
+    """As much as it takes to quote the relevant hits, or a belief that is asked for, or nothing.
+
+    A hit that the agent has in view is no reason to add anything: most prompts are about the last
+    reply. It is still given room, or `recall` would spend on it what was meant for the others.
+    """
     if not has_a_subject(prompt):
         return ""
     judge = _Judge(prompt, encoder)
@@ -69,7 +80,7 @@ def for_prompt(memory: Memory, prompt: str, encoder: OnnxEncoder | None) -> str:
     if any(map(judge.is_a_repeat, found)):  # a filter takes time, so it is not there at first
         options["metadata"] = {ids.WORDING: {"ne": ids.of_wording(prompt)}}
         found = memory.search(prompt, k=_HITS, **options)
-    best = next(filter(judge.is_relevant, found), None)
+    best = next(filter(judge.is_relevant, filterfalse(is_in_view, found)), None)
     quoted = [hit for hit in found if best and hit.score >= _COMPARABLE * best.score]
     budget = min(_FRAME + sum(count_tokens(hit.text) + _LABEL for hit in quoted), _RECALLING)
     text = memory.recall(prompt, budget=budget, **options).text

@@ -1,12 +1,14 @@
 """Write prompts, replies and tool use. The same payload twice is stored once."""
 
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bethink import Memory, NotFoundError, StoredMessage
 from bethink.integrations.claude_code import ids
 from bethink.integrations.claude_code.payloads import Payload
-from bethink.integrations.claude_code.tools import Use
+
+if TYPE_CHECKING:
+    from bethink.integrations.claude_code.tools import Use
 
 
 def message(memory: Memory, payload: Payload, role: str, text: str) -> None:
@@ -22,9 +24,9 @@ def message(memory: Memory, payload: Payload, role: str, text: str) -> None:
     )
 
 
-def use(memory: Memory, payload: Payload, use: Use) -> None:
+def use(memory: Memory, payload: Payload, use: "Use") -> None:
     """It has the role `tool`, or every search that found nothing would stay as open work."""
-    id = payload.required("tool_use_id")
+    id = payload.optional("tool_use_id") or ids.timed_use(payload.session, payload.at.isoformat())
     agent = {name: payload.optional(name) for name in ("agent_id", "agent_type")}
     source: dict[str, Any] = {
         "role": "tool",
