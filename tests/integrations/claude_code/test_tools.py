@@ -69,6 +69,13 @@ def test_a_tool_that_handles_a_file_leaves_only_its_name(tool, arguments, respon
         """uv run python3 -c "print(open('a.py').read())" """,
         "python - <<'END'\nprint(open('a.py').read())\nEND",
         "curl -s file:///shop/a.py",
+        "curl -s https://example.org/shop/a.py?v=2",
+        "wget -qO- https://example.org/a.py",
+        "ls | grep -rn price",
+        "gzip -dc a.py.gz",
+        "cp a.py /dev/stdout",
+        "aws s3 cp s3://shop/a.py -",
+        "gh repo view",
         "bethink show 3",
     ],
 )
@@ -86,6 +93,8 @@ def test_what_a_command_prints_of_a_file_is_not_kept(command):
         (f'printf "{BODY}\n{BODY}">a.py', "printf … > a.py"),
         (f"tee a.py <<< '{BODY}'", "tee a.py <<< …"),
         (f"sed -i 's/x/{BODY}/' a.py", "sed -i … a.py"),
+        ("sed -i s/x/BODY/ src/a.py", "sed -i … src/a.py"),
+        (f"""awk 'BEGIN {{print "{BODY}"}}' > a.py""", "awk … > a.py"),
         (f"""python -c "open('a.py', 'w').write('{BODY}')" """, "python -c …"),
         (f"""bash -c "echo '{BODY}' > a.py" """, "bash -c …"),
         (f"text='{BODY}'; echo $text > a.py", "… ; echo … > a.py"),
@@ -103,6 +112,9 @@ def test_what_a_command_writes_to_a_file_is_not_kept(command, kept):
         "python -m pytest -c setup.cfg",
         'git commit -m "Cut the tail of the list"',
         "git status && git log --oneline",
+        "git push -u origin fix && gh pr create --fill",
+        "cargo fmt && cargo test",
+        "curl -s http://127.0.0.1:8000/health",
     ],
 )
 def test_any_other_command_is_kept_with_its_output(command):
@@ -111,8 +123,19 @@ def test_any_other_command_is_kept_with_its_output(command):
     )
 
 
-def test_a_diff_is_not_kept_whatever_printed_it():
-    assert bash("make review", f"--- a.py\n@@ -1 +1 @@\n+{BODY}").output == ""
+@pytest.mark.parametrize("hunk", ["@@ -1 +1 @@", "\x1b[36m@@ -1 +1 @@\x1b[m", "  @@@ -1 -1 +1 @@@"])
+def test_a_diff_is_not_kept_whatever_printed_it(hunk):
+    diff = f"--- a.py\n{hunk}\n+{BODY}"
+    assert bash("make review", diff).output == ""
+    assert use("mcp__ci__review", {}, diff).output == ""
+
+
+def test_the_users_answer_to_a_question_is_kept():
+    question = "Which currency should the config file default to?"
+    asked = {"questions": [{"question": question, "options": [{"label": "EUR"}]}]}
+    answered = asked | {"answers": {question: "EUR"}}
+    for arguments, response in ((asked, answered), (answered, None)):
+        assert use("AskUserQuestion", arguments, response).output == f"{question} EUR"
 
 
 def test_other_tools_keep_their_text_and_their_status():

@@ -5,7 +5,7 @@ This is no parser of the shell. Where it is in doubt it keeps less.
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 _TOKEN = re.compile(
@@ -25,10 +25,15 @@ _PRINTS = re.compile(
     r"|pandoc|xmllint|json\.tool|pygmentize|mapfile|perl"
     r"|bethink"  # a copy of what it prints would outlive `forget`
 )
+_PRINTS_NOTHING = {("gh", "pr"), ("cargo", "fmt"), ("go", "fmt"), ("run", "fmt"), ("push", "-u")}
+"""Subcommands and options that only look like one that prints."""
+_URL_OF_A_FILE = r"file:.*|.*(?:/raw/|//raw\.).*|\w+://[^/]+/[^?#]*\.[A-Za-z]\w*(?:[?#].*)?"
 _PRINTS_WITH = {
     "git": r"show|blame|annotate|cat-file|format-patch|(?:range-)?diff.*|-[pu]|-[LU].*|--patch.*",
-    "gh": r"api|gist",
-    "curl": r"file:.*|.*(?:/raw/|//raw\.).*",
+    "gh": r"api|gist|repo",
+    **dict.fromkeys(["curl", "wget", "http", "xh"], _URL_OF_A_FILE),
+    **dict.fromkeys(["gzip", "gunzip", "bzip2", "xz", "zstd"], r"-\w*c\w*|--(?:to-)?stdout"),
+    "cp": r"-|/dev/(?:stdout|stderr|fd/\d)",
     "unzip": r"-\w*[pc]\w*",
     "tar": r"-?\w*O\w*|--to-stdout",
 }
@@ -36,6 +41,8 @@ _INTERPRETER = re.compile(r"python[\d.]*|node|deno|bun|tsx|ruby|perl|php|Rscript
 _INLINE = re.compile(r"-\w{0,3}[ceprE]|--eval|--print|eval|-Command")
 _SHELL = re.compile(r"(?:ba|z|da|fi|s)?sh|su|eval|watch")
 _EDITS_IN_PLACE = re.compile(r"-\w*i\S*|--in-place.*")
+_RECURSIVE = re.compile(r"-\w*[rR]\w*|--.*recursive")
+_SUBSTITUTION = re.compile(r"s[/#,:@].*")
 _LEFT_OUT = "…"
 
 
@@ -81,6 +88,8 @@ def _stages(command: str) -> Iterator[_Stage]:
 
 
 def _may_print(stage: _Stage) -> bool:
+    pairs = pairwise(["", *stage.words])
+    stage = stage._replace(words=[pair[1] for pair in pairs if pair not in _PRINTS_NOTHING])
     names, words = stage.names, stage.words
     if any(word.startswith("<") for word in words) or _program_at(stage) is not None:
         return True
@@ -88,7 +97,8 @@ def _may_print(stage: _Stage) -> bool:
         return True
     if stage.joint in ("|", "|&") and names and names[0] in _FILTERS:
         operands = [word for word in words[1:] if not re.match(r"[-+]|\d+$|\d?>", word)]
-        return len(operands) > _FILTERS[names[0]]
+        is_recursive = names[0].endswith("grep") and any(map(_RECURSIVE.fullmatch, words))
+        return is_recursive or len(operands) > _FILTERS[names[0]]
     if any(name in _FILTERS or _PRINTS.fullmatch(name) for name in names):
         return True
     patterns = (_PRINTS_WITH[name] for name in names if name in _PRINTS_WITH)
@@ -129,10 +139,11 @@ def _kept(stage: _Stage, *, sends: bool) -> Iterator[str]:
     starts = [at + 1 for at, name in enumerate(names) if sends and name in ("echo", "printf")]
     starts += [at + 1 for at, word in enumerate(words) if word == "<<<"]
     text_from = min([*starts, _program_at(stage) or len(words)])
-    edits = "sed" in names and any(map(_EDITS_IN_PLACE.fullmatch, words))
+    is_editor = not {"sed", "awk", "gawk"}.isdisjoint(names)
+    edits = is_editor and (any(map(_EDITS_IN_PLACE.fullmatch, words)) or any(_writes(stage)))
     nests = any(re.search(r">|<<|\btee\b", inner) for inner in _inner(stage))
     targets = {each for at in _writes(stage) for each in (at - 1, at)}
     for at, word in enumerate(words):
-        is_quoted = word[-1] in "\"'"
+        is_quoted = word[-1] in "\"'" or (edits and bool(_SUBSTITUTION.fullmatch(word)))
         is_text = at >= text_from or "\n" in word or (is_quoted and (edits or nests or "=" in word))
         yield _LEFT_OUT if is_text and at not in targets else word

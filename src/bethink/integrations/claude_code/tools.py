@@ -1,6 +1,7 @@
 """What is kept of a tool's use: its name, target, status and a little output. No file's body."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ _OF_FILES = re.compile(
     r"|command|cmd|script|shell|exec|eval|terminal|output|monitor|\bcat\b|_cat\b",
     re.IGNORECASE,
 )
-_DIFF = re.compile(r"(?:^|\\n)@@ -\d", re.MULTILINE)
+_DIFF = re.compile(r"(?:^|\\n)[ \t]*@@+ -\d", re.MULTILINE)
 _ESCAPES = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 # An error goes on to quote the file after a colon or a quotation mark, or on its next line.
 _CAUSE = re.compile(r"(?:<tool_use_error>)?(?:\w*Error: )?([^\n:\"'`<{]{0,200})")
@@ -45,28 +46,37 @@ def read(payload: Payload) -> Use | None:
     if _OURS.match(tool):
         return None
     response, error = payload.fields.get("tool_response"), payload.optional("error")
-    if payload.fields.get("is_interrupt") or _mapping(response).get("interrupted"):
+    told = _mapping(response)
+    if payload.fields.get("is_interrupt") or told.get("interrupted"):
         outcome = "interrupted"
-    elif payload.event == "PostToolUseFailure" or _mapping(response).get("isError"):
+    elif payload.event == "PostToolUseFailure" or told.get("isError"):
         outcome = "failure"
     else:
         outcome = "success"
     if tool == "Bash":
         command = str(given.get("command", ""))
         target, output = shell.without_bodies(redact(command)), _printed(command, response, error)
+    elif tool == "AskUserQuestion" and not error:
+        target, output = "", _answered(told.get("answers") or given.get("answers"))
     else:
         target, output = _target(given, payload), _returned(tool, given, response, error)
-    output = "" if _DIFF.search(output) else _ESCAPES.sub("", output)
+    output = _ESCAPES.sub("", output)
+    output = "" if _DIFF.search(output) else output
     return Use(tool, _within(_MOST_TARGET, target), outcome, _within(_MOST_OUTPUT, output))
 
 
 def _printed(command: str, response: object, error: str) -> str:
     streams = _mapping(response)
     printed = "\n".join(_text(streams.get(name)) for name in ("stdout", "stderr"))
-    output = error or (printed if streams else _text(response))
+    output = _ESCAPES.sub("", error or (printed if streams else _text(response)))
     if shell.may_print_a_file(command) or streams.get("isImage") or _DIFF.search(output):
         return status[0] if (status := _EXIT.match(error)) else ""
     return output
+
+
+def _answered(answers: object) -> str:
+    """What the user chose, which no prompt holds."""
+    return "\n".join(f"{asked} {_text(chosen)}" for asked, chosen in _mapping(answers).items())
 
 
 def _returned(tool: str, given: Mapping[str, Any], response: object, error: str) -> str:
@@ -91,8 +101,8 @@ def _target(given: Mapping[str, Any], payload: Payload) -> str:
     named = [given[key] for key in _TARGETS if isinstance(given.get(key), str)]
     labels = [given[key] for key in _LABELS if isinstance(given.get(key), str)]
     # A file is the same in every worktree.
-    found = repository(payload.optional("cwd") or payload.project)
-    top = f"{found.checkout if found else payload.project}/"
+    found = repository(payload.folder)
+    top = f"{found.checkout if found else payload.project}{os.sep}"
     return " ".join(each.removeprefix(top).partition("\n")[0] for each in named or labels[:1])
 
 
