@@ -17,6 +17,8 @@ def test_a_key_is_shown_once_listed_and_revoked(bethink, path):
 
 
 def test_a_wrong_request_names_its_remedy(bethink):
-    assert "Leave out" in bethink("key create a --all-scopes --also b").stderr
+    assert bethink("key list").exit_code == 1  # a mistyped store must not pass for one without keys
+    for named in ("--also b", "--scope b"):
+        assert "some scopes or for all" in bethink(f"key create a --all-scopes {named}").stderr
     assert "List the keys" in bethink("key revoke k-0").stderr
     assert "needs a name" in bethink("key create ' '").stderr

@@ -37,6 +37,7 @@ def test_elsewhere_only_the_probes_and_the_document_need_no_key(serve, local, po
     wrong = [{}, {"Authorization": "Bearer bethink_0"}, {"Authorization": key.secret}]
     assert codes(client, [*wrong, bearer(key)]) == [401, 401, 401, 200]
     assert client.post("/mcp", json={}).status_code == 401
+    assert client.head("/health").is_success
     assert all(client.get(path).is_success for path in ("/health", "/ready", "/openapi.json"))
 
 

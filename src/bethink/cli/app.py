@@ -4,7 +4,7 @@ import inspect
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -85,6 +85,7 @@ def add_verb(
     function: Callable[..., output.Reply],
     *,
     create: bool = True,
+    bars: bool = True,
     under: typer.Typer = app,
 ) -> None:
     """Make a command of a function that takes a `Memory` first, or a `Place` to open itself.
@@ -97,10 +98,11 @@ def add_verb(
     def command(**options: Any) -> None:
         place = _take(Place, options)
         options |= {name: _take(group, options) for name, group in groups.items()}
-        with (
-            nullcontext(place) if first.annotation is Place else opened(place, create=create) as it
-        ):
-            reply = function(it, **options)
+        if first.annotation is Place:
+            reply = function(place, **options)
+        else:
+            with opened(place, create=create, bars=bars) as memory:
+                reply = function(memory, **options)
         output.send(reply, as_json=place.as_json)
 
     parameters = [p for p in own if p.name not in groups]
@@ -112,7 +114,7 @@ def add_verb(
 
 
 @contextmanager
-def opened(place: Place, *, create: bool = True) -> Iterator[Memory]:
+def opened(place: Place, *, create: bool = True, bars: bool = True) -> Iterator[Memory]:
     with (
         reporting() as progress,
         Memory(
@@ -120,7 +122,7 @@ def opened(place: Place, *, create: bool = True) -> Iterator[Memory]:
             scope=place.chosen_scope,
             encoder=place.encoder,
             timezone=place.timezone,
-            progress=progress,
+            progress=progress if bars else None,
             create=create,
             llm=None if place.llm in ("", "none") else place.llm,
             llm_window=place.llm_window,

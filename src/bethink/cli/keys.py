@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from bethink import InputError, Key, Memory
+from bethink import Key, Memory
 from bethink.cli import output
+from bethink.cli.app import Place, opened
 from bethink.cli.output import Reply
 
 
 def create(
-    memory: Memory,
+    place: Place,
     name: Annotated[str, typer.Argument(help="Who or what will hold it.")],
     write: Annotated[bool, typer.Option("--write", help="It may change things too.")] = False,
     also: Annotated[
@@ -21,10 +22,10 @@ def create(
     ] = False,
 ) -> Reply:
     """Make a key for the scope, and print its secret. It is shown only this once."""
-    if all_scopes and also:
-        raise InputError("A key is for some scopes or for all. Leave out --also or --all-scopes.")
-    scopes = None if all_scopes else [memory.scope, *(also or ())]
-    key = memory.keys.create(name, scopes=scopes, all_scopes=all_scopes, write=write)
+    is_named = also or place.scope or place.project
+    with opened(place) as memory:
+        scopes = [memory.scope, *(also or ())] if is_named else None
+        key = memory.keys.create(name, scopes=scopes, all_scopes=all_scopes, write=write)
     return Reply(key, key.secret or "", [f"Key {key.id} {_rights(key)}. It is not shown again."])
 
 

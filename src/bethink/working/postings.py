@@ -25,8 +25,8 @@ class Postings:
 
     @property
     def nbytes(self) -> int:
-        kept = (self._order, self._sorted, *self._last.values())
-        return self.terms.nbytes + sum(each.nbytes for each in kept)
+        kept = sum(each.nbytes for each in self._last.values())
+        return self.terms.nbytes + self._order.nbytes + self._sorted.nbytes + kept
 
     def positions(self, term: int) -> Ints:
         """In ascending order. The last few are kept, as one query asks for a term several times."""

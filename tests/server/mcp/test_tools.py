@@ -90,7 +90,9 @@ def test_other_scopes_are_read_and_only_personal_is_written(agent, local):
     agent.call("remember", text="I ship my own code", scope="personal")
     context = agent.call("recall", query="ship")
     assert ["[team:1]" in context, "[personal:1]" in context, "Mondays" in context] == [1, 1, 0]
-    assert agent.call("read_source", id=1, scope="team")["text"] == "We ship on Thursdays"
+    for cited in ({"id": 1, "scope": "team"}, {"id": "[team:1]"}):
+        assert agent.call("read_source", **cited)["text"] == "We ship on Thursdays"
+    assert "cannot use that scope" in agent.refusal("read_source", id="[other:1]")
     assert "cannot use that scope" in agent.refusal("remember", text="Hello", scope="team")
     assert "cannot use that scope" in agent.refusal("recall", query="ship", scope="other")
 

@@ -1,8 +1,9 @@
 """The tools that store, find and mend what was said."""
 
-from typing import Any, Literal
+import re
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from bethink import Context, InputError, StoredMessage
 from bethink.server.mcp.tool import Call, Tool
@@ -108,13 +109,22 @@ class Resume(Tool):
         return call.memory.resume(budget=self.budget, also=call.also)
 
 
-class ReadSource(Tool):
+class _OnAMessage(Tool):
+    id: int | str
+    """A citation, its number, or an id."""
+
+    @model_validator(mode="after")
+    def _follow_the_citation(self) -> Self:
+        if cited := re.fullmatch(r"\[(.+):(\d+)\]", str(self.id)):
+            self.scope, self.id = cited[1], f"[{cited[2]}]"
+        return self
+
+
+class ReadSource(_OnAMessage):
     """Read in full a message that was cited, or shown only in part."""
 
     tool_name = "read_source"
 
-    id: int | str
-    """The number in a citation, or an id."""
     offset: int = Field(0, ge=0)
     """For a long message, the `next_offset` of the last reply."""
 
@@ -129,7 +139,7 @@ class ReadSource(Tool):
         }
 
 
-class Correct(Tool):
+class Correct(_OnAMessage):
     """Mend a stored message that was wrong when it was said. For a fact that has changed since, use
     `remember`. The old words stay on record, and are no longer recalled or believed.
     """
@@ -137,8 +147,6 @@ class Correct(Tool):
     tool_name = "correct"
     writes = True
 
-    id: int | str
-    """The number in a citation, or an id."""
     text: str | None = None
     """All that it should say."""
     retract: bool = False

@@ -47,6 +47,7 @@ def build(memory: Memory, policy: Policy) -> FastAPI:
     app.include_router(api)
     for path, probe in probes(memory).items():
         app.add_api_route(path, probe, tags=["probes"], response_model=dict[str, str])
+        app.add_api_route(path, probe, methods=["HEAD"], include_in_schema=False)
     app.router.add_route(PATH, mcp, include_in_schema=False)  # type: ignore[arg-type]
     for kind in (BethinkError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _told)
