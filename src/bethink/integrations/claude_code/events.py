@@ -4,14 +4,14 @@ What a prompt does not need is imported where it is used.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from bethink import Encoder, Hit, Memory
+from bethink import Encoder, Hit, Memory, Status
 from bethink.integrations.claude_code import encoding, prompts, recalling, recording, views
 from bethink.integrations.claude_code.payloads import Payload
-from bethink.integrations.claude_code.projects import keep_scope, project_scope
+from bethink.integrations.claude_code.projects import keep_scope
 from bethink.settings import PERSONAL_SCOPE
 
 _SLICE = 8  # messages that are read and embedded while the agent waits
@@ -43,7 +43,7 @@ class Hook:
         self.allow(_FOR_A_DOWNLOAD)
         with self._open(encoding.chosen(self.encoder)) as memory:
             for _ in range(_BATCHES):
-                if not _catch_up(memory, _BATCH):
+                if not _catch_up(memory, _statuses(memory), _BATCH):
                     break
                 self.allow(_FOR_A_BATCH)
 
@@ -52,7 +52,7 @@ class Hook:
             views.begin(self.payload.session)
         with self._open() as memory:
             yield recalling.at_the_start(memory)
-            if _catch_up(memory, _BATCH):
+            if _catch_up(memory, _statuses(memory), _BATCH):
                 yield recalling.at_the_start(memory)
 
     def _answer_prompt(self) -> Iterator[str]:
@@ -68,7 +68,9 @@ class Hook:
                     statuses = [each.settle(limit=0) for each in _scopes(memory)]  # takes it up
                     if any(status.pending for status in statuses):
                         # In a thread, since it writes, and so may have to wait for another process.
-                        slices.append(ThreadPoolExecutor(1).submit(_catch_up, memory, _SLICE))
+                        slices.append(
+                            ThreadPoolExecutor(1).submit(_catch_up, memory, statuses, _SLICE)
+                        )
                         wait(slices, _FOR_A_SLICE)
                     sound = encoder.sound() if encoder else None
                     yield recalling.for_prompt(memory, prompt.text, sound, self._is_in_view)
@@ -101,12 +103,9 @@ class Hook:
                 recording.message(memory, self.payload, "assistant", reply)
 
     def _open(self, encoder: Encoder | str | None = None) -> Memory:
-        if not (scope := os.environ.get("BETHINK_SCOPE")):
-            keep_scope(self.payload.project)
-            scope = project_scope(self.payload.project)
         return Memory(
             self.store,
-            scope=scope,
+            scope=os.environ.get("BETHINK_SCOPE") or keep_scope(self.payload.project),
             encoder=encoder,
             count_tokens=recalling.count_tokens,
             timezone=self.payload.at.tzinfo or "UTC",
@@ -117,7 +116,11 @@ def _scopes(memory: Memory) -> tuple[Memory, Memory]:
     return memory.scoped(PERSONAL_SCOPE), memory
 
 
-def _catch_up(memory: Memory, limit: int) -> bool:
+def _statuses(memory: Memory) -> list[Status]:
+    return [each.status() for each in _scopes(memory)]
+
+
+def _catch_up(memory: Memory, statuses: Iterable[Status], limit: int) -> bool:
     """Do a slice of the pending work. Says whether that got anything done."""
-    behind = [(each, pending) for each in _scopes(memory) if (pending := each.status().pending)]
+    behind = [(memory.scoped(each.scope), each.pending) for each in statuses if each.pending]
     return sum(pending - each.settle(limit=limit).pending for each, pending in behind) > 0

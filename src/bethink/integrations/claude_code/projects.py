@@ -43,13 +43,14 @@ def project_scope(folder: str | os.PathLike[str]) -> str:
     )
 
 
-def keep_scope(folder: str | os.PathLike[str]) -> None:
-    """Note a scope that comes from a path, so that it outlives a move or a first remote."""
+def keep_scope(folder: str | os.PathLike[str]) -> str:
+    """The project's scope. One from a path is noted, to outlive a move or a first remote."""
     found, scope = repository(folder), project_scope(folder)
     if found and _OF_A_PLACE.fullmatch(scope) and os.access(found.shared, os.W_OK):
         note = found.shared / _KEPT
         if _text(note) != scope:
             note.write_text(f"{scope}\n", encoding="utf-8")
+    return scope
 
 
 def repository(folder: str | os.PathLike[str]) -> Repository | None:
