@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 import zlib
 from pathlib import Path
 
@@ -84,3 +85,10 @@ def shown(prompt):
 
 def answering(answer, *citations, verdict="answered", missing=""):
     return {"citations": list(citations), "verdict": verdict, "answer": answer, "missing": missing}
+
+
+def eventually(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

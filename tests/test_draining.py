@@ -1,17 +1,9 @@
 import threading
-import time
 
 import pytest
-from staging import NOTHING, HashEncoder
+from staging import NOTHING, HashEncoder, eventually
 
 from bethink import InputError, Memory, ScriptedLLM
-
-
-def eventually(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def notes(count):

@@ -1,9 +1,10 @@
 """Defaults, and the environment variables that change them."""
 
 import os
+import re
 from pathlib import Path
 
-from platformdirs import user_data_path
+from platformdirs import user_data_path, user_state_path
 
 DEFAULT_SCOPE = "default"
 PERSONAL_SCOPE = "personal"
@@ -14,6 +15,16 @@ DEFAULT_WINDOW = 128_000
 def absolute(path: str | os.PathLike[str]) -> Path:
     """`Path.expanduser` would raise on a name such as "~backup.db"."""
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
+def url_scheme(store: str) -> str | None:
+    """None for a path. A single letter before the colon is a drive."""
+    url = re.match(r"(\w{2,})(?:\+\w+)?://", store)
+    return url[1] if url else None
+
+
+def state_folder() -> Path:
+    return user_state_path("bethink", False)
 
 
 def default_store() -> str | Path:

@@ -2,11 +2,10 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 from servers import http, listening
-from staging import run
+from staging import eventually, run
 
 from bethink import Memory
 from bethink.engine import Engine
@@ -25,10 +24,7 @@ def test_a_server_does_the_pending_work_that_other_processes_leave(path, minilm)
         Memory(path, scope="elsewhere", encoder=None) as memory,
     ):
         memory.add("Penicillin gives me a rash")
-        deadline = time.monotonic() + 60
-        while client.get("/v1/status?scope=elsewhere").json()["pending"]:
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
+        eventually(lambda: not client.get("/v1/status?scope=elsewhere").json()["pending"])
         [hit] = client.post("/v1/search?scope=elsewhere", json={"query": "drug allergies"}).json()
     assert hit["text"] == "Penicillin gives me a rash"
 

@@ -1,4 +1,4 @@
-"""The verbs that serve a store to other programs, and look after their keys."""
+"""The verbs that serve a store to other programs."""
 
 import os
 import signal

@@ -6,7 +6,7 @@ the earlier ones are retracted. They are the assistant's words, so they are neve
 
 import hashlib
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,6 +14,7 @@ from itertools import count
 from typing import Any
 
 from bethink import ConflictError, InputError, Memory, NotFoundError, StoredMessage
+from bethink.integrations.pages import walk
 
 Key = tuple[str, ...]
 
@@ -137,14 +138,6 @@ class Documents:
     def _below(self, prefix: Key) -> dict[str, Any]:
         start = f"{_place(prefix)}/"
         return {"actor": self.door, "metadata": {"place": {"gt": start, "lt": f"{start}~"}}}
-
-
-def walk(memory: Memory, cursor: str | None = None, **filters: Any) -> Iterator[StoredMessage]:
-    while True:
-        page = memory.messages(limit=1000, cursor=cursor, **filters)
-        yield from page
-        if not (cursor := page.cursor):
-            return
 
 
 def _document(versions: list[StoredMessage]) -> Document | None:

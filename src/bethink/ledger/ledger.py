@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import islice
 
+from bethink import cursors
 from bethink.errors import InputError, at_place
 from bethink.language import times
 from bethink.ledger import (
@@ -71,10 +72,9 @@ class Ledger:
             return messages.fetch(tx, ref)
 
     def page(self, filter: Filter, cursor: str | None, limit: int) -> Page[StoredMessage]:
-        if cursor is not None and not (str(cursor).isdecimal() and len(str(cursor)) < 19):
-            raise InputError(f"{cursor!r:.40} is no cursor. Pass the last page's, or none.")
+        after = cursors.number(cursor)
         with self.reading() as tx:
-            seqs = list(islice(filter.seqs(tx, int(cursor or 0)), limit + 1))
+            seqs = list(islice(filter.seqs(tx, after), limit + 1))
             items = list(messages.load_all(tx, set(seqs[:limit])).values())
         return Page(items, str(seqs[limit - 1]) if len(seqs) > limit else None)
 

@@ -1,5 +1,6 @@
 """The one shape of an error over HTTP."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -56,6 +57,12 @@ def of(error: BethinkError) -> Response:
         return failure(409 if error.kind in ("setup", "cap") else 502, str(error))
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503)
     return failure(status, str(error))
+
+
+def unreadable(error: BethinkError) -> Response:
+    """For a caller who is still unknown, so the error's words go only to the log."""
+    logging.getLogger("bethink").error("%s", error)
+    return failure(503, "The store cannot be read. The server's log says why.")
 
 
 def invalid(faults: Iterable[Mapping[str, Any]]) -> str:

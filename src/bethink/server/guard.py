@@ -1,7 +1,6 @@
 """What every HTTP request passes first, for REST and for MCP: its host, key, rate and size."""
 
 import ipaddress
-import logging
 import math
 from collections.abc import Collection
 from urllib.parse import unquote_to_bytes
@@ -14,14 +13,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bethink import BethinkError, InputError, Memory
 from bethink.server.access import Access
-from bethink.server.failures import failure
+from bethink.server.failures import failure, unreadable
 from bethink.server.policy import MOST_BODY_BYTES, Policy, host_name
 from bethink.server.rates import Rates
 
-logger = logging.getLogger("bethink")
-
-PROBES = ("/health", "/ready")
-_OPEN = (*PROBES, "/openapi.json")
+_OPEN = ("/health", "/ready", "/openapi.json")
 _OF_PROXIES = ("forwarded", "x-forwarded-for", "x-real-ip")
 
 
@@ -87,9 +83,8 @@ class Guard:
         if scheme.lower() == "bearer":
             try:
                 key = await run_in_threadpool(self._memory.keys.find, secret.strip())
-            except BethinkError as error:  # its words are not for a caller who is still unknown
-                logger.error("%s", error)
-                return failure(503, "The store cannot be read. The server's log says why.")
+            except BethinkError as error:
+                return unreadable(error)
         if wait := self._rates.wait(key.id if key else request.client[0] if request.client else ""):
             told = f"The limit is {self._policy.rate:,} requests a minute. Wait, and try again."
             return failure(429, told, {"Retry-After": str(math.ceil(wait))})

@@ -1,13 +1,12 @@
 """The two routes that need no key, by which a supervisor watches a server."""
 
-import logging
 from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from bethink import BethinkError, Memory
-from bethink.server.failures import failure, reply
+from bethink.server.failures import reply, unreadable
 
 
 def probes(memory: Memory) -> dict[str, Callable[[Request], Response | Awaitable[Response]]]:
@@ -21,8 +20,7 @@ def probes(memory: Memory) -> dict[str, Callable[[Request], Response | Awaitable
         try:
             memory.scopes(limit=1)
         except BethinkError as error:
-            logging.getLogger("bethink").error("%s", error)
-            return failure(503, "The store cannot be read. The server's log says why.")
+            return unreadable(error)
         return reply({"status": "ready"})
 
     return {"/health": health, "/ready": ready}

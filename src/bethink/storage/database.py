@@ -1,7 +1,6 @@
 """An open store: hands out transactions, and turns the drivers' errors into ours."""
 
 import os
-import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from sqlalchemy import Connection, select, union
 from sqlalchemy.exc import SQLAlchemyError
 
+from bethink import settings
 from bethink.errors import InputError, StoreError
 from bethink.storage import migrations, schema
 from bethink.storage.backend import Backend
@@ -102,15 +102,15 @@ def _backend(store: str | os.PathLike[str], create: bool) -> Backend:
     name = os.fspath(store) if isinstance(store, str | os.PathLike) else None
     if not name:
         raise InputError(f"The store must be a path or a postgresql:// URL, not {store!r}.")
-    url = re.match(r"(\w{2,})(?:\+\w+)?://", name)
-    if url is None:
+    scheme = settings.url_scheme(name)
+    if scheme is None:
         from bethink.storage.sqlite import SQLite
 
         return SQLite(name, create=create)
-    if url[1] in ("postgresql", "postgres"):
+    if scheme in ("postgresql", "postgres"):
         from bethink.storage.postgres import Postgres
 
         return Postgres(name)
     raise InputError(
-        f"A store cannot be a {url[1]}:// URL. Give a file's plain path or a postgresql:// URL."
+        f"A store cannot be a {scheme}:// URL. Give a file's plain path or a postgresql:// URL."
     )

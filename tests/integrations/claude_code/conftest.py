@@ -91,10 +91,8 @@ def bytecode(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def away(home, monkeypatch, bytecode):
-    """From this machine's Claude Code."""
-    for name in list(os.environ):
-        if name.startswith(("CLAUDE_", "XDG_STATE_HOME", "PYTHONDONTWRITEBYTECODE")):
-            monkeypatch.delenv(name)
+    """From the hub. `home` keeps a hook from this machine's Claude Code."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(bytecode))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from platformdirs import user_state_path
-
+from bethink import settings
 from bethink.errors import BethinkError
 from bethink.integrations.claude_code import files
 
@@ -75,7 +74,7 @@ def clear() -> None:
 
 
 def _failure() -> Path:
-    return user_state_path("bethink", False) / "hook-failure.json"
+    return settings.state_folder() / "hook-failure.json"
 
 
 def _recovery() -> Path:

@@ -24,7 +24,6 @@ Hooks = dict[str, list[Any]]
 _MODULE = "bethink.integrations.claude_code"
 _OURS = re.compile(rf"\s-m {re.escape(_MODULE)}(?:\s|$)")
 _TIMEOUT = 10  # seconds; the hook ends itself sooner
-_URL = re.compile(r"\w{2,}(?:\+\w+)?://")
 _PASSWORD = re.compile(r"://[^:/]*:.*@|password=", re.IGNORECASE | re.DOTALL)
 
 
@@ -73,7 +72,7 @@ def uninstall(path: Path) -> bool:
 def _lasting(store: str) -> str:
     if store in ("", ":memory:"):
         raise InputError("The hooks need a store that lasts. Name a file or a postgresql:// URL.")
-    if not _URL.match(store):
+    if settings.url_scheme(store) is None:
         return settings.absolute(store).as_posix()
     if _PASSWORD.search(unquote(store)):
         raise InputError(

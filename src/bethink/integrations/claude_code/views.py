@@ -6,7 +6,7 @@ import math
 import time
 from pathlib import Path
 
-from platformdirs import user_state_path
+from bethink import settings
 
 _KEPT_FOR = 30 * 86_400  # seconds, which is how long Claude Code keeps a session
 
@@ -31,7 +31,7 @@ def began(session: str) -> float:
 
 def _mark(session: str) -> Path:
     name = hashlib.sha256(session.encode(errors="replace")).hexdigest()[:24]
-    return user_state_path("bethink", False) / "sessions" / name
+    return settings.state_folder() / "sessions" / name
 
 
 def _written(path: Path) -> float:

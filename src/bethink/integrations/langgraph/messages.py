@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from langgraph.store.base import SearchItem
 
 from bethink import Memory, NotFoundError, StoredMessage
-from bethink.integrations.documents import Key, walk
+from bethink.integrations.documents import Key
+from bethink.integrations.pages import walk
 
 MESSAGES = ("bethink", "messages")
 """The namespace whose keys are message ids, and whose search is bethink's."""

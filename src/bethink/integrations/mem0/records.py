@@ -11,6 +11,7 @@ from typing import Any
 from bethink import Memory, NotFoundError, StoredMessage
 from bethink.integrations.mem0 import names
 from bethink.integrations.mem0.names import AGENT, RUN, USER
+from bethink.integrations.pages import walk
 
 EXPIRY = "expiration_date"
 
@@ -123,10 +124,5 @@ def fetched(memory: Memory, id: str | int) -> Record | None:
 
 def listed(memory: Memory, cursor: str | None = None, **filters: Any) -> Iterator[Record]:
     """Every message that passes bethink's filters, however many pages that takes."""
-    size = 50  # most callers stop early
-    while True:
-        page = memory.messages(limit=size, cursor=cursor, **filters)
-        yield from (Record(memory.scope, message) for message in page)
-        if not (cursor := page.cursor):
-            return
-        size = 1000
+    found = walk(memory, cursor, first_page=50, **filters)  # most callers stop early
+    return (Record(memory.scope, message) for message in found)

@@ -17,6 +17,7 @@ from bethink.integrations.openai_agents.items import (
     from_messages,
     to_messages,
 )
+from bethink.integrations.pages import walk
 
 with needing("openai-agents"):
     from agents import TResponseInputItem
@@ -137,13 +138,7 @@ class BethinkSession:
         return next((str(each.seq) for each in reversed(list(marks))), None)
 
     def _messages(self, cursor: str | None, **filters: Any) -> Iterator[StoredMessage]:
-        while True:
-            page = self._memory.messages(
-                limit=1000, cursor=cursor, session=self.session_id, kind="message", **filters
-            )
-            yield from page
-            if not (cursor := page.cursor):
-                return
+        return walk(self._memory, cursor, session=self.session_id, kind="message", **filters)
 
 
 def _value(item: Item) -> TResponseInputItem:

@@ -19,7 +19,7 @@ class _Nothing(BaseModel):
 
 
 class _Window(_Nothing):
-    limit: Limit = 100
+    limit: Limit = paging.DEFAULT_LIMIT
     cursor: str | None = None
 
 
