@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from bethink import atomic
 from bethink.errors import InputError, StoreError, at_place
 from bethink.importers import decoding, records
 from bethink.importers.sources import Source
@@ -31,10 +32,8 @@ def sha256(path: Path) -> str:
 
 def replace(path: Path, text: str) -> None:
     """An interruption leaves the old file or the new one, never a part."""
-    draft = path.with_name(f"{path.name}.part")
     with writing(path):
-        draft.write_text(text, encoding="utf-8", errors="replace", newline="\n")
-        draft.replace(path)
+        atomic.replace(path, text.encode(errors="replace"))
 
 
 def append(path: Path, line: str) -> None:

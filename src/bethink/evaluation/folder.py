@@ -46,7 +46,7 @@ class Folder:
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self.plan = path, plan
         with files.writing(path / _PLAN):
-            is_new = not any(child.suffix != ".part" for child in path.glob("[!.]*"))
+            is_new = not any(path.glob("[!.]*"))
         if is_new:
             files.replace(path / _PLAN, json.dumps(asdict(plan), indent=2) + "\n")
         _require_same(path, plan)

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from bethink import settings
+from bethink import atomic, settings
 from bethink.errors import BethinkError
-from bethink.integrations.claude_code import files
 
 ANY_HOOK = "unknown"
 """In place of the event, where the input did not get as far as naming one."""
@@ -44,7 +43,7 @@ def cause_of(error: BaseException) -> str:
 
 def record(hook: str, cause: str) -> None:
     _recovery().unlink(missing_ok=True)
-    files.replace(_failure(), json.dumps({"hook": hook, "cause": cause[:_LONGEST]}).encode())
+    atomic.replace(_failure(), json.dumps({"hook": hook, "cause": cause[:_LONGEST]}).encode())
 
 
 def note_success(hook: str) -> None:

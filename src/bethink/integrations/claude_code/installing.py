@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import unquote
 
-from bethink import settings
+from bethink import atomic, settings
 from bethink.errors import InputError, at_place
 from bethink.importers.decoding import text_of
-from bethink.integrations.claude_code import files
 from bethink.integrations.claude_code.projects import repository
 
 Hooks = dict[str, list[Any]]
@@ -95,7 +94,7 @@ def _rewrite(path: Path, handlers: Mapping[str, list[Any]]) -> bool:
         whole["hooks"] = after
         if not after:
             del whole["hooks"]
-        files.replace(path, _written_like(text, whole))
+        atomic.replace(path, _written_like(text, whole))
     return True
 
 
