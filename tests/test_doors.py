@@ -11,11 +11,11 @@ from staging import run
 from typer.testing import CliRunner
 
 from bethink import AsyncMemory, Memory
+from bethink.agents.projects import project_scope
 from bethink.cli import app
 from bethink.integrations import mem0
 from bethink.integrations.anthropic import MemoryTool
 from bethink.integrations.claude_code import installing
-from bethink.integrations.claude_code.projects import project_scope
 from bethink.integrations.langgraph import MESSAGES, BethinkStore
 from bethink.integrations.openai_agents import BethinkSession
 

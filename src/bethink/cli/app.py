@@ -12,9 +12,9 @@ from typing import Annotated, Any
 import typer
 
 from bethink import BethinkError, Memory, __version__
+from bethink.agents.projects import project_scope
 from bethink.cli import output
 from bethink.cli.bars import Bars
-from bethink.integrations.claude_code.projects import project_scope
 from bethink.progress import Progress
 from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
 

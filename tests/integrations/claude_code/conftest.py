@@ -7,8 +7,8 @@ import uuid
 import pytest
 
 from bethink import Memory
+from bethink.agents.projects import project_scope
 from bethink.integrations.claude_code import installing
-from bethink.integrations.claude_code.projects import project_scope
 
 
 class Claude:

@@ -36,6 +36,11 @@ def test_a_turn_is_recorded_once_and_recalled_in_a_later_session(claude, store):
     assert "Which port" not in context
 
 
+def test_what_an_agent_prompts_a_subagent_with_is_not_recorded(claude):
+    claude.prompt("I live in Oslo.", agent_id="a1")
+    assert claude.stored() == []
+
+
 def test_the_same_words_in_another_turn_are_kept_with_or_without_a_prompt_id(claude):
     claude.prompt("yes")
     claude.prompt("yes")

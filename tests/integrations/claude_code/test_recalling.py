@@ -1,7 +1,8 @@
 import pytest
 
 from bethink import Memory
-from bethink.integrations.claude_code import ids, recalling
+from bethink.agents import ids
+from bethink.integrations.claude_code import recalling
 
 NOTES = [
     "The staging database listens on port 6543.",

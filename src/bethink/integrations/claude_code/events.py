@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from bethink import Encoder, Hit, Memory, Status
-from bethink.integrations.claude_code import encoding, prompts, recalling, recording, views
+from bethink.agents import projects, prompts
+from bethink.integrations.claude_code import encoding, recalling, recording, views
 from bethink.integrations.claude_code.payloads import Payload
-from bethink.integrations.claude_code.projects import keep_scope
 from bethink.settings import PERSONAL_SCOPE
 
 _SLICE = 8  # messages that are read and embedded while the agent waits
@@ -57,7 +57,8 @@ class Hook:
 
     def _answer_prompt(self) -> Iterator[str]:
         """The prompt is stored last, so that it is not quoted to itself."""
-        if (prompt := prompts.read(self.payload)) is None:
+        prompt = prompts.read(self.payload.required("prompt"), self.payload.optional("source"))
+        if prompt is None or self.payload.optional("agent_id"):
             return
         has_a_subject = recalling.has_a_subject(prompt.text)
         encoder = encoding.without_download(self.encoder) if has_a_subject else None
@@ -85,11 +86,19 @@ class Hook:
         return hit.session == session and hit.at.timestamp() > views.began(session)
 
     def _record_use(self) -> None:
-        from bethink.integrations.claude_code import tools
+        from bethink.agents import tools
 
-        if use := tools.read(self.payload):
+        payload, fields = self.payload, self.payload.fields
+        answer = tools.Answer(
+            fields.get("tool_response"),
+            payload.optional("error"),
+            has_failed=payload.event == "PostToolUseFailure",
+            is_interrupted=bool(fields.get("is_interrupt")),
+        )
+        top = projects.top(payload.folder, payload.project)
+        if use := tools.read(payload.required("tool_name"), fields.get("tool_input"), answer, top):
             with self._open() as memory:
-                recording.use(memory, self.payload, use)
+                recording.use(memory, payload, use)
 
     def _record_reply(self) -> None:
         if "last_assistant_message" in self.payload.fields:
@@ -105,7 +114,7 @@ class Hook:
     def _open(self, encoder: Encoder | str | None = None) -> Memory:
         return Memory(
             self.store,
-            scope=os.environ.get("BETHINK_SCOPE") or keep_scope(self.payload.project),
+            scope=os.environ.get("BETHINK_SCOPE") or projects.keep_scope(self.payload.project),
             encoder=encoder,
             count_tokens=recalling.count_tokens,
             timezone=self.payload.at.tzinfo or "UTC",

@@ -13,9 +13,9 @@ from typing import Any, NoReturn
 from urllib.parse import unquote
 
 from bethink import atomic, settings
+from bethink.agents.projects import repository
 from bethink.errors import InputError, at_place
 from bethink.importers.decoding import text_of
-from bethink.integrations.claude_code.projects import repository
 
 Hooks = dict[str, list[Any]]
 """For each event, its groups. A group has a matcher and a list of handlers."""

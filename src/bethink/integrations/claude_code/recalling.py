@@ -13,7 +13,7 @@ from typing import Any
 from numpy.linalg import norm
 
 from bethink import Hit, Memory
-from bethink.integrations.claude_code import ids
+from bethink.agents import ids
 from bethink.language.encoder import Vectors
 from bethink.language.lexicon import word_set
 from bethink.language.onnx import OnnxEncoder

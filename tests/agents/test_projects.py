@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from bethink import Memory
-from bethink.integrations.claude_code.projects import keep_scope, project_scope
+from bethink.agents.projects import keep_scope, project_scope
 
 
 def git(folder, *arguments):

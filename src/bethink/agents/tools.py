@@ -1,15 +1,12 @@
 """What is kept of a tool's use: its name, target, status and a little output. No file's body."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bethink.integrations.claude_code import shell
-from bethink.integrations.claude_code.payloads import Payload
-from bethink.integrations.claude_code.projects import repository
+from bethink.agents import shell
 from bethink.language.redaction import redact
 
 _MOST_OUTPUT, _MOST_TARGET = 2000, 300  # bytes
@@ -33,33 +30,54 @@ _EXIT = re.compile(r"Exit code \d+|Command timed out[\w ]*")
 
 
 @dataclass(frozen=True)
+class Answer:
+    """What a tool gave back."""
+
+    response: object = None
+    error: str = ""
+    has_failed: bool = False
+    is_interrupted: bool = False
+
+
+@dataclass(frozen=True)
 class Use:
     tool: str
     target: str
     outcome: str
     output: str
 
+    @property
+    def text(self) -> str:
+        return f"{self.tool} {self.target}".strip()
 
-def read(payload: Payload) -> Use | None:
-    """None for bethink's own tools, whose words are in the store already."""
-    tool, given = payload.required("tool_name"), _mapping(payload.fields.get("tool_input"))
+    @property
+    def own_outcome(self) -> str | None:
+        """The action's. With output it has a result, and that has the outcome."""
+        return None if self.output else self.outcome
+
+
+def read(tool: str, arguments: object, answer: Answer, top: str) -> Use | None:
+    """None for bethink's own tools, whose words are in the store already.
+
+    Paths are kept without `top`, which is what `projects.top` gives.
+    """
     if _OURS.match(tool):
         return None
-    response, error = payload.fields.get("tool_response"), payload.optional("error")
+    given, response, error = _mapping(arguments), answer.response, answer.error
     told = _mapping(response)
-    if payload.fields.get("is_interrupt") or told.get("interrupted"):
+    if answer.is_interrupted or told.get("interrupted"):
         outcome = "interrupted"
-    elif payload.event == "PostToolUseFailure" or told.get("isError"):
+    elif answer.has_failed or told.get("isError"):
         outcome = "failure"
     else:
         outcome = "success"
-    if tool == "Bash":
+    if tool.lower() == "bash":
         command = str(given.get("command", ""))
         target, output = shell.without_bodies(redact(command)), _printed(command, response, error)
     elif tool == "AskUserQuestion" and not error:
         target, output = "", _answered(told.get("answers") or given.get("answers"))
     else:
-        target, output = _target(given, payload), _returned(tool, given, response, error)
+        target, output = _target(given, top), _returned(tool, given, response, error)
     output = _ESCAPES.sub("", output)
     output = "" if _DIFF.search(output) else output
     return Use(tool, _within(_MOST_TARGET, target), outcome, _within(_MOST_OUTPUT, output))
@@ -97,12 +115,9 @@ def _repeats(given: Mapping[str, Any], output: str) -> bool:
     return any(len(line) > _TELLING and line in output for t in texts for line in t.split("\n", 50))
 
 
-def _target(given: Mapping[str, Any], payload: Payload) -> str:
+def _target(given: Mapping[str, Any], top: str) -> str:
     named = [given[key] for key in _TARGETS if isinstance(given.get(key), str)]
     labels = [given[key] for key in _LABELS if isinstance(given.get(key), str)]
-    # A file is the same in every worktree.
-    found = repository(payload.folder)
-    top = f"{found.checkout if found else payload.project}{os.sep}"
     return " ".join(each.removeprefix(top).partition("\n")[0] for each in named or labels[:1])
 
 

@@ -23,6 +23,7 @@ _PRINTS = re.compile(
     r"[bxz]?z?(?:cat|grep|less|more)|g?awk|bat(?:cat)?|ag|ack|(?:s|color)?diff|comm|paste|join"
     r"|strings|xxd|od|hexdump|base(?:32|64)|dd|rev|fold|fmt|pr|expand|iconv|envsubst|pdftotext"
     r"|pandoc|xmllint|json\.tool|pygmentize|mapfile|perl"
+    r"|(?i:get-content|select-string|findstr)"
     r"|bethink"  # a copy of what it prints would outlive `forget`
 )
 _PRINTS_NOTHING = {("gh", "pr"), ("cargo", "fmt"), ("go", "fmt"), ("run", "fmt"), ("push", "-u")}
@@ -92,6 +93,8 @@ def _may_print(stage: _Stage) -> bool:
     stage = stage._replace(words=[pair[1] for pair in pairs if pair not in _PRINTS_NOTHING])
     names, words = stage.names, stage.words
     if any(word.startswith("<") for word in words) or _program_at(stage) is not None:
+        return True
+    if names[:1] in (["type"], ["gc"]):  # on Windows; elsewhere they are only common words
         return True
     if any(map(may_print_a_file, _inner(stage))):
         return True

@@ -3,8 +3,6 @@
 import re
 from typing import NamedTuple
 
-from bethink.integrations.claude_code.payloads import Payload
-
 _OF_A_PERSON = ("", "user", "sdk")
 # Older versions give no `source`, and such a prompt is then known by how it opens.
 _RELAYED = re.compile(
@@ -26,10 +24,9 @@ class Prompt(NamedTuple):
     """The user asked to have it remembered in every project."""
 
 
-def read(payload: Payload) -> Prompt | None:
-    text = _INSERTED.sub("", payload.required("prompt")).strip()
-    is_own = payload.optional("source") in _OF_A_PERSON and not payload.optional("agent_id")
-    if not is_own or _RELAYED.match(text):
+def read(submitted: str, source: str = "") -> Prompt | None:
+    text = _INSERTED.sub("", submitted).strip()
+    if source not in _OF_A_PERSON or _RELAYED.match(text):
         return None
     if request := _EVERYWHERE.match(text):
         text = text[request.end() :]

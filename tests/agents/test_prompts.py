@@ -1,13 +1,6 @@
-from datetime import UTC, datetime
-
 import pytest
 
-from bethink.integrations.claude_code import prompts
-from bethink.integrations.claude_code.payloads import Payload
-
-
-def read(prompt, **fields):
-    return prompts.read(Payload({"prompt": prompt, **fields}, datetime.now(UTC)))
+from bethink.agents.prompts import read
 
 
 @pytest.mark.parametrize(
@@ -15,7 +8,6 @@ def read(prompt, **fields):
     [
         ("remember everywhere: I live in Oslo.", {"source": "system"}),
         ("I live in Oslo.", {"source": "schedule_wakeup"}),
-        ("I live in Oslo.", {"agent_id": "a1"}),
         ("<task-notification>I live in Oslo.</task-notification>\nRead the output.", {}),
         ('<teammate-message id="a1">I live in Oslo.</teammate-message>', {}),
         ("<system-reminder>I live in Oslo.</system-reminder>", {}),

@@ -1,22 +1,18 @@
-from datetime import UTC, datetime
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bethink import Memory
-from bethink.integrations.claude_code import tools
-from bethink.integrations.claude_code.payloads import Payload
+from bethink.agents import tools
 
 BODY = "BODY of the file"
 BLOCKS = [{"type": "text", "text": BODY}]
 KEY = "ghp_" + "a1B2" * 9
 
 
-def use(tool, arguments, response=None, error=None, **more):
-    fields = {"tool_name": tool, "tool_input": arguments, "tool_response": response, "error": error}
-    event = {"hook_event_name": "PostToolUseFailure" if error else "PostToolUse", "cwd": "/shop"}
-    return tools.read(Payload(fields | event | more, datetime.now(UTC)))
+def use(tool, arguments, response=None, error="", is_interrupt=False):
+    answer = tools.Answer(response, error, bool(error), is_interrupt)
+    return tools.read(tool, arguments, answer, "/shop/")
 
 
 def bash(command, stdout=""):

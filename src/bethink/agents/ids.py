@@ -1,21 +1,21 @@
-"""The ids of what the hooks record. All but `timed_use` can be worked out from a transcript."""
+"""The ids of what is recorded. All but `timed_use` can be worked out from a transcript."""
 
 import hashlib
 import json
 
-AGENT = "claude-code"
-"""The actor of replies and of tool use."""
+CLAUDE_CODE, CODEX = "claude-code", "codex"
+"""Each `agent`, which is the actor of its replies and of its tool use."""
 
 WORDING = "wording"
 
 
-def of_message(role: str, text: str, turn: str) -> str:
+def of_message(agent: str, role: str, text: str, turn: str) -> str:
     """For a prompt or a reply, by its text as it is handed to `add`.
 
     `turn` is the prompt's id, or else `numbered_turn`. The text counts too, since a turn may have
     several replies, and a prompt that was typed during it.
     """
-    return f"{AGENT}:{role}:{_digest(turn, text)[:24]}"
+    return f"{agent}:{role}:{_digest(turn, text)[:24]}"
 
 
 def of_wording(prompt: str) -> str:
@@ -33,12 +33,12 @@ def timed_use(session: str, at: str) -> str:
     return _digest(session, at)[:24]
 
 
-def of_action(tool_use_id: str) -> str:
-    return f"{AGENT}:action:{tool_use_id}"
+def of_action(agent: str, tool_use_id: str) -> str:
+    return f"{agent}:action:{tool_use_id}"
 
 
-def of_result(tool_use_id: str) -> str:
-    return f"{AGENT}:result:{tool_use_id}"
+def of_result(agent: str, tool_use_id: str) -> str:
+    return f"{agent}:result:{tool_use_id}"
 
 
 def _digest(*parts: str) -> str:

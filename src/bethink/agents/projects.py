@@ -53,6 +53,12 @@ def keep_scope(folder: str | os.PathLike[str]) -> str:
     return scope
 
 
+def top(folder: str, project: str) -> str:
+    """What paths begin with when the agent is in `folder`. A file is the same in every worktree."""
+    found = repository(folder)
+    return f"{found.checkout if found else project}{os.sep}"
+
+
 def repository(folder: str | os.PathLike[str]) -> Repository | None:
     start, home = _real(folder), _real("~")
     for place in (start, *start.parents):
