@@ -1,0 +1,165 @@
+"""A transcript's messages and tool calls as turns: just what the hooks record of them."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bethink.agents import entries, ids, projects, tools
+from bethink.agents.tools import Answer, Use
+from bethink.errors import InputError
+from bethink.importers.turns import Deed, Found, Home, LeftOut, Turn
+from bethink.language import times
+from bethink.ledger import intake, kinds
+from bethink.settings import PERSONAL_SCOPE
+from bethink.storage.scratch import Scratch
+
+INSERTED = LeftOut("prompts that the user did not write")
+
+_MOST_WAITING = 200  # calls, far more than an agent makes at once
+_LONGEST_PATH = 4096
+
+
+class Thread(NamedTuple):
+    """Whose work it is."""
+
+    session: str
+    project: str = ""
+    """Where the session began."""
+    subagent: str = ""
+    subagent_kind: str = ""
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    tool: str
+    arguments: Mapping[str, Any]
+    read_as: str = ""
+    """The tool of Claude Code's whose rules apply to it, if it is not that by name."""
+
+
+@dataclass
+class _Waiting:
+    call: Call
+    thread: Thread
+    top: str
+    at: date | None
+    is_recorded: bool = False
+
+
+class Recorder:
+    """It gives each id once. A call is held until it is answered, which settles its outcome."""
+
+    def __init__(self, agent: str, kept: Scratch) -> None:
+        self._agent, self._kept = agent, kept
+        self._waiting: dict[str, _Waiting] = {}
+        self._home, self._top = lru_cache(16)(_home), lru_cache(16)(_top)
+        self.at: date | None = None
+        self.folder = ""
+
+    def note_time(self, written: object) -> None:
+        with suppress(InputError):  # that of the record before is close
+            self.at = times.parse(written)
+
+    def top(self, thread: Thread) -> str:
+        return self._top(self.folder or thread.project, thread.project)
+
+    def message(
+        self, thread: Thread, role: str, text: str, turn: str, *, is_personal: bool = False
+    ) -> Iterator[Found]:
+        if len(text.encode(errors="replace")) > intake.MOST_TEXT_BYTES:
+            yield LeftOut("messages over 10 MB")
+            return
+        fields = entries.message(self._agent, role, text, turn)
+        if thread.subagent:
+            fields["metadata"] = entries.subagent(thread.subagent, thread.subagent_kind)
+        home = Home(PERSONAL_SCOPE, True) if is_personal else self._home(thread.project)
+        id = fields.pop("id")
+        fields |= {"session": thread.session, "at": self.at}
+        yield from self._once(Turn(fields, id=id, home=home))
+
+    def call(self, thread: Thread, key: str, call: Call) -> Iterator[Found]:
+        """`key` is what its answer will name it by."""
+        if not intake.label("tool", call.tool):
+            raise InputError("A tool's call has no name.")
+        if (before := self._waiting.pop(key, None)) and before.call.id != call.id:
+            yield from self._record(before, None)
+        self._waiting[key] = _Waiting(call, thread, self.top(thread), self.at)
+        if len(self._waiting) > _MOST_WAITING:
+            yield from self._record(self._waiting.pop(next(iter(self._waiting))), None)
+
+    def waiting(self, key: str) -> Call | None:
+        return self._waiting[key].call if key in self._waiting else None
+
+    def first_waiting(self) -> str:
+        return next((key for key, each in self._waiting.items() if not each.is_recorded), "")
+
+    def answer(self, key: str, answer: Answer) -> Iterator[Found]:
+        is_first = self._kept.count(("answer", key)) == 1
+        if key in self._waiting:
+            yield from self._record(self._waiting.pop(key), answer)
+        elif is_first:
+            yield LeftOut("results of tool calls that are not in the file")
+
+    def unanswered(self) -> Iterator[Found]:
+        """Record the calls that still wait. Should an answer come, it adds its result."""
+        for waiting in self._waiting.values():
+            if not waiting.is_recorded:
+                yield from self._record(waiting, None)
+
+    def _record(self, waiting: _Waiting, answer: Answer | None) -> Iterator[Found]:
+        call, thread = waiting.call, waiting.thread
+        use = _use(call, answer or Answer(), waiting.top)
+        was_recorded, waiting.is_recorded = waiting.is_recorded, True
+        if use is None:
+            if not was_recorded:
+                yield LeftOut("calls of bethink's own tools")
+            return
+        home, action = self._home(thread.project), ids.of_action(self._agent, call.id)
+        tool, subagent = intake.label("tool", use.tool), (thread.subagent, thread.subagent_kind)
+        source = entries.deed(self._agent, entries.subagent(*subagent))
+        source["session"] = thread.session
+        outcome = {"outcome": use.own_outcome} if answer and use.own_outcome else {}
+        fields = {**source, "text": use.text, "speaker": self._agent, "at": waiting.at}
+        deed = Deed(kinds.ACTION, {"tool": tool, **outcome})
+        yield from self._once(Turn(fields, id=action, deed=deed, home=home))
+        if answer and use.output:
+            fields = {**source, "text": use.output, "speaker": tool, "at": self.at}
+            deed = Deed(kinds.RESULT, {"outcome": use.outcome}, action)
+            id = ids.of_result(self._agent, call.id)
+            yield from self._once(Turn(fields, id=id, deed=deed, home=home))
+
+    def _once(self, turn: Turn) -> Iterator[Turn]:
+        if self._kept.count((turn.id, turn.home)) == 1:
+            yield turn
+
+
+def _use(call: Call, answer: Answer, top: str) -> Use | None:
+    try:
+        use = tools.read(call.read_as or call.tool, call.arguments, answer, top)
+    except RecursionError:  # what is nested too deep to be judged is not kept
+        use = tools.read(call.tool, {}, replace(answer, response=None, error=""), top)
+    return use and replace(use, tool=call.tool)
+
+
+def _home(project: str) -> Home | None:
+    if not _could_be_here(project):
+        return None
+    return Home(projects.project_scope(project), if_new=projects.repository(project) is not None)
+
+
+def _top(folder: str, project: str) -> str:
+    if _could_be_here(folder):
+        return projects.top(folder, project)
+    return project and project + ("\\" if "\\" in project else os.sep)
+
+
+def _could_be_here(folder: str) -> bool:
+    """A relative path, or one of another system, would be taken for a part of where we run."""
+    is_sound = len(folder) < _LONGEST_PATH and intake.is_printable(folder)
+    return is_sound and Path(folder).is_absolute()
