@@ -137,6 +137,8 @@ class AsyncMemory:
     add = offloaded(Memory.add)
     add_many = offloaded(Memory.add_many)
     import_files = offloaded(Memory.import_files)
+    export = offloaded(Memory.export)
+    backup = offloaded(Memory.backup)
     get = offloaded(Memory.get)
     messages = offloaded(Memory.messages)
     search = offloaded(Memory.search)

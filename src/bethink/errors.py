@@ -18,7 +18,7 @@ class InputError(BethinkError, ValueError):
 
 
 class ConflictError(InputError):
-    """An id is already taken by a message with other text. Nothing was changed."""
+    """An id is taken by other text, or a scope by another history. Nothing was changed."""
 
 
 class NotFoundError(BethinkError, LookupError):

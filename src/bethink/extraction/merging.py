@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from bethink.extraction.projection import Facts
 from bethink.language.times import microseconds
 from bethink.ledger import findings, messages
-from bethink.ledger.findings import Alias, Effect, Findings, Tie
+from bethink.ledger.findings import IDENTITY, Alias, Effect, Findings, Tie
 from bethink.ledger.projection import reproject
 from bethink.semantic import attributes
 from bethink.semantic.identity import Identity
@@ -15,8 +15,6 @@ from bethink.semantic.keys import entity_key
 from bethink.semantic.knowledge import Knowledge
 from bethink.storage import schema
 from bethink.storage.transaction import Transaction
-
-_IDENTITY = "identity"
 
 
 def merge_the_certain(tx: Transaction, found: Mapping[int, Findings]) -> Knowledge:
@@ -60,7 +58,7 @@ def _first_mention(tx: Transaction, key: str) -> int:
 def _record(tx: Transaction, seq: int, alias: Alias, premises: set[int]) -> None:
     readings = findings.load(tx, list(messages.load(tx, [seq]).values()))
     standing = (each.findings for each in readings if each.known_until is None)
-    so_far = next((each for each in standing if each.extractor == _IDENTITY), Findings(_IDENTITY))
+    so_far = next((each for each in standing if each.extractor == IDENTITY), Findings(IDENTITY))
     premises = {*so_far.premises, *premises} - {0}
     merged = replace(so_far, aliases=[*so_far.aliases, alias], premises=sorted(premises))
     findings.append(tx, {seq: merged})

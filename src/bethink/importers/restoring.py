@@ -1,11 +1,20 @@
 """Restore one of bethink's own exports."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
+from bethink.errors import InputError
+from bethink.exporting import archive, grafting
+from bethink.exporting.rows import UnsoundError
 from bethink.importers import records
+from bethink.ledger import intake
 from bethink.ledger.ledger import Ledger
 from bethink.progress import Progress
+from bethink.settings import DEFAULT_SCOPE
+
+_REMEDY = "Export it again, or use a copy that was not changed."
 
 
 class Restored(NamedTuple):
@@ -17,7 +26,7 @@ class Restored(NamedTuple):
 
 def recognises(first: object) -> bool:
     """Whether a file with this first JSON value is an export."""
-    return isinstance(first, dict) and first.get("format") == "bethink-export"
+    return archive.recognises(first)
 
 
 def restore(
@@ -27,4 +36,50 @@ def restore(
     *,
     dry_run: bool,
 ) -> list[Restored]:
-    raise NotImplementedError
+    """Each scope is one transaction. A dry run does all the same work, and rolls it back."""
+    sizes = _survey(read, progress)
+    names = {name: _scope(ledger.scope, name, several=len(sizes) > 1) for name in sizes}
+    stage, done, total = "Checking" if dry_run else "Restoring", 0, sum(sizes.values())
+    restored, to_scrub = [], False
+
+    def reached(seq: int) -> None:
+        progress(stage, done + seq, total)
+
+    with _reading(read) as chains:
+        for chain in chains:
+            if chain.scope not in names:
+                raise UnsoundError("The file changed while it was read.")
+            into = replace(ledger, scope=names[chain.scope])
+            grafted = grafting.graft(into, chain.rows, reached, dry_run=dry_run)
+            restored.append(Restored(into.scope, grafted.added, grafted.known))
+            done, to_scrub = done + chain.entries, to_scrub or grafted.to_scrub
+    if to_scrub and not dry_run:
+        ledger.database.scrub()
+    return restored
+
+
+def _survey(read: Callable[[], Iterator[records.Record]], progress: Progress) -> dict[str, int]:
+    """Check the file to its end, before the store is touched. Gives each scope's length."""
+    sizes, done = {}, 0
+    with _reading(read) as chains:
+        for chain in chains:
+            sizes[chain.scope] = chain.entries
+            for _ in chain.rows:
+                done += 1
+                progress("Verifying", done, None)
+    return sizes
+
+
+@contextmanager
+def _reading(read: Callable[[], Iterator[records.Record]]) -> Iterator[Iterator[archive.Chain]]:
+    reader = archive.Reader(read())
+    try:
+        yield reader.chains()
+    except UnsoundError as error:
+        raise InputError(f"{reader.place}: {error} {_REMEDY}") from error
+
+
+def _scope(chosen: str, exported: str, *, several: bool) -> str:
+    if chosen == DEFAULT_SCOPE:
+        return exported
+    return intake.scope(f"{chosen}/{exported}") if several else chosen

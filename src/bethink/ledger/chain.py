@@ -42,7 +42,7 @@ def append(tx: Transaction, drafts: Iterable[Entry]) -> list[Entry]:
     now = microseconds(datetime.now(UTC))
     appended, rows, previous = [], [], tx.head.hash
     for seq, draft in enumerate(drafts, tx.head.seq + 1):
-        payload = json.dumps(draft.payload, ensure_ascii=False, separators=(",", ":")).encode()
+        payload = encode(draft.payload)
         salt = secrets.token_bytes(16)
         row: dict[str, Any] = {
             "seq": seq,
@@ -61,6 +61,10 @@ def append(tx: Transaction, drafts: Iterable[Entry]) -> list[Entry]:
     return appended
 
 
+def encode(payload: object) -> bytes:
+    return json.dumps(payload, ensure_ascii=False, separators=(",", ":")).encode()
+
+
 def digest(salt: bytes, payload: bytes) -> bytes:
     """Salted, so that once both are destroyed nobody can test a guess at the payload."""
     return hashlib.sha256(salt + payload).digest()
@@ -74,7 +78,7 @@ def link(previous: bytes, row: Mapping[Any, Any]) -> bytes:
     return hashlib.sha256(previous + row["digest"] + header.encode()).digest()
 
 
-def is_intact(row: Row) -> bool:
+def is_intact(row: Any) -> bool:
     """Whether the row has the payload that its digest was made from."""
     stored = isinstance(row.salt, bytes) and isinstance(row.payload, bytes)
     return stored and digest(row.salt, row.payload) == row.digest

@@ -22,8 +22,7 @@ def forget(tx: Transaction, seqs: Sequence[int], projections: Sequence[Projectio
     about = (row.seq for row in tx.among(kept, entries.c.target, seqs))
     leaning = premises.leaning_on(tx, forgotten)
     destroyed = sorted({*forgotten, *about, *leaning})
-    for seq in destroyed:
-        tx.update(entries, entries.c.seq == seq, payload=None, salt=None)
+    empty(tx, destroyed)
     marks = {mark: found[id] for id, mark in tombstones.marks(tx, found).items()}
     chain.append(tx, [Entry(Kind.FORGETTING, {"destroyed": destroyed, "tombstones": marks})])
     tombstones.lay(tx, marks)
@@ -31,6 +30,11 @@ def forget(tx: Transaction, seqs: Sequence[int], projections: Sequence[Projectio
     reproject(tx, leaning.values(), projections)
     tx.start_epoch()
     return Receipt(len(forgotten), len(destroyed), derived)
+
+
+def empty(tx: Transaction, seqs: Sequence[int]) -> None:
+    for seq in seqs:
+        tx.update(entries, entries.c.seq == seq, payload=None, salt=None)
 
 
 def erase(tx: Transaction, projections: Sequence[Projection]) -> Receipt:

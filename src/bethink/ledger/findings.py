@@ -27,6 +27,9 @@ MODEL = "llm"
 AGENT = "agent"
 """Its name where an agent read the message, and reports what it found."""
 
+IDENTITY = "identity"
+"""Its name where two entities were found to be one."""
+
 HEDGED = 0.6
 """The certainty of "I think so"."""
 

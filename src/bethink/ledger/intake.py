@@ -23,13 +23,13 @@ MOST_OUTCOME_CHARACTERS = 200
 
 FIELDS = tuple(each.name for each in fields(Message))
 
-_ROLES = {
+ROLES = {
     "user": ("human",),
     "assistant": ("ai", "model", "bot"),
     "tool": ("function",),
     "system": ("developer",),
 }
-_ROLE_OF = {word: role for role, others in _ROLES.items() for word in (role, *others)}
+_ROLE_OF = {word: role for role, others in ROLES.items() for word in (role, *others)}
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 

@@ -2,11 +2,12 @@
 
 from bethink.memory.agency import AgentVerbs
 from bethink.memory.beliefs import BeliefVerbs
+from bethink.memory.exporting import ExportVerbs
 from bethink.memory.messages import MessageVerbs
 from bethink.memory.modelling import ModelVerbs
 
 
-class Memory(MessageVerbs, BeliefVerbs, ModelVerbs, AgentVerbs):
+class Memory(MessageVerbs, BeliefVerbs, ModelVerbs, AgentVerbs, ExportVerbs):
     """One scope of a store. It is safe across threads, and many processes may share the store.
 
     Args:

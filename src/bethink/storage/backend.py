@@ -1,5 +1,7 @@
 """All that differs between SQLite and PostgreSQL."""
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from sqlalchemy import Connection, Engine, Table
@@ -25,7 +27,18 @@ class Backend(Protocol):
     def scrub(self) -> None:
         """Remove what is left of deleted rows from the files that bethink owns."""
 
+    def files(self) -> list[Path]:
+        """Those that the store is in, or may come to be in."""
+
+    def copy(self, target: Path) -> None:
+        """Fill an empty file with a checked copy of one snapshot, while others go on writing."""
+
     def remedy(self, error: BaseException) -> str:
         """What a user can do about an error of the driver."""
 
     def close(self) -> None: ...
+
+
+def side_files(path: Path) -> list[Path]:
+    """What SQLite keeps beside a database. It would apply them to any file put in its place."""
+    return [Path(f"{os.path.realpath(path)}-{name}") for name in ("wal", "shm", "journal")]

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from sqlalchemy import Connection, select, union
 from sqlalchemy.exc import SQLAlchemyError
@@ -35,21 +36,22 @@ class Database:
             yield Transaction(connection, scope)
 
     @contextmanager
-    def write(self, scope: str) -> Iterator[Transaction]:
+    def write(self, scope: str, *, dry_run: bool = False) -> Iterator[Transaction]:
         """Holds the scope's head until it commits. A scope with no entries leaves no head."""
         with self.begin(writing=True) as connection:
             head = Head(epoch=new_epoch(), revision=1)
             connection.execute(self._lock_head, {"scope": scope, **vars(head)})
             transaction = Transaction(connection, scope)
             yield transaction
-            if not transaction.head.seq:
+            if dry_run:
+                connection.rollback()
+            elif not transaction.head.seq:
                 transaction.delete(schema.scopes)
 
     @contextmanager
     def begin(self, *, writing: bool) -> Iterator[Connection]:
         """For storage's own statements, which span the scopes."""
-        if self._closed:
-            raise StoreError("This Memory is closed. Open another.")
+        self._require_open()
         with self._translating(), self._backend.engine.begin() as connection:
             self._backend.begin(connection, writing=writing)
             yield connection
@@ -71,9 +73,21 @@ class Database:
         with self._translating():
             self._backend.scrub()
 
+    def files(self) -> list[Path]:
+        return self._backend.files()
+
+    def copy(self, target: Path) -> None:
+        self._require_open()
+        with self._translating():
+            self._backend.copy(target)
+
     def close(self) -> None:
         self._closed = True
         self._backend.close()
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise StoreError("This Memory is closed. Open another.")
 
     def _migrate(self, create: bool) -> None:
         with self.begin(writing=False) as connection:

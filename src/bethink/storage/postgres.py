@@ -1,5 +1,7 @@
 """A store on a PostgreSQL server."""
 
+from pathlib import Path
+
 from sqlalchemy import Connection, Table, create_engine, func, make_url, select
 from sqlalchemy.dialects.postgresql import Insert, insert
 from sqlalchemy.exc import ArgumentError
@@ -41,6 +43,15 @@ class Postgres:
 
     def scrub(self) -> None:
         """The server's files, logs and backups are its operator's."""
+
+    def files(self) -> list[Path]:
+        return []
+
+    def copy(self, target: Path) -> None:
+        raise StoreError(
+            "Only a SQLite store is a file that can be copied. For PostgreSQL use pg_dump, "
+            "or `bethink export --all-scopes`."
+        )
 
     def remedy(self, error: BaseException) -> str:
         return "Check the URL, the server, and this user's rights on it."

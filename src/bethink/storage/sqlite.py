@@ -13,6 +13,7 @@ from sqlalchemy.dialects.sqlite import Insert, insert
 from bethink import settings
 from bethink.errors import StoreError
 from bethink.storage import schema
+from bethink.storage.backend import side_files
 
 _PATIENCE = 60.0  # seconds to wait for another writer
 _REMEDIES = {
@@ -61,6 +62,21 @@ class SQLite:
             raise StoreError(
                 f"The text is deleted, but a long read in another process keeps it in "
                 f"{self._path}-wal. Repeat this when that process is done."
+            )
+
+    def files(self) -> list[Path]:
+        return [self._path, *side_files(self._path)]
+
+    def copy(self, target: Path) -> None:
+        # The backup API would also copy free pages, and with them rows that were deleted.
+        with closing(self._connect()) as connection:
+            connection.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(target),))
+        with closing(sqlite3.connect(target)) as copied:
+            (finding,) = copied.execute("PRAGMA integrity_check(1)").fetchone()
+        if finding != "ok":
+            raise StoreError(
+                f"The copy of {self._path} is damaged ({' '.join(finding.split())}), and was not "
+                "kept. Run `bethink audit`, and check the disk."
             )
 
     def remedy(self, error: BaseException) -> str:

@@ -1,0 +1,48 @@
+"""The verbs that copy a memory out of its store."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from bethink import InputError, Memory
+from bethink.cli.app import Place, opened
+from bethink.cli.output import Reply, counted
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file that exists.")]
+
+
+def export(
+    place: Place,
+    file: Annotated[str, typer.Argument(help="- is standard output. A .gz is compressed.")] = "-",
+    all_scopes: Annotated[bool, typer.Option("--all-scopes", help="The whole store.")] = False,
+    format: Annotated[
+        str | None, typer.Option(help="jsonl, csv or markdown. By default, the file's suffix says.")
+    ] = None,
+    what: Annotated[str | None, typer.Option(help="beliefs or events, for a table.")] = None,
+    overwrite: Overwrite = False,
+) -> Reply:
+    """Write the scope as JSON Lines, which `import` restores, or its beliefs and events."""
+    with opened(place, create=False) as memory:
+        if file == "-" and place.as_json:
+            raise InputError("Standard output cannot take both the export and --json. Name a file.")
+        done = memory.export(
+            sys.stdout.buffer if file == "-" else file,
+            all_scopes=all_scopes,
+            format=format,
+            what=what,
+            overwrite=overwrite,
+        )
+    amount = counted(sum(done.scopes.values()), "entry" if done.format == "jsonl" else "row")
+    told = f"Exported {amount} of {counted(len(done.scopes), 'scope')}"
+    return Reply(done, f"{told} to {done.path}." if done.path else "")
+
+
+def backup(
+    memory: Memory,
+    file: Annotated[str, typer.Argument(help="The copy, which opens with --store.")],
+    overwrite: Overwrite = False,
+) -> Reply:
+    """Copy a whole SQLite store, while others go on using it."""
+    path = memory.backup(file, overwrite=overwrite)
+    return Reply({"path": str(path)}, f"Backed up the store to {path}.")
