@@ -1,0 +1,64 @@
+"""What the tests of WhatsApp, Telegram and Slack share."""
+
+import json
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import strategies as st
+
+from bethink import InputError
+
+EXPORTS = Path(__file__).parents[2] / "shared" / "data" / "exports"
+needs_exports = pytest.mark.skipif(
+    not EXPORTS.exists(), reason="the exports from other projects are not here"
+)
+
+_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=4), inner),
+    max_leaves=3,
+)
+
+
+def said(memory):
+    return [(m.speaker, m.text) for m in memory.messages()]
+
+
+def sessions(memory):
+    grouped = {}
+    for message in memory.messages():
+        grouped.setdefault(message.session, []).append(message.text)
+    return list(grouped.values())
+
+
+def packed(path, files):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content if isinstance(content, str) else json.dumps(content))
+    return path
+
+
+def reads_or_refuses(memory, path):
+    with suppress(InputError):
+        memory.import_files(path, dry_run=True)
+
+
+def _slots(value):
+    keys = value if isinstance(value, dict) else range(len(value))
+    for key in keys:
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from _slots(value[key])
+
+
+@st.composite
+def mutated(draw, value):
+    """A copy in which a few values, at any depth, are others."""
+    copy = json.loads(json.dumps(value))
+    for _ in range(draw(st.integers(1, 4))):
+        slots = list(_slots(copy))
+        holder, key = slots[draw(st.integers(0, len(slots) - 1))]
+        holder[key] = draw(_VALUES)
+    return copy
