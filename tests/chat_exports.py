@@ -1,4 +1,4 @@
-"""What the tests of WhatsApp, Telegram and Slack share."""
+"""What the tests of importers share."""
 
 import json
 import zipfile
@@ -41,16 +41,17 @@ def packed(path, files):
 
 
 def reads_or_refuses(memory, path):
+    """Any other exception fails the test."""
     with suppress(InputError):
-        memory.import_files(path, dry_run=True)
+        assert memory.import_files(path, dry_run=True).formats
 
 
-def _slots(value):
+def slots(value):
     keys = value if isinstance(value, dict) else range(len(value))
     for key in keys:
         yield value, key
         if isinstance(value[key], dict | list):
-            yield from _slots(value[key])
+            yield from slots(value[key])
 
 
 @st.composite
@@ -58,7 +59,7 @@ def mutated(draw, value):
     """A copy in which a few values, at any depth, are others."""
     copy = json.loads(json.dumps(value))
     for _ in range(draw(st.integers(1, 4))):
-        slots = list(_slots(copy))
-        holder, key = slots[draw(st.integers(0, len(slots) - 1))]
+        places = list(slots(copy))
+        holder, key = places[draw(st.integers(0, len(places) - 1))]
         holder[key] = draw(_VALUES)
     return copy

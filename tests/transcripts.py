@@ -2,9 +2,9 @@
 
 import json
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
+from chat_exports import EXPORTS, slots
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,7 +12,6 @@ from bethink import InputError
 
 BODY = "BODY of the file"
 
-_EXPORTS = Path(__file__).parents[2] / "shared/data/exports"
 _ODD = st.sampled_from(["\ud800", "\0", "x" * 600, "9" * 5000, 1e400, 10**30, "0001-01-01", ""])
 _VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=8) | _ODD,
@@ -33,8 +32,8 @@ def said(memory):
 
 
 def shared(folder):
-    files = sorted((_EXPORTS / folder).rglob("*.json*"))
-    absent = pytest.mark.skip(reason=f"There are no other projects' files in {_EXPORTS / folder}.")
+    files = sorted((EXPORTS / folder).rglob("*.json*"))
+    absent = pytest.mark.skip(reason=f"There are no other projects' files in {EXPORTS / folder}.")
     cases = [pytest.param(file, id=f"{file.parent.name}/{file.name}") for file in files]
     return cases or [pytest.param(None, marks=absent)]
 
@@ -51,7 +50,7 @@ def assert_any_mutation_imports_or_is_refused(memory, write, records):
     @given(st.data())
     def check(data):
         mutated = json.loads(json.dumps(records))
-        places = [place for record in mutated[2:] for place in _places(record)]
+        places = [place for record in mutated[2:] for place in slots(record)]
         for holder, key in data.draw(st.lists(st.sampled_from(places), min_size=3, max_size=12)):
             holder[key] = data.draw(_VALUES)
         file = write(*mutated)
@@ -62,11 +61,3 @@ def assert_any_mutation_imports_or_is_refused(memory, write, records):
             memory.import_files(write(whole[:cut], data.draw(st.binary())), dry_run=True)
 
     check()
-
-
-def _places(value):
-    keys = value if isinstance(value, dict) else range(len(value))
-    for key in keys:
-        yield value, key
-        if isinstance(value[key], dict | list):
-            yield from _places(value[key])

@@ -15,9 +15,10 @@ from bethink.errors import (
     ReplayError,
     StoreError,
 )
+from bethink.exporting.exporter import ExportSummary
 from bethink.extraction.llm.jobs import Estimate
 from bethink.extraction.rejections import Rejection
-from bethink.importers.importing import ImportSummary
+from bethink.importers.summary import ImportSummary
 from bethink.language.encoder import Encoder
 from bethink.ledger.records import Message, Page, Receipt, StoredMessage, Verification
 from bethink.llm.protocol import LLM, Completion, Prompt
@@ -53,6 +54,7 @@ __all__ = [
     "Estimate",
     "Event",
     "Evidence",
+    "ExportSummary",
     "Hit",
     "ImportSummary",
     "InputError",

@@ -1,12 +1,11 @@
 import json
 import zipfile
-from pathlib import Path
 
 import pytest
+from chat_exports import EXPORTS, mutated, needs_exports, reads_or_refuses
+from hypothesis import given
 
 from bethink import InputError
-
-EXPORTS = Path(__file__).parents[3] / "shared" / "data" / "exports" / "chatgpt"
 
 
 def node(parent, role, content, at=None, **extra):
@@ -93,7 +92,7 @@ def test_a_cut_off_export_changes_nothing(memory, write):
 def test_a_folder_reports_what_it_skipped(memory, write, tmp_path):
     write([conversation()], name="in/deep/export.json")
     settings = write({"theme": "dark"}, name="in/settings.json")
-    assert memory.import_files(tmp_path / "in").skipped == [str(settings)]
+    assert "no known format" in memory.import_files(tmp_path / "in").skipped[str(settings)]
     for path, cause in [
         (settings, "known format"),
         (write(b""), "no messages"),
@@ -103,8 +102,13 @@ def test_a_folder_reports_what_it_skipped(memory, write, tmp_path):
             memory.import_files(path)
 
 
-@pytest.mark.skipif(not EXPORTS.exists(), reason="the exports from other projects are not here")
+@given(mutated([conversation()]))
+def test_any_record_gives_messages_or_our_own_error(memory, write, export):
+    reads_or_refuses(memory, write(export))
+
+
+@needs_exports
 def test_real_exports_import(memory):
-    assert memory.import_files(EXPORTS).scopes == {"default": 21}
+    assert memory.import_files(EXPORTS / "chatgpt").scopes == {"default": 21}
     assert memory.search("story village") == []  # an abandoned branch
     assert "8.2 L/100km" in memory.recall("fuel consumption of a 2014 Transporter").text

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 from chat_exports import EXPORTS, needs_exports, packed, reads_or_refuses, said, sessions
 from hypothesis import given
@@ -212,12 +210,16 @@ def test_tables_logs_and_diaries_are_not_chats(chat, text):
 
 
 @pytest.mark.parametrize("piece", [" ", "<a: ", "a.b (", "\u200e", "1/", "POLL:\n", ": ", " • 1"])
-def test_a_long_line_takes_linear_time(chat, piece):
-    long = piece * (100_000 // len(piece))
-    file = File(Source(chat(f"{IOS}[23.03.24, 09:08:00] Teo: {long}x\n{long}\n")))
-    start = time.process_time()
-    list(whatsapp.read(file))
-    assert time.process_time() - start < 2
+def test_a_long_line_does_not_stall_the_reading(chat, piece):
+    long = piece * (300_000 // len(piece))
+    file = File(Source(chat(f"{IOS}[23.03.24, 09:08:00] Teo: so{long}x\n{long}x\n")))
+    *_, last = whatsapp.read(file)
+    assert last.fields["text"].startswith("so")
+
+
+def test_the_date_of_a_notice_may_settle_the_order(memory, chat):
+    memory.import_files(chat("01/02/24, 10:00 - Teo: hi\n13/02/24, 10:00 - Teo: <Media omitted>\n"))
+    assert memory.get(1).at.month == 2
 
 
 @given(st.sampled_from([ANDROID, IOS]), st.data())

@@ -8,7 +8,9 @@ from bethink.cli import (
     beliefs,
     entities,
     evaluating,
+    exporting,
     hooks,
+    importing,
     journal,
     keys,
     maintenance,
@@ -22,7 +24,9 @@ from bethink.cli import (
 from bethink.cli.app import add_verb, app, key, procedure
 
 add_verb("add", writing.add)
-add_verb("import", writing.import_files)
+add_verb("import", importing.import_files)
+add_verb("export", exporting.export)
+add_verb("backup", exporting.backup, create=False)
 add_verb("recall", reading.recall)
 add_verb("search", reading.search)
 add_verb("ask", modelling.ask)

@@ -1,8 +1,6 @@
 """The verbs that put messages in, and take them out."""
 
-import shlex
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -36,28 +34,10 @@ def add(
         at=at,
         metadata=json_object(metadata),
     )
-    notes = _settled(memory)
+    notes = settled(memory)
     if message.state == "forgotten":
         return Reply(message, f"Not stored: the id {message.id} has been forgotten.")
     return Reply(message, f"Stored as [{message.seq}], id {message.id}.", notes)
-
-
-def import_files(
-    memory: Memory,
-    files: Annotated[list[Path], typer.Argument(help="Files, folders or zips.", readable=False)],
-) -> Reply:
-    """Import chat histories.
-
-    Reads JSON Lines, a ChatGPT export, and the LoCoMo and LongMemEval files.
-    """
-    summary = memory.import_files(*files)
-    waiting = [note for scope in summary.scopes for note in _settled(memory.scoped(scope))]
-    lines = [f"Added {counted(summary.added, 'message')}; {summary.known:,} already known."]
-    lines += [f"  {added:>7,} to scope {scope}" for scope, added in summary.scopes.items()]
-    notes = [f"Skipped {file}: no conversation in a known format." for file in summary.skipped]
-    if others := [scope for scope in summary.scopes if scope != memory.scope]:
-        notes.append(f"To read one of these scopes, pass it as in --scope {shlex.quote(others[0])}")
-    return Reply(summary, "\n".join(lines), notes + waiting[:1])
 
 
 def correct(
@@ -65,13 +45,13 @@ def correct(
 ) -> Reply:
     """Give a message new text. What was believed of the old text was never true."""
     message = memory.correct(id, text)
-    return Reply(message, f"Corrected [{message.seq}].", _settled(memory))
+    return Reply(message, f"Corrected [{message.seq}].", settled(memory))
 
 
 def retract(memory: Memory, id: Id) -> Reply:
     """Take a message out of recall and beliefs. The ledger keeps it."""
     message = memory.retract(id)
-    return Reply(message, f"Retracted [{message.seq}].", _settled(memory))
+    return Reply(message, f"Retracted [{message.seq}].", settled(memory))
 
 
 def forget(
@@ -92,7 +72,7 @@ def erase(
     return _receipt("Erased", memory.erase())
 
 
-def _settled(memory: Memory) -> list[str]:
+def settled(memory: Memory) -> list[str]:
     """A write never waits for the LLM, and says what it left for it."""
     if not (waiting := memory.settle(local=True).awaiting_llm):
         return []

@@ -8,7 +8,7 @@ from bethink.errors import InputError
 from bethink.evaluation import files
 from bethink.evaluation.sampling import Sample
 from bethink.evaluation.systems import Recalled
-from bethink.importers.formats import fingerprint
+from bethink.importers.turns import fingerprint
 
 _PLAN = "plan.json"
 

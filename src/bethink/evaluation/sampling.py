@@ -8,7 +8,7 @@ from statistics import median
 
 from bethink.errors import InputError
 from bethink.evaluation.suites import History
-from bethink.importers.formats import fingerprint
+from bethink.importers.turns import fingerprint
 
 FITTED = Path(__file__).with_name("fitted.json")
 """By suite, the names of the histories that the shipped ranker was fitted on."""

@@ -9,8 +9,8 @@ from typing import Any
 
 from bethink.errors import InputError, at_place
 from bethink.evaluation import files
-from bethink.importers import locomo, longmemeval
-from bethink.importers.formats import field, fingerprint
+from bethink.importers.formats import locomo, longmemeval
+from bethink.importers.turns import field, fingerprint
 from bethink.language.times import aware
 from bethink.ledger.records import Message
 from bethink.llm.requests import encodable
@@ -83,7 +83,7 @@ def turn_ids(mentions: object) -> frozenset[str]:
 
 def _detect(record: object) -> str:
     for suite, importer in {"locomo": locomo, "longmemeval": longmemeval}.items():
-        if isinstance(record, Mapping) and importer.recognises(record):
+        if isinstance(record, Mapping) and importer.is_record(record):
             return suite
     raise InputError(
         "this is neither LoCoMo nor LongMemEval. "

@@ -56,7 +56,7 @@ class Exporter:
             with destinations.opened(path, self.database, overwrite=overwrite) as file:
                 file.write(codecs.BOM_UTF8 * (chosen == CSV))  # or Excel guesses the encoding
                 _write(text, file)
-        return ExportSummary(path and str(path), chosen, counts)
+        return ExportSummary(str(path) if path else None, chosen, counts)
 
     def _scopes(self, only: str | None) -> list[str]:
         if only is None:

@@ -7,7 +7,8 @@ from functools import cached_property, lru_cache
 from typing import Literal, get_args
 
 from bethink.errors import InputError
-from bethink.importers.turns import Turn
+from bethink.importers.turns import Found, Turn
+from bethink.language.times import full_year
 
 Order = Literal["dmy", "mdy", "ymd"]
 ORDERS: tuple[Order, ...] = get_args(Order)
@@ -15,7 +16,6 @@ _Figures = tuple[str, ...]
 
 _FIGURES = re.compile(r"(?<![\d:+])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d?)(?![\d:])\.?")
 _YEAR_FIRST = re.compile(r"\D*\d{4}[/.-]")
-_CENTURY_TURN = 69  # as POSIX has it
 
 
 def checked(order: object) -> Order:
@@ -27,8 +27,8 @@ def checked(order: object) -> Order:
 class Dates:
     """The file is read for its order only once a date needs it."""
 
-    def __init__(self, turns: Callable[[], Iterable[Turn]], given: Order | None) -> None:
-        self._turns = turns
+    def __init__(self, read: Callable[[], Iterable[Found]], given: Order | None) -> None:
+        self._read = read
         self._given = given
 
     def spelled_out(self, at: object) -> object:
@@ -45,14 +45,16 @@ class Dates:
                 f"{found[0]!r} is no day, if read as {self._orders[0]} like the dates before it. "
                 "Write it as they are, or as YYYY-MM-DD."
             )
-        return f"{found.string[: found.start()]}{day} {found.string[found.end() :]}"
+        return f"{found.string[: found.start()]}{day} {found.string[found.end() :].strip()}"
 
     @cached_property
     def _orders(self) -> list[Order]:
-        evidence = _Evidence()
-        for turn in self._turns():
-            if found := _figures_in(turn.fields.get("at")):
-                evidence.weigh(found, turn.chat)
+        evidence, chat = _Evidence(), None
+        for each in self._read():
+            if isinstance(each, Turn):
+                chat = each.chat
+            if found := _figures_in(each.fields.get("at") if isinstance(each, Turn) else each.at):
+                evidence.weigh(found, chat)
         return [self._given] if self._given in evidence.possible else evidence.likely()
 
 
@@ -99,7 +101,7 @@ def _day(figures: _Figures, order: Order) -> date | None:
     parts = dict(zip(order, figures, strict=True))
     year = int(parts["y"])
     if len(parts["y"]) == 2:
-        year += 2000 if year < _CENTURY_TURN else 1900
+        year = full_year(year)
     try:
         is_a_day = len(parts["y"]) > 1 and len(parts["d"]) <= 2
         return date(year, int(parts["m"]), int(parts["d"])) if is_a_day else None

@@ -1,127 +1,169 @@
 """Import in two passes: check everything, then write in batches.
 
 So a broken file changes nothing, other writers are never kept waiting for long, and an import that
-was interrupted is finished by running it again.
+was interrupted is finished by running it again. A dry run is the first pass alone.
 """
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import cache
+from pathlib import Path
 
 from bethink.errors import InputError, at_place
-from bethink.importers import reading, sources
-from bethink.importers.reading import Item, NoConversation
+from bethink.importers import dating, decoding, formats, owners, restoring, writing
+from bethink.importers.files import File, NoConversation
+from bethink.importers.formats import Format
+from bethink.importers.reading import Item, Reader
 from bethink.importers.sources import Source
-from bethink.ledger import appending, intake
+from bethink.importers.summary import ImportSummary, Tally
+from bethink.importers.turns import LeftOut, Turn
+from bethink.importers.walking import walk
+from bethink.ledger import intake
 from bethink.ledger.ledger import Ledger
 from bethink.progress import Progress
 from bethink.settings import DEFAULT_SCOPE, absolute
+from bethink.storage import scratch
+
+OWN_FORMAT = "bethink"
 
 _BATCH_MESSAGES = 500
 _BATCH_CHARACTERS = 5_000_000
 
 
 @dataclass(frozen=True)
-class ImportSummary:
-    added: int
-    known: int
-    """Messages that were there already, or had been forgotten."""
-    scopes: dict[str, int]
-    """Each scope that the files belong to, with the number of messages added to it."""
-    skipped: list[str]
-    """Files in a folder or a zip that hold no conversation."""
+class Import:
+    ledger: Ledger
+    progress: Progress
+    user: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+
+    def run(self, given: Sequence[str | os.PathLike[str]], *, dry_run: bool) -> ImportSummary:
+        if not given or not all(isinstance(path, str | os.PathLike) for path in given):
+            raise InputError("Give the path of each file, folder or zip as an argument of its own.")
+        paths = [absolute(path) for path in given]
+        with scratch.opened() as kept:
+            checked = _Pass(self, kept, total=None).over(paths)
+        if dry_run:
+            return checked.summary()
+        with scratch.opened() as kept:
+            return _Pass(self, kept, total=checked.formats.total()).over(paths).summary()
 
 
-def import_files(
-    paths: Sequence[str | os.PathLike[str]], ledger: Ledger, progress: Progress
-) -> ImportSummary:
-    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise InputError("Give the path of each file, folder or zip as an argument of its own.")
-    run = _Import(ledger, progress)
-    for path in paths:
-        found = sources.find(absolute(path))
-        if not [source for source in found if run.admit(source)]:
+class _Pass:
+    """The first only checks. The second, which knows the `total`, writes."""
+
+    def __init__(self, asked: Import, kept: scratch.Scratch, *, total: int | None) -> None:
+        order = None if asked.date_order is None else dating.checked(asked.date_order)
+        self._encoding = None if asked.encoding is None else decoding.checked(asked.encoding)
+        self._ledger, self._progress = asked.ledger, asked.progress
+        self._reader = Reader(asked.ledger.zone, order, kept)
+        self._owner = owners.Owner(asked.user)
+        self._scratch, self._total, self._tally = kept, total, Tally()
+        self._restored, self._added_to = Counter[str](), set[str]()
+        self._is_in_use = cache(self._has_entries)
+
+    def over(self, paths: Sequence[Path]) -> Tally:
+        is_dry = self._total is None
+        apply = writing.check if is_dry else writing.write
+        for scope, batch in _in_batches(each for path in paths for each in self._under(path)):
+            changes = apply(replace(self._ledger, scope=scope), batch, self._scratch)
+            self._added_to.add(scope)
+            self._tally.scopes[scope] += len(changes.new)
+            self._tally.edited += len(changes.edited)
+            self._tally.undated += sum(item.draft.at is None for item in changes.new)
+            done = self._tally.formats.total()
+            self._progress("Checking" if is_dry else "Importing", done, self._total)
+        if not self._tally.formats:
+            raise _nothing_in(paths, self._tally)
+        self._owner.require_heard()
+        if shared := [s for s, n in self._restored.items() if n > 1 or s in self._added_to]:
             raise InputError(
-                f"{path} holds no conversation in a known format. Give JSON Lines, a ChatGPT "
-                "export, or a LoCoMo or LongMemEval file."
+                f"An export and another file both belong to scope {shared[0]!r}. "
+                "Import the export first, by itself."
             )
-    return run.write()
+        for scope, name in () if is_dry else self._owner.ties():
+            owners.tie(replace(self._ledger, scope=scope), name)
+        return self._tally
+
+    def _under(self, path: Path) -> Iterator[tuple[str, Item]]:
+        for source in walk(path):
+            if isinstance(source, LeftOut):
+                self._tally.left_out[source.what] += 1
+                continue
+            try:
+                yield from self._in(source, is_named=source.path == path)
+            except NoConversation as reason:
+                self._tally.skipped[str(source)] = str(reason).removeprefix(f"{source}, ")
+
+    def _in(self, source: Source, *, is_named: bool) -> Iterator[tuple[str, Item]]:
+        file, before = File(source, self._encoding), self._tally.formats.total()
+        with at_place(str(source), ", "):
+            format = formats.of(file, is_named=is_named)
+            if format is None:
+                return self._restore(file)
+            several = _has_several_histories(file, format)
+            for item in self._reader.items(file, format):
+                if isinstance(item, LeftOut):
+                    self._tally.left_out[item.what] += 1
+                else:
+                    with at_place(item.turn.place):
+                        scope = self._scope(item.turn, several)
+                    self._tally.formats[format.NAME] += 1
+                    self._owner.hear(scope, item.draft)
+                    yield scope, item
+        if self._tally.formats.total() == before:
+            raise NoConversation(f"it is in the format of {format.NAME}, and has no messages.")
+        if not decoding.is_unicode(file.encoding):
+            self._tally.encodings[str(source)] = file.encoding
+
+    def _restore(self, file: File) -> None:
+        is_dry = self._total is None
+        for each in restoring.restore(file.records, self._ledger, self._progress, dry_run=is_dry):
+            self._restored[each.scope] += 1
+            self._tally.scopes[each.scope] += each.added
+            self._tally.formats[OWN_FORMAT] += each.added + each.known
+
+    def _scope(self, turn: Turn, several: bool) -> str:
+        """Separate histories never share a scope."""
+        chosen, home = self._ledger.scope, turn.home
+        if chosen != DEFAULT_SCOPE:
+            is_apart = several and turn.history is not None
+            return intake.scope(f"{chosen}/{turn.history}") if is_apart else chosen
+        if home and (home.if_new or self._is_in_use(home.scope)):
+            return intake.scope(home.scope)
+        return chosen if turn.history is None else intake.scope(turn.history)
+
+    def _has_entries(self, scope: str) -> bool:
+        with self._ledger.database.read(scope) as tx:
+            return bool(tx.head.seq)
 
 
-class _Import:
-    def __init__(self, ledger: Ledger, progress: Progress) -> None:
-        self._ledger = ledger
-        self._progress = progress
-        self._admitted: list[tuple[Source, bool]] = []
-        self._skipped: list[str] = []
-        self._texts: dict[int, int] = {}
-        self._total = 0
-
-    def admit(self, source: Source) -> bool:
-        """Check the whole file, against the store and against the files before it."""
-        try:
-            several = self._has_several_histories(source)
-            for ledger, items in self._batches(source, several):
-                self._check(ledger, items)
-        except NoConversation:
-            if source.named:
-                raise
-            self._skipped.append(str(source))
-            return False
-        self._admitted.append((source, several))
-        return True
-
-    def write(self) -> ImportSummary:
-        added, done = Counter[str](), 0
-        for source, several in self._admitted:
-            for ledger, items in self._batches(source, several):
-                added[ledger.scope] += len(ledger.append([item.draft for item in items]).new)
-                done += len(items)
-                self._progress("Importing", done, self._total)
-        return ImportSummary(added.total(), done - added.total(), dict(added), self._skipped)
-
-    def _check(self, ledger: Ledger, items: list[Item]) -> None:
-        with ledger.database.read(ledger.scope) as tx:
-            known = appending.Known(tx, [item.draft for item in items])
-        for draft, place, _ in items:
-            with at_place(place):
-                text = hash(draft.text)
-                if (
-                    not known.has(draft)
-                    and self._texts.setdefault(hash((ledger.scope, draft.id)), text) != text
-                ):
-                    raise appending.conflict(str(draft.id))
-        self._total += len(items)
-        self._progress("Checking", self._total, None)
-
-    def _has_several_histories(self, source: Source) -> bool:
-        histories = (item.history for item in reading.read(source, self._ledger.zone))
-        first = next(histories, None)
-        return first is not None and any(history != first for history in histories)
-
-    def _batches(self, source: Source, several: bool) -> Iterator[tuple[Ledger, list[Item]]]:
-        items = reading.read(source, self._ledger.zone)
-        for history, run in groupby(items, key=lambda item: item.history):
-            ledger = replace(self._ledger, scope=_scope(self._ledger.scope, history, several))
-            yield from ((ledger, batch) for batch in _in_batches(run))
+def _has_several_histories(file: File, format: Format) -> bool:
+    histories = (each.history for each in format.read(file) if isinstance(each, Turn))
+    first = next(histories, None)
+    return first is not None and any(history != first for history in histories)
 
 
-def _scope(chosen: str, history: str | None, several: bool) -> str:
-    """Separate histories never share a scope."""
-    if history is None or (chosen != DEFAULT_SCOPE and not several):
-        return chosen
-    return intake.scope(history if chosen == DEFAULT_SCOPE else f"{chosen}/{history}")
-
-
-def _in_batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    batch, characters = [], 0
-    for item in items:
-        batch.append(item)
-        characters += len(item.draft.text)
-        if len(batch) == _BATCH_MESSAGES or characters > _BATCH_CHARACTERS:
-            yield batch
+def _in_batches(items: Iterable[tuple[str, Item]]) -> Iterator[tuple[str, list[Item]]]:
+    batch, characters, current = list[Item](), 0, ""
+    for scope, item in items:
+        is_full = len(batch) == _BATCH_MESSAGES or characters > _BATCH_CHARACTERS
+        if batch and (is_full or scope != current):
+            yield current, batch
             batch, characters = [], 0
+        batch.append(item)
+        characters, current = characters + len(item.draft.text), scope
     if batch:
-        yield batch
+        yield current, batch
+
+
+def _nothing_in(paths: Sequence[Path], tally: Tally) -> InputError:
+    if len(tally.skipped) == 1:
+        ((name, reason),) = tally.skipped.items()
+        return InputError(f"{name} holds no conversation: {reason}")
+    names = str(paths[0]) if len(paths) == 1 else "None of these files"
+    holds = "holds no" if len(paths) == 1 else "holds a"
+    return InputError(f"{names} {holds} conversation in a known format. {formats.KNOWN}")

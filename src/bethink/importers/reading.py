@@ -1,86 +1,90 @@
-"""One file into drafts with lasting ids, whatever its format."""
+"""One file into drafts with lasting ids and sessions, whatever its format."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from datetime import tzinfo
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta, tzinfo
+from itertools import count
 from typing import NamedTuple
 
-from bethink.errors import ConflictError, InputError, at_place
-from bethink.importers import chatgpt, decoding, jsonl, locomo, longmemeval, records
-from bethink.importers.formats import Format, Turn, fingerprint
-from bethink.importers.sources import Source
+from bethink.errors import ConflictError, at_place
+from bethink.importers.dating import Dates, Order
+from bethink.importers.files import File
+from bethink.importers.formats import Format
+from bethink.importers.turns import LeftOut, Turn, fingerprint
 from bethink.language import times
 from bethink.ledger import intake
 from bethink.ledger.intake import Draft
+from bethink.storage.scratch import Scratch
 
-FORMATS: tuple[Format, ...] = (chatgpt, locomo, longmemeval, jsonl)
-
-
-class NoConversation(InputError):  # noqa: N818 - in a folder or a zip it is no error
-    """A file holds nothing in a format that we know."""
+_LONGEST_PAUSE, _LONGEST_SITTING = timedelta(hours=3), timedelta(days=1)
+_LONGEST_CHAT_NAME = 200
 
 
 class Item(NamedTuple):
     draft: Draft
+    turn: Turn
     place: str
-    history: str | None
 
 
-def read(source: Source, zone: tzinfo) -> Iterator[Item]:
-    """Messages without any text are passed over."""
-    identity = _Identity()
-    for turn, place in _turns(source):
-        with at_place(place):
-            text = turn.fields.get("text")
-            if not isinstance(text, str) or text.strip():
-                draft = intake.draft(turn.fields, zone)
-                id = identity.of(draft, turn)
-                yield Item(replace(draft, id=id), place, turn.history)
+@dataclass
+class _Sitting:
+    session: str
+    start: datetime
+    last: datetime
+
+    def takes(self, at: datetime) -> bool:
+        return abs(at - self.last) <= _LONGEST_PAUSE and abs(at - self.start) <= _LONGEST_SITTING
 
 
-def _turns(source: Source) -> Iterator[tuple[Turn, str]]:
-    chosen: Format | None = None
-    with source.open() as stream, at_place(str(source), ", "):
-        for value, place in records.read(decoding.text_of(stream)):
-            with at_place(place):
-                chosen = chosen or _detect(value)
-                if not isinstance(value, Mapping):
-                    raise InputError("this is not a JSON object. Mend or remove it.")
-                for turn in chosen.turns(value):
-                    yield turn, ", ".join(filter(None, [str(source), place, turn.place]))
-    if chosen is None:
-        raise NoConversation(f"{source} holds no messages. Check that it is the right file.")
+class Reader:
+    def __init__(self, zone: tzinfo, order: Order | None, scratch: Scratch) -> None:
+        self._zone = zone
+        self._order = order
+        self._scratch = scratch
+        self._files = count()
+        self._sittings: dict[str, _Sitting] = {}
 
+    def items(self, file: File, format: Format) -> Iterator[Item | LeftOut]:
+        dates, number = Dates(lambda: format.read(file), self._order), next(self._files)
+        for turn in format.read(file):
+            if isinstance(turn, LeftOut):
+                yield turn
+            elif isinstance(text := turn.fields.get("text"), str) and not text.strip():
+                yield LeftOut("messages without text")
+            else:
+                with at_place(turn.place):
+                    draft = self._draft(turn, dates.spelled_out(turn.fields.get("at")), number)
+                yield Item(draft, turn, f"{file.source}, {turn.place}")
 
-def _detect(value: object) -> Format:
-    for candidate in FORMATS:
-        if isinstance(value, Mapping) and candidate.recognises(value):
-            return candidate
-    raise NoConversation(
-        'this is not a conversation in a known format. Give JSON Lines with "text", or with '
-        '"role" and "content"; a ChatGPT export; or a LoCoMo or LongMemEval file.'
-    )
+    def _draft(self, turn: Turn, at: object, file: int) -> Draft:
+        moment = None if at is None else times.parse(at)
+        given = {**turn.fields, "at": moment, "id": turn.id or turn.fields.get("id")}
+        draft = intake.draft(given, self._zone)
+        id = turn.id or self._id(draft, moment, (file, turn.history))
+        session = self._sitting(turn.chat, draft.at) if turn.chat and draft.at else draft.session
+        draft = replace(draft, id=id, session=session)
+        if deed := turn.deed:
+            return replace(draft, kind=deed.kind, details=deed.details)
+        return draft
 
-
-class _Identity:
-    """Ids that are the same on every import, whatever the file is called."""
-
-    def __init__(self) -> None:
-        self._occurrences: Counter[str] = Counter()
-        self._texts: dict[str, str] = {}
-
-    def of(self, draft: Draft, turn: Turn) -> str:
+    def _id(self, draft: Draft, at: date | None, within: object) -> str:
+        """The same on every import, whatever the file's name and the default time zone."""
         if draft.id and draft.session:
             return f"{draft.session}/{draft.id}"
-        # Without the default time zone, which may differ from one import to the next.
-        at = draft.at and times.parse(turn.fields["at"]).isoformat()
-        content = fingerprint(draft.text, draft.speaker, draft.role, at)
+        content = fingerprint(draft.text, draft.speaker, draft.role, at and at.isoformat())
         if draft.id:  # two files may both number their messages from 1
-            text = fingerprint(draft.text)
-            if self._texts.setdefault(draft.id, text) != text:
+            text = hash(draft.text)
+            if self._scratch.claim(("own id", within, draft.id), text) not in (None, text):
                 raise ConflictError(f"an earlier message has the id {draft.id!r} too. Change one.")
             return f"{content[:8]}/{draft.id}"
         id = f"{draft.session}/{content}" if draft.session else content
-        self._occurrences[id] += 1
-        return id if self._occurrences[id] == 1 else f"{id}-{self._occurrences[id]}"
+        occurrence = self._scratch.count(("content", within, id))
+        return id if occurrence == 1 else f"{id}-{occurrence}"
+
+    def _sitting(self, chat: str, at: datetime) -> str:
+        sitting = self._sittings.get(chat)
+        if sitting is None or not sitting.takes(at):
+            name = intake.label("chat", chat[:_LONGEST_CHAT_NAME])
+            sitting = self._sittings[chat] = _Sitting(f"{name}/{at:%Y-%m-%dT%H:%M}", at, at)
+        sitting.last = at
+        return sitting.session

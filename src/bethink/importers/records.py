@@ -3,9 +3,12 @@
 Only one value is in memory at once, and every error knows its line.
 """
 
+import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import IO, Any, NamedTuple
 
 from bethink.errors import InputError
@@ -15,6 +18,7 @@ MOST_RECORD_CHARACTERS = 200_000_000
 _CHUNK = 1 << 18
 _SIGNIFICANT = re.compile("[^\\s\ufeff\x1a]")  # joined files bring their marks along
 _DECODER = json.JSONDecoder()
+_SAMPLED, _DEPTH = 50, 6
 
 
 class Record(NamedTuple):
@@ -24,38 +28,64 @@ class Record(NamedTuple):
 
 
 def read(stream: IO[str]) -> Iterator[Record]:
-    scanner = _Scanner(stream)
-    while start := scanner.peek():
-        if start == "[":
-            yield from _items(scanner)
-        else:
-            place = f"line {scanner.line}"
-            yield Record(scanner.value(), place)
-
-
-def _items(scanner: "_Scanner") -> Iterator[Record]:
-    scanner.skip()
-    number = 0
-    while (start := scanner.peek()) != "]":
-        if not start:
-            raise InputError(f"line {scanner.line}: the file ends early. Export or copy it again.")
-        number += 1
-        place = f"line {scanner.line}, item {number}"
+    scanner = Scanner(stream)
+    for place in scanner.places():
         yield Record(scanner.value(), place)
-        if scanner.peek() == ",":
-            scanner.skip()
-        elif scanner.peek() not in ("]", ""):
-            raise InputError(
-                f"line {scanner.line}: a comma is missing after item {number}. Add it."
-            )
-    scanner.skip()
 
 
-class _Scanner:
+def sample(head: str) -> list[Any]:
+    """The first records in the start of a file, as far as they go or are sound."""
+    scanner, found = Scanner(io.StringIO(head)), []
+    with suppress(InputError):  # reading the file in earnest meets the same error
+        for _ in islice(scanner.places(), _SAMPLED):
+            found.append(_begun(scanner, _DEPTH))
+    return found
+
+
+def _begun(scanner: "Scanner", depth: int) -> Any:
+    """The next value, or what there is of it."""
+    try:
+        return scanner.value()
+    except InputError:
+        if not depth or (start := scanner.peek()) not in ("{", "["):
+            raise
+    members: dict[str, Any] = {}
+    with suppress(InputError):
+        for key in scanner.members() if start == "{" else scanner.items():
+            members[key] = _begun(scanner, depth - 1)
+    scanner.stop()
+    return members if start == "{" else list(members.values())
+
+
+class Scanner:
+    """A cursor in JSON text.
+
+    `places`, `items` and `members` each stop before a value. The caller takes it with `value`, goes
+    into it with `items` or `members`, or leaves it to be passed over.
+    """
+
     def __init__(self, stream: IO[str]) -> None:
         self._stream = stream
-        self._text, self._at = "", 0
+        self._text, self._at, self._steps = "", 0, 0
         self.line = 1
+
+    def places(self) -> Iterator[str]:
+        """Of the file's records."""
+        while start := self.peek():
+            yield from self.items() if start == "[" else self._offer(f"line {self.line}")
+
+    def items(self) -> Iterator[str]:
+        """The place of each item of the array that comes next."""
+        for number in self._within("[", "]"):
+            yield from self._offer(f"line {self.line}, item {number}")
+
+    def members(self) -> Iterator[str]:
+        """Each key of the object that comes next."""
+        for _ in self._within("{", "}"):
+            if not isinstance(key := self.value(), str):
+                raise self._invalid(self.line, "Expecting a key")
+            self._expect(":")
+            yield from self._offer(key)
 
     def peek(self) -> str:
         """The next character that is not white space, or "" at the end."""
@@ -66,10 +96,8 @@ class _Scanner:
         self._advance(found.start())
         return found[0]
 
-    def skip(self) -> None:
-        self._advance(self._at + 1)
-
     def value(self) -> Any:
+        self.peek()
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
@@ -82,14 +110,50 @@ class _Scanner:
                     f"line {self.line}: this JSON is too deep, or has too long a number. Remove it."
                 ) from error
             else:
-                self._advance(end)
-                return value
+                if len(self._text) - end > 2 or not self._read_more():  # a number may go on
+                    self._advance(end)
+                    self._steps += 1
+                    return value
+
+    def stop(self) -> None:
+        """End here, whatever follows."""
+        self._stream, self._text, self._at = io.StringIO(), "", 0
+
+    def _within(self, start: str, end: str) -> Iterator[int]:
+        self._expect(start)
+        number = 0
+        while (following := self.peek()) != end:
+            if not following:
+                raise InputError(f"line {self.line}: the file ends early. Export or copy it again.")
+            number += 1
+            yield number
+            if self.peek() == ",":
+                self._expect(",")
+            elif self.peek() not in (end, ""):
+                raise InputError(
+                    f"line {self.line}: a comma is missing after item {number}. Add it."
+                )
+        self._expect(end)
+
+    def _offer(self, name: str) -> Iterator[str]:
+        steps = self._steps
+        yield name
+        if self._steps == steps:
+            self.value()
+
+    def _expect(self, mark: str) -> None:
+        if self.peek() != mark:
+            raise self._invalid(self.line, f"Expecting {mark!r}")
+        self._advance(self._at + 1)
+        self._steps += 1
 
     def _broken(self, error: json.JSONDecodeError) -> InputError:
         # A line that lacks its closing brace fails only where the next one begins.
         before = error.doc[self._at : error.pos].rstrip()
-        line = self.line + before.count("\n")
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        return self._invalid(self.line + before.count("\n"), cause)
+
+    def _invalid(self, line: int, cause: str) -> InputError:
         return InputError(f"line {line}: this is not valid JSON ({cause}). Mend or remove it.")
 
     def _advance(self, position: int) -> None:

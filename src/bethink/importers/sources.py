@@ -1,26 +1,35 @@
-"""The files behind a path: itself, a folder's, or a zip's, read in place."""
+"""One file, on disk or in a zip, opened without its compression."""
 
 import bz2
 import gzip
+import io
 import lzma
+import os
+import posixpath
 import re
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from bethink.errors import InputError
 
+MOST_UNPACKED_BYTES = 20 * 10**9
+MOST_EXPANSION = 500
+"""How many times its own size an archive may unpack to, beyond `_HARMLESS`."""
+
+_HARMLESS = 100 * 10**6
+_EARLIEST = datetime(1981, 1, 1, tzinfo=UTC).timestamp()
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], object]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ": lzma.open,
-    b"BZh": bz2.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
-_JSON_NAME = re.compile(r"[^.].*\.(jsonl?|ndjson)(\.(gz|xz|bz2))?", re.IGNORECASE)
-_CHATGPT_NAME = re.compile(r"conversations(-\d+)?\.json", re.IGNORECASE)
 # RuntimeError is how zipfile refuses a password, and a compression that it does not know.
 _UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
@@ -28,66 +37,71 @@ _UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, 
 @dataclass(frozen=True)
 class Source:
     path: Path
-    member: str | None = None
-    named: bool = True
-    """False for a file that was only found in a folder or a zip, and may be anything."""
+    """For a file in a zip, the zip's path and then the file's."""
+    archive: zipfile.ZipFile | None = None
+    member: str = ""
+    memo: dict[object, Any] = field(default_factory=dict)
+    """Shared by the files that one path led to, for what a format need work out only once."""
 
     def __str__(self) -> str:
-        return f"{self.path}/{self.member}" if self.member else str(self.path)
+        return str(self.path)
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        with _reading(self), ExitStack() as stack:
-            stream: IO[bytes] = stack.enter_context(self.path.open("rb"))
-            if self.member:
-                archive = stack.enter_context(zipfile.ZipFile(stream))
-                stream = stack.enter_context(archive.open(self.member))
-            start = stream.read(8)
+    def open(self, *, called: str | None = None) -> Iterator[IO[bytes]]:
+        with reading(called or self), ExitStack() as stack:
+            raw = self.archive.open(self.member) if self.archive else self.path.open("rb")
+            stream: IO[bytes] = stack.enter_context(raw)
+            start = stream.read(10)
             stream.seek(0)
             for magic, decompress in _DECOMPRESSORS.items():
                 if start.startswith(magic):
-                    stream = stack.enter_context(cast("IO[bytes]", decompress(stream)))
+                    unpacked = stack.enter_context(cast("IO[bytes]", decompress(stream)))
+                    stream = io.BufferedReader(_Bounded(unpacked, self._packed_size))
             yield stream
 
+    def near(self, relative: str) -> "Source | None":
+        """Another file of the same folder or zip, such as "../users.json"."""
+        path = Path(os.path.normpath(self.path.parent / relative))
+        if self.archive is None:
+            return replace(self, path=path) if os.path.isfile(path) else None  # noqa: PTH113
+        separator = "\\" if "\\" in self.member else "/"  # as some Windows programs write them
+        folder = posixpath.dirname(self.member.replace(separator, "/"))
+        member = posixpath.normpath(posixpath.join(folder, relative)).replace("/", separator)
+        is_there = member in self.archive.NameToInfo
+        return replace(self, path=path, member=member) if is_there else None
 
-def find(path: Path, *, named: bool = True) -> list[Source]:
-    with _reading(path):
-        if path.is_dir():
-            return [source for file in _files(path) for source in find(file, named=False)]
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
-        if not path.is_file():
-            raise InputError(f"{path} cannot be read twice. Save it as a file, and import that.")
-        with path.open("rb") as file:
-            if file.read(2) != b"PK":
-                return [Source(path, named=named)]
-            with zipfile.ZipFile(file) as archive:
-                return [Source(path, name, False) for name in _members(archive.namelist())]
+    @property
+    def suffix(self) -> str:
+        """In lower case, and before that of any compression."""
+        return Path(re.sub(r"\.(gz|xz|bz2)$", "", self.path.name.lower())).suffix
+
+    @property
+    def modified(self) -> datetime | None:
+        """None where the file's time is a placeholder."""
+        with reading(self):
+            if self.archive is None:
+                seconds = self.path.stat().st_mtime
+            else:  # in the local time of whoever packed it
+                seconds = time.mktime((*self.archive.getinfo(self.member).date_time, 0, 0, -1))
+        return datetime.fromtimestamp(seconds, UTC) if _EARLIEST < seconds <= time.time() else None
+
+    @property
+    def _packed_size(self) -> int:
+        if self.archive:
+            return self.archive.getinfo(self.member).compress_size
+        return self.path.stat().st_size
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    children = sorted(child for child in folder.iterdir() if not child.name.startswith("."))
-    exported = [child for child in children if _CHATGPT_NAME.fullmatch(child.name)]
-    if exported and (folder / "chat.html").exists():  # an unpacked export, and its attachments
-        children = exported
-    for child in children:
-        if child.is_dir() and not child.is_symlink():
-            yield from _files(child)
-        elif _JSON_NAME.fullmatch(child.name) or child.suffix.lower() == ".zip":
-            yield child
-
-
-def _members(names: list[str]) -> list[str]:
-    """Beside its conversations, ChatGPT's zip holds any file that the user ever attached."""
-
-    def matching(pattern: re.Pattern[str]) -> list[str]:
-        return sorted(name for name in names if pattern.fullmatch(re.split(r"[/\\]", name)[-1]))
-
-    return matching(_CHATGPT_NAME) or matching(_JSON_NAME)
+def check_expansion(packed: int, unpacked: int) -> None:
+    if unpacked > min(max(packed * MOST_EXPANSION, _HARMLESS), MOST_UNPACKED_BYTES):
+        raise InputError(
+            f"this unpacks to over 20 GB, or to over {MOST_EXPANSION} times its size. "
+            "If you trust it, unpack it and import the files."
+        )
 
 
 @contextmanager
-def _reading(what: object) -> Iterator[None]:
+def reading(what: object) -> Iterator[None]:
     try:
         yield
     except _UNREADABLE as error:
@@ -95,3 +109,25 @@ def _reading(what: object) -> Iterator[None]:
         raise InputError(
             f"{what} cannot be read ({cause}). Check that it is whole and that you may read it."
         ) from error
+
+
+class _Bounded(io.RawIOBase):
+    """A compressed stream does not say beforehand how long it is."""
+
+    def __init__(self, stream: IO[bytes], packed: int) -> None:
+        self._stream, self._packed = stream, packed
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._stream.read(len(buffer))
+        check_expansion(self._packed, self._stream.tell())
+        buffer[: len(content)] = content
+        return len(content)

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from bethink.errors import InputError
+from bethink.language.lexicon import rows
 
 Moment = datetime | date | str
 
@@ -22,13 +23,21 @@ _CLOCK = re.compile(
     r"\s*(?:(?P<half>[ap])\.?m\b\.?)?"
     r"\s*(?P<utc>(?:z|utc|gmt)\b)?\s*(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?\b)?"
 )
+_BARE_HOUR = re.compile(r"(?<![\d:.])(\d\d?)(?= ?[ap]\.?m\b)")
+_OTHER_CLOCK = re.compile(r"(?<=\s)(\d\d?)[.h](\d\d)(?:\.(\d\d))?(?= ?(?:[ap]\.?m\.?|uhr)?$)")
 _FILLER = {"on", "at", "of", "t", "st", "nd", "rd", "th", *WEEKDAYS, *(d[:3] for d in WEEKDAYS)}
+_FILLER |= {"de", "del", "er", "um", "uhr", "a", "à", "às", "las", "om", "alle", *"年月日"}
 
 
 def month_number(word: str) -> int | None:
     """For a month's English name in lower case, whole or cut to three letters or more."""
     found = (n for n, name in enumerate(MONTHS, 1) if len(word) >= 3 and name.startswith(word))
     return next(found, None)
+
+
+def full_year(short: int) -> int:
+    """Of two figures, as POSIX reads them."""
+    return short + (2000 if short < 69 else 1900)
 
 
 def zone(name: tzinfo | str) -> tzinfo:
@@ -87,6 +96,8 @@ def _parse(value: object) -> datetime | date:
         return _unix(float(text))
     if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
         return date.fromisoformat(text)
+    if _OTHER_CLOCK.search(text):  # to `fromisoformat`, 19.30 is just past seven
+        return _spelled(text)
     try:
         return datetime.fromisoformat(text)
     except ValueError:
@@ -100,7 +111,8 @@ def _unix(count: float) -> datetime:
 
 
 def _spelled(text: str) -> datetime | date:
-    lowered = text.lower()
+    lowered = _BARE_HOUR.sub(r"\1:00", text.lower())
+    lowered = _OTHER_CLOCK.sub(lambda found: ":".join(found.groups("00")), lowered)
     clock = _CLOCK.search(lowered)
     if clock is None:
         return _day(lowered, text)
@@ -117,13 +129,15 @@ def _spelled(text: str) -> datetime | date:
 
 def _day(text: str, whole: str) -> date:
     parts = [part for part in re.findall(r"\d+|[^\W\d]+", text) if part not in _FILLER]
+    if re.fullmatch(r"(\d\d? [^\W\d]+|[^\W\d]+ \d\d?) \d\d", " ".join(parts)):
+        parts[2] = str(full_year(int(parts[2])))  # 4-Mar-25, as a spreadsheet writes it
     years = [part for part in parts if len(part) == 4 and part.isdigit()]
     if len(parts) != 3 or len(years) != 1:
         raise _unreadable(whole)
     first, second = (part for part in parts if part != years[0])
-    if named := month_number(first):
+    if named := _any_month(first):
         month, day = named, int(second)
-    elif named := month_number(second):
+    elif named := _any_month(second):
         month, day = named, int(first)
     elif parts[0] == years[0]:
         month, day = int(first), int(second)
@@ -136,6 +150,15 @@ def _day(text: str, whole: str) -> date:
             f"In {whole!r} either number could be the month. Write the date as YYYY-MM-DD."
         )
     return date(int(years[0]), month, day)
+
+
+def _any_month(word: str) -> int | None:
+    """Also in other languages, if what there is of the name fits only one."""
+    if not word[2:] or word.isdigit():
+        return None
+    months = enumerate(rows("months"), 1)
+    fitting = {n for n, names in months if any(name.startswith(word) for name in names)}
+    return month_number(word) or (fitting.pop() if len(fitting) == 1 else None)
 
 
 def _unreadable(value: object) -> InputError:

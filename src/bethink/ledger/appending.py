@@ -21,10 +21,9 @@ class Added(NamedTuple):
 
 
 class Known:
-    """What the scope already has under the ids of some drafts."""
+    """What the scope already has under some ids."""
 
-    def __init__(self, tx: Transaction, drafts: Sequence[Draft]) -> None:
-        ids = {draft.id for draft in drafts if draft.id}
+    def __init__(self, tx: Transaction, ids: set[str]) -> None:
         kept = messages.load(tx, messages.seqs_by_id(tx, ids).values()).values()
         self.kept = {message.id: message for message in kept}
         self.forgotten = tombstones.find(tx, ids - self.kept.keys())
@@ -45,7 +44,7 @@ def conflict(id: str) -> ConflictError:
 
 
 def append(tx: Transaction, drafts: Sequence[Draft], now: datetime) -> Added:
-    known = Known(tx, drafts)
+    known = Known(tx, {draft.id for draft in drafts if draft.id})
     sessions = UnnamedSessions(tx)
     ids = [draft.id or f"m-{secrets.token_hex(8)}" for draft in drafts]
     fresh: dict[str, Entry] = {}

@@ -81,14 +81,17 @@ class Ledger:
     def correct(self, ref: Ref, text: str) -> StoredMessage:
         clean = intake.text(text)
         with self.writing() as tx:
-            message = messages.fetch(tx, ref)
-            if message.kind in kinds.GENERATED:
-                raise InputError(
-                    f"A {message.kind} cannot be corrected. Retract it, and record another."
-                )
-            if message.text == clean and message.state != "retracted":
-                return message
-            return self._revise(tx, message, Entry(Kind.CORRECTION, {"text": clean}, message.seq))
+            return self.correct_in(tx, ref, clean)
+
+    def correct_in(self, tx: Transaction, ref: Ref, clean: str) -> StoredMessage:
+        message = messages.fetch(tx, ref)
+        if message.kind in kinds.GENERATED:
+            raise InputError(
+                f"A {message.kind} cannot be corrected. Retract it, and record another."
+            )
+        if message.text == clean and message.state != "retracted":
+            return message
+        return self._revise(tx, message, Entry(Kind.CORRECTION, {"text": clean}, message.seq))
 
     def retract(self, ref: Ref) -> StoredMessage:
         with self.writing() as tx:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from bethink.extraction import reports
-from bethink.importers.importing import ImportSummary, import_files
+from bethink.importers.importing import OWN_FORMAT, Import
+from bethink.importers.summary import ImportSummary
 from bethink.language.times import Moment
 from bethink.ledger import intake, verification
 from bethink.ledger.filters import Filter, Filters
@@ -64,9 +65,27 @@ class MessageVerbs(Handle):
         """Store all or none: `Message`s, dicts of their fields, or OpenAI or Anthropic messages."""
         return self._ledger.add_many(messages)
 
-    def import_files(self, *paths: str | os.PathLike[str]) -> ImportSummary:
-        """Add what is new in files, folders and zips. If any is broken, nothing changes."""
-        return import_files(paths, self._ledger, self._engine.progress)
+    def import_files(
+        self,
+        *paths: str | os.PathLike[str],
+        user: str | None = None,
+        date_order: str | None = None,
+        encoding: str | None = None,
+        dry_run: bool = False,
+    ) -> ImportSummary:
+        """Add what is new in files, folders and zips. If any is broken, nothing changes.
+
+        Args:
+            user: The speaker who is the user, in a chat between people.
+            date_order: "dmy", "mdy" or "ymd", where a file's own dates do not tell.
+            encoding: The code page of files that are not Unicode, if it is guessed wrongly.
+            dry_run: Say what would be done, and change nothing.
+        """
+        asked = Import(self._ledger, self._engine.progress, user, date_order, encoding)
+        summary = asked.run(paths, dry_run=dry_run)
+        for scope in summary.scopes if OWN_FORMAT in summary.formats else ():
+            self._engine.reader.forget(scope)  # a restore also forgets what its source forgot
+        return summary
 
     def get(self, id: Ref) -> StoredMessage:
         """A message in full, by its id or by the number that a context cites."""

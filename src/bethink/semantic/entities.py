@@ -78,6 +78,12 @@ class Entities:
             self._speakers = list(dict.fromkeys(self.group(row.entity) for row in rows))
         return self._speakers
 
+    def selves(self) -> list[Group]:
+        """Who "I" may be in a question: any speaker, unless the user is known to be one of them."""
+        user = self.group(USER) if len(self.speakers()) > 1 else None
+        is_a_speaker = user and any(map(self.speaks, user.keys - {USER}))
+        return [user] if user and is_a_speaker else self.speakers()
+
     def group(self, key: str) -> Group:
         if key not in self._groups:
             keys = frozenset(self._reach(key))

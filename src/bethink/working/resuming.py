@@ -43,7 +43,9 @@ class Gathered(NamedTuple):
 
 def gather(knowledge: Knowledge, clock: Clock, actor: str | None, home: str) -> Gathered:
     tx, scope = knowledge.tx, knowledge.tx.scope
-    own = {knowledge.entities.name(group) for group in knowledge.entities.speakers()} | {PROJECT}
+    entities = knowledge.entities
+    own = {*map(entities.name, entities.selves()), PROJECT}
+    others = set(map(entities.name, entities.speakers())) - own  # who set the agent no tasks
     held = [
         (subject, values) for subject in knowledge.subjects() if (values := _held(subject, clock))
     ]
@@ -54,9 +56,8 @@ def gather(knowledge: Knowledge, clock: Clock, actor: str | None, home: str) -> 
         )
 
     def singly(attribute: str) -> list[LeadLine]:
-        each = [
-            (s, value) for s, values in held if s.attribute.name == attribute for value in values
-        ]
+        ours = (p for p in held if p[0].attribute.name == attribute and p[0].entity not in others)
+        each = [(subject, value) for subject, values in ours for value in values]
         return [told(s, [value]) for s, value in sorted(each, key=lambda p: -p[1].steps[-1].at)]
 
     def firmness(pair: tuple[Subject, list[Held]]) -> tuple[bool, bool, float]:

@@ -104,7 +104,8 @@ def relevant(
         for each in claims.in_messages(knowledge.tx, seqs[:_BEST_FEW])
         if (group := entities.group(each.entity)) in named or is_own or not people
     }
-    groups = dict.fromkeys([*people, *(entities.speakers() if is_own or not people else ())])
+    unnamed = entities.selves() if is_own else () if people else entities.speakers()
+    groups = dict.fromkeys([*people, *unnamed])
     listed = {
         (group, name): knowledge.vocabulary[name]
         for group in groups

@@ -74,7 +74,7 @@ def texts(content: object) -> list[str]:
 def _values(file: File) -> Iterator[tuple[object, str]]:
     if _ONE_VALUE.match(file.head):
         return file.records()
-    lines = enumerate(file.lines(), 1)
+    lines = enumerate(file.lines(cut=True), 1)
     return ((parsed(line), f"line {number}") for number, line in lines if line.strip())
 
 

@@ -56,21 +56,25 @@ def read(file: File) -> Iterator[Found]:
     for entry in splitting.entries(file.lines(), _shapes(file)):
         if entry.header is None:
             yield from [LeftOut("lines above the first message")] if entry.line.strip() else ()
-        elif entry.header.speaker is None:
-            yield enclosures.NOTICE
+            continue
+        header, place = entry.header, f"line {entry.number}"
+        with at_place(place):
+            at, words = header.at, _words(entry, header, has_marks)
+        if isinstance(words, LeftOut):
+            yield words._replace(at=at)
         else:
-            header, speaker, place = entry.header, entry.header.speaker, f"line {entry.number}"
-            text = "\n".join(line.rstrip() for line in (header.text, *entry.following))
-            is_ios = header.shape.form.endswith("iOS")
-            has_media = is_ios and entry.line.startswith(wording.OWN_MARK)
-            words = bodies.words(bodies.Body(speaker, text, is_ios, has_marks, has_media))
-            if isinstance(words, LeftOut):
-                yield words
-                continue
-            role = "tool" if speaker in _BOTS else "user"
-            with at_place(place):
-                fields = {"text": words, "speaker": speaker, "role": role, "at": header.at}
+            role = "tool" if header.speaker in _BOTS else "user"
+            fields = {"text": words, "speaker": header.speaker, "role": role, "at": at}
             yield Turn(fields | {"metadata": {"chat": chat}}, place, chat=chat)
+
+
+def _words(entry: splitting.Entry, header: Header, has_marks: bool) -> str | LeftOut:
+    if header.speaker is None:
+        return enclosures.NOTICE
+    text = "\n".join(line.rstrip() for line in (header.text, *entry.following))
+    is_ios = header.shape.form.endswith("iOS")
+    has_media = is_ios and entry.line.startswith(wording.OWN_MARK)
+    return bodies.words(bodies.Body(header.speaker, text, is_ios, has_marks, has_media))
 
 
 def _sample(file: File) -> list[str]:

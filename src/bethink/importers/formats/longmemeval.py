@@ -4,11 +4,22 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bethink.errors import InputError
-from bethink.importers.formats import Turn, field
+from bethink.importers.files import File
+from bethink.importers.turns import Found, Turn, field
+
+NAME = "LongMemEval"
 
 
-def recognises(record: Mapping[str, Any]) -> bool:
+def recognises(file: File) -> bool:
+    return is_record(file.first)
+
+
+def is_record(record: Mapping[str, Any]) -> bool:
     return "haystack_sessions" in record
+
+
+def read(file: File) -> Iterator[Found]:
+    return file.each(turns)
 
 
 def turns(record: Mapping[str, Any]) -> Iterator[Turn]:

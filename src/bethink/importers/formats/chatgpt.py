@@ -5,7 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bethink.errors import InputError
-from bethink.importers.formats import Turn, field, fingerprint
+from bethink.importers.files import File
+from bethink.importers.turns import ABANDONED, Found, LeftOut, Turn, field, fingerprint
+
+NAME = "ChatGPT"
 
 _UNSAID = {"thoughts", "reasoning_recap", "model_editable_context", "user_editable_context"}
 _BROWSING = re.compile(r"browser|web(\.\w+)?")
@@ -16,12 +19,18 @@ _ENTITY_MARK = re.compile('\ue200entity\ue202\\["[^"]*", ?"([^"]*)"[^\ue200\ue20
 _OTHER_MARK = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]")
 
 
-def recognises(record: Mapping[str, Any]) -> bool:
-    return isinstance(record.get("mapping"), Mapping)
+def recognises(file: File) -> bool:
+    return isinstance(file.first.get("mapping"), Mapping)
 
 
-def turns(record: Mapping[str, Any]) -> Iterator[Turn]:
-    branch = _kept_branch(field(record, "mapping", Mapping), record.get("current_node"))
+def read(file: File) -> Iterator[Found]:
+    return file.each(_turns)
+
+
+def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
+    nodes = field(record, "mapping", Mapping)
+    branch = _kept_branch(nodes, record.get("current_node"))
+    yield from (ABANDONED for id, node in nodes.items() if id not in branch and node.get("message"))
     session = record.get("conversation_id") or record.get("id") or fingerprint(list(branch)[:1])
     metadata = {"title": record["title"]} if record.get("title") else {}
     at = record.get("create_time")
@@ -30,11 +39,12 @@ def turns(record: Mapping[str, Any]) -> Iterator[Turn]:
             continue
         author = field(message, "author", Mapping)
         at = message.get("create_time") or at
-        if not _is_backstage(message):
+        if _is_backstage(message):
+            yield LeftOut("hidden prompts, reasoning and browser clicks")
+        else:
             text = _text(field(message, "content", Mapping))
             role = author.get("role") if author.get("role") != "critic" else "system"
             fields = {
-                "id": id,
                 "text": _without_marks(text) if role == "assistant" else text,
                 "role": role,
                 "speaker": author.get("name") if role == "tool" else None,
@@ -42,7 +52,7 @@ def turns(record: Mapping[str, Any]) -> Iterator[Turn]:
                 "at": at,
                 "metadata": metadata,
             }
-            yield Turn(fields, f"message {id}")
+            yield Turn(fields, f"message {id}", id=f"{session}/{id}")
 
 
 def _kept_branch(nodes: Mapping[str, Any], current: object) -> dict[str, Any]:

@@ -4,12 +4,23 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bethink.importers.formats import Turn, field
+from bethink.importers.files import File
+from bethink.importers.turns import Found, Turn, field
+
+NAME = "LoCoMo"
 
 
-def recognises(record: Mapping[str, Any]) -> bool:
+def recognises(file: File) -> bool:
+    return is_record(file.first)
+
+
+def is_record(record: Mapping[str, Any]) -> bool:
     talk = record.get("conversation")
     return isinstance(talk, Mapping) and "speaker_a" in talk
+
+
+def read(file: File) -> Iterator[Found]:
+    return file.each(turns)
 
 
 def turns(record: Mapping[str, Any]) -> Iterator[Turn]:

@@ -1,45 +1,45 @@
 """Plain messages: `text` and its fields, `role` and `content`, or a list of them in `messages`."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bethink.errors import InputError
-from bethink.importers.formats import Turn, field, fingerprint
+from bethink.importers import keys
+from bethink.importers.files import File
+from bethink.importers.turns import Found, Turn, field, fingerprint
 from bethink.language.redaction import redact
 from bethink.ledger import chat
 
-# Each field, and the keys that stand for it, in order of preference.
-_KEYS = {
-    "text": ("text",),
-    "content": ("content",),
-    "tool_calls": ("toolcalls",),
-    "messages": ("messages",),
-    "id": ("id", "messageid"),
-    "speaker": ("speaker", "name", "author", "sender"),
-    "role": ("role",),
-    "actor": ("actor",),
-    "session": ("session", "sessionid", "conversationid", "conversation", "threadid"),
-    "at": ("at", "timestamp", "createdat", "datetime", "date", "time"),
-    "metadata": ("metadata",),
-}
-_NULLABLE = {"content", "text"}
+NAME = "JSON messages"
 
 
-def recognises(record: Mapping[str, Any]) -> bool:
-    fields = _fields(record)
+def recognises(file: File) -> bool:
+    return _is_message(file.first)
+
+
+def read(file: File) -> Iterator[Found]:
+    return file.each(turns)
+
+
+def _is_message(record: Mapping[str, Any]) -> bool:
+    fields = keys.fields_in(record)
     if isinstance(fields.get("messages"), list):
         first = next(iter(fields["messages"]), None)
-        return isinstance(first, Mapping) and recognises(first)
-    return "text" in fields or (chat.is_chat(fields) and not {"role", "speaker"}.isdisjoint(fields))
+        return isinstance(first, Mapping) and _is_message(first)
+    if fields.keys() >= keys.EXCHANGE:
+        return True
+    # Many a file has a "message" or a "content" that nobody said.
+    has_source = not {"role", "speaker"}.isdisjoint(fields)
+    is_text = "text" in map(str.lower, record) or (has_source and "text" in fields)
+    return is_text or (has_source and chat.is_chat(fields))
 
 
 def turns(record: Mapping[str, Any]) -> Iterator[Turn]:
-    fields = _fields(record)
+    fields = keys.fields_in(record)
     if "messages" in fields:
         yield from _conversation(fields)
     else:
-        yield from (Turn(part) for part in _parts(fields))
+        yield from map(Turn, _parts(fields))
 
 
 def _conversation(fields: dict[str, Any]) -> Iterator[Turn]:
@@ -51,7 +51,7 @@ def _conversation(fields: dict[str, Any]) -> Iterator[Turn]:
     for number, item in enumerate(field(fields, "messages", list), 1):
         if not isinstance(item, Mapping):
             raise InputError(f"message {number} is not a JSON object. Mend or remove it.")
-        for part in _parts(_fields(item)):
+        for part in _parts(keys.fields_in(item)):
             parts.append(whole := _within(fields, part))
             places.append(f"message {number}")
             source = [whole.get(name) for name in ("speaker", "role", "at")]
@@ -76,26 +76,14 @@ def _within(conversation: dict[str, Any], message: dict[str, Any]) -> dict[str, 
 def _parts(fields: dict[str, Any]) -> list[dict[str, Any]]:
     if chat.is_chat(fields):
         return chat.unpack(fields) or [{"text": ""}]
+    if "text" not in fields and fields.keys() >= keys.EXCHANGE:
+        return _exchange(fields)
     if "text" not in fields:
         raise InputError('this has neither "text" nor "content". Add one, or remove it.')
     return [{**fields, "text": "" if fields["text"] is None else fields["text"]}]
 
 
-def _fields(record: Mapping[str, Any]) -> dict[str, Any]:
-    """Keys match in any case. Those that stand for no field are kept as metadata."""
-    keys = {re.sub(r"[\s_-]", "", key.lower()): key for key in record}
-    fields, rest = {}, dict(record)
-    for name, spellings in _KEYS.items():
-        for key in (keys[spelling] for spelling in spellings if spelling in keys):
-            if name in _NULLABLE or record[key] not in (None, ""):
-                if name == "speaker" and isinstance(record[key], Mapping):
-                    continue
-                fields[name] = rest.pop(key)
-                break
-    day, clock = fields.get("at"), rest.get(keys.get("time", ""))
-    if isinstance(day, str) and ":" not in day and isinstance(clock, str) and ":" in clock:
-        fields["at"] = f"{day} {rest.pop(keys['time'])}"
-    if extra := {key: value for key, value in rest.items() if value not in (None, "")}:
-        given = fields.get("metadata", {})
-        fields["metadata"] = extra | given if isinstance(given, dict) else given
-    return fields
+def _exchange(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    reply_id = f"{fields['id']}#2" if "id" in fields else None
+    reply = {"text": fields["reply"] or "", "role": "assistant", "speaker": None, "id": reply_id}
+    return [fields | {"text": fields["prompt"] or "", "role": "user"}, fields | reply]

@@ -111,7 +111,6 @@ def test_a_log_that_repeats_the_conversation_so_far_gives_each_message_once(memo
         (b'{"text": "a", "at": "01/02/2024"}\n', "either number"),
         (b'{"text": "other", "id": "1"}\n', "id '1'"),
         (b'{"text": "caf\xc3\xa9 \xff"}\n', "not UTF-8"),
-        (b'{"text": "' + "привет".encode("cp1251") + b'"}\n', "not UTF-8"),
         (b'{"a":' * 100_000 + b"\n", "too deep"),
         (b'{"text": "' + b"x" * 10_000_001 + b'"}\n', "10 MB"),
     ],

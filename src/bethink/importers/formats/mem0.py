@@ -1,0 +1,63 @@
+"""What mem0's `get_all` gives, saved as JSON: a list of memories, bare or under "results"."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from bethink.importers.files import File, placed
+from bethink.importers.records import Scanner
+from bethink.importers.turns import Found, LeftOut, Turn, field, optional
+
+NAME = "mem0"
+
+_LISTS = ("results", "memories")
+_MARKS = {"id", "hash", "user_id", "agent_id", "run_id", "created_at"}
+_KEPT = ("agent_id", "app_id", "run_id", "categories", "expiration_date")
+
+
+def recognises(file: File) -> bool:
+    listed = (each for name in _LISTS for each in optional(file.first, name, list)[:1])
+    return any(map(_is_memory, [file.first, *listed]))
+
+
+def read(file: File) -> Iterator[Found]:
+    if _is_memory(file.first):
+        yield from file.each(_turns)
+        return
+    with file.scanner() as scanner:
+        for _ in scanner.places():  # the platform's pages, one after the other
+            for key in scanner.members():
+                yield from _listed(key, scanner)
+
+
+def _is_memory(record: object) -> bool:
+    return isinstance(record, Mapping) and "memory" in record and not _MARKS.isdisjoint(record)
+
+
+def _listed(key: str, scanner: Scanner) -> Iterator[Found]:
+    if key in _LISTS:
+        for place in scanner.items():
+            yield from placed(_turns(scanner.value()), place)
+    elif key == "relations" and scanner.peek() == "[":
+        # They say again what the memories do, and do not say whose they are.
+        yield from (LeftOut("relations of mem0's graph") for _ in scanner.items())
+
+
+def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
+    text = "" if _is_memory(record) and not record["memory"] else field(record, "memory", str)
+    kept = {name: record[name] for name in _KEPT if record.get(name)}
+    fields = {
+        "text": text,
+        "role": "assistant" if record.get("role") == "assistant" else "user",
+        "speaker": record.get("actor_id"),
+        "actor": record.get("agent_id"),
+        "session": record.get("run_id") or record.get("session_id"),
+        "at": record.get("updated_at") or record.get("created_at"),
+        "metadata": optional(record, "metadata", dict) | kept,
+    }
+    user, id = record.get("user_id"), record.get("id")
+    yield Turn(
+        fields,
+        history=str(user) if user else None,
+        id=str(id) if id else None,
+        is_edited=record.get("updated_at") not in (None, record.get("created_at")),
+    )

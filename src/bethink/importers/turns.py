@@ -1,0 +1,75 @@
+"""What a format's module finds in a file."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from bethink.errors import InputError
+
+
+class Deed(NamedTuple):
+    """What makes a turn an entry of the journal."""
+
+    kind: str
+    details: Mapping[str, Any]
+    action: str | None = None
+    """For a result, the `id` of its action, which came earlier."""
+
+
+class Home(NamedTuple):
+    """The scope in which another door keeps a turn. It counts only if no scope was chosen."""
+
+    scope: str
+    if_new: bool
+    """Whether to use it even if the store has no such scope yet."""
+
+
+class Turn(NamedTuple):
+    """One message as the file has it."""
+
+    fields: Mapping[str, Any]
+    """Those of `Message`. An id here is the file's own, and need only be unique in its session."""
+    place: str = ""
+    history: str | None = None
+    """Set where a file holds the separate histories of several people."""
+    id: str | None = None
+    """An id that is the same in every export, to be stored as it is. Other text is no conflict."""
+    is_edited: bool = False
+    """Its text is to replace what an earlier export had under that `id`."""
+    chat: str | None = None
+    """In place of a session: the name of a chat that goes on for years, to be cut at its pauses."""
+    deed: Deed | None = None
+    home: Home | None = None
+
+
+class LeftOut(NamedTuple):
+    """Something that looks like a message, and is not imported."""
+
+    what: str
+    """In the plural, as the summary counts it: "system notices"."""
+    at: str | None = None
+    """Its date may be what settles the order of day and month."""
+
+
+Found = Turn | LeftOut
+
+ABANDONED = LeftOut("messages on abandoned branches")
+
+
+def field(record: object, key: str, kind: type[Any]) -> Any:
+    """A value that the format requires."""
+    value = record.get(key) if isinstance(record, Mapping) else None
+    if not isinstance(value, kind):
+        raise InputError(f"{key!r} is missing or of the wrong type. Export the file again.")
+    return value
+
+
+def optional(record: object, key: str, kind: type[Any]) -> Any:
+    """A value that may be missing: then, or if it is of another type, the empty one of `kind`."""
+    value = record.get(key) if isinstance(record, Mapping) else None
+    return value if isinstance(value, kind) else kind()
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]

@@ -1,0 +1,104 @@
+"""The files behind a path: itself, a folder's, or a zip's, read in place."""
+
+import re
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from bethink.errors import InputError, at_place
+from bethink.importers import layouts
+from bethink.importers.sources import Source, check_expansion, reading
+from bethink.importers.turns import LeftOut
+
+MOST_NESTING = 2
+MOST_MEMBERS = 1_000_000
+
+# Telegram's HTML is opened only so that its error can name the remedy.
+_READABLE = re.compile(
+    r".*\.((jsonl?|ndjson|[ct]sv|md|markdown|txt|text)(\.(gz|xz|bz2))?|zip)|(.*/)?messages\.html",
+    re.IGNORECASE | re.DOTALL,
+)
+_OTHER_FILES = LeftOut("attachments and files of other kinds")
+
+
+def walk(path: Path) -> Iterator[Source | LeftOut]:
+    """A source in a zip can be read until the next one is asked for."""
+    with reading(path):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+        if not path.is_dir() and not path.is_file():
+            raise InputError(f"{path} cannot be read twice. Save it as a file, and import that.")
+        names = sorted(_below(path)) if path.is_dir() else None
+    top = Source(path)
+    if names is None:
+        yield from _opened(top, 0)
+        return
+    for name in _chosen(names, is_packed=False):
+        yield from _opened(replace(top, path=path / name), 0) if name else [_OTHER_FILES]
+
+
+def _below(folder: Path, prefix: str = "") -> Iterator[str]:
+    for child in folder.iterdir():
+        if child.is_file():
+            yield prefix + child.name
+        elif child.is_dir() and not child.is_symlink() and not _is_hidden(child.name):
+            yield from _below(child, f"{prefix}{child.name}/")
+
+
+def _chosen(names: list[str], *, is_packed: bool) -> Iterator[str | None]:
+    """None for each file that is not read."""
+    shown = [name for name in names if not any(map(_is_hidden, name.split("/")))]
+    attached = layouts.attachments(shown, is_packed=is_packed)
+    return (n if _READABLE.fullmatch(n) and n not in attached else None for n in shown)
+
+
+def _is_hidden(name: str) -> bool:
+    return (name.startswith(".") and name != ".") or name in ("__MACOSX", "node_modules")
+
+
+def _opened(source: Source, depth: int) -> Iterator[Source | LeftOut]:
+    with source.open() as stream:
+        is_zip = stream.read(4) in (b"PK\3\4", b"PK\5\6")
+    if not is_zip:
+        yield source
+    elif depth == MOST_NESTING:
+        raise InputError(f"{source} is a zip within {depth} others. Unpack them, and import it.")
+    else:
+        with ExitStack() as stack:
+            yield from _members(source, _archive(source, stack), depth + 1)
+
+
+def _archive(source: Source, stack: ExitStack) -> zipfile.ZipFile:
+    with reading(source), source.open() as stream:
+        try:
+            if source.archive is None:
+                return stack.enter_context(zipfile.ZipFile(source.path))
+            # Each step back within a packed file would unpack it from its start.
+            copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(stream, copy)
+            return stack.enter_context(zipfile.ZipFile(copy))
+        except UnicodeError as error:
+            raise zipfile.BadZipFile("a name in it is damaged") from error
+
+
+def _members(source: Source, archive: zipfile.ZipFile, depth: int) -> Iterator[Source | LeftOut]:
+    files = {each.filename.replace("\\", "/").lstrip("/"): each for each in archive.infolist()}
+    if "[Content_Types].xml" in files or "mimetype" in files:  # an office document
+        yield source
+        return
+    names = list(_chosen(sorted(n for n in files if not n.endswith("/")), is_packed=True))
+    read = [files[name] for name in names if name]
+    with at_place(str(source)):
+        if len(files) > MOST_MEMBERS:
+            raise InputError("this zip has over a million files. Unpack it, and import its parts.")
+        check_expansion(sum(e.compress_size for e in read), sum(e.file_size for e in read))
+    for name in names:
+        if name:
+            member = Source(source.path / name, archive, files[name].filename, source.memo)
+            yield from _opened(member, depth)
+        else:
+            yield _OTHER_FILES
