@@ -1,7 +1,9 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
-from staging import NOTHING, HashEncoder, eventually
+from staging import NOTHING, HashEncoder, eventually, shown
 
 from bethink import InputError, Memory, ScriptedLLM
 
@@ -62,3 +64,42 @@ def test_settle_does_a_slice_when_given_a_limit(path):
     with Memory(path, encoder=HashEncoder()) as memory:
         memory.add_many(notes(10))
         assert [memory.settle(limit=n).pending for n in (0, 4, 4, 4)] == [20, 12, 4, 0]
+
+
+def test_a_large_import_holds_up_no_other_scope(store):
+    encoder = HashEncoder()
+    with Memory(store, scope="a", encoder=encoder) as memory:
+        memory.add_many(notes(300))
+        memory.scoped("z").add("The last in line")
+        with memory.background():
+            eventually(lambda: "The last in line" in encoder.seen)
+    assert encoder.seen.index("The last in line") < 70
+
+
+def test_several_workers_do_each_job_once(store):
+    read, encoders = [], [HashEncoder() for _ in range(3)]
+    llm = ScriptedLLM(lambda prompt: read.extend(shown(prompt)) or NOTHING)
+    with ExitStack() as stack:
+        workers = [stack.enter_context(Memory(store, encoder=e, llm=llm)) for e in encoders]
+        for scope, count in {"a": 140, "b": 3, "c": 3}.items():
+            workers[0].scoped(scope).add_many({"text": f"{scope} {n}"} for n in range(count))
+        for each in workers:
+            stack.enter_context(each.background())
+        eventually(lambda: sum(b.done for each in workers for b in each.backlog()) == 3 * 146)
+        assert workers[0].audit(all_scopes=True)
+    embedded = [text for each in encoders for text in each.seen if len(text) < 9]
+    assert sorted(embedded) == sorted(read) == sorted(set(read))
+    assert len(read) == 146
+
+
+def test_the_llm_is_not_paid_twice_by_processes_that_settle_at_once(store):
+    llm, both_there = ScriptedLLM(NOTHING), threading.Barrier(2, timeout=60)
+
+    def settle(_):
+        with Memory(store, encoder=None, llm=llm) as memory:
+            memory.add("I live in Leith.", id="home")
+            both_there.wait()
+            return memory.settle().pending, [each.requests for each in memory.usage()]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(settle, range(2))) == [(0, [1])] * 2

@@ -1,6 +1,7 @@
-"""The threads that do a server's pending work, so that no request waits for much of it.
+"""The threads in which a server or a worker does pending work.
 
-Jobs take effect once and survive an interruption, so the work may be left at any point.
+Each goes round the scopes that have any, and does one slice for each, so that a large import holds
+up no other. Jobs take effect once and survive an interruption, so they may be left at any point.
 """
 
 import logging
@@ -12,11 +13,16 @@ from dataclasses import dataclass, field
 
 from bethink.engine import Engine
 from bethink.errors import BethinkError, InputError
-from bethink.storage.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, Queue, waiting_scopes
+from bethink.extraction.jobs import extract_pending
+from bethink.extraction.llm.jobs import Run
+from bethink.progress import silent
+from bethink.storage import backlog, leases
+from bethink.storage.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, Queue
 
 logger = logging.getLogger("bethink")
 
 _SLICE = 64  # messages of one scope, before the next has its turn
+_AFTER_A_FAILURE = 5.0  # seconds
 _LAST_WAIT = 2.0  # seconds; a model that is loading, or a request to an LLM, cannot be cut short
 
 
@@ -34,11 +40,11 @@ class _Local:
     poll: float = 1.0
     rest: float = 30.0
     """Seconds for which work that did not advance is left alone."""
-    _resting: dict[str, float] = field(default_factory=dict)
+    _resting: dict[tuple[str, str], float] = field(default_factory=dict)
 
     def run(self) -> None:
         while not self.stopping.is_set():
-            pause = self.rest
+            pause = _AFTER_A_FAILURE
             with self._put_off():
                 pause = 0 if self._round() else self.poll
             self.stopping.wait(pause)
@@ -46,28 +52,39 @@ class _Local:
     def queues(self) -> Sequence[Queue]:
         return (EXTRACTION, EMBEDDING) if self.engine.embedder.load() else (EXTRACTION,)
 
-    def work(self, scope: str) -> None:
-        self.engine.advance(scope, _SLICE)
+    def work(self, scope: str, queue: Queue) -> int | None:
+        """Gives the number of jobs that it finished, or None if another worker has them."""
+        database = self.engine.database
+        with leases.held(database, scope, queue, _SLICE, wary=True) as seqs:
+            if not seqs:
+                return None
+            ours = queue.only(seqs)
+            if queue is EXTRACTION:
+                extract_pending(database, scope, silent, queue=ours)
+            else:
+                self.engine.embedder.work(scope, queue=ours)
+            with database.read(scope) as tx:
+                return len(seqs) - ours.pending(tx)
 
     def _round(self) -> bool:
         """Gives each scope a turn, and says whether any work advanced."""
         queues, now, advanced = self.queues(), time.monotonic(), False
-        self._resting = {scope: end for scope, end in self._resting.items() if end > now}
-        for scope in waiting_scopes(self.engine.database, queues, self.scopes):
-            if scope in self._resting or self.stopping.is_set():
-                continue
-            before = self._next(scope, queues)
-            with self._put_off():  # so that one scope's failure holds up no other
-                self.work(scope)
-            if any(before) and self._next(scope, queues) == before:
-                self._resting[scope] = time.monotonic() + self.rest
-            else:
-                advanced = True
+        self._resting = {key: end for key, end in self._resting.items() if end > now}
+        for scope, queue in backlog.waiting(self.engine.database, queues, self.scopes):
+            if self.stopping.is_set():
+                break
+            if (scope, queue.kind) not in self._resting:
+                advanced |= self._turn(scope, queue)
         return advanced
 
-    def _next(self, scope: str, queues: Sequence[Queue]) -> list[list[int]]:
-        with self.engine.database.read(scope) as tx:
-            return [queue.next(tx, 1) for queue in queues]
+    def _turn(self, scope: str, queue: Queue) -> bool:
+        finished: int | None = 0
+        with self._put_off():  # so that one scope's failure holds up no other
+            finished = self.work(scope, queue)
+        if finished == 0:
+            self._resting[scope, queue.kind] = time.monotonic() + self.rest
+        self.engine.drained[queue.kind] += finished or 0
+        return bool(finished)
 
     @contextmanager
     def _put_off(self) -> Iterator[None]:
@@ -90,8 +107,8 @@ class _Modelled(_Local):
     def queues(self) -> Sequence[Queue]:
         return (ENRICHMENT,)
 
-    def work(self, scope: str) -> None:
-        self.engine.read_with_llm(scope, self._go_on)
+    def work(self, scope: str, queue: Queue) -> int | None:
+        return Run(self.engine.model("background"), scope, self._go_on).take_a_turn()
 
     def _go_on(self, *progress: object) -> None:
         if self.stopping.is_set():

@@ -1,14 +1,14 @@
 import pytest
-from staging import HashEncoder, ids, sql
+from staging import NOTHING, HashEncoder, eventually, ids, sql
 
-from bethink import EncoderError, Memory, Message
+from bethink import EncoderError, Memory, Message, ScriptedLLM
 
 
 class Staged(HashEncoder):
     """Calls `before` with each batch, which may raise or meddle."""
 
-    def __init__(self, before):
-        super().__init__()
+    def __init__(self, before, *name, **size):
+        super().__init__(*name, **size)
         self.before = before
 
     def encode(self, texts):
@@ -129,3 +129,36 @@ def test_messages_added_without_an_encoder_are_embedded_by_whoever_has_one(store
         assert memory.settle().pending == 0
     with Memory(store, encoder=HashEncoder()) as memory:
         assert (memory.status().pending, memory.settle().pending) == (2, 0)
+
+
+def test_a_change_of_encoder_resumes_and_costs_neither_recall_nor_history(store):
+    def interrupt(texts):
+        if "note 200" in texts:
+            raise KeyboardInterrupt
+
+    with Memory(store, encoder=HashEncoder("small", dimensions=384)) as old:
+        old.add("I live in Leith", speaker="Emeric", at="2025-11-01")
+        old.add("I moved to Ghent", speaker="Emeric", at="2025-11-20")
+        old.add_many(notes(300))
+        old.scoped("other").add("I keep bees")
+        assert old.settle().pending == old.scoped("other").settle().pending == 0
+        before = (old.verify(), old.history("Emeric", "lives_in"))
+        large, llm = Staged(interrupt, "large", dimensions=1024), ScriptedLLM(NOTHING)
+        with Memory(store, encoder=large, llm=llm) as new:
+            assert new.reembed(all_scopes=True) == 303
+            context = new.recall("note 299", budget=40)
+            assert ("n299" in context.message_ids, "anew" in context.notices[0]) == (True, True)
+            with pytest.raises(KeyboardInterrupt):
+                new.settle()
+            left = new.reembed()
+        assert "mismatch" in old.recall("note 299").notices[0]
+        assert old.settle().pending == left
+    resumed = HashEncoder("large", dimensions=1024)
+    with Memory(store, encoder=resumed, llm=llm) as new:
+        with new.background():
+            eventually(lambda: not any(each.pending for each in new.backlog()))
+        assert 0 < left == sum(text.startswith("note") for text in resumed.seen) < 300
+        assert (new.recall("note 299").notices, new.usage()) == ([], [])
+        assert (new.verify(), new.history("Emeric", "lives_in")) == before
+        assert new.audit(all_scopes=True)
+        assert new.reembed() == 0

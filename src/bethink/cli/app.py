@@ -73,6 +73,10 @@ class Place:
     as_json: AsJson = False
 
     @property
+    def names_a_scope(self) -> bool:
+        return self.scope is not None or self.project is not None
+
+    @property
     def chosen_scope(self) -> str:
         """A scope that is named overrules the project's, as it does in the hooks."""
         if self.scope is not None:

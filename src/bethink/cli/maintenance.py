@@ -72,7 +72,7 @@ def audit(
     repair: Annotated[bool, typer.Option("--repair", help="Restore what the ledger can.")] = False,
 ) -> Reply:
     """Check nine invariants in every scope, or in the one that --scope names."""
-    is_all = place.scope is None and place.project is None
+    is_all = not place.names_a_scope
     with opened(place, create=False) as memory:
         found = memory.audit(repair=repair, all_scopes=is_all)
     lines = [
@@ -102,6 +102,16 @@ def rebuild(memory: Memory) -> Reply:
     """Recreate the scope's index, events and beliefs from its ledger."""
     found = memory.rebuild()
     return Reply(found, f"Rebuilt the index of {counted(found.messages, 'message')}.")
+
+
+def reembed(
+    memory: Memory,
+    all_scopes: Annotated[bool, typer.Option("--all-scopes", help="Not only this one.")] = False,
+) -> Reply:
+    """Change to the chosen encoder. A worker, a server or `settle` then does the work."""
+    queued = memory.reembed(all_scopes=all_scopes)
+    note = "A worker or a server with this encoder does them, or `bethink settle`."
+    return Reply({"queued": queued}, f"Queued {counted(queued, 'message')}.", [note] * bool(queued))
 
 
 def reextract(memory: Memory) -> Reply:

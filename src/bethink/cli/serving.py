@@ -1,11 +1,12 @@
-"""The verbs that serve a store to other programs."""
+"""The verbs that keep running: the servers, and the worker."""
 
 import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -13,8 +14,9 @@ from typing import Annotated
 import typer
 
 from bethink import InputError, Memory
+from bethink.cli.app import Place, opened
 from bethink.cli.options import Also
-from bethink.cli.output import Reply
+from bethink.cli.output import Reply, tell
 from bethink.errors import needing
 from bethink.server.policy import DEFAULT_PORT, DEFAULT_RATE, Policy
 
@@ -33,6 +35,9 @@ class Listening:
     rate_limit: Annotated[
         int, typer.Option(min=0, help="Requests a minute for each key or address; 0 for any.")
     ] = DEFAULT_RATE
+    work: Annotated[
+        bool, typer.Option(help="Do pending jobs, or leave them to `bethink worker`.")
+    ] = True
 
     @property
     def policy(self) -> Policy:
@@ -47,7 +52,9 @@ def serve(memory: Memory, listening: Listening) -> Reply:
         from bethink.server.rest.app import build
     with _until_stopped(memory):
         address, paths = (listening.host, listening.port), ("/openapi.json", "/mcp")
-        listen(memory, partial(build, memory), address, listening.policy, paths)
+        listen(
+            memory, partial(build, memory), address, listening.policy, paths, works=listening.work
+        )
     return Reply(None, "")
 
 
@@ -68,10 +75,34 @@ def mcp(
             from bethink.server.mcp.http import PATH, build
 
             address = (listening.host, listening.port)
-            listen(memory, partial(build, memory, also or ()), address, listening.policy, [PATH])
+            app = partial(build, memory, also or ())
+            listen(memory, app, address, listening.policy, [PATH], works=listening.work)
         else:
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing else ends a read of stdin
             stdio.serve(memory, also or ())
+    return Reply(None, "")
+
+
+def worker(
+    place: Place,
+    metrics_port: Annotated[
+        int | None, typer.Option(help="Serve Prometheus metrics on it. 0 takes a free one.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address of that port.")] = "127.0.0.1",
+) -> Reply:
+    """Do the pending jobs of every scope, or of the one that --scope names, until stopped."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with opened(place, bars=False) as memory, _until_stopped(memory), ExitStack() as stack:
+        told = f"Working on {memory.status().store}"
+        if metrics_port is not None:
+            with needing("server"):
+                from bethink.server.metrics import exposed
+            port = stack.enter_context(exposed(memory, host, metrics_port))
+            told += f", with metrics at http://{host}:{port}/metrics"
+        with memory.background([memory.scope] if place.names_a_scope else None):
+            tell(told)
+            while True:  # on Windows, Ctrl-C ends a sleep and no other wait
+                time.sleep(3600)
     return Reply(None, "")
 
 

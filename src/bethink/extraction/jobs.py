@@ -16,7 +16,7 @@ from bethink.progress import Progress
 from bethink.semantic import observations
 from bethink.storage import schema
 from bethink.storage.database import Database
-from bethink.storage.jobs import EXTRACTION
+from bethink.storage.jobs import EXTRACTION, Queue
 from bethink.storage.transaction import Transaction
 
 logger = logging.getLogger("bethink")
@@ -26,15 +26,19 @@ _LOOKBACK = 12  # messages that an answer, a pronoun or a correction can reach b
 
 
 def extract_pending(
-    database: Database, scope: str, progress: Progress, limit: int = sys.maxsize
+    database: Database,
+    scope: str,
+    progress: Progress,
+    limit: int = sys.maxsize,
+    queue: Queue = EXTRACTION,
 ) -> int:
     """Gives the number of messages whose findings changed."""
     done, total, changed = 0, 0, 0
     while True:
         with database.read(scope) as tx:
-            if not (queued := EXTRACTION.next(tx, min(_BATCH, limit - done))):
+            if not (queued := queue.next(tx, min(_BATCH, limit - done))):
                 return changed
-            epoch, total = tx.head.epoch, max(total, done + EXTRACTION.pending(tx))
+            epoch, total = tx.head.epoch, max(total, done + queue.pending(tx))
             turns, standing = _stretch(tx, queued)
         progress("Reading", done, total)
         found, errors = _read(turns, set(queued))

@@ -23,6 +23,8 @@ from bethink.llm.protocol import LLM
 from bethink.memory.keys import Keys
 from bethink.progress import Progress, silent
 from bethink.settings import DEFAULT_WINDOW, default_scope
+from bethink.storage import backlog
+from bethink.storage.backlog import Backlog
 from bethink.working.records import Context
 from bethink.working.requests import Request
 
@@ -96,6 +98,10 @@ class Handle:
         Reads then wait neither for the encoder nor for a backlog, and their `notices` say so.
         """
         return draining.running(self._engine, None if scopes is None else _scopes(scopes))
+
+    def backlog(self) -> list[Backlog]:
+        """The jobs of every scope, counted by kind."""
+        return backlog.counted(self._engine.database, self._engine.drained)
 
     @property
     def _ledger(self) -> Ledger:

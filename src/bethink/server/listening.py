@@ -21,8 +21,10 @@ def listen(
     address: tuple[str, int],
     policy: Policy,
     paths: Sequence[str],
+    *,
+    works: bool,
 ) -> None:
-    """Until a signal ends it."""
+    """Until a signal ends it. One that `works` does pending jobs too."""
     with _bound(*address) as listener:
         host, port, *_ = listener.getsockname()
         policy = replace(policy, loopback=ipaddress.ip_address(host).is_loopback)
@@ -48,7 +50,7 @@ def listen(
             "to holders of keys" if policy.needs_keys else "to this machine, without keys",
             " ".join(url + path for path in paths),
         )
-        with memory.background():
+        with memory.background(None if works else ()):
             uvicorn.Server(config).run([listener])
 
 

@@ -5,11 +5,9 @@ survives any interruption and takes effect once, even when two processes both do
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from sqlalchemy import or_, select
-
-from bethink.storage.database import Database
 from bethink.storage.schema import jobs
 from bethink.storage.transaction import Condition, Transaction
 
@@ -20,12 +18,28 @@ class Queue:
 
     kind: str
     most_attempts: int = 3
+    is_shared: bool = False
+    """Whether several workers may work on one scope's queue at once."""
+    among: Sequence[int] | None = None
+
+    def only(self, seqs: Sequence[int]) -> Self:
+        """The same queue, in which only these are due."""
+        return replace(self, among=seqs)
+
+    @property
+    def due(self) -> Condition:
+        due = (jobs.c.kind == self.kind) & (jobs.c.attempts < self.most_attempts)
+        return due if self.among is None else due & jobs.c.seq.in_(self.among)
+
+    @property
+    def parked(self) -> Condition:
+        return (jobs.c.kind == self.kind) & (jobs.c.attempts >= self.most_attempts)
 
     def add(self, tx: Transaction, seqs: Iterable[int]) -> None:
         tx.insert(jobs, ({"kind": self.kind, "seq": seq, "attempts": 0} for seq in seqs))
 
     def next(self, tx: Transaction, limit: int) -> list[int]:
-        statement = tx.select(jobs, "seq").where(jobs.c.kind == self.kind, self._pending)
+        statement = tx.select(jobs, "seq").where(self.due)
         return [row.seq for row in tx.all(statement.order_by(jobs.c.seq).limit(limit))]
 
     def tried(self, tx: Transaction, attempts: int, after: int, limit: int) -> list[int]:
@@ -39,7 +53,7 @@ class Queue:
         statement = tx.select(jobs, "seq").where(jobs.c.kind == self.kind)
         found = [row.seq for row in tx.among(statement, jobs.c.seq, seqs)]
         tx.delete_among(jobs, jobs.c.seq, found, jobs.c.kind == self.kind)
-        return found
+        return sorted(found)
 
     def clear(self, tx: Transaction) -> None:
         tx.delete(jobs, jobs.c.kind == self.kind)
@@ -53,33 +67,18 @@ class Queue:
         tx.update(jobs, jobs.c.kind == self.kind, jobs.c.attempts > 0, attempts=0, error=None)
 
     def pending(self, tx: Transaction) -> int:
-        return tx.count(jobs, jobs.c.kind == self.kind, self._pending)
+        return tx.count(jobs, self.due)
 
     def failed(self, tx: Transaction) -> int:
-        return tx.count(jobs, jobs.c.kind == self.kind, ~self._pending)
+        return tx.count(jobs, self.parked)
 
     def an_error(self, tx: Transaction) -> str | None:
         """Why one of the failed jobs failed."""
-        row = tx.first(tx.select(jobs, "error").where(jobs.c.kind == self.kind, ~self._pending))
+        row = tx.first(tx.select(jobs, "error").where(self.parked))
         return row.error if row else None
 
-    @property
-    def _pending(self) -> Condition:
-        return jobs.c.attempts < self.most_attempts
 
-
-def waiting_scopes(
-    database: Database, queues: Sequence[Queue], among: Sequence[str] | None
-) -> list[str]:
-    """Those that have a job to do, of these or of all."""
-    due = or_(*((jobs.c.kind == queue.kind) & queue._pending for queue in queues))
-    statement = select(jobs.c.scope).distinct().where(due)
-    if among is not None:
-        statement = statement.where(jobs.c.scope.in_(among))
-    with database.begin(writing=False) as connection:
-        return list(connection.scalars(statement))
-
-
-EMBEDDING = Queue("embed")
-EXTRACTION = Queue("extract")
-ENRICHMENT = Queue("enrich", most_attempts=5)
+EXTRACTION = Queue("extract")  # a message is read in the light of those before it
+EMBEDDING = Queue("embed", is_shared=True)
+ENRICHMENT = Queue("enrich", most_attempts=5)  # one request at a time keeps to the token cap
+QUEUES = (EXTRACTION, EMBEDDING, ENRICHMENT)

@@ -42,7 +42,22 @@ def _add_keys(connection: Connection) -> None:
     schema.keys.create(connection)
 
 
-STEPS: list[Callable[[Connection], None]] = [_add_findings, _add_usage_and_procedures, _add_keys]
+def _add_leases(connection: Connection) -> None:
+    for statement in (
+        "ALTER TABLE bethink_jobs ADD COLUMN lease TEXT",
+        "ALTER TABLE bethink_jobs ADD COLUMN leased_until BIGINT",
+        "CREATE INDEX bethink_jobs_leased ON bethink_jobs (scope, kind, leased_until) "
+        "WHERE leased_until IS NOT NULL",
+    ):
+        connection.exec_driver_sql(statement)
+
+
+STEPS: list[Callable[[Connection], None]] = [
+    _add_findings,
+    _add_usage_and_procedures,
+    _add_keys,
+    _add_leases,
+]
 """`STEPS[0]` leads from format 1 to format 2, and so on."""
 
 

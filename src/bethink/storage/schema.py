@@ -16,11 +16,13 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    text,
 )
 
 metadata = MetaData()
 
 _Name = Text().with_variant(Text(collation="C"), "postgresql")  # sorts as on SQLite
+_LEASED = text("leased_until IS NOT NULL")
 
 
 def _scope() -> Column[str]:
@@ -167,6 +169,16 @@ jobs = Table(
     _seq(),
     Column("attempts", Integer, nullable=False),
     Column("error", Text),
+    Column("lease", Text),
+    Column("leased_until", BigInteger),
+    Index(
+        "bethink_jobs_leased",
+        "scope",
+        "kind",
+        "leased_until",
+        sqlite_where=_LEASED,
+        postgresql_where=_LEASED,
+    ),
 )
 
 premises = Table(

@@ -3,17 +3,20 @@
 import logging
 import sys
 import threading
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from bethink.errors import EncoderError
+from bethink.errors import EncoderError, InputError
 from bethink.language.encoder import LazyEncoder, ReadyEncoder
-from bethink.progress import Progress
+from bethink.progress import Progress, silent
 from bethink.storage.database import Database
-from bethink.storage.jobs import EMBEDDING
+from bethink.storage.jobs import EMBEDDING, Queue
 from bethink.storage.transaction import Head, Transaction
 from bethink.working import vectors
 
 logger = logging.getLogger("bethink")
+
+_A_LITTLE = 16  # messages
 
 
 class Readiness(NamedTuple):
@@ -46,10 +49,8 @@ class Embedder:
         finally:
             self.has_tried.set()
 
-    def prepare(
-        self, scope: str, *, wait: bool, retry: bool = False, limit: int = sys.maxsize
-    ) -> Readiness:
-        """With `wait`, load the encoder and do the scope's jobs. Else take what is there."""
+    def prepare(self, scope: str, *, wait: bool) -> Readiness:
+        """For a read. With `wait`, load the encoder and do the scope's jobs."""
         if self._encoder is None:
             return Readiness(None, "Using keywords only: no encoder was chosen.")
         with self._database.read(scope) as tx:
@@ -57,19 +58,43 @@ class Embedder:
         if not waiting and head.encoder is None:
             return Readiness(None)  # an empty scope is no reason to fetch a model
         try:
-            encoder = self._encoder.load(retry=retry) if wait else self._encoder.loaded
+            encoder = self._encoder.load() if wait else self._encoder.loaded
             if encoder is None:
                 why = self._encoder.failure or "The encoder is not loaded yet."
                 return Readiness(None, f"Using keywords only. {why}")
             vectors.require_match(head, encoder)
+            if waiting and head.rebuilding:
+                return self._amid_a_change(scope, encoder, wait=wait)
             if waiting and not wait:
                 return Readiness(encoder, "The newest messages are found by keywords only so far.")
             if waiting:
-                with self._turns[hash(scope) % len(self._turns)]:
-                    vectors.embed_pending(self._database, scope, encoder, self._progress, limit)
+                self._embed(scope, encoder, sys.maxsize, EMBEDDING)
         except EncoderError as error:
             return Readiness(None, self.warn(error))
         return Readiness(encoder)
+
+    def work(
+        self, scope: str, limit: int = sys.maxsize, queue: Queue = EMBEDDING, *, retry: bool = False
+    ) -> None:
+        """Do so many jobs. If the encoder cannot, they stay, and a warning says why."""
+        if self._encoder is None:
+            return
+        with self._database.read(scope) as tx:
+            if not queue.next(tx, 1) and tx.head.encoder is None:
+                return
+        try:
+            self._embed(scope, self._encoder.load(retry=retry), limit, queue)
+        except EncoderError as error:
+            self.warn(error)
+
+    def change_over(self, scopes: Iterable[str]) -> int:
+        if self._encoder is None:
+            raise InputError("There is no encoder to change to. Choose one, as with --encoder.")
+        encoder, left = self._encoder.load(retry=True), 0
+        for scope in scopes:
+            with self._database.write(scope) as tx:
+                left += vectors.change_over(tx, encoder)
+        return left
 
     def warn(self, error: EncoderError) -> str:
         notice = f"Using keywords only. {error}"
@@ -87,3 +112,17 @@ class Embedder:
         if self._encoder is None or head.encoder is None:
             return False
         return self._encoder.load(retry=True).made(head.encoder, head.probe)
+
+    def _amid_a_change(self, scope: str, encoder: ReadyEncoder, *, wait: bool) -> Readiness:
+        """A read does only a little of it. Half the vectors would favour half the messages."""
+        if wait:
+            vectors.embed_pending(self._database, scope, encoder, silent, _A_LITTLE, EMBEDDING)
+        with self._database.read(scope) as tx:
+            if not EMBEDDING.next(tx, 1):
+                return Readiness(encoder)
+        why = "the vectors are being made anew. A worker, a server or `settle` finishes that."
+        return Readiness(None, f"Using keywords only: {why}")
+
+    def _embed(self, scope: str, encoder: ReadyEncoder, limit: int, queue: Queue) -> None:
+        with self._turns[hash(scope) % len(self._turns)]:
+            vectors.embed_pending(self._database, scope, encoder, self._progress, limit, queue)

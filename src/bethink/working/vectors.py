@@ -14,9 +14,9 @@ from bethink.ledger import kinds, messages
 from bethink.ledger.records import StoredMessage
 from bethink.progress import Progress
 from bethink.storage.database import Database
-from bethink.storage.jobs import EMBEDDING
+from bethink.storage.jobs import EMBEDDING, Queue
 from bethink.storage.schema import vectors
-from bethink.storage.transaction import Head, Transaction
+from bethink.storage.transaction import Head, Transaction, batches
 
 COMPONENT = np.dtype("<f2")
 
@@ -63,21 +63,39 @@ def require_match(head: Head, encoder: ReadyEncoder) -> None:
         other = "another model of that name" if head.encoder == encoder.name else encoder.name
         raise EncoderError(
             f"Encoder mismatch: this scope's vectors come from {head.encoder}, and the encoder "
-            f"is now {other}. Go back to the first, or run `rebuild` to change over."
+            f"is now {other}. Go back to the first, or run `reembed` to change over."
         )
 
 
+def change_over(tx: Transaction, encoder: ReadyEncoder) -> int:
+    """Drop another encoder's vectors, and queue their messages. Gives how many are left to do."""
+    if tx.head.encoder is not None and not encoder.made(tx.head.encoder, tx.head.probe):
+        for rows in batches(tx.walk(tx.select(vectors, "seq"), vectors, step=5000), 5000):
+            EMBEDDING.add(tx, (row.seq for row in rows))
+        EMBEDDING.revive(tx)
+        tx.delete(vectors)
+        is_left = bool(EMBEDDING.next(tx, 1))
+        tx.set_head(encoder=encoder.name, probe=encoder.probe, rebuilding=is_left)
+        tx.start_epoch()
+    return EMBEDDING.pending(tx)
+
+
 def embed_pending(
-    database: Database, scope: str, encoder: ReadyEncoder, progress: Progress, limit: int
+    database: Database,
+    scope: str,
+    encoder: ReadyEncoder,
+    progress: Progress,
+    limit: int,
+    queue: Queue,
 ) -> None:
     done, total = 0, 0
     while True:
         with database.read(scope) as tx:
             require_match(tx.head, encoder)
-            epoch, seqs = tx.head.epoch, EMBEDDING.next(tx, min(_BATCH, limit - done))
+            epoch, seqs = tx.head.epoch, queue.next(tx, min(_BATCH, limit - done))
             batch = messages.load(tx, seqs)
             if done + len(seqs) > total:
-                total = done + EMBEDDING.pending(tx)
+                total = done + queue.pending(tx)
         if not seqs:
             return
         progress("Embedding", done, total)

@@ -1,6 +1,7 @@
 """Work through a scope's queue for the model, and stop when going on would only waste requests."""
 
 import logging
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from bethink.llm import requests
 from bethink.llm.meter import Meter
 from bethink.progress import Progress
 from bethink.semantic.attributes import Vocabulary
+from bethink.storage import leases
 from bethink.storage.jobs import ENRICHMENT
 from bethink.storage.transaction import Transaction
 
@@ -23,6 +25,7 @@ logger = logging.getLogger("bethink")
 _LOOKAHEAD = 100  # jobs; more than any batch takes
 _OUTAGE = 3  # different batches in a row that find the model busy
 _HOPELESS = 8  # different batches that fail, with none that succeeds
+_POLL = 0.2  # seconds
 _LONGEST_REASON = 500  # characters
 
 
@@ -67,28 +70,49 @@ class Run:
     """The first message of each batch that has failed since the last success."""
 
     def finish(self) -> None:
-        for batch, vocabulary, pending in self._batches():
-            self.progress("Enriching", self._done, self._done + pending)
-            try:
-                self._read(batch, vocabulary)
-            except LLMError as error:
-                if error.kind != "deferred" and not self._goes_on_after(batch, error):
-                    logger.warning("Extraction by the LLM is paused. %s", error)
-                    return
+        """All of it, in turn with whoever else is at it."""
+        for is_ours in self._steps():
+            if not is_ours:
+                time.sleep(_POLL)
         if self._done:
             self.progress("Enriching", self._done, self._done)
 
-    def _batches(self) -> Iterator[tuple[Batch, Vocabulary, int]]:
+    def take_a_turn(self) -> int | None:
+        """Until one batch succeeds. Gives its size, or None if another worker is at it."""
+        for is_ours in self._steps():
+            if self._done or not is_ours:
+                return self._done or None
+        return 0
+
+    def _steps(self) -> Iterator[bool]:
+        """True after each request, and False each time that another has the scope's turn."""
+        database = self.meter.database
         for failures in range(ENRICHMENT.most_attempts):
             after = 0
             while True:
-                with self.meter.database.read(self.scope) as tx:
+                with database.read(self.scope) as tx:
                     if not (seqs := ENRICHMENT.tried(tx, failures, after, _LOOKAHEAD)):
                         break
                     batch = first_batch(tx, seqs, failures)
                     vocabulary, pending = Vocabulary.of(tx), ENRICHMENT.pending(tx)
-                after = batch.seqs[-1]
-                yield batch, vocabulary, pending
+                self.progress("Enriching", self._done, self._done + pending)
+                wanted = ENRICHMENT.only(batch.seqs)
+                with leases.held(database, self.scope, wanted, len(batch.seqs)) as held:
+                    if is_ours := held == list(batch.seqs):
+                        after = batch.seqs[-1]
+                        if not self._attempt(batch, vocabulary):
+                            return
+                yield is_ours
+
+    def _attempt(self, batch: Batch, vocabulary: Vocabulary) -> bool:
+        """Says whether to go on."""
+        try:
+            self._read(batch, vocabulary)
+        except LLMError as error:
+            if error.kind != "deferred" and not self._goes_on_after(batch, error):
+                logger.warning("Extraction by the LLM is paused. %s", error)
+                return False
+        return True
 
     def _read(self, batch: Batch, vocabulary: Vocabulary) -> None:
         completion = self.meter.complete(self.scope, prompt.for_batch(batch, vocabulary))

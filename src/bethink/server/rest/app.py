@@ -9,7 +9,7 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from bethink import BethinkError, Memory, __version__
-from bethink.server import failures
+from bethink.server import failures, metrics
 from bethink.server.failures import Failure, failure
 from bethink.server.guard import Guard
 from bethink.server.mcp.http import PATH, Endpoint
@@ -51,7 +51,10 @@ def build(memory: Memory, policy: Policy) -> FastAPI:
     app.router.add_route(PATH, mcp, include_in_schema=False)  # type: ignore[arg-type]
     for kind in (BethinkError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _told)
+    measured = metrics.Metrics(memory)
+    app.add_api_route(metrics.PATH, measured.page, include_in_schema=False)
     app.add_middleware(Guard, memory=memory, policy=policy)
+    app.add_middleware(metrics.Timed, metrics=measured)
     return app
 
 
