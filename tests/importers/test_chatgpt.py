@@ -112,3 +112,20 @@ def test_real_exports_import(memory):
     assert memory.import_files(EXPORTS / "chatgpt").scopes == {"default": 21}
     assert memory.search("story village") == []  # an abandoned branch
     assert "8.2 L/100km" in memory.recall("fuel consumption of a 2014 Transporter").text
+
+
+@pytest.mark.parametrize("links", [{}, {"children": ["b"]}], ids=["none", "downwards"])
+def test_missing_links_lose_no_message(memory, write, links):
+    mapping = {"b": node(None, "assistant", "two", 2000), "a": node(None, "user", "one", 1000)}
+    mapping["a"] |= links
+    memory.import_files(write([conversation(mapping=mapping, current_node="b")]))
+    assert [each.text for each in memory.messages()] == ["one", "two"]
+
+
+def test_empty_conversations_and_messages_do_not_stop_the_rest(memory, write):
+    files = {"attachments": [{"name": "cv.pdf"}, {"name": "a.png", "mime_type": "image/png"}]}
+    mapping = {"r": node(None, "system", None), "a": node("r", "user", "Hi", metadata=files)}
+    listed = [conversation("c0", mapping=None), conversation(mapping=mapping)]
+    summary = memory.import_files(write({"conversations": listed}))
+    assert [each.text for each in memory.messages()] == ["[file: cv.pdf]\nHi"]
+    assert summary.left_out["conversations without messages"] == 1

@@ -57,3 +57,9 @@ def test_a_newer_zip_adds_only_what_is_new(memory, write, tmp_path):
 @given(mutated([conversation()]))
 def test_any_record_gives_messages_or_our_own_error(memory, write, export):
     reads_or_refuses(memory, write(export))
+
+
+def test_messages_may_have_the_shape_of_the_api(memory, write):
+    said = [{"role": "user", "content": "Hi"}, {"sender": "assistant", "content": ["Hello"]}]
+    memory.import_files(write({"conversations": [{"uuid": "c", "chat_messages": said}]}))
+    assert [(m.role, m.text) for m in memory.messages()] == [("user", "Hi"), ("assistant", "Hello")]

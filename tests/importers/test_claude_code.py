@@ -328,3 +328,9 @@ def test_files_from_other_projects_import_whole(memory, file):
     assert len(replies) <= len(talk) <= len(replies) + len(of_subagents)
     assert {e.session for e in found} <= {r.get("sessionId") for r in records}
     assert memory.import_files(file).added == 0
+
+
+def test_a_prompt_of_the_type_human_is_the_users(memory, write):
+    lines = [{"type": kind, "message": {"content": kind}} for kind in ("human", "assistant")]
+    memory.import_files(write(*lines))
+    assert [each.role for each in memory.messages()] == ["user", "assistant"]

@@ -276,3 +276,10 @@ def test_files_from_other_projects_import_whole(memory, file):
     events = sum(each["type"] == "event_msg" for each in records)
     assert len(calls) <= sum(each.kind == "action" for each in found) <= len(calls) + events
     assert memory.import_files(file).added == 0
+
+
+def test_the_first_versions_wrote_a_session_as_one_object(memory, write):
+    meta = {"id": "s1", "timestamp": "2025-04-20T10:00:00Z", "instructions": ""}
+    items = [{"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Hi"}]}]
+    assert memory.import_files(write({"session": meta, "items": items})).formats == {"Codex": 1}
+    assert [(m.text, m.at.day) for m in memory.messages()] == [("Hi", 20)]

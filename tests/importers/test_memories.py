@@ -71,3 +71,12 @@ def test_the_mcp_servers_graph_becomes_messages_and_beliefs(memory, write):
 @given(mutated(LINES) | mutated([{"results": [remembered("1", "a"), remembered("2", "b")]}]))
 def test_any_record_gives_messages_or_our_own_error(memory, write, lines):
     reads_or_refuses(memory, write(*lines))
+
+
+def test_a_page_of_mem0_may_hold_a_whole_result(memory, write):
+    page = {"count": 1, "results": {"results": [remembered("1", "Likes chess")]}, "memories": None}
+    assert memory.import_files(write(page)).formats == {"mem0": 1}
+
+
+def test_a_graph_may_begin_with_a_record_of_another_kind(memory, write):
+    assert memory.import_files(write({"type": "marker"}, *LINES)).formats == {"MCP memory": 4}

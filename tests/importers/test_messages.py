@@ -169,3 +169,52 @@ def test_any_bytes_give_messages_or_our_own_error(memory, write, content):
     except InputError:
         added = 0
     assert memory.status().messages == before + added
+
+
+@pytest.mark.parametrize(
+    ("record", "said"),
+    [
+        ({"author": {"name": "Wren"}, "content": "a"}, [("user", "Wren")]),
+        ({"sender_id": "u7", "text": "a"}, [("user", "u7")]),
+        ({"author": {"role": "assistant"}, "text": "a"}, [("assistant", "assistant")]),
+        ({"type": "ai", "text": "a"}, [("assistant", "assistant")]),
+        ({"role": "ChatGPT", "text": "a"}, [("assistant", "assistant")]),
+        ({"user": "a", "assistant": "b"}, [("user", "user"), ("assistant", "assistant")]),
+        (
+            {"user": "Wren", "message": "a", "response": "b"},
+            [("user", "Wren"), ("assistant", "assistant")],
+        ),
+    ],
+)
+def test_who_spoke_may_be_told_in_other_ways(memory, write, record, said):
+    memory.import_files(write(record))
+    assert [(each.role, each.speaker) for each in memory.messages()] == said
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        {"Timestamp UTC": "2025-03-24 21:00"},
+        {"timestamp_ms": 1742850000000},
+        {"create_time": 1742850000},
+        {"Sent Date": "2025-03-24", "Sent Time": "21:00"},
+        {"date": "2025-03-24", "time": "9 PM"},
+        {"date": "2025-03-24", "time": "21.00"},
+        {"at": "Mon Mar 24 2025 22:00:00 GMT+0100 (Central European Standard Time)"},
+        {"at": "2025-03-24 21:00:00 +0000 UTC"},
+        {"at": "2025-03-24T22:00+01:00[Europe/Paris]"},
+        {"at": "March 24, 2025 5:00 p. m. EDT"},
+        {"at": "24/Mar/2025:16:00:00 \u22120500"},
+        {"at": "2025-03-24_21-00-00"},
+        {"at": "2025년 3월 24일 오후 9:00"},
+    ],
+)
+def test_a_time_may_have_other_names_and_spellings(memory, write, when):
+    memory.import_files(write({"text": "a"} | when))
+    assert memory.get(1).at.timestamp() == 1742850000
+
+
+@pytest.mark.parametrize("time", [12.5, "00:01:05"])
+def test_a_time_without_a_day_is_metadata(memory, write, time):
+    assert memory.import_files(write({"text": "a", "time": time})).undated == 1
+    assert memory.get(1).metadata == {"time": time}

@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 NOTES = """---
 tags: [home]
 date: 2025-03-04
@@ -72,3 +74,51 @@ def test_a_table_or_a_word_in_notes_does_not_make_them_csv(memory, write):
     files = [b"| date | text |\n|---|---|\n| 1 | a |\n", b"Notes\n\nBuy milk, eggs\n"]
     summary = memory.import_files(*(write(f, name=f"{n}.txt") for n, f in enumerate(files)))
     assert summary.formats == {"notes": 3}
+
+
+@pytest.mark.parametrize(
+    "label", ["## 🙂 {}\n\n", "**{}** (2025-03-04 09:00):\n", "[09:00] {}: ", "> **{}:** "]
+)
+def test_a_label_may_be_decorated_and_an_answer_repeated(memory, write, label):
+    turns = [("User", "Yes"), ("Bot", "Sure?"), ("User", "Yes")]
+    chat = "".join(f"{label.format(who)}{text}\n" for who, text in turns)
+    memory.import_files(write(chat.encode(), name="chat.md"))
+    assert [(m.role, m.text) for m in memory.messages()] == [
+        ("user", "Yes"),
+        ("assistant", "Sure?"),
+        ("user", "Yes"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "speakers"),
+    [
+        ("Ines: a\nAssistant: b\nInes: c\nAssistant: d", ["Ines", "assistant"] * 2),
+        ("[9:00] Ines: a\n[9:01] Teo: b\n[9:02] Ines: c\n[9:03] Teo: d", ["Ines", "Teo"] * 2),
+        ("9:00 Meeting: a\n12:00 Lunch: b\n14:00 Meeting: c", ["user"]),
+        ("Title: a\nAuthor: b\nTitle: c\nAuthor: d", ["user"]),
+    ],
+)
+def test_a_name_is_a_speaker_only_in_a_chat(memory, write, text, speakers):
+    memory.import_files(write(text.encode(), name="saved.txt"))
+    assert [each.speaker for each in memory.messages()] == speakers
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("March 24, 2025.md", "Ran"),
+        ("24.03.2025.md", "Ran"),
+        ("a.md", '+++\ndate = "2025-03-24"\n+++\nRan'),
+        ("a.txt", "2025-03-23\nSwam\n\n24/03/2025\n\n31/02/2025\n\nRan"),
+    ],
+)
+def test_a_day_may_be_written_in_other_places(memory, write, name, text):
+    memory.import_files(write(text.encode(), name=name))
+    *_, last = memory.messages()
+    assert f"{last.at:%F}" == "2025-03-24"
+
+
+def test_a_line_like_a_header_does_not_make_notes_csv(memory, write):
+    notes = write(b"The form asks for:\n\nname, comment\n\nSend it today", name="a.txt")
+    assert memory.import_files(notes).formats == {"notes": 3}

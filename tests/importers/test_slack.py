@@ -144,3 +144,15 @@ def test_a_real_export_imports(memory):
     summary = memory.import_files(folder)
     assert summary.formats == {"Slack": len(records) - summary.left_out["system notices"]}
     assert sorted(map(len, sessions(memory))) == [1, 3, 4]
+
+
+def test_a_history_from_the_api_is_not_taken_for_plain_messages(memory, write):
+    write({"members": USERS}, name="users.json")
+    joined = {"type": "message", "subtype": "channel_join", "user": "U2", "text": "joined"}
+    memory.import_files(write({"messages": [joined, message(1, "Hi <@U2>")]}, name="garden.json"))
+    assert said(memory) == [("Ines Vaz", "Hi @Teo")]
+
+
+def test_a_parent_that_does_not_name_its_thread_is_in_it(memory, write):
+    memory.import_files(write([message(1, "Lunch?"), message(2, "Yes", thread_ts=stamp(1))]))
+    assert memory.get(1).session == memory.get(2).session

@@ -142,3 +142,9 @@ def test_real_exports_import(memory, name):
     assert [(m.speaker, f"{m.at:%Y-%m-%dT%H:%M:%S}") for m in memory.messages()] == [
         (each["author"], each["timestamp"]) for each in expected
     ]
+
+
+def test_messages_taken_out_of_their_chat_are_still_telegrams(memory, write):
+    posts = [post(1, "", type="service"), post(2, ["At ", {"type": "bold", "text": "ten"}])]
+    assert memory.import_files(write(posts)).formats == {"Telegram": 1}
+    assert said(memory) == [("Ines", "At ten")]

@@ -249,3 +249,30 @@ def test_real_exports_import(memory, name, messages):
     dated = [line for line in path.read_text().split("\n") if line.lstrip("\u200e[")[:1].isdigit()]
     assert summary.formats == {"WhatsApp": messages}
     assert summary.added + sum(summary.left_out.values()) == len(dated)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "23 Mar 2024, 00:05 -",
+        "Mar 23, 2024, 12:05 AM -",
+        "[23. März 2024, 00:05:00]",
+        "2024/03/23(土) 0:05 -",
+        "23/03/24, 24:05 -",
+        "[23/03/24, 00:05:00] -",
+    ],
+)
+def test_rarer_dates_and_clocks_are_read(memory, chat, start):
+    memory.import_files(chat(f"{start} Teo: Hi\n{start} Ines: Hey\n"))
+    assert said(memory) == [("Teo", "Hi"), ("Ines", "Hey")]
+    assert f"{memory.get(2).at:%F %R}" == "2024-03-23 00:05"
+
+
+def test_a_header_without_its_seconds_still_begins_a_message(memory, chat):
+    memory.import_files(chat("[23/03/24, 09:00:00] Teo: Hi\n[23/03/24, 09:01] Ines: Hey\n"))
+    assert said(memory) == [("Teo", "Hi"), ("Ines", "Hey")]
+
+
+def test_a_chat_that_begins_within_a_long_message_is_not_notes(memory, chat):
+    text = "and so on\n" * 12 + "23/03/24, 09:00 - Teo: Hi\n23/03/24, 09:01 - Ines: Hey\n" * 9
+    assert memory.import_files(chat(text)).formats == {"WhatsApp": 18}

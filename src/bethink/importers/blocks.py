@@ -91,5 +91,6 @@ def _blocks(lines: Iterable[str], begins_one: Callable[[str], object] | None) ->
 def _front_matter(top: list[str]) -> int:
     """How many lines it takes up."""
     first = next((at for at, line in enumerate(top) if line), 0)
-    is_yaml = top[first : first + 1] == ["---"] and re.match(r"[\w -]+:", "".join(top[first + 1 :]))
-    return top.index("---", first + 1) + 1 if is_yaml and "---" in top[first + 1 :] else 0
+    mark, below = "".join(top[first : first + 1]), top[first + 1 :]
+    has_fields = mark in ("---", "+++") and re.match(r"[\w -]+[:=]", "".join(below))
+    return top.index(mark, first + 1) + 1 if has_fields and mark in below else 0

@@ -9,7 +9,7 @@ from bethink.errors import InputError, at_place
 from bethink.importers import decoding, records
 from bethink.importers.records import Record, Scanner
 from bethink.importers.sources import Source
-from bethink.importers.turns import Found, Turn
+from bethink.importers.turns import Found, Turn, as_object
 
 MOST_LINE_CHARACTERS = 50_000_000
 
@@ -83,9 +83,7 @@ class File:
     def each(self, turns: Callable[[Mapping[str, Any]], Iterator[Found]]) -> Iterator[Found]:
         """For a format whose records can be read one by one."""
         for value, place in self.records():
-            if not isinstance(value, Mapping):
-                raise InputError(f"{place}: this is not a JSON object. Mend or remove it.")
-            yield from placed(turns(value), place)
+            yield from placed(turns(as_object(value, place)), place)
 
 
 def placed(found: Iterator[Found], place: str) -> Iterator[Found]:

@@ -65,6 +65,12 @@ def field(record: object, key: str, kind: type[Any]) -> Any:
     return value
 
 
+def as_object(value: object, place: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{place}: this is not a JSON object. Mend or remove it.")
+    return value
+
+
 def optional(record: object, key: str, kind: type[Any]) -> Any:
     """A value that may be missing: then, or if it is of another type, the empty one of `kind`."""
     value = record.get(key) if isinstance(record, Mapping) else None

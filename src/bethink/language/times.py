@@ -26,7 +26,25 @@ _CLOCK = re.compile(
 _BARE_HOUR = re.compile(r"(?<![\d:.])(\d\d?)(?= ?[ap]\.?m\b)")
 _OTHER_CLOCK = re.compile(r"(?<=\s)(\d\d?)[.h](\d\d)(?:\.(\d\d))?(?= ?(?:[ap]\.?m\.?|uhr)?$)")
 _FILLER = {"on", "at", "of", "t", "st", "nd", "rd", "th", *WEEKDAYS, *(d[:3] for d in WEEKDAYS)}
-_FILLER |= {"de", "del", "er", "um", "uhr", "a", "à", "às", "las", "om", "alle", *"年月日"}
+_FILLER |= {"de", "del", "er", "um", "uhr", "a", "à", "às", "las", "om", "alle", *"年月日년월일"}
+_FILLER |= {"tues", "weds", "thur", "thurs"}
+_RESPELLINGS = [
+    (re.compile(pattern), respelled)
+    for pattern, respelled in {
+        "\u2212": "-",
+        r"(?<![a-z])([ap])\.\s?m\b\.?": r"\1m",
+        r"(?<=[+-]\d\d)(:?\d\d) ?(?:\([^()]*\)|\[[^\[\]]*\]|[a-z]{3,4})$": r"\1",  # its zone's name
+        r"(?<=\d{4}):(?=\d\d:\d\d:\d\d\b(?: ?[+-]\d{4})?$)": " ",  # a web server's log
+        r"(?<=\d{4}-\d\d-\d\d)[t_ ](\d\d)-(\d\d)-(\d\d)": r" \1:\2:\3",  # a file's name
+        r"(\d\d?)[時时시] ?(\d\d)[分분]": r"\1:\2",
+        r"(?:上午|午前|오전) ?([\d:]+)": r" \1 am",
+        r"(?:下午|午後|오후) ?([\d:]+)": r" \1 pm",
+    }.items()
+]
+# Hours from UTC. CST, IST, BST and others each stand for several zones.
+_OFFSETS = {"est": -5, "edt": -4, "mdt": -6, "pst": -8, "pdt": -7, "cet": 1, "cest": 2, "eet": 2}
+_OFFSETS |= {"eest": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11}
+_ZONE = re.compile(rf"(?<=[\dm]) \(?({'|'.join(_OFFSETS)})\b\)?")
 
 
 def month_number(word: str) -> int | None:
@@ -111,7 +129,11 @@ def _unix(count: float) -> datetime:
 
 
 def _spelled(text: str) -> datetime | date:
-    lowered = _BARE_HOUR.sub(r"\1:00", text.lower())
+    lowered = text.lower()
+    for pattern, respelled in _RESPELLINGS:
+        lowered = pattern.sub(respelled, lowered)
+    lowered = _BARE_HOUR.sub(r"\1:00", lowered)
+    lowered = _ZONE.sub(lambda found: f" {_OFFSETS[found[1]]:+03}:00", lowered)
     lowered = _OTHER_CLOCK.sub(lambda found: ":".join(found.groups("00")), lowered)
     clock = _CLOCK.search(lowered)
     if clock is None:

@@ -51,7 +51,7 @@ def of(file: File, *, is_named: bool) -> Format | None:
     try:
         if restoring.recognises(file.first):
             return None
-        if not file.head.strip():
+        if file.head.strip() in ("", "[]"):
             raise NoConversation("it is empty, so it has no messages. Check the path.")
         if found := next((each for each in FORMATS if each.recognises(file)), None):
             return found

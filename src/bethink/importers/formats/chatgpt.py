@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bethink.errors import InputError
+from bethink.importers import enclosures, wrapping
 from bethink.importers.files import File
-from bethink.importers.turns import ABANDONED, Found, LeftOut, Turn, field, fingerprint
+from bethink.importers.turns import ABANDONED, Found, LeftOut, Turn, field, fingerprint, optional
 
 NAME = "ChatGPT"
 
@@ -20,29 +21,33 @@ _OTHER_MARK = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]")
 
 
 def recognises(file: File) -> bool:
-    return isinstance(file.first.get("mapping"), Mapping)
+    opening = wrapping.opening(file, "conversations")
+    return any(isinstance(each.get("mapping"), Mapping) for each in opening)
 
 
 def read(file: File) -> Iterator[Found]:
-    return file.each(_turns)
+    return wrapping.each(file, "conversations", _turns)
 
 
 def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
-    nodes = field(record, "mapping", Mapping)
+    if not record.get("mapping"):
+        yield LeftOut("conversations without messages")
+        return
+    nodes = {id: node or {} for id, node in field(record, "mapping", Mapping).items()}
     branch = _kept_branch(nodes, record.get("current_node"))
     yield from (ABANDONED for id, node in nodes.items() if id not in branch and node.get("message"))
     session = record.get("conversation_id") or record.get("id") or fingerprint(list(branch)[:1])
     metadata = {"title": record["title"]} if record.get("title") else {}
     at = record.get("create_time")
     for id, message in branch.items():
-        if message is None:
+        if not message:
             continue
         author = field(message, "author", Mapping)
         at = message.get("create_time") or at
         if _is_backstage(message):
             yield LeftOut("hidden prompts, reasoning and browser clicks")
         else:
-            text = _text(field(message, "content", Mapping))
+            text = "\n".join(filter(None, [*_attached(message), _text(message.get("content"))]))
             role = author.get("role") if author.get("role") != "critic" else "system"
             fields = {
                 "text": _without_marks(text) if role == "assistant" else text,
@@ -56,19 +61,27 @@ def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
 
 
 def _kept_branch(nodes: Mapping[str, Any], current: object) -> dict[str, Any]:
-    """Each node's message, from the root to `current`. Without one, to the newest leaf."""
+    """Each node's message, from the root to `current`. Without one, to the newest leaf.
+
+    Where links are missing there are several trees. None was abandoned, so each gives a branch.
+    """
     if not all(isinstance(node, Mapping) for node in nodes.values()):
         raise InputError("'mapping' holds something other than nodes. Export the file again.")
-    parents = {id: str(node.get("parent")) for id, node in nodes.items()}
-    if not isinstance(current, str) or current not in nodes:
-        inner = set(parents.values())
-        leaves = [id for id in reversed(list(nodes)) if id not in inner]
-        current = max(leaves, key=lambda id: _created(nodes[id].get("message")), default="")
-    branch: dict[str, Any] = {}
-    while current in nodes and current not in branch:
-        branch[current] = nodes[current].get("message")
-        current = parents[current]
-    return dict(reversed(branch.items()))
+    parents = {str(c): id for id, node in nodes.items() for c in optional(node, "children", list)}
+    parents |= {id: str(node["parent"]) for id, node in nodes.items() if node.get("parent")}
+    ages = {id: (_created(node.get("message")), n) for n, (id, node) in enumerate(nodes.items())}
+    leaves = sorted(nodes.keys() - parents.values(), key=ages.__getitem__, reverse=True)
+    seen, branches = set[str](), []
+    for tip in [current, *leaves] if isinstance(current, str) and current in nodes else leaves:
+        path: dict[str, None] = {}
+        id: str | None = tip
+        while id is not None and id not in seen and id not in path:
+            path[id], id = None, parents.get(id)
+        if id not in seen:
+            branches.append([each for each in reversed(path) if each in nodes])
+        seen.update(path)
+    branches.sort(key=lambda branch: max(map(ages.__getitem__, branch)))
+    return {id: nodes[id].get("message") for branch in branches for id in branch}
 
 
 def _created(message: object) -> float:
@@ -81,12 +94,22 @@ def _is_backstage(message: Mapping[str, Any]) -> bool:
     metadata = message.get("metadata")
     return bool(
         (isinstance(metadata, Mapping) and metadata.get("is_visually_hidden_from_conversation"))
-        or str(field(message, "content", Mapping).get("content_type")) in _UNSAID
+        or optional(message.get("content"), "content_type", str) in _UNSAID
         or _BROWSING.fullmatch(str(message.get("recipient")))
     )
 
 
-def _text(content: Mapping[str, Any]) -> str:
+def _attached(message: Mapping[str, Any]) -> Iterator[str]:
+    """By name alone. A picture is among the message's parts already."""
+    for file in optional(message.get("metadata"), "attachments", list):
+        kind = optional(file, "mime_type", str) or optional(file, "mimeType", str)
+        if not kind.startswith("image/") and not optional(file, "width", int):
+            yield enclosures.label("file", optional(file, "name", str))
+
+
+def _text(content: object) -> str:
+    if not isinstance(content, Mapping):
+        return _part(content)
     parts = content.get("parts")
     if not isinstance(parts, list):
         parts = [content.get("text") or content.get("result")]

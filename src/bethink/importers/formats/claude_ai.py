@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from bethink.importers import wrapping
 from bethink.importers.files import File
 from bethink.importers.turns import ABANDONED, Found, LeftOut, Turn, field, fingerprint, optional
 
@@ -19,22 +20,24 @@ _BACKSTAGE = re.compile(
 
 
 def recognises(file: File) -> bool:
-    return "chat_messages" in file.first
+    return any("chat_messages" in each for each in wrapping.opening(file, "conversations"))
 
 
 def read(file: File) -> Iterator[Found]:
-    return file.each(_turns)
+    return wrapping.each(file, "conversations", _turns)
 
 
 def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
-    listed = [] if record.get("chat_messages", 0) is None else field(record, "chat_messages", list)
+    listed = field(record, "chat_messages", list) if record.get("chat_messages") else []
     kept = _kept_branch(listed, optional(record, "current_leaf_message_uuid", str))
+    yield from [] if listed else [LeftOut("conversations without messages")]
     yield from [ABANDONED] * (len(listed) - len(kept))
     session = record.get("uuid") or fingerprint(record.get("name"), record.get("created_at"))
     metadata = {"title": record["name"]} if record.get("name") else {}
     at = record.get("created_at")
     for number, message in enumerate(kept, 1):
-        role, at = field(message, "sender", str), message.get("created_at") or at
+        role = optional(message, "role", str) or field(message, "sender", str)
+        at = message.get("created_at") or at
         blocks = optional(message, "content", list)
         if any(optional(block, "type", str).startswith("tool_") for block in blocks):
             yield LeftOut("uses of tools, and artifacts")
@@ -62,9 +65,9 @@ def _kept_branch(listed: Sequence[_Message], leaf: str) -> list[_Message]:
 def _said(message: _Message, blocks: Sequence[object]) -> str:
     """Where there are blocks, `text` repeats them with the model's reasoning mixed in."""
     shown = [each for each in blocks if not _UNSAID.search(optional(each, "type", str))]
-    parts = [optional(each, "text", str).strip() for each in shown]
+    parts = [(e if isinstance(e, str) else optional(e, "text", str)).strip() for e in shown]
     if not any(parts) and len(shown) == len(blocks):
-        parts = [optional(message, "text", str)]
+        parts = [optional(message, "text", str) or optional(message, "content", str)]
     return _BACKSTAGE.sub("", "\n\n".join(filter(None, parts))).strip()
 
 

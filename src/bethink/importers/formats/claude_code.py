@@ -44,7 +44,7 @@ def read(file: File) -> Iterator[Found]:
 
 def _is_a_record(record: Record) -> bool:
     kind = optional(record, "type", str)
-    if kind in ("user", "assistant") and "content" in optional(record, "message", dict):
+    if kind in ("user", "human", "assistant") and "content" in optional(record, "message", dict):
         return True
     if kind == "system" and "subtype" in record and _session(record):
         return True
@@ -70,7 +70,8 @@ class _Transcript:
         """The latest numbered message of the project's scope, and of the personal one."""
 
     def take(self, record: Record) -> Iterator[Found]:
-        kind, attached = record.get("type"), optional(record, "attachment", dict)
+        kind = "user" if record.get("type") == "human" else record.get("type")
+        attached = optional(record, "attachment", dict)
         if kind == "queue-operation":
             self._queue.operate(record)
         is_queued = attached.get("type") == "queued_command"

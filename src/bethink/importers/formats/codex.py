@@ -46,7 +46,13 @@ def read(file: File) -> Iterator[Found]:
 def _is_a_record(record: Record) -> bool:
     is_enveloped = record.get("type") in _ENVELOPES and isinstance(record.get("payload"), Mapping)
     is_bare = record.get("record_type") == "state" or _is_a_bare_meta(record)
-    return is_enveloped or is_bare or _is_of_the_history(record)
+    return is_enveloped or is_bare or _is_a_whole_rollout(record) or _is_of_the_history(record)
+
+
+def _is_a_whole_rollout(record: Record) -> bool:
+    """The first versions wrote one JSON object for a session."""
+    has_items = isinstance(record.get("items"), list)
+    return has_items and _is_a_bare_meta(optional(record, "session", dict))
 
 
 def _is_a_bare_meta(record: Record) -> bool:
@@ -69,6 +75,15 @@ class _Rollout:
         self._kept, self._threads = kept, Threads()
 
     def take(self, record: Record) -> Iterator[Found]:
+        if _is_a_whole_rollout(record):
+            meta = record["session"]
+            envelope = {"type": "session_meta", "timestamp": meta.get("timestamp"), "payload": meta}
+            for each in (envelope, *logs.blocks(record["items"])):
+                yield from self._record(each)
+        else:
+            yield from self._record(record)
+
+    def _record(self, record: Record) -> Iterator[Found]:
         self.recorder.note_time(record.get("timestamp"))
         kind = record.get("type")
         payload = field(record, "payload", Mapping) if kind in _ENVELOPES else record

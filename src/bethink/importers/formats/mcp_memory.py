@@ -16,8 +16,8 @@ _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def recognises(file: File) -> bool:
-    records = (part for each in file.opening[:1] for part in _parts(each))
-    return any(optional(each, "entityType", str) or _is_relation(each) for each in records)
+    records = (part for each in file.opening[:2] for part in _parts(each))
+    return any(_is_entity(each) or _is_relation(each) for each in records)
 
 
 def read(file: File) -> Iterator[Found]:
@@ -30,6 +30,9 @@ def _turns(record: Mapping[str, Any], at: object) -> Iterator[Found]:
             relation = _HUMP.sub(" ", _spaced(field(part, "relationType", str))).lower()
             name, other = (_name(field(part, end, str)) for end in ("from", "to"))
             texts, metadata = [f"{name} {relation} {other}"], {}
+        elif optional(part, "type", str) not in ("", "entity") and not _is_entity(part):
+            yield LeftOut("records that are neither entities nor relations")
+            continue
         else:
             name, kind = _name(field(part, "name", str)), optional(part, "entityType", str)
             texts = [f"{name} ({_spaced(kind)})"] if kind and name != _USER else []
@@ -55,6 +58,11 @@ def _parts(record: Mapping[str, Any]) -> list[Any]:
     if {"entities", "relations"}.isdisjoint(record):
         return [record]
     return [*optional(record, "entities", list), *optional(record, "relations", list)]
+
+
+def _is_entity(record: object) -> bool:
+    is_typed = optional(record, "type", str) == "entity" and optional(record, "observations", list)
+    return bool(is_typed or optional(record, "entityType", str))
 
 
 def _is_relation(record: object) -> bool:

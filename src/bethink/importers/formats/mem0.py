@@ -15,7 +15,8 @@ _KEPT = ("agent_id", "app_id", "run_id", "categories", "expiration_date")
 
 
 def recognises(file: File) -> bool:
-    listed = (each for name in _LISTS for each in optional(file.first, name, list)[:1])
+    pages = (file.first, file.first.get("results"))
+    listed = (e for page in pages for name in _LISTS for e in optional(page, name, list)[:1])
     return any(map(_is_memory, [file.first, *listed]))
 
 
@@ -34,7 +35,15 @@ def _is_memory(record: object) -> bool:
 
 
 def _listed(key: str, scanner: Scanner) -> Iterator[Found]:
-    if key in _LISTS:
+    if key in _LISTS and scanner.peek() == "{":  # a page of the platform, around a whole result
+        for inner in scanner.members():
+            yield from _items(inner, scanner)
+    else:
+        yield from _items(key, scanner)
+
+
+def _items(key: str, scanner: Scanner) -> Iterator[Found]:
+    if key in _LISTS and scanner.peek() != "n":  # null
         for place in scanner.items():
             yield from placed(_turns(scanner.value()), place)
     elif key == "relations" and scanner.peek() == "[":

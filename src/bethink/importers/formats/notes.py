@@ -7,6 +7,7 @@ from datetime import date
 from bethink.errors import InputError
 from bethink.importers import blocks
 from bethink.importers.files import File
+from bethink.importers.labels import Cast, Label
 from bethink.importers.turns import Found, Turn, fingerprint
 from bethink.language import times
 
@@ -14,15 +15,14 @@ NAME = "notes"
 
 _SUFFIXES = (".md", ".markdown", ".txt", ".text", "")
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
-_ASSISTANTS = "assistant|ai|chatgpt|claude|gemini|copilot|response"
-_LABEL = re.compile(
-    rf"[*_]{{0,2}}(?:(?P<user>user|human|you|me|prompt)|{_ASSISTANTS})(?: said)?"
-    r"[*_]{0,2}(?::[*_]{0,2}\s*|\n|$)",
-    re.IGNORECASE,
-)
 _DAY_IN_A_NAME = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
 _DAY_IN_FIGURES = re.compile(r"\d\d?([/.-])\d\d?\1\d{4}")
-_DATE_FIELD = re.compile(r"^(?:date|created)\s*:\s*[\"']?(.*?)[\"']?$", re.I | re.MULTILINE)
+_FIGURES_ALONE = re.compile(
+    rf"{_DAY_IN_FIGURES.pattern}(?:,? [012]?\d:[0-5]\d(?::[0-5]\d)?(?: ?[ap]m)?)?", re.IGNORECASE
+)
+_A_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
+_LONGEST_DATE = 40
+_DATE_FIELD = re.compile(r"^(?:date|created)\s*[:=]\s*[\"']?(.*?)[\"']?$", re.I | re.MULTILINE)
 
 
 def recognises(file: File) -> bool:
@@ -30,19 +30,21 @@ def recognises(file: File) -> bool:
 
 
 def read(file: File) -> Iterator[Found]:
-    name, is_chat = file.source.path.name, _is_chat(file.head)
-    own_day: date | str | None = _day_in(name)
-    day = own_day
-    role, titles, above = "user", dict[int, str](), list[str]()
-    for block in blocks.split(file.lines(), _LABEL.match if is_chat else None):
+    path, cast = file.source.path, Cast.of(file.head)
+    own_day: date | str | None = _day_in(path.name) or _moment(path.stem)
+    day, previous = own_day, ""
+    who, titles, above = Label("user", None, "", 0), dict[int, str](), list[str]()
+    for block in blocks.split(file.lines(), cast.label):
         text, title = block.text, block.title
         if block.is_front_matter:
-            dated = (_moment(each.strip()) for each in _DATE_FIELD.findall(text))
+            dated = (_stated(each.strip()) for each in _DATE_FIELD.findall(text))
             day = own_day = next(filter(None, dated), day)
             continue
-        if is_chat and (label := _LABEL.match(words := title or text.lstrip("#> "))):
-            role = "user" if label["user"] else "assistant"
-            text, title = words[label.end() :], ""
+        if label := cast.label(words := title or text):
+            who, text, title = label, words[label.end :].strip(), ""
+            day = _stated(label.stamp) or day
+        elif not cast.has_roles and (entry := _entry_day(text)):
+            day = entry
         if title:
             titles = {n: each for n, each in titles.items() if n < block.level}
             titles[block.level] = title
@@ -52,21 +54,36 @@ def read(file: File) -> Iterator[Found]:
             heading = " > ".join(titles.values())[:1000]
             fields = {
                 "text": "\n".join([*above, text]),
-                "role": role,
-                "session": f"{file.source.path.parent.name[:200]}/{name[:200]}",
+                "role": who.role,
+                "speaker": who.speaker,
+                "session": f"{path.parent.name[:200]}/{path.name[:200]}",
                 "at": day or file.source.modified,
                 "metadata": {"heading": heading} if heading else {},
             }
             # Not by its place or its file's name, so that it stays known when either changes.
-            id = f"note/{fingerprint(text, role, heading, day)}"
-            yield Turn(fields, f"line {block.line}", id=id)
+            id = fingerprint(text, who.role, heading, day)
+            if cast.has_roles:  # each "Yes" answers something else
+                id, previous = fingerprint(id, who.speaker, previous), text
+            yield Turn(fields, f"line {block.line}", id=f"note/{id}")
             above = []
 
 
-def _is_chat(head: str) -> bool:
-    """A saved chat has an assistant's words in it, which must not pass for the user's."""
-    labels = (_LABEL.match(line.lstrip("#> ").rstrip()) for line in head.splitlines())
-    return len({bool(label["user"]) for label in labels if label}) == 2
+def _entry_day(text: str) -> date | str | None:
+    """In a diary without headings, a date stands on a line of its own."""
+    first = text.partition("\n")[0].strip("*_: ")
+    is_a_date = _A_YEAR.search(first) and not first.isdigit() and not text.startswith(("-", "* "))
+    return _stated(first) if is_a_date and len(first) <= _LONGEST_DATE else None
+
+
+def _stated(text: str) -> date | str | None:
+    """A date and nothing else."""
+    return text if _FIGURES_ALONE.fullmatch(text) and _could_be_a_day(text) else _moment(text)
+
+
+def _could_be_a_day(figures: str) -> bool:
+    """In either order, unlike a number such as 45-67-2025."""
+    first, second, year = re.findall(r"\d+", figures)[:3]
+    return any(_moment(f"{year}-{m}-{d}") for m, d in ((first, second), (second, first)))
 
 
 def _day_of(title: str) -> date | str | None:

@@ -43,7 +43,9 @@ def recognises(file: File) -> bool:
     if header is None or is_table:
         return header is not None
     is_markdown = file.source.suffix == ".md" or (header.delimiter == "|" and not header.names[0])
-    return header.known > 1 and not is_markdown
+    # A line of a note, such as "name, comment", has no rows under it.
+    below = filter(str.strip, islice(io.StringIO(file.head), header.line, None))
+    return header.known > 1 and not is_markdown and header.delimiter in next(below, "")
 
 
 def read(file: File) -> Iterator[Found]:
@@ -64,7 +66,7 @@ def _header(file: File) -> _Header | None:
         for line, text in enumerate(islice(io.StringIO(file.head), _MOST_ROWS_ABOVE), 1):
             with suppress(csv.Error):  # then it is no header
                 names = [name.strip() for name in next(_reader([text], delimiter), [])]
-                fields = set(map(keys.field_of, names)) - {None}
+                fields = keys.fields_in(dict.fromkeys(names, "x")).keys() - {"metadata"}
                 if fields & {"text", "content"} or fields >= keys.EXCHANGE:
                     found.append(_Header(len(fields), delimiter, line, names))
     return max(found, key=lambda each: (each.known, -each.line, len(each.names)), default=None)

@@ -18,6 +18,7 @@ Record = Mapping[str, Any]
 DAMAGED = LeftOut("damaged lines")
 
 _FIRST_LINES = 50
+_OF_A_RECORD = {"type", "record_type", "timestamp", "items"}
 _ONE_VALUE = re.compile(r"\s*(?:\[\s*\{|\{\s*\n)")  # as `jq` or an option for JSON leaves a log
 
 
@@ -79,7 +80,7 @@ def _values(file: File) -> Iterator[tuple[object, str]]:
 
 
 def _taken(transcript: Transcript, value: object) -> Iterator[Found]:
-    if not isinstance(value, Mapping) or not value.keys() & {"type", "record_type", "timestamp"}:
+    if not isinstance(value, Mapping) or not value.keys() & _OF_A_RECORD:
         yield DAMAGED
         return
     try:

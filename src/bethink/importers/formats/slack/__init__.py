@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from bethink.errors import InputError
-from bethink.importers import enclosures
+from bethink.importers import enclosures, wrapping
 from bethink.importers.files import File
 from bethink.importers.formats.slack import markup, workspace
 from bethink.importers.formats.slack.workspace import Channel, Person
@@ -31,15 +31,18 @@ _LEFT_OUT = {
 
 
 def recognises(file: File) -> bool:
-    first = file.first
-    if first.get("type") == "message":
-        return bool(_stamp(first, "ts"))
+    """The API, and the tools that call it, give a channel's messages under one key."""
+    first = next((e for e in wrapping.opening(file, "messages") if _stamp(e, "ts")), None)
+    if first is None:
+        return False
+    if first.get("type") == "message" or file.source.near("../channels.json"):
+        return True
     is_sent = first.keys() & {"user", "bot_id"}
     return bool(is_sent and _FULL_STAMP.fullmatch(optional(first, "ts", str)))
 
 
 def read(file: File) -> Iterator[Found]:
-    return file.each(_Day(file).turns)
+    return wrapping.each(file, "messages", _Day(file).turns)
 
 
 class _Day:
@@ -48,8 +51,10 @@ class _Day:
         unlisted = Channel("", path.parent.name if _DAY.match(path.name) else path.stem)
         self._channel = listed.channel(path.parent.name) or unlisted
         self._edits: dict[str, Mapping[str, Any]] = {}
+        self._threads = set[str]()
         met: dict[str, Person] = {}  # guests from other workspaces are in no list
-        for record, _ in file.records():
+        for record, _ in wrapping.records(file, "messages"):
+            self._threads.add(optional(record, "thread_ts", str))
             if name := workspace.name_in(optional(record, "user_profile", dict)):
                 met[optional(record, "user", str)] = Person(name)
             if edit := _edit(record):
@@ -79,6 +84,8 @@ class _Day:
         at = times.parse(float(stamp))
         # A stamp is unique only within its channel, whose id outlasts its name.
         channel, thread = self._channel, _stamp(message, "thread_ts")
+        if not thread and (message.get("reply_count") or str(message["ts"]) in self._threads):
+            thread = stamp  # a parent does not always name its own thread
         within = channel.id or optional(message, "user", str) or optional(message, "bot_id", str)
         fields = {
             "text": text,

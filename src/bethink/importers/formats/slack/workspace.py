@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from bethink.errors import at_place
+from bethink.importers import wrapping
 from bethink.importers.files import File
 from bethink.importers.sources import Source
 from bethink.importers.turns import optional
@@ -65,7 +66,7 @@ def name_in(record: object) -> str:
 def _listed(lists: Mapping[str, Source], names: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     for source in (lists[name] for name in names if name in lists):
         with at_place(str(source), ", "):
-            for value, _ in File(source).records():
+            for value, _ in wrapping.records(File(source), "members"):
                 for record in [value] if optional(value, "id", str) else ():
                     yield record["id"], record
 

@@ -1,6 +1,7 @@
 """Telegram Desktop's export as JSON, of one chat or of the whole account."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -30,10 +31,13 @@ def recognises(file: File) -> bool:
     # The contacts come before the chats, and may fill all that is seen here.
     begins_as_one = "list" in optional(first, "contacts", dict) and "about" in first
     is_chat = "messages" in first and optional(first, "type", str) in _KINDS
-    return is_account or begins_as_one or is_chat or any(map(_is_post, _posts(first)))
+    return is_account or begins_as_one or is_chat or any(map(_is_post, [first, *_posts(first)]))
 
 
 def read(file: File) -> Iterator[Found]:
+    if _is_post(file.first):  # the list of messages, taken out of its chat
+        yield from file.each(partial(posts.turns, chat=posts.Chat.of({})))
+        return
     with file.scanner() as scanner, file.scanner() as scout:
         ahead = enumerate(_described(scout))
         for number, about in enumerate(_chats(scanner)):

@@ -36,9 +36,10 @@ def recognises(file: File) -> bool:
             "these messages were copied from WhatsApp, which leaves out their year. "
             'Use "Export chat" in the chat\'s menu, and import that.'
         )
-    if not any(map(headers.parse, lines[:_LONGEST_TITLE])):
-        return False
     found = list(filter(None, map(headers.parse, lines)))
+    # A chat that was cut may begin with the end of a long message.
+    if not any(map(headers.parse, lines[:_LONGEST_TITLE])) and len(found) * 2 <= len(lines):
+        return False
     if not (_has_signs(file, found) or _is_talk(file, found)):
         return False
     unknown = Counter(each.part_of_day for each in found if each.hour is None)

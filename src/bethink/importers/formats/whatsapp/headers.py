@@ -1,10 +1,12 @@
 """The date, clock and name that begin a message. The phone and its locale decide their shape."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from bethink.errors import InputError
 from bethink.importers.formats.whatsapp import clocks, wording
+from bethink.language import times
 
 _LONGEST = 100  # characters of a date and its clock, so no pattern sees more of a line
 _LONGEST_NAME, _MOST_NAME_WORDS = 100, 10
@@ -28,12 +30,16 @@ _FORMS = {
     form: re.compile(f" *+{pattern}")
     for form, pattern in {
         "Android": rf"{_DATE}{_CLOCK}{_AFTER}(?<= )-(?: |$)",
-        "iOS": rf"\[ *+{_DATE}{_CLOCK}{_AFTER}\]",
+        "iOS": rf"\[ *+{_DATE}{_CLOCK}{_AFTER}\](?: -(?= ))?",
         "Web": rf"\[{_CLOCK}{_AFTER}{_DATE}[. ]*\]",
         "clock first": rf"{_CLOCK}{_AFTER}{_DATE}\.? - ",
         "early iOS": rf"{_DATE}{_CLOCK}(?P<after>(?i: ?[ap]\.? ?m\b\.?)?)(?(second):? |: )",
     }.items()
 }
+_MONTH = r"[^\W\d]{3,10}\.?"
+_DAY_AND_MONTH = rf"\d\d?\.?[ /-](?:de )?{_MONTH}|{_MONTH} \d\d?"
+_SPELLED = re.compile(rf"( *+\[?)((?:{_DAY_AND_MONTH}),?[ /-](?:de )?\d\d(?:\d\d)?)(?=[, ])")
+_WEEKDAY = re.compile(r"( *+\[?[\d/.-]{6,11}) ?\([^\d()]{1,4}\)")
 _NAME = re.compile(rf"(.{{1,{_LONGEST_NAME}}}?)(?::(?:\s|\.?\s*+$|(?=\u200e))|：)")
 _OPEN_QUOTATION = re.compile(r'(?:\s["“”„]|[«「])[^"“”»」]*$')
 
@@ -69,6 +75,7 @@ class Header(NamedTuple):
 
 
 def parse(line: str) -> Header | None:
+    line = _in_figures(line)
     start = line[:_LONGEST].rstrip("\n").translate(_EVENED)
     for form, pattern in _FORMS.items():
         if found := pattern.match(start):
@@ -76,14 +83,25 @@ def parse(line: str) -> Header | None:
     return None
 
 
+def _in_figures(line: str) -> str:
+    """Some phones write the month's name, and some the day of the week."""
+    start = line[:_LONGEST].translate(_EVENED)
+    if found := _SPELLED.match(start):
+        with suppress(InputError):  # then the word is no month
+            return f"{found[1]}{times.parse(found[2])}{line[found.end() :]}"
+    if found := _WEEKDAY.match(start):
+        return f"{found[1]}{line[found.end() :]}"
+    return line
+
+
 def _header(form: str, found: re.Match[str], rest: str) -> Header | None:
     figure, minute, second = (int(found[name] or 0) for name in ("hour", "minute", "second"))
-    if figure > 23 or minute > 59 or second > 59:
+    if figure > 24 or minute > 59 or second > 59:
         return None
     a, b, c = (str(int(each)).zfill(len(each)) for each in found.group("a", "b", "c"))
     part = clocks.key(f"{found['before']} {found['after']}")
     shape = Shape(form, found["stop"], bool(found["second"]))
-    hour = clocks.hour(figure, part)
+    hour = clocks.hour(figure % 24, part)  # some clocks begin the day with 24:01
     return Header(shape, (a, b, c), hour, part, f"{minute:02}:{second:02}", *_named(rest))
 
 

@@ -36,7 +36,7 @@ def entries(lines: Iterable[str], shapes: set[Shape], first: int = 1) -> Iterato
         header = _timed(line)
         if header and wording.ENCRYPTION.match(wording.plain(header.text)):  # it cannot be copied
             shapes.add(header.shape)
-        is_own = header is not None and header.shape in shapes
+        is_own = header is not None and _fits(header, shapes)
         if is_own or entry is None or entry.header is None:
             yield from [entry] if entry else ()
             entry = Entry(number, line, header if is_own else None)
@@ -48,6 +48,12 @@ def entries(lines: Iterable[str], shapes: set[Shape], first: int = 1) -> Iterato
                 yield from [entry] if each.number > entry.number else ()
                 entry = each
     yield from [entry] if entry else ()
+
+
+def _fits(header: Header, shapes: set[Shape]) -> bool:
+    """A file that was put together may vary in its separators and seconds."""
+    is_alike = header.speaker and any(header.shape.form == each.form for each in shapes)
+    return header.shape in shapes or bool(is_alike)
 
 
 def _timed(line: str) -> Header | None:
