@@ -1,4 +1,5 @@
 import os
+import shutil
 import uuid
 from types import SimpleNamespace
 
@@ -47,15 +48,34 @@ def waits(monkeypatch):
     return seconds
 
 
+def found(program, name):
+    if program is None:
+        is_required = os.environ.get("BETHINK_TEST_POSTGRES") == "required"
+        (pytest.fail if is_required else pytest.skip)(f"{name} was not found")
+    return program
+
+
 @pytest.fixture(scope="session")
 def postgres():
-    server = PostgresServer.find()
-    if server is None:
-        if os.environ.get("BETHINK_TEST_POSTGRES") == "required":
-            pytest.fail("PostgreSQL's initdb was not found")
-        pytest.skip("PostgreSQL's initdb was not found")
+    server = found(PostgresServer.find(), "PostgreSQL's initdb")
     with server.running():
         yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """An empty store on PostgreSQL. Dropped at once, its files never have to reach the disk."""
+    name = f"t{uuid.uuid4().hex}"
+    yield postgres.new_database(name)
+    postgres.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def pooled_url(postgres, postgres_url):
+    """The same store, through PgBouncer."""
+    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    with postgres.behind(found(program, "PgBouncer")) as through:
+        yield through(postgres_url)
 
 
 @pytest.fixture
@@ -66,9 +86,7 @@ def path(tmp_path):
 @pytest.fixture(params=["sqlite", "postgres"])
 def store(request, path):
     """An empty store on each backend."""
-    if request.param == "sqlite":
-        return str(path)
-    return request.getfixturevalue("postgres").new_database(f"t{uuid.uuid4().hex}")
+    return str(path) if request.param == "sqlite" else request.getfixturevalue("postgres_url")
 
 
 @pytest.fixture

@@ -8,39 +8,88 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
+from staging import eventually
+
+_USER = "nobody" if os.geteuid() == 0 else None  # the servers refuse to run as root
 
 
 class PostgresServer:
     def __init__(self, binaries):
         self._binaries = binaries
-        self._user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
 
     @classmethod
     def find(cls):
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
         return cls(Path(found[-1]).resolve().parent) if found[-1] else None
 
+    @property
+    def data(self):
+        return Path(self._folder, "data")
+
     @contextmanager
     def running(self):
-        with tempfile.TemporaryDirectory(prefix="pg") as self._folder:
-            if self._user:
-                shutil.chown(self._folder, self._user)
+        with _private_folder() as self._folder:
             self._run("initdb", "-D", "data", "-U", "bethink", "-A", "trust", "-E", "UTF8", "-N")
-            options = f"-c listen_addresses='' -c fsync=off -k {self._folder}"
-            self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
+            self._start()
             try:
                 yield
             finally:
-                self._run("pg_ctl", "-D", "data", "-m", "immediate", "-w", "stop")
+                self._stop("immediate")
 
-    def new_database(self, name):
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+    @contextmanager
+    def stopped(self, mode="fast"):
+        """The mode `immediate` is a crash, from which it recovers when it starts."""
+        self._stop(mode)
+        try:
+            yield
+        finally:
+            self._start()
+
+    def new_database(self, name, options=""):
+        self.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
+
+    def execute(self, statement):
+        """Outside any transaction."""
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
 
     def url(self, database):
         return f"postgresql://bethink@/{database}?host={self._folder}"
 
+    @contextmanager
+    def behind(self, pgbouncer):
+        """Gives what turns a URL of this server into one of a PgBouncer in transaction mode."""
+        with _private_folder() as folder:
+            Path(folder, "users").write_text('"bethink" ""\n')
+            Path(folder, "ini").write_text(
+                f"[databases]\n* = host={self._folder}\n[pgbouncer]\nunix_socket_dir = {folder}\n"
+                "listen_port = 5432\nauth_type = trust\nauth_file = users\n"
+                "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+                "server_login_retry = 0\n"
+            )
+            with subprocess.Popen([pgbouncer, "-q", "ini"], cwd=folder, user=_USER) as process:
+                try:
+                    eventually(Path(folder, ".s.PGSQL.5432").exists)
+                    yield lambda url: url.replace(self._folder, folder)
+                finally:
+                    process.kill()
+
+    def _start(self):
+        options = f"-c listen_addresses='' -c fsync=off -k {self._folder}"
+        self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
+
+    def _stop(self, mode):
+        self._run("pg_ctl", "-D", "data", "-m", mode, "-w", "stop")
+
     def _run(self, program, *arguments):
         command = [self._binaries / program, *arguments]
-        subprocess.run(command, cwd=self._folder, user=self._user, check=True, capture_output=True)
+        subprocess.run(command, cwd=self._folder, user=_USER, check=True, capture_output=True)
+
+
+@contextmanager
+def _private_folder():
+    with tempfile.TemporaryDirectory(prefix="pg") as folder:
+        if _USER:
+            shutil.chown(folder, _USER)
+        yield folder

@@ -46,3 +46,24 @@ def backup(
     """Copy a whole SQLite store, while others go on using it."""
     path = memory.backup(file, overwrite=overwrite)
     return Reply({"path": str(path)}, f"Backed up the store to {path}.")
+
+
+def move(
+    memory: Memory,
+    to: Annotated[str, typer.Argument(help="A postgresql:// URL or a SQLite file.")],
+) -> Reply:
+    """Copy the whole store into another, as from SQLite to PostgreSQL, and check the copy."""
+    done = memory.move(to)
+    entries = counted(sum(done.copied.values()), "entry")
+    told = [f"Copied and verified {entries} of {counted(len(done.copied), 'scope')}."]
+    told += [f"Already there: {counted(len(done.kept), 'scope')}."] * bool(done.kept)
+    told += [f"Scope {scope!r} was not moved. {why}" for scope, why in done.refused.items()]
+    if done.changed:
+        told.append(
+            f"The source was written to meanwhile, in {counted(len(done.changed), 'scope')}. "
+            "Stop whatever uses it, and move again."
+        )
+    if not done:
+        return Reply(done, "\n".join(told), failure="The move is not complete.")
+    told.append("The source is left as it was. Point --store or BETHINK_STORE at the new store.")
+    return Reply(done, "\n".join(told))

@@ -1,15 +1,18 @@
 """The verbs that copy a memory out of its store."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
 from bethink.believing import Believing
 from bethink.errors import InputError
-from bethink.exporting import destinations, tables
+from bethink.exporting import destinations, moving, tables
 from bethink.exporting.exporter import Exporter, ExportSummary
+from bethink.exporting.moving import MoveSummary
 from bethink.exporting.tables import BELIEFS, EVENTS, Table
 from bethink.memory.handle import Handle
+from bethink.storage.database import Database
 from bethink.tracing import traced
 
 
@@ -44,6 +47,17 @@ class ExportVerbs(Handle):
         with destinations.drafting(target, database, overwrite=overwrite) as draft:
             database.copy(draft)
         return target
+
+    def move(self, to: str | os.PathLike[str]) -> MoveSummary:
+        """Copy the whole store into another, a file or a postgresql:// URL, and check the copy.
+
+        This store stays as it is. Run it again to finish, or to bring over what has changed.
+        """
+        source = self._engine.database
+        with closing(Database(to)) as target:
+            if to == ":memory:" or target.location == source.location:
+                raise InputError("The store cannot be moved there. Name another file or database.")
+            return moving.move(source, target, self._engine.progress)
 
     def _belief_table(self, scope: str) -> Table:
         return tables.of_beliefs(scope, Believing(self._engine, scope).beliefs(None, None, None))

@@ -9,6 +9,9 @@ from sqlalchemy import Connection, Engine, Table
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
 
+PATIENCE = 60  # seconds to wait for another writer
+DAMAGED = "It is damaged. Keep what is left of it, and restore it from a backup."
+
 
 class Backend(Protocol):
     engine: Engine
@@ -20,6 +23,9 @@ class Backend(Protocol):
 
     def lock_schema(self, connection: Connection) -> None:
         """Keep other processes from migrating until this transaction ends."""
+
+    def now(self, connection: Connection) -> int:
+        """In microseconds since 1970, by a clock that all the store's users share."""
 
     def upsert(self, table: Table) -> "sqlite.Insert | postgresql.Insert":
         """An insert that takes `on_conflict_do_update`."""

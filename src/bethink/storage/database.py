@@ -1,31 +1,41 @@
 """An open store: hands out transactions, and turns the drivers' errors into ours."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, select, union
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import Connection, inspect, select, union
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from bethink import settings
 from bethink.errors import InputError, StoreError
-from bethink.storage import migrations, schema
-from bethink.storage.backend import Backend
+from bethink.storage import forking, migrations, privacy, schema
+from bethink.storage.backend import DAMAGED, Backend
 from bethink.storage.transaction import Head, Transaction, new_epoch
+from bethink.storage.watch import Watch
+
+_FORMAT = f"SELECT format FROM {schema.store.name}"
+_NEARLY_A_URL = re.compile(r"\s*((jdbc:)?postgres(ql)?(\+\w+)?:|(host|dbname|user|service)=)")
 
 
 class Database:
     def __init__(self, store: str | os.PathLike[str], *, create: bool = True) -> None:
         self._backend = _backend(store, create)
         self._closed = False
+        self.watch = Watch()
+        # A statement that is kept compiled keeps the values of its first use.
+        self.watch.listeners.append(lambda _: self._backend.engine.clear_compiled_cache())
+        forking.guard(self._backend.engine)
         self.location = self._backend.location
         self._lock_head = self._backend.upsert(schema.scopes).on_conflict_do_update(
             index_elements=["scope"], set_={"revision": schema.scopes.c.revision + 1}
         )
         try:
             self._migrate(create)
+            privacy.restrict(self.files())
         except BaseException:
             self.close()
             raise
@@ -33,7 +43,7 @@ class Database:
     @contextmanager
     def read(self, scope: str) -> Iterator[Transaction]:
         with self.begin(writing=False) as connection:
-            yield Transaction(connection, scope)
+            yield self.watch.seeing(Transaction(connection, scope))
 
     @contextmanager
     def write(self, scope: str, *, dry_run: bool = False) -> Iterator[Transaction]:
@@ -41,7 +51,7 @@ class Database:
         with self.begin(writing=True) as connection:
             head = Head(epoch=new_epoch(), revision=1)
             connection.execute(self._lock_head, {"scope": scope, **vars(head)})
-            transaction = Transaction(connection, scope)
+            transaction = self.watch.seeing(Transaction(connection, scope))
             yield transaction
             if dry_run:
                 connection.rollback()
@@ -51,10 +61,17 @@ class Database:
     @contextmanager
     def begin(self, *, writing: bool) -> Iterator[Connection]:
         """For storage's own statements, which span the scopes."""
-        self._require_open()
-        with self._translating(), self._backend.engine.begin() as connection:
-            self._backend.begin(connection, writing=writing)
+        with self._begin(writing=writing) as connection:
+            # A later bethink may have upgraded the store since it was opened.
+            if connection.exec_driver_sql(_FORMAT).scalar() != migrations.latest():
+                raise StoreError(
+                    f"The store {self.location} now has format {migrations.format_of(connection)}, "
+                    "which it had not when it was opened. Open it again."
+                )
             yield connection
+
+    def now(self, connection: Connection) -> int:
+        return self._backend.now(connection)
 
     def scopes(self, after: str, limit: int) -> list[str]:
         name = schema.scopes.c.scope
@@ -89,14 +106,36 @@ class Database:
         if self._closed:
             raise StoreError("This Memory is closed. Open another.")
 
+    @contextmanager
+    def _begin(self, *, writing: bool) -> Iterator[Connection]:
+        self._require_open()
+        with self._translating(), self._backend.engine.connect() as connection:
+            self._backend.begin(connection, writing=writing)
+            yield connection
+            try:
+                connection.commit()
+            except DBAPIError as error:
+                if not (writing and error.connection_invalidated):
+                    raise
+                raise StoreError(
+                    f"The connection to {self.location} was lost at the commit, so the write may "
+                    "or may not be stored. Check the server. A message with an id can be added "
+                    "again safely."
+                ) from error
+
     def _migrate(self, create: bool) -> None:
-        with self.begin(writing=False) as connection:
+        with self._begin(writing=False) as connection:
+            names = inspect(connection).get_table_names()
+            if schema.entries.name in names and schema.store.name not in names:
+                raise StoreError(
+                    f"The store {self.location} has no table {schema.store.name}. {DAMAGED}"
+                )
             found = migrations.format_of(connection)
         if found == migrations.latest():
             return
         if not found and not create:
             raise StoreError(f"There is no store at {self.location}. Check its name.")
-        with self.begin(writing=True) as connection:
+        with self._begin(writing=True) as connection:
             self._backend.lock_schema(connection)
             migrations.migrate(connection)
 
@@ -106,7 +145,7 @@ class Database:
             yield
         except (SQLAlchemyError, sqlite3.Error) as error:
             cause = getattr(error, "orig", None) or error
-            summary = str(cause).partition("\n")[0]
+            summary = str(cause).partition("\n")[0].rstrip(". ")
             raise StoreError(
                 f"The store {self.location} failed: {summary}. {self._backend.remedy(cause)}"
             ) from error
@@ -115,8 +154,14 @@ class Database:
 def _backend(store: str | os.PathLike[str], create: bool) -> Backend:
     name = os.fspath(store) if isinstance(store, str | os.PathLike) else None
     if not name:
-        raise InputError(f"The store must be a path or a postgresql:// URL, not {store!r}.")
+        given = "bytes" if isinstance(store, bytes) else repr(store)  # which may hold a password
+        raise InputError(f"The store must be a path or a postgresql:// URL, not {given}.")
     scheme = settings.url_scheme(name)
+    if scheme is None and _NEARLY_A_URL.match(name):  # as a path, it would be a new, empty store
+        raise InputError(
+            "The store looks like a PostgreSQL server, but is no URL. "
+            "Give a string such as postgresql://user@host:port/database."
+        )
     if scheme is None:
         from bethink.storage.sqlite import SQLite
 

@@ -13,27 +13,29 @@ from sqlalchemy.dialects.sqlite import Insert, insert
 from bethink import settings
 from bethink.errors import StoreError
 from bethink.storage import schema
-from bethink.storage.backend import side_files
+from bethink.storage.backend import DAMAGED, PATIENCE, side_files
 
-_PATIENCE = 60.0  # seconds to wait for another writer
+_LEAST_PAGE = 512  # bytes
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: "Another process has held it for a minute; try again when that is done.",
-    sqlite3.SQLITE_CANTOPEN: "Check that you may write to the file and its folder.",
+    sqlite3.SQLITE_CANTOPEN: "See that the file is there, and you may write to it and its folder.",
     sqlite3.SQLITE_READONLY: "Check that you may write to the file and its folder.",
     sqlite3.SQLITE_FULL: "Free some disk space and try again.",
     sqlite3.SQLITE_IOERR: "Check the disk and its free space.",
-    sqlite3.SQLITE_NOTADB: "Name a file that bethink made, or a new one.",
+    sqlite3.SQLITE_NOTADB: "If bethink made it, restore it from a backup. If not, name another.",
+    sqlite3.SQLITE_CORRUPT: DAMAGED,
 }
 
 
 class SQLite:
     def __init__(self, name: str, *, create: bool) -> None:
         path = settings.absolute(name)
+        _refuse_emptied(path)
         if not create and not os.path.exists(path):  # noqa: PTH110 - which never raises
             raise StoreError(f"There is no store at {path}. Check the path.")
         # A private in-memory database cannot be shared between threads; a passing file can.
         self._folder = TemporaryDirectory(prefix="bethink-") if name == ":memory:" else None
-        self._path = Path(self._folder.name, "memory.db") if self._folder else _create(path)
+        self._path = _create(Path(self._folder.name, "memory.db") if self._folder else path)
         self.location = str(self._path)
         self.engine = create_engine(
             "sqlite://",
@@ -49,6 +51,9 @@ class SQLite:
 
     def lock_schema(self, connection: Connection) -> None:
         """A writer already holds the whole file."""
+
+    def now(self, connection: Connection) -> int:
+        return time.time_ns() // 1000
 
     def upsert(self, table: Table) -> Insert:
         return insert(table)
@@ -80,6 +85,8 @@ class SQLite:
             )
 
     def remedy(self, error: BaseException) -> str:
+        if str(error).startswith(("no such table", "no such column")):
+            return DAMAGED
         return _REMEDIES.get(_code(error), "If it is damaged, restore it from a backup.")
 
     def close(self) -> None:
@@ -88,11 +95,17 @@ class SQLite:
             self._folder.cleanup()
 
     def _connect(self) -> sqlite3.Connection:
+        _refuse_emptied(self._path)
         connection = sqlite3.connect(
-            self._path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
+            f"{self._path.as_uri()}?mode=rw",  # so that a file that has gone is not made anew
+            uri=True,
+            timeout=PATIENCE,
+            isolation_level=None,
+            check_same_thread=False,
         )
         try:
             self._refuse_foreign(connection)
+            _refuse_cut(self._path)
             _enter_wal(connection)
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA secure_delete = ON")
@@ -103,10 +116,38 @@ class SQLite:
 
     def _refuse_foreign(self, connection: sqlite3.Connection) -> None:
         names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-        if names and schema.store.name not in names:
+        if names and names.isdisjoint(schema.metadata.tables):
             raise StoreError(
-                f"{self._path} is another program's database. {_REMEDIES[sqlite3.SQLITE_NOTADB]}"
+                f"{self._path} is another program's database. "
+                "Name a file that bethink made, or a new one."
             )
+
+
+def _refuse_emptied(path: Path) -> None:
+    """SQLite would take it for a new store, and delete the log, which is all that is left."""
+    if "\0" in str(path):  # which is told when the file is made
+        return
+    log, _, _ = side_files(path)
+    if _size(log) and _size(path) <= 1:
+        raise StoreError(
+            f"The store {path} is empty or gone, but its log {log.name} is there. Move the log "
+            "away, and restore the store from a backup or start afresh."
+        )
+
+
+def _refuse_cut(path: Path) -> None:
+    """SQLite reads the missing part of a last page as zeros. A log may yet complete that page."""
+    log, _, journal = side_files(path)
+    if not (_size(log) or _size(journal)) and _size(path) % _LEAST_PAGE:
+        raise StoreError(f"The store {path} is cut short. {DAMAGED}")
+
+
+def _size(path: Path) -> int:
+    """Why a file cannot be seen is told when it is opened."""
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
 
 
 def _create(path: Path) -> Path:
@@ -127,7 +168,7 @@ def _create(path: Path) -> Path:
 
 def _enter_wal(connection: sqlite3.Connection) -> None:
     """SQLite does not apply its timeout when several processes switch a new file at once."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + PATIENCE
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL")

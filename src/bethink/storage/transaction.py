@@ -49,8 +49,9 @@ class Transaction:
         self.update(schema.scopes, **values)
         self.head = replace(self.head, **values)
 
-    def start_epoch(self) -> None:
-        self.set_head(epoch=new_epoch())
+    def start_epoch(self, *, destroying: bool = False) -> None:
+        kept = "" if destroying else era(self.head.epoch)
+        self.set_head(epoch=kept + new_epoch()[len(kept) :])
 
     def select(self, table: Table, *columns: str) -> Select:
         """The named columns, or all of them."""
@@ -110,7 +111,12 @@ def _select(table: Table, columns: tuple[str, ...]) -> Select:
 
 def new_epoch() -> str:
     """Random, because a counter would repeat in a scope that is erased and filled again."""
-    return secrets.token_hex(8)
+    return secrets.token_hex(16)
+
+
+def era(epoch: str) -> str:
+    """The part of an epoch that changes only when something is destroyed."""
+    return epoch[:16]
 
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
