@@ -11,7 +11,7 @@ from bethink.auditing.stretch import Stretch
 from bethink.engine import Engine
 from bethink.ledger import kinds, verification
 from bethink.progress import Progress
-from bethink.storage import schema
+from bethink.storage import indexes, schema
 from bethink.storage.transaction import Transaction, batches
 
 _STRETCH = 500
@@ -28,6 +28,14 @@ def audit(engine: Engine, scopes: Sequence[str], *, repair: bool) -> Audit:
             found, size = _examine(engine, scope)
         breaches += (_breach(scope, each) for each in found)
         count += size
+    for name in indexes.missing(engine.database):  # last, since a unique one needs sound rows
+        problem = f"The database's index {name} is missing."
+        (repaired if repair else breaches).append(
+            Breach(Invariant.PROVENANCE.value, "", None, problem, True)
+        )
+        if repair:
+            indexes.create(engine.database, name)
+            operations += 1
     tally = Counter(each.invariant for each in breaches)
     invariants = {each.value: tally[each] for each in Invariant}
     return Audit(not breaches, count, invariants, breaches, repaired, operations)

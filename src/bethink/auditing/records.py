@@ -20,6 +20,7 @@ class Invariant(StrEnum):
 class Breach:
     invariant: str
     scope: str
+    """Empty for what belongs to the whole store."""
     seq: int | None
     """The entry that it concerns, if any one does."""
     problem: str

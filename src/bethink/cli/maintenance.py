@@ -81,7 +81,7 @@ def audit(
         )
     ]
     lines += (
-        f"{each.invariant}, in {each.scope}: {each.problem}"
+        f"{each.invariant}, in {each.scope or 'the store'}: {each.problem}"
         + " The ledger cannot restore this." * (not each.repairable)
         for each in sorted(found.breaches, key=lambda each: each.repairable)[:_MOST_BREACHES]
     )
