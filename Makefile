@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint lock kills
 
 demo: .venv/.product
 	@$(BIN)/bethink demo
 
 test: .venv/.development
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+kills: .venv/.development
+	$(BIN)/python -m benchmarks.kills
 
 lint: .venv/.development
 	$(BIN)/ruff check .

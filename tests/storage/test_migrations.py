@@ -1,30 +1,38 @@
-import shutil
-from pathlib import Path
+"""A store of each released format, on each backend."""
+
+import signal
 
 import pytest
-from staging import ids, sql
+import upgrading
+from staging import ids, run, sql
 
+from benchmarks.kills import stores
 from bethink import Memory, StoreError
 from bethink.storage import migrations
 
-FIXTURES = Path(__file__).parent.parent / "fixtures"
-ENTRIES = {1: 8, 2: 11, 3: 13, 4: 13}
+ENTRIES = {1: 8, 2: 11, 3: 13, 4: 13, 5: 13}
 KEY = "bethink_" + "0" * 48
 
 
-def layout(path):
-    objects = sql(path, "SELECT type, name FROM sqlite_master")
-    pragma = {"table": "table_info", "index": "index_info"}
-    return {
-        name: sorted(r[1:] for r in sql(path, f"PRAGMA {pragma[kind]}({name})"))
-        for kind, name in objects
-    }
+@pytest.fixture
+def new_layout(store):
+    with stores.fresh(store if store.startswith("postgresql:") else None) as new:
+        Memory(new).close()
+        return stores.layout(new)
 
 
 @pytest.mark.parametrize("version", range(1, migrations.latest() + 1))
-def test_a_store_of_each_format_opens_whole(tmp_path, version):
-    old = shutil.copy(FIXTURES / f"format-{version}.db", tmp_path)
-    with Memory(old) as memory:
+def test_a_store_of_each_format_opens_whole_after_a_kill_and_from_two_processes(
+    store, new_layout, version
+):
+    stores.load(version, store)
+    before = (stores.layout(store), stores.entries(store))
+    if version < migrations.latest():
+        assert upgrading.exit_codes(upgrading.die_before_the_commit, store) == [-signal.SIGKILL]
+        assert (stores.layout(store), stores.entries(store)) == before
+    assert upgrading.exit_codes(upgrading.find_fridays, store, together=2) == [0, 0]
+    assert (stores.layout(store), stores.entries(store)) == (new_layout, before[1])
+    with Memory(store) as memory:
         assert memory.verify().entries == ENTRIES[version]
         assert memory.get("teaching").at.isoformat() == "2025-04-13T09:00:00+02:00"
         assert memory.get("bike").earlier_texts == ("My bike is red",)
@@ -54,8 +62,6 @@ def test_a_store_of_each_format_opens_whole(tmp_path, version):
             assert memory.keys.find(KEY).scopes == ["team"]
             assert memory.scoped("told").belief("Odile", "diet").evidence[0].extractor == "agent"
         assert memory.audit(all_scopes=True)
-    Memory(tmp_path / "fresh.db").close()
-    assert layout(old) == layout(tmp_path / "fresh.db")
 
 
 def test_steps_run_in_order_once_and_all_or_none(store, monkeypatch):
@@ -79,8 +85,12 @@ def test_steps_run_in_order_once_and_all_or_none(store, monkeypatch):
     assert sql(store, "SELECT n FROM later") == [(1,)]
 
 
-def test_a_newer_format_is_refused(store):
-    Memory(store).close()
+def test_a_newer_format_is_refused_and_never_reads_as_empty(store):
+    stores.load(migrations.latest(), store)
     sql(store, "UPDATE bethink_store SET format = 999")
     with pytest.raises(StoreError, match=r"format 999.*Upgrade"):
         Memory(store)
+    refused = run("recall", "Fridays", "--store", store)
+    assert (bool(refused.returncode), refused.stdout) == (True, "")
+    assert "Upgrade bethink" in refused.stderr
+    assert sql(store, "SELECT format FROM bethink_store") == [(999,)]
