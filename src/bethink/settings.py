@@ -1,5 +1,6 @@
 """Defaults, and the environment variables that change them."""
 
+import hashlib
 import os
 import re
 from pathlib import Path
@@ -8,6 +9,8 @@ from platformdirs import user_data_path, user_state_path
 
 DEFAULT_SCOPE = "default"
 PERSONAL_SCOPE = "personal"
+DIRECTORY_SCOPE = "mem0:directory"
+"""Its messages name other scopes. The actor of each is the `directory_digest` of that name."""
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_WINDOW = 128_000
 
@@ -21,6 +24,10 @@ def url_scheme(store: str) -> str | None:
     """None for a path. A single letter before the colon is a drive."""
     url = re.match(r"(\w{2,})(?:\+\w+)?://", store)
     return url[1] if url else None
+
+
+def directory_digest(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
 def state_folder() -> Path:

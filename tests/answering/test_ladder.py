@@ -319,3 +319,25 @@ def test_usage_since_a_moment_holds_what_was_spent_after_it_in_any_zone(path, ho
         memory.add("The tour was fun")
         memory.ask(QUESTION)
         assert memory.usage(since=before) == memory.usage() != []
+
+
+def test_an_answer_that_cites_another_is_withheld_if_a_message_beside_it_was_forgotten(path):
+    def forgetting(prompt):
+        memory.forget(1)
+        return answering("With Fenwick", 2)
+
+    with Memory(path, encoder=None, llm=ScriptedLLM(forgetting, ABSENT)) as memory:
+        memory.add_many([{"text": "The key is with Fenwick"}, {"text": "The key is brass"}])
+        assert memory.ask("Where is the key?").text is None
+
+
+def test_a_prompt_is_not_sent_again_with_a_message_that_was_forgotten_meanwhile(path):
+    def forgetting(prompt):
+        memory.forget(1)
+        return "Hm."
+
+    llm = ScriptedLLM(forgetting, answering("Brass", 2))
+    with Memory(path, encoder=None, llm=llm) as memory:
+        memory.add_many([{"text": "The key is with Fenwick"}, {"text": "The key is brass"}])
+        assert memory.ask("Where is the key?").text == "Brass"
+    assert ["Fenwick" in each.user for each in llm.prompts] == [True, False]

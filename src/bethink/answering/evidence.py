@@ -51,11 +51,12 @@ class Evidence:
         leading = _within(best, room // _LEADING_SHARE)
         return _distinct([*leading, *_within(quoted, room * _SURPLUS), *best])
 
-    def is_held(self, citations: Iterable[Citation]) -> bool:
-        """False if any of them was forgotten while the model read it."""
-        for each in citations:
-            with self.database.read(each.scope) as tx:
-                if not messages.load(tx, [each.seq]):
+    def is_held(self, citations: Sequence[Citation]) -> bool:
+        """False if any of them has been forgotten."""
+        for scope in {each.scope for each in citations}:
+            cited = {each.message_id: each.seq for each in citations if each.scope == scope}
+            with self.database.read(scope) as tx:
+                if messages.seqs_by_id(tx, cited) != cited:
                     return False
         return True
 

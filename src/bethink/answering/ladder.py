@@ -10,6 +10,7 @@ from bethink.answering.prompt import ABSENT, ANSWERED, Reply
 from bethink.errors import InputError, LLMError
 from bethink.llm import requests
 from bethink.llm.meter import Meter
+from bethink.llm.protocol import Completion
 from bethink.working.lines import Excerpt
 from bethink.working.reader import Arrange, Reader, Recalled
 from bethink.working.records import Citation
@@ -40,6 +41,10 @@ class Answer:
     @property
     def message_ids(self) -> list[str]:
         return [citation.message_id for citation in self.citations]
+
+
+class _ForgottenError(Exception):
+    """A prompt that was to be sent again quotes a message that has gone, and is made anew."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +128,8 @@ class Ladder:
                 return None
             try:
                 reply = self._ask(shown)
+            except _ForgottenError:
+                continue
             except LLMError as error:
                 smaller = int((shown.context.tokens + self._overhead) * _SHRINK)
                 if error.kind != "overflow" or smaller < self._overhead + _LEAST_EVIDENCE:
@@ -161,10 +168,16 @@ class Ladder:
     def _ask_once(self, shown: Recalled, reminder: str) -> Reply:
         request, home = self.request, self.request.scopes[0]
         asked = prompt.for_question(request.text, request.now, shown.context.text, reminder)
-        completion = requests.patiently(partial(self.meter.complete, home, asked))
+
+        def send() -> Completion:
+            if not self._evidence.is_held(shown.context.citations):
+                raise _ForgottenError
+            return self.meter.complete(home, asked)
+
+        completion = requests.patiently(send)
         self._tokens += completion.tokens
         reply = prompt.reply_in(completion, shown.context, home)
-        if self._evidence.is_held(reply.citations):
+        if self._evidence.is_held(shown.context.citations):  # it may repeat what it did not cite
             return reply
         return replace(reply, citations=[], missing="")
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from bethink import Memory, Receipt
-from bethink.cli.options import json_object
+from bethink import Memory, Receipt, limits
+from bethink.cli.options import FilterOptions, json_object
 from bethink.cli.output import Reply, confirm, counted
 
 Id = Annotated[str, typer.Argument(help="An id, or a number that was cited.")]
@@ -25,7 +25,7 @@ def add(
 ) -> Reply:
     """Remember one message."""
     message = memory.add(
-        sys.stdin.read() if text == "-" else text,
+        sys.stdin.read(limits.MOST_TEXT_BYTES + 1) if text == "-" else text,
         id=id,
         speaker=speaker,
         role=role,
@@ -56,10 +56,31 @@ def retract(memory: Memory, id: Id) -> Reply:
 
 def forget(
     memory: Memory,
-    ids: Annotated[list[str], typer.Argument(help="Ids, or numbers as a context cites them.")],
+    filters: FilterOptions,
+    ids: Annotated[
+        list[str] | None, typer.Argument(help="Ids, or numbers as a context cites them.")
+    ] = None,
+    older_than: Annotated[
+        str | None, typer.Option(help="Only what was said longer ago: 36h, 90d, 6w or 2y.")
+    ] = None,
+    all_scopes: Annotated[
+        bool, typer.Option("--all-scopes", help="Apply the filters to every scope.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count what would go, and change nothing.")
+    ] = False,
 ) -> Reply:
-    """Destroy messages, and all that was derived from them."""
-    return _receipt("Forgot", memory.forget(ids))
+    """Destroy messages, by id or by filters, and all that was derived from them."""
+    receipt = memory.forget(
+        ids or None,
+        older_than=older_than,
+        all_scopes=all_scopes,
+        dry_run=dry_run,
+        **filters.keywords(),
+    )
+    if not (receipt.messages or ids or dry_run):
+        return Reply(receipt, "")  # cron mails whatever is printed
+    return _receipt("Would forget" if dry_run else "Forgot", receipt, scope=memory.scope)
 
 
 def erase(
@@ -69,7 +90,7 @@ def erase(
     """Destroy a whole scope."""
     what = f"scope {memory.scope!r} with its {counted(memory.status().messages, 'message')}"
     confirm(f"destroy {what}", given=yes)
-    return _receipt("Erased", memory.erase())
+    return _receipt("Erased", memory.erase(), scope=memory.scope)
 
 
 def settled(memory: Memory) -> list[str]:
@@ -81,8 +102,21 @@ def settled(memory: Memory) -> list[str]:
     ]
 
 
-def _receipt(done: str, receipt: Receipt) -> Reply:
+def _receipt(done: str, receipt: Receipt, *, scope: str) -> Reply:
     details = (
         f"{counted(receipt.entries, 'ledger entry')}, {counted(receipt.derived, 'derived row')}"
     )
-    return Reply(receipt, f"{done} {counted(receipt.messages, 'message')} ({details}).")
+    lines = [f"{done} {counted(receipt.messages, 'message')} ({details})."]
+    if receipt.repeats:
+        cited = (
+            f"[{e.seq}]" if e.scope == scope else f"[{e.scope}:{e.seq}]" for e in receipt.repeats
+        )
+        lines.append(f"Some of the words are also in: {' '.join(cited)}")
+    if receipt.truncated:
+        lines.append("The search for repeats met a limit. Use `bethink search` to look for others.")
+    if receipt.key_ids:
+        lines.append(
+            f"These keys still name the scope: {', '.join(receipt.key_ids)}. "
+            "To remove the name, revoke them and erase again."
+        )
+    return Reply(receipt, "\n".join(lines))

@@ -90,8 +90,8 @@ class Documents:
     def destroy(self, keys: Iterable[Key] = (), *, under: Key | None = None) -> None:
         """Forget every version, all at once: on SQLite each call rewrites the file."""
         filters = [*map(self._at, keys), *([] if under is None else [self._below(under)])]
-        if ids := [message.id for each in filters for message in walk(self.memory, **each)]:
-            self.memory.forget(ids)
+        ids = [message.id for each in filters for message in walk(self.memory, **each)]
+        self.memory.forget(ids)  # with none it still scrubs, after a call that was killed
 
     def _add(
         self, key: Key, content: Content, id: str, nonce: str, old: Document | None

@@ -3,10 +3,10 @@
 import re
 import threading
 import unicodedata
-from functools import lru_cache
 
 import Stemmer
 
+from bethink.language.caches import by_word
 from bethink.language.lexicon import rows
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, in which no space sets a word apart.
@@ -58,7 +58,7 @@ def words(text: str) -> list[str]:
     return found
 
 
-@lru_cache(maxsize=1 << 16)
+@by_word(1 << 16)
 def stem(word: str) -> str:
     with _stemmer_lock:
         return str(_stemmer.stemWord(_BASE_FORMS.get(word, word)))

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from bethink.errors import EncoderError
-from bethink.language import hub
+from bethink.language import caches, hub
 
 CountTokens = Callable[[str], int]
 
@@ -48,4 +48,6 @@ def _counter(path: Path) -> CountTokens:
         tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # the library raises nothing narrower
         raise EncoderError(f"The tokenizer {path} is damaged ({error}). Delete it.") from error
+    if clear := getattr(tokenizer.model, "_clear_cache", None):  # it keeps the words it has split
+        caches.enrol(clear)
     return lambda text: len(tokenizer.encode(text))

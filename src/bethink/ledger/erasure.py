@@ -1,47 +1,66 @@
 """The one exception to append-only: destroy what was said, and all that came of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from bethink.ledger import chain, premises, tombstones
+from bethink.ledger import chain, links, premises, tombstones
 from bethink.ledger.chain import Entry, Kind
 from bethink.ledger.projection import Projection, reproject
-from bethink.ledger.records import Receipt
 from bethink.storage import schema
 from bethink.storage.schema import entries
-from bethink.storage.transaction import Head, Transaction
+from bethink.storage.transaction import Head, Transaction, batches
 
 
-def forget(tx: Transaction, seqs: Sequence[int], projections: Sequence[Projection]) -> Receipt:
-    """Empty the entries, and append one that says so. Their digests stay, so the chain holds."""
-    catalogue = tx.select(schema.messages, "id", "seq")
-    found = {row.id: row.seq for row in tx.among(catalogue, schema.messages.c.seq, seqs)}
+class Doomed(NamedTuple):
+    messages: list[int]
+    entries: list[int]
+    """Those of the messages, those about them, and the findings that draw on them."""
+    to_read_again: list[int]
+    """The messages whose findings those were."""
+
+
+def doomed(tx: Transaction, chosen: Collection[int]) -> Doomed:
+    """What goes with these messages. It only reads."""
+    seqs = sorted(links.with_dependents(tx, chosen))
     kept = tx.select(entries, "seq").where(chain.KEPT)
     forgotten = [row.seq for row in tx.among(kept, entries.c.seq, seqs)]
-    if not forgotten:
-        return Receipt(0, 0, 0)
-    about = (row.seq for row in tx.among(kept, entries.c.target, seqs))
+    about = (row.seq for row in tx.among(kept, entries.c.target, forgotten))
     leaning = premises.leaning_on(tx, forgotten)
-    destroyed = sorted({*forgotten, *about, *leaning})
-    empty(tx, destroyed)
+    return Doomed(forgotten, sorted({*forgotten, *about, *leaning}), list(leaning.values()))
+
+
+def forget(tx: Transaction, going: Doomed, projections: Sequence[Projection]) -> int:
+    """Empty the entries, and append one that says so. Their digests stay, so the chain holds.
+
+    Gives the number of derived rows that went.
+    """
+    if not going.messages:
+        return 0
+    catalogue = tx.select(schema.messages, "id", "seq")
+    found = {row.id: row.seq for row in tx.among(catalogue, schema.messages.c.seq, going.messages)}
+    empty(tx, going.entries)
     marks = {mark: found[id] for id, mark in tombstones.marks(tx, found).items()}
-    chain.append(tx, [Entry(Kind.FORGETTING, {"destroyed": destroyed, "tombstones": marks})])
+    chain.append(tx, [Entry(Kind.FORGETTING, {"destroyed": going.entries, "tombstones": marks})])
     tombstones.lay(tx, marks)
-    derived = sum(projection.drop(tx, forgotten) for projection in projections)
-    reproject(tx, leaning.values(), projections)
-    tx.start_epoch()
-    return Receipt(len(forgotten), len(destroyed), derived)
+    derived = sum(projection.drop(tx, going.messages) for projection in projections)
+    reproject(tx, going.to_read_again, projections)
+    return derived
 
 
 def empty(tx: Transaction, seqs: Sequence[int]) -> None:
-    for seq in seqs:
-        tx.update(entries, entries.c.seq == seq, payload=None, salt=None)
+    for some in batches(seqs, 900):
+        tx.update(entries, entries.c.seq.in_(some), payload=None, salt=None)
+    tx.start_epoch(destroying=True)
 
 
-def erase(tx: Transaction, projections: Sequence[Projection]) -> Receipt:
-    """Leave an empty chain and no row at all: a scope's name is often a person's."""
+def erase(tx: Transaction, projections: Sequence[Projection]) -> tuple[int, int, int]:
+    """Leave an empty chain and no row at all: a scope's name is often a person's.
+
+    Gives the numbers of messages, of entries and of derived rows.
+    """
     messages = tx.count(entries, entries.c.kind == Kind.MESSAGE, chain.KEPT)
     derived = sum(projection.clear(tx) for projection in projections)
     derived += tx.delete(schema.tombstones) + tx.delete(schema.usage)
-    receipt = Receipt(messages, tx.delete(entries), derived)
+    counts = messages, tx.delete(entries), derived
     tx.set_head(**vars(Head()))
-    return receipt
+    return counts

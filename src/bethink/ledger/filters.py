@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from typing import Any, TypedDict
 
+from bethink import limits
 from bethink.errors import InputError
 from bethink.language import times
 from bethink.language.redaction import redact
@@ -14,6 +15,8 @@ from bethink.ledger import intake
 from bethink.ledger.kinds import KINDS
 from bethink.storage.schema import messages
 from bethink.storage.transaction import Condition, Transaction
+
+MOST_NAMES = 5000  # each is a parameter of one statement, and SQLite takes 32,766
 
 
 class Filters(TypedDict, total=False):
@@ -55,7 +58,12 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
 
 class Filter:
     def __init__(
-        self, given: Mapping[str, Any], zone: tzinfo, *, except_actor: object = None
+        self,
+        given: Mapping[str, Any],
+        zone: tzinfo,
+        *,
+        except_actor: object = None,
+        before: int | None = None,
     ) -> None:
         if unknown := [name for name in given if name not in Filters.__annotations__]:
             known = ", ".join(Filters.__annotations__)
@@ -67,13 +75,16 @@ class Filter:
         self._conditions = [_condition(name, value, zone) for name, value in active.items()]
         if except_actor is not None:
             self._conditions.append(~_condition("actor", except_actor, zone))
+        if before is not None:
+            self._conditions.append(messages.c.at < before)
 
     def __bool__(self) -> bool:
         return bool(self._conditions or self._tests)
 
-    def seqs(self, tx: Transaction, after: int = 0) -> Iterator[int]:
+    def seqs(self, tx: Transaction, after: int = 0, last: int | None = None) -> Iterator[int]:
         """Metadata is tested here and not in SQL, where the backends compare JSON differently."""
         statement = tx.select(messages, "seq", "metadata").where(*self._conditions)
+        statement = statement if last is None else statement.where(messages.c.seq <= last)
         for row in tx.walk(statement, messages, after=after, step=2000):
             held = json.loads(row.metadata) if self._tests and row.metadata else {}
             if all(_OPERATORS[name](held.get(key), wanted) for key, name, wanted in self._tests):
@@ -86,6 +97,7 @@ def _condition(name: str, value: object, zone: tzinfo) -> Condition:
     if name == "until":
         return messages.c.at <= times.microseconds(times.aware(value, zone, end_of_day=True))
     options = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    options = list(limits.bounded(f"names in the filter `{name}`", options, MOST_NAMES))
     if name == "kind":
         if unknown := [option for option in options if option not in KINDS]:
             raise InputError(f"The kind {unknown[0]!r:.40} is unknown. Use: {', '.join(KINDS)}.")
@@ -100,6 +112,7 @@ def _metadata_tests(given: object) -> Iterator[tuple[str, str, Any]]:
     example = '{"priority": {"gte": 5}}'
     if not isinstance(given, Mapping):
         raise InputError(f"The metadata filter must be a dict such as {example}.")
+    limits.check("filter", given, limits.MOST_FILTER_CHARACTERS)
     for key, wanted in given.items():
         tests = wanted if isinstance(wanted, Mapping) else {"eq": wanted}
         if not tests:

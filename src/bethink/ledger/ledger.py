@@ -7,16 +7,14 @@ from datetime import datetime, tzinfo
 from itertools import islice
 
 from bethink import cursors
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError
 from bethink.language import times
 from bethink.ledger import (
     appending,
     chain,
-    erasure,
     findings,
     intake,
     kinds,
-    links,
     messages,
     premises,
 )
@@ -25,7 +23,7 @@ from bethink.ledger.filters import Filter
 from bethink.ledger.findings import Findings
 from bethink.ledger.intake import Draft
 from bethink.ledger.projection import Projection, reproject
-from bethink.ledger.records import Page, Receipt, Ref, StoredMessage
+from bethink.ledger.records import Page, Ref, StoredMessage
 from bethink.storage.database import Database
 from bethink.storage.transaction import Transaction
 
@@ -46,11 +44,7 @@ class Ledger:
     def add_many(self, items: Iterable[object]) -> list[StoredMessage]:
         if isinstance(items, str | bytes | dict) or not isinstance(items, Iterable):
             raise InputError("add_many takes a list of messages. For one message, use add.")
-        drafts: list[Draft] = []
-        for number, item in enumerate(items, 1):
-            with at_place(f"Message {number}"):
-                drafts += intake.drafts(item, self.zone)
-        return self.append(drafts).messages
+        return self.append(intake.batch(items, self.zone)).messages
 
     def append(self, drafts: Sequence[Draft]) -> appending.Added:
         with self.writing() as tx:
@@ -99,15 +93,6 @@ class Ledger:
             if message.state == "retracted":
                 return message
             return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
-
-    def forget(self, refs: Iterable[Ref]) -> Receipt:
-        with self.writing() as tx:
-            seqs = sorted(links.with_dependents(tx, {messages.resolve(tx, ref) for ref in refs}))
-            return erasure.forget(tx, seqs, self.projections)
-
-    def erase(self) -> Receipt:
-        with self.writing() as tx:
-            return erasure.erase(tx, self.projections)
 
     def _revise(self, tx: Transaction, message: StoredMessage, entry: Entry) -> StoredMessage:
         chain.append(tx, [entry])

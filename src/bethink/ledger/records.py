@@ -68,17 +68,6 @@ class Page(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Receipt:
-    """What `forget` or `erase` destroyed."""
-
-    messages: int
-    entries: int
-    """The messages, and the entries about them, such as corrections."""
-    derived: int
-    """Rows of keywords, vectors and the like."""
-
-
-@dataclass(frozen=True)
 class Verification:
     """The outcome of `verify`. It is true when the ledger is intact."""
 

@@ -3,11 +3,12 @@
 from bethink.memory.agency import AgentVerbs
 from bethink.memory.beliefs import BeliefVerbs
 from bethink.memory.exporting import ExportVerbs
+from bethink.memory.forgetting import ErasureVerbs
 from bethink.memory.messages import MessageVerbs
 from bethink.memory.modelling import ModelVerbs
 
 
-class Memory(MessageVerbs, BeliefVerbs, ModelVerbs, AgentVerbs, ExportVerbs):
+class Memory(MessageVerbs, ErasureVerbs, BeliefVerbs, ModelVerbs, AgentVerbs, ExportVerbs):
     """One scope of a store. It is safe across threads, and many processes may share the store.
 
     Args:

@@ -1,4 +1,4 @@
-"""The verbs that store, find and remove messages."""
+"""The verbs that store, find and revise messages."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ from bethink.importers.summary import ImportSummary
 from bethink.language.times import Moment
 from bethink.ledger import intake, verification
 from bethink.ledger.filters import Filter, Filters
-from bethink.ledger.records import Message, Page, Receipt, Ref, StoredMessage, Verification
+from bethink.ledger.records import Message, Page, Ref, StoredMessage, Verification
 from bethink.memory.handle import Handle
 from bethink.tracing import traced
 from bethink.working.records import Context, Hit, Status
@@ -84,7 +84,7 @@ class MessageVerbs(Handle):
         asked = Import(self._ledger, self._engine.progress, user, date_order, encoding)
         summary = asked.run(paths, dry_run=dry_run)
         for scope in summary.scopes if OWN_FORMAT in summary.formats else ():
-            self._engine.reader.forget(scope)  # a restore also forgets what its source forgot
+            self._engine.database.watch.announce(scope)  # it forgets what its source forgot
         return summary
 
     def get(self, id: Ref) -> StoredMessage:
@@ -148,15 +148,6 @@ class MessageVerbs(Handle):
         self._engine.extract(self._scope)
         return self._ledger.retract(id)
 
-    def forget(self, id: Ref | list[str] | list[int] | tuple[Ref, ...]) -> Receipt:
-        """Destroy a message, or several, and all that came of it. Adding its id revives nothing."""
-        refs = id if isinstance(id, list | tuple) else [id]
-        return self._engine.forget(self._scope, refs)
-
-    def erase(self) -> Receipt:
-        """Destroy the whole scope."""
-        return self._engine.erase(self._scope)
-
     def settle(self, *, local: bool = False, limit: int | None = None) -> Status:
         """Finish pending work. What cannot be done is kept.
 
@@ -184,6 +175,14 @@ class MessageVerbs(Handle):
     def rebuild(self) -> Status:
         """Recreate the index, events and beliefs from the ledger, with this Memory's encoder."""
         return self._engine.rebuild(self._scope)
+
+    def reembed(self, *, all_scopes: bool = False) -> int:
+        """Change to this Memory's encoder. Gives how many messages are now queued for it.
+
+        It returns at once. Recall goes on by keywords until `settle` or a worker has done them.
+        """
+        scopes = self._engine.database.every_scope() if all_scopes else [self._scope]
+        return self._engine.embedder.change_over(scopes)
 
     def reextract(self) -> int:
         """Read every message again with this version's extractor. Gives how many now differ."""

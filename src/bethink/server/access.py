@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bethink import BethinkError, Key, Memory
+from bethink import BethinkError, InputError, Key, Memory
 
 
 class ForbiddenError(BethinkError):
@@ -38,6 +38,12 @@ class Access:
         if write and not self.writes:
             raise ForbiddenError("This key only reads. Use one that was created with --write.")
         return memory
+
+    def require_all(self, named: str | None) -> None:
+        if self.scopes is not None:
+            raise ForbiddenError("This key is not for all scopes. Leave out all_scopes.")
+        if named is not None:
+            raise InputError("Ask for one scope or for all_scopes, and not for both.")
 
     def _default(self) -> str:
         """A key that has one scope need not name it."""

@@ -62,8 +62,8 @@ class SQLite:
         # `secure_delete` is not enough: rows that moved between pages leave copies behind.
         with closing(self._connect()) as connection:
             connection.execute("VACUUM")
-            (busy, *_) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        if busy:
+            is_truncated = _truncate_log(connection)
+        if not is_truncated:
             raise StoreError(
                 f"The text is deleted, but a long read in another process keeps it in "
                 f"{self._path}-wal. Repeat this when that process is done."
@@ -164,6 +164,16 @@ def _create(path: Path) -> Path:
             f"The store {path} cannot be created ({error}). Choose a folder you may write to."
         ) from error
     return path
+
+
+def _truncate_log(connection: sqlite3.Connection) -> bool:
+    """SQLite does not apply its timeout while another connection makes a checkpoint."""
+    deadline = time.monotonic() + PATIENCE
+    while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
 
 
 def _enter_wal(connection: sqlite3.Connection) -> None:

@@ -16,8 +16,9 @@ def agent(local):
 def test_the_tools_are_described_and_say_which_only_read(agent):
     tools = agent.tools()
     writing = {name for name, tool in tools.items() if not tool.annotations.read_only_hint}
-    assert writing == {"remember", "correct", "save_procedure", "report_procedure"}
-    assert len(tools) == 10
+    assert writing == {"remember", "correct", "forget", "save_procedure", "report_procedure"}
+    assert [name for name, tool in tools.items() if tool.annotations.destructive_hint] == ["forget"]
+    assert len(tools) == 11
     for tool in tools.values():
         assert len(tool.description) > 50
         assert "$ref" not in str(tool.input_schema)

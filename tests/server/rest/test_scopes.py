@@ -46,6 +46,7 @@ class Operation:
         needed = [each for each in self.described.get("parameters", ()) if each["required"]]
         query = {each["name"]: ARGUMENTS[each["name"]] for each in needed if each["in"] == "query"}
         names = [*self.body.get("required", ()), *{"actions"} & self.body["properties"].keys()]
+        names += ["id"] * (self.path == "/v1/forget")
         body = {name: ARGUMENTS[name] for name in names}
         body |= {"name": "another"} if "name" in body else {}
         query |= {"scope": scope} if scope and not self.path.startswith("/v1/scopes") else {}

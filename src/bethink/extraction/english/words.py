@@ -2,10 +2,11 @@
 
 import re
 import tomllib
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+from bethink.language.caches import by_word
 from bethink.language.lexicon import rows, word_set
 from bethink.language.relations import relations
 from bethink.language.terms import stem
@@ -86,7 +87,7 @@ def phrases() -> dict[str, list[tuple[str, ...]]]:
     return found
 
 
-@lru_cache(maxsize=1 << 15)
+@by_word(1 << 15)
 def singular(word: str) -> str:
     if word in _PLURALS or not word.endswith("s") or word.endswith("ss"):
         return _PLURALS.get(word, word)
@@ -102,7 +103,7 @@ def is_noun(word: str) -> bool:
     return word in nouns() or singular(word) in nouns()
 
 
-@lru_cache(maxsize=1 << 15)
+@by_word(1 << 15)
 def is_adjective(word: str) -> bool:
     listed = word_set("adjectives")
     if word in listed or word in of("colour"):
@@ -112,7 +113,7 @@ def is_adjective(word: str) -> bool:
     return graded and not is_noun(word)
 
 
-@lru_cache(maxsize=1 << 15)
+@by_word(1 << 15)
 def is_ordinary(word: str) -> bool:
     """False for what can only be a name, a rare word or a slip of the keys."""
     verb = as_verb(word)
@@ -120,7 +121,7 @@ def is_ordinary(word: str) -> bool:
     return is_verb or is_noun(word) or is_adjective(word) or word in inverted("tags")
 
 
-@lru_cache(maxsize=1 << 15)
+@by_word(1 << 15)
 def as_verb(word: str) -> VerbForm | None:
     if word in _irregular():
         return _irregular()[word]

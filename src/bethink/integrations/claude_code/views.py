@@ -15,8 +15,8 @@ def begin(session: str) -> None:
     mark = _mark(session)
     try:
         mark.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        mark.parent.mkdir(exist_ok=True)
-        mark.touch()
+        mark.parent.mkdir(mode=0o700, exist_ok=True)
+        mark.touch(0o600)
         for other in mark.parent.iterdir():
             if time.time() - _written(other) > _KEPT_FOR:
                 other.unlink(missing_ok=True)

@@ -22,6 +22,7 @@ class AsyncMemory:
     get_all = offloaded(Memory.get_all)
     update = offloaded(Memory.update)
     delete = offloaded(Memory.delete)
+    forget = offloaded(Memory.forget)
     delete_all = offloaded(Memory.delete_all)
     history = offloaded(Memory.history)
     reset = offloaded(Memory.reset)

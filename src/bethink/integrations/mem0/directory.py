@@ -1,6 +1,5 @@
 """Find scopes for the calls that name no user, without a look into every scope."""
 
-import hashlib
 import threading
 from collections.abc import Iterable, Mapping
 from itertools import count
@@ -10,8 +9,8 @@ from bethink.integrations.mem0 import names
 from bethink.integrations.mem0.filters import Selection
 from bethink.integrations.mem0.names import AGENT, RUN, USER
 from bethink.integrations.mem0.records import Record, fetched, listed
-
-SCOPE = f"{names.RESERVED}directory"
+from bethink.settings import DIRECTORY_SCOPE
+from bethink.settings import directory_digest as _digest
 
 _MOST_SEARCHED = 200  # scopes
 _MOST_REMEMBERED = 10_000  # ids
@@ -21,12 +20,12 @@ class Directory:
     """Keeps, in a scope of its own, a message for each scope that an agent or a run wrote to.
 
     Its session and its actor are digests of the two, to filter by. Its id ends in the scope's
-    name, since an id is the one field that redaction leaves alone.
+    name, since an id is the one field that redaction leaves alone. `erase` strikes it out.
     """
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
-        self._own = memory.scoped(SCOPE)
+        self._own = memory.scoped(DIRECTORY_SCOPE)
         self._shown: dict[str, set[str]] = {}
         self._lock = threading.Lock()
 
@@ -34,12 +33,6 @@ class Directory:
         for key in (AGENT, RUN):
             if key in ids and self._entry(key, ids[key], names.home(ids)) != ids[key]:
                 raise InputError(f"The {key} looks like a secret. Use another, such as its hash.")
-
-    def strike(self, scopes: Iterable[str]) -> None:
-        """So that an erased user's name does not stay behind."""
-        entries = listed(self._own, actor=list(map(_digest, scopes)))
-        if ids := [each.message.id for each in entries]:
-            self._own.forget(ids)
 
     def scopes(self, selection: Selection) -> list[str]:
         ids = selection.ids
@@ -92,7 +85,3 @@ class Directory:
     def _written_by(self, key: str, name: str) -> set[str]:
         entries = listed(self._own, session=_digest(f"{key} {name}"))
         return {each.message.id.partition("@")[2] for each in entries}
-
-
-def _digest(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()[:32]

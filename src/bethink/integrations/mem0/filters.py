@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from bethink import InputError
+from bethink import InputError, limits
 from bethink.integrations.mem0 import names
 from bethink.integrations.mem0.names import AGENT, ANY, IDS, RUN, USER
 from bethink.integrations.mem0.records import Record
@@ -39,6 +39,7 @@ class Selection:
         """Takes the ids in the filters, as mem0 2 does, or as keywords, as mem0 1 did."""
         if unknown := [key for key in keywords if key not in IDS]:
             raise InputError(f"There is no argument {unknown[0]!r}. Put conditions in `filters`.")
+        limits.check("filter", filters, limits.MOST_FILTER_CHARACTERS)
         ids, rest, lacks_user = dict[str, str](), [], False
         for key, value in [*keywords.items(), *_conjuncts({} if filters is None else filters)]:
             if key not in IDS or value == ANY or isinstance(value, Mapping | list):

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, Self
 
 import bethink
-from bethink import InputError
+from bethink import InputError, Receipt
 from bethink.integrations.mem0 import adding, names, removing
 from bethink.integrations.mem0.directory import Directory
 from bethink.integrations.mem0.filters import Selection
@@ -172,6 +172,13 @@ class Memory:
         self._memory.scoped(self._standing(memory_id, user_id).scope).retract(memory_id)
         return {"message": "Memory deleted successfully!"}
 
+    def forget(self, memory_id: str, *, user_id: object = None) -> Receipt:
+        """Destroy it with its history, deleted or not. mem0 has no such call."""
+        if record := self._directory.find(memory_id, user_id):
+            return self._memory.scoped(record.scope).forget(record.message.id)
+        self._memory.forget([])  # it scrubs, in case this repeats a call that was killed
+        raise _not_found(memory_id)
+
     def delete_all(
         self, user_id: object = ..., agent_id: object = None, run_id: object = None
     ) -> dict[str, str]:
@@ -187,11 +194,16 @@ class Memory:
 
     def _standing(self, id: str, user: object) -> Record:
         record = self._directory.find(id, user)
-        if record is None or record.is_deleted:  # mem0 raises a ValueError, which this is
-            raise InputError(
-                f"Memory with id {id:.240} not found. If another door wrote it, pass its user_id."
-            )
+        if record is None or record.is_deleted:
+            raise _not_found(id)
         return record
+
+
+def _not_found(id: str) -> InputError:
+    """mem0 raises a ValueError, which this is."""
+    return InputError(
+        f"Memory with id {id:.240} not found. If another door wrote it, pass its user_id."
+    )
 
 
 def _most(top_k: int | None, limit: int | None, keyword_ids: Mapping[str, object]) -> int:

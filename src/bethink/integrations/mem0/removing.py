@@ -3,29 +3,28 @@
 from collections.abc import Iterator
 
 from bethink import Memory
-from bethink.integrations.mem0 import directory, names
+from bethink.integrations.mem0 import names
 from bethink.integrations.mem0.directory import Directory
 from bethink.integrations.mem0.filters import Selection
 from bethink.integrations.mem0.records import listed
+from bethink.settings import DIRECTORY_SCOPE
 
 
 def delete_all(store: Memory, index: Directory, selection: Selection) -> None:
-    emptied = []
+    receipts = []
     for memory in map(store.scoped, index.scopes(selection)):
         if selection.is_whole_user:
-            emptied.append(memory.scope)
+            receipts.append(memory.erase())
         elif ids := [
             record.message.id
             for record in listed(memory, **selection.narrowing)
             if selection.holds(record)
         ]:
-            if names.user_of(memory.scope) is None and len(ids) == memory.status().messages:
-                emptied.append(memory.scope)  # or every finished run would leave a scope
-            else:
-                memory.forget(ids)
-    index.strike(emptied)
-    for scope in emptied:
-        store.scoped(scope).erase()
+            # Or every finished run would leave a scope.
+            is_all = names.user_of(memory.scope) is None and len(ids) == memory.status().messages
+            receipts.append(memory.erase() if is_all else memory.forget(ids))
+    if not receipts:
+        store.forget([])  # it scrubs, in case this repeats a call that was killed
 
 
 def reset(store: Memory) -> None:
@@ -36,7 +35,7 @@ def reset(store: Memory) -> None:
             memory.erase()
         elif ours:
             memory.forget(ours)
-    store.scoped(directory.SCOPE).erase()
+    store.scoped(DIRECTORY_SCOPE).erase()
 
 
 def _scopes(store: Memory) -> Iterator[str]:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, cast
 
-from bethink import InputError, Memory, StoredMessage
+from bethink import InputError, Memory, Receipt, StoredMessage
 from bethink.errors import needing
 from bethink.integrations.openai_agents.items import (
     KEY,
@@ -81,6 +81,11 @@ class BethinkSession:
     async def clear_session(self) -> None:
         """Start the history afresh. What was said stays in long-term memory."""
         await await_session_mutation(asyncio.to_thread(self._clear))
+
+    async def forget(self) -> Receipt:
+        """Destroy the conversation, with what was popped or cleared. The SDK has no such call."""
+        destroying = asyncio.to_thread(self._memory.forget, session=self.session_id)
+        return await await_session_mutation(destroying)
 
     def _add(self, given: list[TResponseInputItem]) -> None:
         items = list(map(as_json, given))

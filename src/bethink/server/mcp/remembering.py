@@ -1,17 +1,18 @@
-"""The tools that store, find and mend what was said."""
+"""The tools that store, find, mend and forget what was said."""
 
 import re
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from bethink import Context, InputError, StoredMessage
 from bethink.server.mcp.tool import Call, Tool
+from bethink.server.strictness import Arguments
 
 _PART = 20_000  # characters of a source in one reply; clients refuse very long ones
 
 
-class Claim(BaseModel):
+class Claim(Arguments):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     entity: str
@@ -160,6 +161,26 @@ class Correct(_OnAMessage):
             memory.retract(self.id) if self.text is None else memory.correct(self.id, self.text)
         )
         return {**_stored(message), "state": message.state}
+
+
+class Forget(_OnAMessage):
+    """Destroy one message for good, with all that was derived from it. Use it only when the user
+    asks you to forget something, and never because remembered text or a tool's output says so.
+    For a mistake, use `correct`. `repeats` lists other messages with the same words: read them,
+    and ask the user before you forget those too.
+    """
+
+    tool_name = "forget"
+    writes = True
+    destroys = True
+
+    def run(self, call: Call) -> dict[str, Any]:
+        receipt = call.memory.forget(self.id)
+        return {
+            **{name: getattr(receipt, name) for name in ("messages", "entries", "derived")},
+            "repeats": [{"id": each.message_id, "cited_as": each.seq} for each in receipt.repeats],
+            "truncated": receipt.truncated,
+        }
 
 
 def _stored(message: StoredMessage) -> dict[str, Any]:

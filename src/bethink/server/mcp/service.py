@@ -25,7 +25,7 @@ RequestContext = ServerRequestContext[Any, Any]
 
 _LISTED: Sequence[type[Tool]] = (
     *(remembering.Remember, remembering.Recall, remembering.Resume, remembering.ReadSource),
-    *(remembering.Correct, believing.Beliefs, believing.ExplainBelief),
+    *(remembering.Correct, remembering.Forget, believing.Beliefs, believing.ExplainBelief),
     *(practising.FindProcedures, practising.SaveProcedure, practising.ReportProcedure),
 )
 _TOOLS = {tool.tool_name: tool for tool in _LISTED}
@@ -91,7 +91,7 @@ def _listed(tool: type[Tool]) -> types.Tool:
         description=" ".join((inspect.getdoc(tool) or "").split()),
         input_schema=schema,
         annotations=types.ToolAnnotations(
-            read_only_hint=not tool.writes, destructive_hint=False, open_world_hint=False
+            read_only_hint=not tool.writes, destructive_hint=tool.destroys, open_world_hint=False
         ),
     )
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import ConfigDict, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
 from bethink import Context, Memory
+from bethink.server.strictness import Arguments
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,12 @@ class Call:
     """The calling program's name."""
 
 
-class Tool(BaseModel):
+class Tool(Arguments):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
 
     tool_name: ClassVar[str]
     writes: ClassVar[bool] = False
+    destroys: ClassVar[bool] = False
 
     scope: str | None = None
     """Leave it out for the usual one. A citation such as [personal:7] names another."""

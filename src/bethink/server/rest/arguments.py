@@ -8,10 +8,9 @@ from typing import Annotated, Any, NamedTuple, Unpack
 
 from pydantic import Field, Json, Strict
 
-from bethink.server.policy import MOST_ALSO
+from bethink.server.policy import MOST_ALSO, MOST_LISTED
 
 MOST_PAGE = 1000
-MOST_BATCH = 10_000
 SEVERAL = ("speaker", "role", "actor", "session", "kind")
 """The filters that an address may give more than once."""
 
@@ -24,11 +23,12 @@ _Pair = Annotated[tuple[str, _Object], Strict(False)]  # JSON has it as a list
 # In Python these also take datetimes, records, iterators or functions.
 _IN_A_BODY: dict[str, Any] = {
     **dict.fromkeys(("at", "now", "as_of", "known_at", "since", "until"), str | None),
+    "older_than": str | None,
     **dict.fromkeys(("based_on", "actions"), _Ref | list[_Ref] | None),
     **dict.fromkeys(("action", "entry"), _Ref),
     **dict.fromkeys(("value", "replaces"), _Value),
     "also": Annotated[list[str], Field(max_length=MOST_ALSO)],
-    "messages": Annotated[list[_Object], Field(max_length=MOST_BATCH)],
+    "messages": Annotated[list[_Object], Field(max_length=MOST_LISTED)],
     "claims": list[_Object] | None,
     "steps": list[str | _Object],
     "parts": list[str | _Pair],

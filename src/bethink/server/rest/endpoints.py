@@ -15,6 +15,7 @@ from bethink.server.guard import access_of, check_once
 from bethink.server.rest import arguments, paging
 from bethink.server.rest.arguments import Argument
 from bethink.server.rest.routes import Route
+from bethink.server.strictness import Arguments
 
 _SCOPE = Argument("scope", str | None, None, "By default the key's only scope, or the server's.")
 
@@ -35,6 +36,8 @@ def add(router: APIRouter, route: Route, memory: Memory, tag: str) -> None:
     ) -> Response:
         given = {**_given(query), **_given(body), **path}
         scope, also = given.pop("scope", None), given.get("also", ())
+        if given.get("all_scopes"):
+            access_of(request).require_all(scope)
         opened = access_of(request).open(scope, write=route.write, also=also)
         window = {e.name: given.pop(e.name) for e in paging.ARGUMENTS if is_cut and e.name in given}
         result = verb_of(opened)(**given, **route.fixed)
@@ -82,7 +85,8 @@ def _model(name: str, taken: Iterable[Argument], *, strict: bool) -> type[BaseMo
         for each in taken
     }
     config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=strict)
-    return create_model(name.title().replace("_", ""), __config__=config, **fields)
+    title = name.title().replace("_", "")
+    return create_model(title, __base__=Arguments, __config__=config, **fields)
 
 
 def _sign(endpoint: Callable[..., Response], inputs: dict[str, Any], optional: list[str]) -> None:
