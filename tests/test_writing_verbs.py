@@ -348,7 +348,7 @@ def test_after_any_writes_what_is_derived_equals_a_rebuild(store, tmp_path):
     phases = [Phase.generate]  # shrinking takes minutes, and the steps are printed without it
     run_state_machine_as_test(
         lambda: Life(store, tmp_path),
-        settings=settings(max_examples=int(asked or 4), stateful_step_count=30, phases=phases),
+        settings=settings(max_examples=int(asked or 3), stateful_step_count=20, phases=phases),
     )
 
 

@@ -1,9 +1,10 @@
 """Kill writers in the middle of their work, and check that nothing is lost or doubled."""
 
 import argparse
-import runpy
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
 from benchmarks.kills import stores, trial
 from benchmarks.kills.checks import Breach
@@ -14,7 +15,8 @@ def server_of(choice: str) -> Iterator[str | None]:
     if choice != "postgres":
         yield None if choice == "sqlite" else choice
         return
-    server = runpy.run_path(str(stores.TESTS / "postgres_server.py"))["PostgresServer"].find()
+    sys.path.append(str(stores.TESTS))
+    server = import_module("postgres_server").PostgresServer.find()
     if server is None:
         raise SystemExit("PostgreSQL's initdb was not found. Install it, or give a server's URL.")
     with server.running():

@@ -45,15 +45,15 @@ class Tally:
     acknowledged: Counter[str] = field(default_factory=Counter)
 
 
-def run(server: str | None, kills: int, seed: int) -> Tally:
+def run(server: str | None, kills: int, seed: int, operations: Sequence[str] = OPERATIONS) -> Tally:
     """On SQLite, if there is no server. Raises `Breach`."""
     with TemporaryDirectory() as folder, stores.fresh(server) as store:
         models.opened(store, "new").close()
         trial = _Trial(server, Path(folder), random.Random(seed), stores.layout(store))
         formats = cycle([*range(1, migrations.latest()), 0])  # 0 is a store that is yet to be made
         accounts = []
-        for number, operation in enumerate(islice(cycle(OPERATIONS), kills)):
-            if number % len(OPERATIONS) == 0:
+        for number, operation in enumerate(islice(cycle(operations), kills)):
+            if number % len(operations) == 0:
                 accounts.append(Account(store, f"scope-{number}"))
             trial.kill_in(operation, accounts[-1], next(formats) if operation == MIGRATION else 0)
         for account in accounts[:-1]:  # no later kill may have harmed them

@@ -14,6 +14,7 @@ from benchmarks.kills.models import opened, text_of
 from benchmarks.kills.writer import ADD, FORGET, Deed
 from bethink import Memory
 
+ON_POSTGRES = ("import", "worker")
 KESTREL = """
 import sys
 from bethink import Memory
@@ -28,9 +29,11 @@ with Memory(sys.argv[1], encoder=None) as memory:
 
 
 def test_a_kill_inside_each_operation_loses_and_doubles_nothing(store):
+    """The stores share the operations out. `make kills` has them all on both."""
     server = store if store.startswith("postgresql:") else None
-    tally = trial.run(server, kills=len(trial.OPERATIONS), seed=1)
-    assert tally.inside == dict.fromkeys(trial.OPERATIONS, 1)
+    operations = [name for name in trial.OPERATIONS if (name in ON_POSTGRES) == bool(server)]
+    tally = trial.run(server, len(operations), 1, operations)
+    assert tally.inside == dict.fromkeys(operations, 1)
 
 
 @pytest.mark.parametrize(
