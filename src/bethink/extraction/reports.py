@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import islice
 
+from bethink import limits
 from bethink.errors import InputError, at_place
 from bethink.extraction import grounding, jobs
 from bethink.extraction.llm import records
@@ -38,11 +40,12 @@ def append(ledger: Ledger, draft: Draft, given: object) -> StoredMessage:
 def _items(given: object) -> list[records.Item]:
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError("claims must be a list of dicts, each with entity, attribute and value.")
-    found = list(given)
+    found = list(islice(given, MOST_CLAIMS + 1))
     if len(found) > MOST_CLAIMS:
         raise InputError(f"A message takes at most {MOST_CLAIMS} claims. Split it into several.")
     for number, item in enumerate(found, 1):
         with at_place(f"Claim {number}"):
+            limits.check("claim", item, limits.MOST_TEXT_BYTES)
             _check(item)
     return found
 

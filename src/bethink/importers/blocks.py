@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
+from bethink import limits
+
 _LONGEST = 20_000  # characters, after which a block ends with its line
 _MOST_FRONT_MATTER = 200  # lines
 _HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
@@ -60,7 +62,11 @@ def split(lines: Iterable[str], begins_one: Callable[[str], object] | None) -> I
 
 def _blocks(lines: Iterable[str], begins_one: Callable[[str], object] | None) -> Iterator[Block]:
     numbered = enumerate((line.rstrip() for line in lines), 1)
-    top = list(islice(numbered, _MOST_FRONT_MATTER))
+    top, size = [], 0
+    for first in islice(numbered, _MOST_FRONT_MATTER):
+        top.append(first)
+        if (size := size + len(first[1])) > limits.MOST_TEXT_BYTES:
+            break
     if length := _front_matter([line for _, line in top]):
         yield Block("\n".join(line for _, line in top[:length]), 1, is_front_matter=True)
     block, fence = _Open(), ""

@@ -66,7 +66,10 @@ class File:
             for number, line in enumerate(pieces, 1):
                 if len(line) == MOST_LINE_CHARACTERS and not line.endswith("\n"):
                     if not cut:
-                        raise InputError(f"line {number}: this line is over 50 MB. Split it.")
+                        raise InputError(
+                            f"line {number}: this line is over {MOST_LINE_CHARACTERS:,} "
+                            "characters. Split it."
+                        )
                     next((piece for piece in pieces if piece.endswith("\n")), None)
                 yield line.removeprefix("\ufeff")  # joined files bring their marks along
 

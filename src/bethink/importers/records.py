@@ -11,9 +11,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
+from bethink import limits
 from bethink.errors import InputError
 
-MOST_RECORD_CHARACTERS = 200_000_000
+MOST_RECORD_CHARACTERS = 100_000_000
 
 _CHUNK = 1 << 18
 _SIGNIFICANT = re.compile("[^\\s\ufeff\x1a]")  # joined files bring their marks along
@@ -97,8 +98,10 @@ class Scanner:
         return found[0]
 
     def value(self) -> Any:
-        self.peek()
+        is_nested = self.peek() in ("[", "{")
         while True:
+            if is_nested and len(self._text) - self._at > limits.MOST_VALUES:
+                limits.check_json(f"line {self.line}: this record", self._text, start=self._at)
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
@@ -110,7 +113,8 @@ class Scanner:
                     f"line {self.line}: this JSON is too deep, or has too long a number. Remove it."
                 ) from error
             else:
-                if len(self._text) - end > 2 or not self._read_more():  # a number may go on
+                # A number may go on.
+                if is_nested or len(self._text) - end > 2 or not self._read_more():
                     self._advance(end)
                     self._steps += 1
                     return value
@@ -163,9 +167,12 @@ class Scanner:
     def _read_more(self) -> bool:
         held = len(self._text) - self._at
         if held > MOST_RECORD_CHARACTERS:
-            raise InputError(f"line {self.line}: this record is over 200 MB. Split it.")
+            raise InputError(
+                f"line {self.line}: this record is over {MOST_RECORD_CHARACTERS:,} characters. "
+                "Split it."
+            )
         try:
-            more = self._stream.read(max(_CHUNK, held))
+            more = self._stream.read(min(max(_CHUNK, held), MOST_RECORD_CHARACTERS + 1 - held))
         except UnicodeError as error:
             raise InputError(
                 f"line {self.line} or later: the text is damaged. Save the file as UTF-8."

@@ -30,6 +30,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], object]] = {
     b"\xfd7zXZ": lzma.open,
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
+_UNBOUNDED = (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)  # zipfile unpacks all that it has read of these
 # RuntimeError is how zipfile refuses a password, and a compression that it does not know.
 _UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
@@ -49,6 +50,11 @@ class Source:
     @contextmanager
     def open(self, *, called: str | None = None) -> Iterator[IO[bytes]]:
         with reading(called or self), ExitStack() as stack:
+            if self.archive and self.archive.getinfo(self.member).compress_type in _UNBOUNDED:
+                raise InputError(
+                    f"{called or self} is zipped with bzip2 or LZMA, whose unpacking cannot be "
+                    "limited. If you trust the zip, unpack it and import the files."
+                )
             raw = self.archive.open(self.member) if self.archive else self.path.open("rb")
             stream: IO[bytes] = stack.enter_context(raw)
             start = stream.read(10)
@@ -127,7 +133,10 @@ class _Bounded(io.RawIOBase):
         return self._stream.seek(offset, whence)
 
     def readinto(self, buffer: Any) -> int:
-        content = self._stream.read(len(buffer))
+        try:
+            content = self._stream.read(len(buffer))
+        except MemoryError as error:  # xz may ask for a dictionary of 4 GB
+            raise OSError("unpacking it needs more memory than there is") from error
         check_expansion(self._packed, self._stream.tell())
         buffer[: len(content)] = content
         return len(content)

@@ -1,5 +1,6 @@
 """The files behind a path: itself, a folder's, or a zip's, read in place."""
 
+import io
 import re
 import shutil
 import tempfile
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from bethink.errors import InputError, at_place
 from bethink.importers import layouts
@@ -16,6 +18,7 @@ from bethink.importers.turns import LeftOut
 
 MOST_NESTING = 2
 MOST_MEMBERS = 1_000_000
+MOST_DIRECTORY_BYTES = 128_000_000
 
 # Telegram's HTML is opened only so that its error can name the remedy.
 _READABLE = re.compile(
@@ -72,15 +75,38 @@ def _opened(source: Source, depth: int) -> Iterator[Source | LeftOut]:
             yield from _members(source, _archive(source, stack), depth + 1)
 
 
+class _Packed(io.BufferedReader):
+    """zipfile reads a directory at one go, and makes an object of each entry before it is asked."""
+
+    is_listed = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if self.is_listed:
+            return super().read(size)
+        if (size or 0) > MOST_DIRECTORY_BYTES or (
+            (content := super().read(size)).count(b"PK\1\2") > MOST_MEMBERS
+        ):
+            raise InputError(
+                f"this zip has over {MOST_MEMBERS:,} files, or a directory of over "
+                f"{MOST_DIRECTORY_BYTES // 10**6} MB. Unpack it, and import its parts."
+            )
+        return content
+
+
 def _archive(source: Source, stack: ExitStack) -> zipfile.ZipFile:
     with reading(source), source.open() as stream:
         try:
             if source.archive is None:
-                return stack.enter_context(zipfile.ZipFile(source.path))
-            # Each step back within a packed file would unpack it from its start.
-            copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(stream, copy)
-            return stack.enter_context(zipfile.ZipFile(copy))
+                file: IO[bytes] = stack.enter_context(source.path.open("rb"))
+            else:  # each step back within a packed file would unpack it from its start
+                file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                shutil.copyfileobj(stream, file)
+                file.flush()
+            packed = stack.enter_context(_Packed(io.FileIO(file.fileno(), closefd=False)))
+            with at_place(str(source)):
+                archive = stack.enter_context(zipfile.ZipFile(packed))
+            packed.is_listed = True
+            return archive
         except UnicodeError as error:
             raise zipfile.BadZipFile("a name in it is damaged") from error
 
@@ -93,8 +119,6 @@ def _members(source: Source, archive: zipfile.ZipFile, depth: int) -> Iterator[S
     names = list(_chosen(sorted(n for n in files if not n.endswith("/")), is_packed=True))
     read = [files[name] for name in names if name]
     with at_place(str(source)):
-        if len(files) > MOST_MEMBERS:
-            raise InputError("this zip has over a million files. Unpack it, and import its parts.")
         check_expansion(sum(e.compress_size for e in read), sum(e.file_size for e in read))
     for name in names:
         if name:

@@ -5,7 +5,10 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
+from bethink import limits
 from bethink.errors import InputError
+
+MOST_CHARACTERS = 100_000_000  # with its images, which are left out
 
 _KEPT = ("speaker", "actor", "session", "at", "metadata")
 _PRIVATE = {"thinking", "redacted_thinking", "reasoning"}
@@ -20,6 +23,7 @@ def unpack(chat: Mapping[str, Any]) -> list[dict[str, Any]]:
     calls = chat.get("tool_calls") or []
     if not isinstance(calls, list):
         raise InputError("tool_calls must be a list.")
+    limits.check("message", [chat.get("content"), chat.get("refusal"), calls], MOST_CHARACTERS)
     pieces = [*_pieces(chat.get("content") or chat.get("refusal")), *_pieces(calls)]
     common = {"speaker": chat.get("name"), **{key: chat[key] for key in _KEPT if key in chat}}
     found: list[dict[str, Any]] = []

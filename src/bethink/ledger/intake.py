@@ -3,19 +3,21 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime, tzinfo
 from typing import Any
 from uuid import UUID
 
-from bethink.errors import InputError
+from bethink import limits
+from bethink.errors import InputError, at_place
 from bethink.language import times
 from bethink.language.redaction import redact, redact_json
 from bethink.ledger import chat, kinds
 from bethink.ledger.records import Message
+from bethink.limits import MOST_TEXT_BYTES
 
-MOST_TEXT_BYTES = 10_000_000
+MOST_BATCH_CHARACTERS = 200_000_000
 MOST_METADATA_BYTES = 65_536
 MOST_NAME_CHARACTERS = 500
 MOST_SCOPE_CHARACTERS = 200
@@ -52,6 +54,23 @@ class Draft:
     def payload(self) -> dict[str, Any]:
         names = FIELDS if self.kind == kinds.MESSAGE else vars(self)
         return {name: getattr(self, name) for name in names}
+
+
+def batch(items: Iterable[object], zone: tzinfo) -> list[Draft]:
+    """It is one transaction, and so is held in memory whole."""
+    found: list[Draft] = []
+    total = 0
+    for number, item in enumerate(limits.bounded("messages", items), 1):
+        with at_place(f"Message {number}"):
+            new = drafts(item, zone)
+        total += sum(len(each.text) + len(str(each.metadata)) for each in new)
+        if total > MOST_BATCH_CHARACTERS:
+            raise InputError(
+                f"The messages have over {MOST_BATCH_CHARACTERS:,} characters in all. "
+                "Give fewer at a time."
+            )
+        found += new
+    return found
 
 
 def drafts(item: object, zone: tzinfo) -> list[Draft]:
@@ -122,7 +141,8 @@ def name(what: str, value: object) -> str:
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int | UUID):
         raise InputError(f"The {what} must be a string, not {value!r:.40}.")
-    if len(str(value)) > MOST_NAME_CHARACTERS:
+    is_vast = isinstance(value, int) and value.bit_length() > 4 * MOST_NAME_CHARACTERS
+    if is_vast or len(str(value)) > MOST_NAME_CHARACTERS:
         raise InputError(f"The {what} is too long. Keep it to {MOST_NAME_CHARACTERS} characters.")
     return str(value)
 
@@ -132,12 +152,13 @@ def json_object(what: str, value: object) -> dict[str, Any]:
         return {}
     if not isinstance(value, Mapping):
         raise InputError(f"The {what} must be a dict, not {value!r:.40}.")
-    try:
-        stored = json.dumps(dict(value), allow_nan=False, ensure_ascii=False, default=_as_json)
+    if limits.size(what, value, MOST_METADATA_BYTES) <= MOST_METADATA_BYTES:
+        try:
+            stored = json.dumps(dict(value), allow_nan=False, ensure_ascii=False, default=_as_json)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The {what} must hold only what JSON can ({error}).") from error
         if len(stored.encode(errors="replace")) <= MOST_METADATA_BYTES:
             return dict(redact_json(json.loads(stored)))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"The {what} must hold only what JSON can ({error}).") from error
     raise InputError(f"The {what} is over the limit of 64 KB. Put long content in the text.")
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Table, true
 
+from bethink import limits
 from bethink.errors import InputError
 from bethink.ledger import messages
 from bethink.ledger.projection import Rows, Tabular
@@ -27,6 +28,8 @@ class Relation(StrEnum):
     APPROVES = "approves"
     RETIRES = "retires"
 
+
+MOST_NAMED = 10_000
 
 _IN_ITS_OWN_WORDS = (Relation.GROUNDS, Relation.REPLACES)
 
@@ -86,15 +89,26 @@ def _retiring_others(tx: Transaction, seqs: set[int], going: set[int]) -> set[in
 
 def resolve(tx: Transaction, given: object) -> list[int]:
     """The messages behind ids and numbers, and behind what `add` or a read gave back."""
-    if given is None:
-        return []
-    if isinstance(given, list | tuple | set | frozenset | Page | Iterator):
-        return [seq for each in given for seq in resolve(tx, each)]
-    if isinstance(given, str | int):
-        return [messages.fetch(tx, given).seq]
-    if getattr(given, "scope", tx.scope) != tx.scope:
+    refs = limits.bounded("entries named", _refs(given, tx.scope, 0), MOST_NAMED)
+    return [messages.fetch(tx, ref).seq for ref in [*refs] if ref is not None]
+
+
+def _refs(given: object, scope: str, depth: int) -> Iterator[str | int | None]:
+    if depth > limits.MOST_DEPTH:
+        raise InputError(f"The entries are nested over {limits.MOST_DEPTH} deep. Give one list.")
+    if given is None or isinstance(given, str | int):
+        yield given
+    elif isinstance(given, list | tuple | set | frozenset | Page | Iterator):
+        for each in given:
+            yield from _refs(each, scope, depth + 1)
+    elif getattr(given, "scope", scope) != scope:
         raise InputError("An entry can rest only on entries of its own scope. Leave out the other.")
+    else:
+        yield from _refs(_behind(given), scope, depth + 1)
+
+
+def _behind(given: object) -> object:
     for name in ("evidence", "citations", "message_id", "id", "seq"):
         if (inner := getattr(given, name, None)) is not None:
-            return resolve(tx, inner)
+            return inner
     raise InputError(f"{given!r:.40} names no message. Give its id or its sequence number.")

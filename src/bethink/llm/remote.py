@@ -17,6 +17,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from bethink.errors import Failure, LLMError
+from bethink.llm import bounded
 
 # A local model on a CPU is slow. And with a timeout of the caller's own, Anthropic's SDK does not
 # refuse a large `max_tokens` for want of streaming.
@@ -125,6 +126,8 @@ class Server:
             # Where we cannot name the cause, a traceback shows the server's own words.
             raise failure from (error if failure.kind == "failed" else None)
         except sdk.APIConnectionError as error:
+            if isinstance(error.__cause__, LLMError):
+                raise error.__cause__ from None
             late = isinstance(error, sdk.APITimeoutError)
             raise LLMError(
                 f"{'The request timed out' if late else 'The connection failed'}. Check the "
@@ -200,7 +203,7 @@ def _client(api: Api, sdk: Any) -> Any:
             max_retries=0,
             timeout=httpx2.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
             # A redirect would be a second request, and could take the prompt to another host.
-            http_client=sdk.DefaultHttpxClient(follow_redirects=False),
+            http_client=bounded.client(sdk, follow_redirects=False),
         )
     except (ValueError, ImportError, OSError, httpx2.InvalidURL):
         # Without the cause, which may repeat a password.

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, tzinfo
 from types import EllipsisType
 from typing import Self
 
-from bethink import draining
+from bethink import draining, limits
 from bethink.engine import Engine, Options
 from bethink.language import times
 from bethink.language.encoder import EncoderChoice
@@ -133,4 +133,5 @@ class Handle:
 
 def _scopes(given: Iterable[str]) -> list[str]:
     several = isinstance(given, Iterable) and not isinstance(given, str)
-    return list(map(intake.scope, given if several else [given] if given else []))
+    names = given if several else [given] if given else []
+    return list(map(intake.scope, limits.bounded("scopes", names)))

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from bethink import limits
 from bethink.errors import InputError, NotFoundError
 from bethink.language.times import from_microseconds, microseconds
 from bethink.ledger import intake
@@ -49,7 +50,7 @@ class Keys:
         if label is None:
             raise InputError("A key needs a name. Say who or what will hold it.")
         given = [self._scope] if scopes is None else [scopes] if isinstance(scopes, str) else scopes
-        named = list(dict.fromkeys(map(intake.scope, given)))
+        named = list(dict.fromkeys(map(intake.scope, limits.bounded("scopes", given))))
         if not named or (all_scopes and scopes is not None):
             raise InputError("A key is for some scopes or for all. Name some, or ask for all.")
         id, secret = f"k-{secrets.token_hex(6)}", f"bethink_{secrets.token_hex(24)}"

@@ -1,13 +1,16 @@
 """Put arguments in the places of parameters, and the other way round."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from bethink import limits
 from bethink.errors import InputError
 from bethink.procedural.definition import Definition, Part, Step
 
 PARAMETER = r"[^\W\d]\w{0,63}"
+MOST_CHARACTERS = 1_000_000
 
 _PLACE = re.compile(rf"(?<!\$)\{{({PARAMETER})\}}")  # ${HOME} is a shell's
 
@@ -16,6 +19,7 @@ def complete(definition: Definition, given: object, *, strictly: bool = True) ->
     """The arguments with their defaults. Unless `strictly`, some may still be missing."""
     if not isinstance(given, Mapping | None):
         raise InputError(f"The arguments must be a dict, not {given!r:.40}.")
+    limits.check("dict of arguments", given, MOST_CHARACTERS)
     arguments, known = {**definition.defaults, **(given or {})}, definition.parameters
     if stray := [name for name in arguments if name not in known]:
         raise InputError(
@@ -25,6 +29,18 @@ def complete(definition: Definition, given: object, *, strictly: bool = True) ->
     if strictly and (missing := [name for name in known if name not in arguments]):
         raise InputError(f"{definition.name} needs arguments for: {', '.join(missing)}.")
     return arguments
+
+
+def check_filling(definition: Definition, arguments: Mapping[str, Any]) -> None:
+    """Before any is put in: parts that each hand on `{x}{x}` would double it at every level."""
+    templates = [*definition.preconditions, *(str(part.arguments) for part in definition.parts)]
+    templates += (f"{step.text} {step.arguments}" for step in definition.steps)
+    used = Counter(name for text in templates for name in places(text) if name in arguments)
+    if sum(len(str(arguments[name])) * times for name, times in used.items()) > MOST_CHARACTERS:
+        raise InputError(
+            f"The arguments would add over {MOST_CHARACTERS:,} characters to {definition.name}. "
+            "Pass a path or a name in the place of long content."
+        )
 
 
 def for_part(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from unicodedata import category
 
+from bethink import limits
 from bethink.errors import InputError, at_place
 from bethink.language.redaction import redact
 from bethink.language.terms import fold
@@ -16,11 +17,17 @@ from bethink.procedural.definition import COMBINATIONS, HASH, Definition, Part, 
 _LONGEST_NAME = 64
 LONGEST_DESCRIPTION = 1024  # both limits are those of the Agent Skills format
 LONGEST_LINE = 2000
-_MOST_CHARACTERS = 500_000
+MOST_CHARACTERS = 500_000
+MOST_UNTIDY_CHARACTERS = 2_000_000
+
+_TOO_LONG = "The procedure is over the limit of 500 KB. Split it into parts."
+_SHORTEST_ITEM = 5  # characters that one takes in a list, with its quotes and its comma
 
 
 def checked(given: Definition) -> Definition:
     """Steps may also be given as text or as dicts, and parameters as a list of names."""
+    if limits.size("procedure", given, MOST_UNTIDY_CHARACTERS) > MOST_UNTIDY_CHARACTERS:
+        raise InputError(_TOO_LONG)
     steps = []
     for number, each in enumerate(_list("steps", given.steps), 1):
         with at_place(f"Step {number}"):
@@ -50,14 +57,14 @@ def checked(given: Definition) -> Definition:
         raise InputError(f"{min(stray)!r} has a default, but is no parameter. Declare it.")
     for each in found.preconditions:
         preconditions.parse(each)
-    if len(str(content(found))) > _MOST_CHARACTERS:
-        raise InputError("The procedure is over the limit of 500 KB. Split it into parts.")
+    if len(str(content(found))) > MOST_CHARACTERS:
+        raise InputError(_TOO_LONG)
     return found
 
 
 def name(given: object) -> str:
     """As a skill's folder is named: "Deploy the site" is deploy-the-site."""
-    text = fold(redact(given)) if isinstance(given, str) else ""
+    text = fold(redact(given)) if isinstance(given, str) and len(given) <= LONGEST_LINE else ""
     # Marks are the vowels of many scripts, though they are not letters.
     slug = "-".join("".join(c if category(c)[0] in "LMN" else " " for c in text).split())
     if not 0 < len(slug) <= _LONGEST_NAME:
@@ -104,6 +111,8 @@ def _parameters(given: object) -> dict[str, str]:
 def _list(field: str, given: object) -> list[Any]:
     if not isinstance(given, list | tuple):
         raise InputError(f"The {field} must be a list, not {given!r:.40}.")
+    if len(given) * _SHORTEST_ITEM > MOST_CHARACTERS:
+        raise InputError(_TOO_LONG)
     return list(given)
 
 

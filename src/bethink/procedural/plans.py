@@ -58,6 +58,7 @@ def make(tx: Transaction, given: object, arguments: object, *, strictly: bool) -
 
 def _plan(tx: Transaction, procedure: Procedure, given: object, *, strictly: bool) -> Plan:
     arguments, parts = binding.complete(procedure, given, strictly=strictly), []
+    binding.check_filling(procedure, arguments)
     for part in procedure.parts:
         pinned = _pinned(tx, procedure, part)
         handed_on = binding.for_part(part, pinned, procedure, arguments)

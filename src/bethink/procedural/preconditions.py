@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
+from bethink import limits
 from bethink.errors import InputError
 from bethink.language.terms import fold
 from bethink.procedural import binding
@@ -72,6 +73,7 @@ def parse(text: str) -> Condition:
         return Condition(text, "==", True)
     subject, relation, written = form.groups()
     wanted = _literal(written)
+    limits.check("precondition", wanted)
     if not subject or not written or (relation.endswith("in") and not isinstance(wanted, list)):
         raise InputError(
             f"The precondition {text!r:.80} cannot be read. Write it as in `branch == main` or "

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from bethink import limits
 from bethink.episodic import journal
 from bethink.errors import InputError, ReplayError
 from bethink.language.times import microseconds
@@ -38,6 +39,7 @@ class Checker:
         facts = self.facts() if callable(self.facts) else self.facts
         if not isinstance(facts, Mapping | None):
             raise InputError(f"The facts must be a dict, or a function for one, not {facts!r:.40}.")
+        limits.check("dict of facts", facts, limits.MOST_TEXT_BYTES)
         with self.knowing() as knowledge:
             moment = microseconds(datetime.now(UTC))
             return [

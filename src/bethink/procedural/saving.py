@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bethink import limits
 from bethink.episodic import journal
 from bethink.errors import InputError
 from bethink.ledger import intake, kinds
@@ -75,7 +76,7 @@ class Saving:
             raise InputError("The parts must be a list of procedures, or of their names.")
         parts, parameters, defaults = [], dict[str, str](), dict[str, Any]()
         disputed = set[str]()
-        for each in given:
+        for each in limits.bounded("parts", given, _MOST_PARTS):
             is_pair = isinstance(each, list | tuple) and len(each) == 2
             named, arguments = each if is_pair else (each, {})
             part = versions.get(self.tx, named)

@@ -22,6 +22,7 @@ CODES = {
     413: "too_large",
     422: "invalid",
     429: "rate_limited",
+    431: "too_large",
     500: "internal",
     502: "llm_failed",
     503: "unavailable",

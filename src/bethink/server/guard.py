@@ -1,6 +1,7 @@
 """What every HTTP request passes first, for REST and for MCP: its host, key, rate and size."""
 
 import ipaddress
+import json
 import math
 from collections.abc import Collection
 from urllib.parse import unquote_to_bytes
@@ -11,14 +12,21 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from bethink import BethinkError, InputError, Memory
+from bethink import BethinkError, InputError, Memory, limits
 from bethink.server.access import Access
 from bethink.server.failures import failure, unreadable
-from bethink.server.policy import MOST_BODY_BYTES, Policy, host_name
+from bethink.server.policy import (
+    MOST_BODY_BYTES,
+    MOST_BODY_VALUES,
+    MOST_HEAD_BYTES,
+    Policy,
+    host_name,
+)
 from bethink.server.rates import Rates
 
 _OPEN = ("/health", "/ready", "/openapi.json")
 _OF_PROXIES = ("forwarded", "x-forwarded-for", "x-real-ip")
+_READ_AT_ONCE = 10_000  # bytes; a longer body would hold up other requests
 
 
 def access_of(request: Request) -> Access:
@@ -48,11 +56,14 @@ class Guard:
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
         if (
-            refusal := self._foreign(request.headers)
+            refusal := _overlong(scope)
+            or self._foreign(request.headers)
             or await self._admit(request)
             or _garbled(scope)
         ):
             return await refusal(scope, receive, send)
+        if scope["path"] in _OPEN:  # no key was asked for, so no body is read
+            return await self._app(scope, _replaying(b"", receive), send)
         try:
             body = await _body(request)
         except ClientDisconnect:
@@ -60,6 +71,9 @@ class Guard:
         if body is None:
             told = f"The body is over {MOST_BODY_BYTES // 10**6} MB. Send it in several requests."
             return await failure(413, told)(scope, receive, send)
+        is_long = len(body) > _READ_AT_ONCE
+        if refusal := await run_in_threadpool(_crowded, body) if is_long else _crowded(body):
+            return await refusal(scope, receive, send)
         return await self._app(scope, _replaying(body, receive), send)
 
     def _foreign(self, headers: Headers) -> Response | None:
@@ -96,6 +110,23 @@ class Guard:
             return failure(401, told, {"WWW-Authenticate": "Bearer"})
         request.scope["bethink.access"] = Access(self._memory, key)
         return None
+
+
+def _overlong(scope: Scope) -> Response | None:
+    address = len(scope.get("raw_path") or b"") + len(scope["query_string"])
+    if address + sum(len(name) + len(value) for name, value in scope["headers"]) > MOST_HEAD_BYTES:
+        told = f"The address and the headers are over {MOST_HEAD_BYTES // 1000} KB. Shorten them."
+        return failure(431, told)
+    return None
+
+
+def _crowded(body: bytes) -> Response | None:
+    text = body.decode(json.detect_encoding(body), errors="replace")  # as its parser will
+    try:
+        limits.check_json("The body", text, MOST_BODY_VALUES)
+    except InputError as error:
+        return failure(413, str(error))
+    return None
 
 
 def _garbled(scope: Scope) -> Response | None:

@@ -10,7 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from bethink import InputError, Memory
-from bethink.server.policy import Policy
+from bethink.server.policy import MOST_HEAD_BYTES, Policy
 
 _GRACE = 10  # seconds for open requests to finish
 
@@ -39,6 +39,8 @@ def listen(
             access_log=False,  # an address may hold a user's words
             server_header=False,
             ws="none",
+            http="h11",  # httptools, where it is installed, would read endless headers
+            h11_max_incomplete_event_size=2 * MOST_HEAD_BYTES,
             timeout_graceful_shutdown=_GRACE,
         )
         listener.listen()

@@ -9,6 +9,9 @@ from bethink import InputError
 DEFAULT_PORT = 8765
 DEFAULT_RATE = 6000
 MOST_BODY_BYTES = 16_000_000
+MOST_BODY_VALUES = 250_000
+MOST_HEAD_BYTES = 64_000
+MOST_LISTED = 10_000
 MOST_ALSO = 16
 
 _HOST = re.compile(r"(?:\[(?P<numeric>[\da-f:.]+)\]|(?P<name>[\w.-]+))(?::\d{1,5})?")

@@ -1,5 +1,6 @@
 """Skills on disk: FOLDER/NAME/SKILL.md."""
 
+import io
 import logging
 import os
 import uuid
@@ -10,12 +11,14 @@ from pathlib import Path
 from bethink.errors import InputError, at_place
 from bethink.importers import decoding
 from bethink.importers.sources import Source
+from bethink.procedural import drafting
 from bethink.procedural.definition import Definition, address, content
 from bethink.skills import reading, writing
 
 logger = logging.getLogger("bethink")
 
 _FILE = "SKILL.md"
+_WIDEST = 4  # bytes of a character
 _VERSIONS = ".versions"  # hidden, so that an agent is offered one skill of each name
 _OF_OTHER_PROGRAMS = {".git", ".venv", "venv", "node_modules", "site-packages", "__MACOSX"}
 
@@ -84,8 +87,9 @@ def _is_skill(file: Path) -> bool:
 def _read(file: Path) -> Definition:
     with Source(file).open() as stream, at_place(str(file)):
         try:
-            with decoding.text_of(stream) as decoded:
-                text = decoded.read(reading.MOST_CHARACTERS + 1)
+            start = io.BytesIO(stream.read(_WIDEST * (drafting.MOST_UNTIDY_CHARACTERS + 2)))
+            with decoding.text_of(start) as decoded:
+                text = decoded.read(drafting.MOST_UNTIDY_CHARACTERS + 1)
         except UnicodeError as error:
             raise InputError("This is not text. Save the skill as Markdown, in UTF-8.") from error
         name = file.parent.resolve().name if _is_skill(file) else file.stem

@@ -22,7 +22,10 @@ _LEAD = re.compile(r"\s*(?:-\s+)?(?:[\w.-]+:\s+)?")
 _COMMENT = re.compile(r"(<!--.*-->)?")
 _WITH_HASH = re.compile(r"""^description: +([^\s"'|>].* #\S.*)""", re.MULTILINE)
 _BARE = re.compile(r"(?P<bool>true|false)|(?P<int>0|[1-9][0-9]{0,14})")
-_TOO_BIG = "The front matter is too large or too deeply nested. Move its data to the body."
+_TOO_BIG = (
+    f"The front matter is too large or too deeply nested: over {_MOST_CHARACTERS:,} characters "
+    f"with its aliases written out, or {_DEEPEST} levels. Move its data to the body."
+)
 
 
 class _Loader(yaml.BaseLoader):

@@ -9,18 +9,22 @@ from bethink.procedural.definition import Definition, Step
 from bethink.skills import fields, front_matter, outline, steps
 from bethink.skills.outline import Block, Section
 
-MOST_CHARACTERS = 2_000_000
+MOST_LINES = 20_000
 
 _SHORTENED = 900  # leaves room for redaction, whose markers may be longer than what they replace
 _IMPLIED_TOPICS = {"steps", "parts", *fields.BEFORE_STEPS}
 
 
 def parse(text: str, fallback_name: str) -> Definition:
-    if len(text) > MOST_CHARACTERS:
-        raise InputError("The skill is over the limit of 500 KB. Split it into parts.")
+    lines = text.lstrip("\ufeff").splitlines()
+    if len(text) > drafting.MOST_UNTIDY_CHARACTERS or len(lines) > MOST_LINES:
+        raise InputError(
+            f"The skill is over the limit of {drafting.MOST_UNTIDY_CHARACTERS:,} characters or "
+            f"{MOST_LINES:,} lines. Split it into parts."
+        )
     if "\0" in text:
         raise InputError("This is not text. Save the skill as Markdown, in UTF-8.")
-    keys, body = front_matter.split([line.rstrip() for line in text.lstrip("\ufeff").splitlines()])
+    keys, body = front_matter.split([line.rstrip() for line in lines])
     sections = outline.sections(body)
     name = drafting.name(_text(keys, "name") or fallback_name)
     given = _text(keys, "description")

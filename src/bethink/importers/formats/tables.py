@@ -10,13 +10,16 @@ from datetime import datetime, timedelta
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
+from bethink import limits
 from bethink.errors import InputError, at_place
 from bethink.importers import keys
-from bethink.importers.files import MOST_LINE_CHARACTERS, File, NoConversation, placed
+from bethink.importers.files import File, NoConversation, placed
 from bethink.importers.formats import messages
 from bethink.importers.turns import Found
 
 NAME = "CSV"
+
+MOST_ROW_CHARACTERS = 25_000_000
 
 _DELIMITERS = ",;\t|"
 _MOST_ROWS_ABOVE = 30
@@ -85,13 +88,25 @@ def _quoting(file: File, header: _Header) -> bool:
 
 
 def _rows(file: File, header: _Header, *, quoting: bool) -> Iterator[tuple[int, list[str]]]:
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_CHARACTERS))
-    reader = _reader(islice(file.lines(), header.line, None), header.delimiter, quoting=quoting)
-    line = header.line + 1
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_CHARACTERS))
+    line, characters, delimiters = header.line + 1, 0, 0
+
+    def measured(text: str) -> str:
+        nonlocal characters, delimiters
+        characters, delimiters = characters + len(text), delimiters + text.count(header.delimiter)
+        if characters > MOST_ROW_CHARACTERS or delimiters > limits.MOST_VALUES:
+            raise InputError(
+                f"line {line}: this row is over {MOST_ROW_CHARACTERS:,} characters or "
+                f"{limits.MOST_VALUES:,} delimiters. Check that its quotes pair up, or split it."
+            )
+        return text
+
+    lines = map(measured, islice(file.lines(), header.line, None))
+    reader = _reader(lines, header.delimiter, quoting=quoting)
     try:
         for cells in reader:
             yield line, cells
-            line = header.line + reader.line_num + 1
+            line, characters, delimiters = header.line + reader.line_num + 1, 0, 0
     except csv.Error as error:
         raise InputError(
             f"line {line}: this row's quotes do not pair up ({error}). "
@@ -130,6 +145,7 @@ def _value(field: str | None, cell: str, delimiter: str) -> object:
         return (_DAY_ZERO + timedelta(seconds=seconds)).isoformat()
     if field == "metadata":
         with suppress(ValueError, RecursionError):  # then it is kept as the text that it is
+            limits.check_json("The cell", cell)
             if isinstance(given := json.loads(cell), dict):
                 return given
         return {"metadata": cell}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import Any, Protocol
 
+from bethink import limits
 from bethink.errors import InputError
 from bethink.importers.files import File, placed
 from bethink.importers.transcripts.recording import Recorder
@@ -55,6 +56,8 @@ def read(file: File, begin: Callable[[Scratch], Transcript]) -> Iterator[Found]:
 def parsed(text: str) -> object:
     """None unless it is JSON."""
     try:
+        if len(text) > limits.MOST_VALUES:
+            limits.check_json("The line", text)
         return json.loads(text, strict=False)
     except (ValueError, RecursionError):
         return None

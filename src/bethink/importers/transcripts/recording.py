@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bethink import limits
 from bethink.agents import entries, ids, projects, tools
 from bethink.agents.tools import Answer, Use
 from bethink.errors import InputError
@@ -72,7 +73,7 @@ class Recorder:
     def message(
         self, thread: Thread, role: str, text: str, turn: str, *, is_personal: bool = False
     ) -> Iterator[Found]:
-        if len(text.encode(errors="replace")) > intake.MOST_TEXT_BYTES:
+        if len(text.encode(errors="replace")) > limits.MOST_TEXT_BYTES:
             yield LeftOut("messages over 10 MB")
             return
         fields = entries.message(self._agent, role, text, turn)

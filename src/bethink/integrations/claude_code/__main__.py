@@ -14,7 +14,7 @@ import time
 from datetime import datetime
 
 from bethink.integrations.claude_code import failures
-from bethink.integrations.claude_code.payloads import Payload
+from bethink.integrations.claude_code.payloads import MOST_BYTES, Payload
 
 _PATIENCE = 5  # seconds
 _IN_THE_BACKGROUND = 30  # where nobody waits, and a build may be keeping every core busy
@@ -54,7 +54,7 @@ class Run(logging.Handler):
 
     def _work(self) -> None:
         try:
-            payload = Payload.read(sys.stdin.buffer.read(), self._began)
+            payload = Payload.read(sys.stdin.buffer.read(MOST_BYTES + 1), self._began)
             is_settling = "--settle" in self._options
             self.hook = "settling" if is_settling else payload.event[:40]
             store, encoder = self._options.get("--store"), self._options.get("--encoder")

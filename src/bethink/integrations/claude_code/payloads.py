@@ -8,7 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from bethink import limits
 from bethink.errors import InputError
+
+MOST_BYTES = 50_000_000
 
 _REMEDY = "If Claude Code sent it, update Claude Code and bethink."
 
@@ -21,8 +24,16 @@ class Payload:
 
     @classmethod
     def read(cls, sent: bytes, at: datetime) -> "Payload":
+        if len(sent) > MOST_BYTES:
+            raise InputError(
+                f"The hook's input is over {MOST_BYTES // 10**6} MB, and was not recorded. "
+                "Check what runs it."
+            )
+        text = sent.decode("utf-8-sig", errors="replace")
+        if len(text) > limits.MOST_VALUES:
+            limits.check_json("The hook's input", text)
         try:
-            fields = json.loads(sent.decode("utf-8-sig", errors="replace"))
+            fields = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"The hook's input is not JSON. {_REMEDY}") from error
         if not isinstance(fields, dict):

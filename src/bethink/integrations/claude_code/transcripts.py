@@ -34,7 +34,7 @@ def _said(path: Path) -> Iterator[dict[str, Any]]:
     for line in reversed(lines):
         try:
             record = json.loads(line)
-        except ValueError:  # cut by the seek, or half written
+        except (ValueError, RecursionError):  # cut by the seek, or half written
             continue
         is_said = isinstance(record, dict) and record.get("type") in ("user", "assistant")
         if is_said and not record.get("isSidechain"):

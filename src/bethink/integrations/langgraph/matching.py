@@ -6,7 +6,7 @@ from typing import Any
 
 from langgraph.store.base import MatchCondition
 
-from bethink import InputError
+from bethink import InputError, limits
 
 Test = Callable[[Any], bool]
 
@@ -15,6 +15,7 @@ def passing(filter: Mapping[str, Any] | None) -> Test:
     """Built before any item is read, so that a misspelt operator fails in an empty store too."""
     if not isinstance(filter, Mapping | None):
         raise InputError(f"The filter must be a dict of fields, not {filter!r:.40}.")
+    limits.check("filter", filter, limits.MOST_FILTER_CHARACTERS)
     tests = {field: _test(wanted) for field, wanted in (filter or {}).items()}
     return lambda value: (
         isinstance(value, Mapping) and all(test(value.get(field)) for field, test in tests.items())

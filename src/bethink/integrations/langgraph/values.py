@@ -13,12 +13,12 @@ from typing import Any, Literal
 
 from langgraph.store.base import get_text_at_path
 
-from bethink import InputError
+from bethink import InputError, limits
 from bethink.integrations.documents import MOST_ASIDE_BYTES, Content
 
 _Path = tuple[str | int, ...]
 
-_DEEPEST = 100
+_DEEPEST = limits.MOST_DEPTH
 _INDENT = "\n  "
 _ESCAPED = "json"  # before a string that the ledger could not hold as it is
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -33,7 +33,8 @@ def written(value: Mapping[str, Any], index: Sequence[str] | Literal[False] | No
         raise InputError(f"An item's value must be a dict, not {value!r:.40}.")
     if isinstance(index, str | int) and index is not False:
         raise InputError(f"index must be a list of fields, False or None, not {index!r:.40}.")
-    lines: dict[str, str] = {}
+    limits.check("value", value)
+    lines = _Lines()
     outline = _outline(value, (), lines)
     whole = "\n".join(lines.values())
     if index is None:
@@ -69,10 +70,12 @@ class _Branch(dict[str | int, Any]):
     """A dict or a list that is being put together."""
 
 
-def _outline(value: object, path: _Path, lines: dict[str, str]) -> Any:
+class _Lines(dict[str, str]):
+    characters = 0
+
+
+def _outline(value: object, path: _Path, lines: _Lines) -> Any:
     """The value with a mark for each leaf, whose line is added to `lines` under that mark."""
-    if len(path) > _DEEPEST:
-        raise InputError(f"The value is nested over {_DEEPEST} deep, or holds itself. Flatten it.")
     if isinstance(value, Mapping) and (value or not path):
         if odd := [key for key in value if not isinstance(key, str)]:
             raise InputError(f"The keys of a value must be strings, and {odd[0]!r:.40} is not.")
@@ -82,6 +85,9 @@ def _outline(value: object, path: _Path, lines: dict[str, str]) -> Any:
     field = "/".join(map(_spelled_label, path))
     mark = f"<{len(lines)}>"
     lines[mark] = f"{field}: {_spelled(value, field)}"
+    lines.characters += len(lines[mark])
+    if lines.characters > limits.MOST_TEXT_BYTES + MOST_ASIDE_BYTES:
+        raise InputError("The value is over the limit of 10 MB. Split it into several items.")
     return mark
 
 

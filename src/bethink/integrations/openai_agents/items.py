@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from bethink import InputError, Message, StoredMessage
+from bethink import InputError, Message, StoredMessage, limits
 from bethink.integrations.openai_agents import sealing, shapes
 
 KEY = "openai_agents"
+
+MOST_CHARACTERS = 100_000_000
 
 _SEALED_PER_MESSAGE = 8_000_000
 
@@ -53,6 +55,7 @@ def call_id(item: dict[str, Any], *, answering: bool) -> str | None:
 
 
 def as_json(item: object) -> dict[str, Any]:
+    limits.check("item", item, MOST_CHARACTERS)
     try:
         value = json.loads(json.dumps(item))
     except (TypeError, ValueError, RecursionError) as error:

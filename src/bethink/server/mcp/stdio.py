@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack
 from functools import cache
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO, cast
 
 import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
@@ -16,7 +16,7 @@ from mcp.shared.message import SessionMessage
 
 from bethink import Memory
 from bethink.server.access import Access
-from bethink.server.mcp import service
+from bethink.server.mcp import lines, service
 from bethink.server.mcp.service import Seat
 
 _PATIENCE = 10  # seconds, once the input has closed, in which the next reply must come
@@ -25,7 +25,7 @@ _PATIENCE = 10  # seconds, once the input has closed, in which the next reply mu
 def serve(memory: Memory, also: Sequence[str] = ()) -> None:
     """Until standard input closes. From here on, whatever the process prints goes to stderr."""
     scopes = [each.scope for each in (memory, *map(memory.scoped, also))]
-    with _wire() as wire, ExitStack() as stack:
+    with _input() as sent, _wire() as wire, ExitStack() as stack:
 
         @cache
         def seat() -> Seat:
@@ -34,7 +34,15 @@ def serve(memory: Memory, also: Sequence[str] = ()) -> None:
             return Seat(Access(memory), memory.scope, also)
 
         # One call at a time, so that a read sees the write that was sent before it.
-        anyio.run(_run, service.build(lambda _: seat(), anyio.CapacityLimiter(1)), wire)
+        anyio.run(_run, service.build(lambda _: seat(), anyio.CapacityLimiter(1)), sent, wire)
+
+
+def _input() -> BinaryIO:
+    """Nothing else in the process can then take a request for its own input."""
+    sent = os.fdopen(os.dup(0), "rb")
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    return sent
 
 
 def _wire() -> TextIO:
@@ -45,12 +53,20 @@ def _wire() -> TextIO:
     return wire
 
 
-async def _run(server: Server[Any], wire: TextIO) -> None:
+async def _run(server: Server[Any], sent: BinaryIO, wire: TextIO) -> None:
+    async def admitted() -> AsyncIterator[str]:
+        read = lines.read(sent)
+        while each := await anyio.to_thread.run_sync(lambda: next(read, None)):
+            if isinstance(each, str):
+                yield each
+            else:
+                await to_client.send(SessionMessage(each))
+
     relay = _Relay()
     to_server, requests = anyio.create_memory_object_stream[SessionMessage | Exception]()
     replies, from_server = anyio.create_memory_object_stream[SessionMessage]()
     async with (
-        stdio_server(stdout=anyio.wrap_file(wire)) as (from_client, to_client),
+        stdio_server(cast(Any, admitted()), anyio.wrap_file(wire)) as (from_client, to_client),
         anyio.create_task_group() as tasks,
     ):
         tasks.start_soon(relay.inward, from_client, to_server)

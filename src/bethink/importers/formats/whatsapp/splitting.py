@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from bethink.errors import InputError
 from bethink.importers.formats.whatsapp import headers, wording
 from bethink.importers.formats.whatsapp.headers import Header, Shape
-from bethink.ledger.intake import MOST_TEXT_BYTES
+from bethink.limits import MOST_TEXT_BYTES
 
 _LONGEST_PASTE = 200  # headers; more of them are another phone's export, joined to this one
 

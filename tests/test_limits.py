@@ -1,0 +1,263 @@
+"""docs/limits.md has every limit, and input past one is refused early, under a cap on memory."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import zlib
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import excesses
+import pytest
+from excesses import MB
+from hypothesis import given
+from hypothesis import strategies as st
+from llm_server import LLMServer, Reply
+from servers import BETHINK, http, listening
+
+from bethink import InputError, Memory, limits
+from bethink.integrations.claude_code import failures
+
+resource = pytest.importorskip("resource")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+
+CAP = 500 * MB
+PAGE = Path(__file__).parent.parent / "docs" / "limits.md"
+
+ROWS = {
+    "a message's text": "limits.MOST_TEXT_BYTES",
+    "its metadata": "ledger.intake.MOST_METADATA_BYTES",
+    "an id": "ledger.intake.MOST_NAME_CHARACTERS",
+    "a scope's name": "ledger.intake.MOST_SCOPE_CHARACTERS",
+    "a class of outcome": "ledger.intake.MOST_OUTCOME_CHARACTERS",
+    "`claims`": "extraction.reports.MOST_CLAIMS",
+    "`add_many`": "limits.MOST_ITEMS ledger.intake.MOST_BATCH_CHARACTERS",
+    "a chat message": "ledger.chat.MOST_CHARACTERS",
+    "an entity": "semantic.observations.MOST_NAME_CHARACTERS",
+    "an observed value": "semantic.observations.MOST_VALUE_CHARACTERS",
+    "any nested value": "limits.MOST_DEPTH limits.MOST_VALUES",
+    "names in one filter": "ledger.filters.MOST_NAMES",
+    "a filter on metadata": "limits.MOST_FILTER_CHARACTERS",
+    "scopes in `also`, or": "limits.MOST_ITEMS",
+    "entries in `based_on`": "ledger.links.MOST_NAMED",
+    "a procedure": "procedural.drafting.MOST_CHARACTERS",
+    "its name": "procedural.drafting._LONGEST_NAME procedural.drafting.LONGEST_DESCRIPTION",
+    "a precondition": "procedural.drafting.LONGEST_LINE",
+    "a composition": "procedural.saving._MOST_PARTS",
+    "the arguments of": "procedural.binding.MOST_CHARACTERS",
+    "`facts`": "limits.MOST_TEXT_BYTES",
+    "actions to learn": "procedural.learning.MOST_ACTIONS",
+    "a SKILL.md": "procedural.drafting.MOST_UNTIDY_CHARACTERS skills.reading.MOST_LINES",
+    "its front matter": "skills.front_matter._MOST_CHARACTERS skills.front_matter._DEEPEST",
+    "a line of text": "importers.files.MOST_LINE_CHARACTERS",
+    "a row of CSV": "importers.formats.tables.MOST_ROW_CHARACTERS limits.MOST_VALUES",
+    "a JSON record": "importers.records.MOST_RECORD_CHARACTERS limits.MOST_VALUES",
+    "zips within": "importers.walking.MOST_NESTING",
+    "a zip's": "importers.walking.MOST_MEMBERS importers.walking.MOST_DIRECTORY_BYTES",
+    "what an archive": "importers.sources.MOST_UNPACKED_BYTES importers.sources.MOST_EXPANSION",
+    "a body": "server.policy.MOST_BODY_BYTES",
+    "its JSON": "server.policy.MOST_BODY_VALUES limits.MOST_JSON_DEPTH",
+    "the address": "server.policy.MOST_HEAD_BYTES",
+    "requests": "server.policy.DEFAULT_RATE",
+    "a page": "server.rest.arguments.MOST_PAGE",
+    "items in one argument": "server.policy.MOST_LISTED",
+    "`also` over HTTP": "server.policy.MOST_ALSO",
+    "standard input": "limits.MOST_TEXT_BYTES",
+    "a hook's input": "integrations.claude_code.payloads.MOST_BYTES limits.MOST_VALUES",
+    "a document's": "integrations.documents._MOST_KEY_CHARACTERS",
+    "an item of": "integrations.openai_agents.items.MOST_CHARACTERS",
+    "a provider's reply": "llm.bounded.MOST_REPLY_BYTES",
+    "claims or events": "extraction.llm.reading._MOST_ITEMS",
+    "a query": "working.query._MOST_CHARACTERS working.matching._MOST_TERMS",
+    "indexes": "working.cache.MOST_SCOPES working.cache.MOST_BYTES",
+}
+NOT_OF_INPUT = ("evaluation.", "forgetting.receipts.", "integrations.documents.MOST_ASIDE_BYTES")
+UNITS = {"": (1,), "KB": (10**3, 2**10), "MB": (10**6,), "GB": (10**9, 2**30)}
+
+
+@pytest.mark.parametrize("start", ROWS)
+def test_the_page_gives_the_codes_own_figure(start):
+    [row] = re.findall(rf"^\| {re.escape(start)}[^|]*\|(.*)", PAGE.read_text("utf-8"), re.M)
+    figures = re.findall(r"(\d[\d,]*) ?([KMG]B)?", row)
+    told = {int(n.replace(",", "")) * size for n, unit in figures for size in UNITS[unit]}
+    for module, _, name in (each.rpartition(".") for each in ROWS[start].split()):
+        assert getattr(import_module(f"bethink.{module}"), name) in told
+
+
+def test_no_limit_of_the_code_is_missing_from_the_page():
+    source, listed = Path(limits.__file__).parent, " ".join(ROWS.values()).split()
+    found = [
+        ".".join([*file.relative_to(source).with_suffix("").parts, name])
+        for file in source.rglob("*.py")
+        for name in re.findall(r"^(MOST_\w+) =", file.read_text("utf-8"), re.M)
+    ]
+    assert [
+        each for each in found if each not in listed and not each.startswith(NOT_OF_INPUT)
+    ] == []
+
+
+def capped(**more):
+    """For `subprocess`. Each thread of numpy's would count towards the cap."""
+    return {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)),
+        "env": {**os.environ, "OPENBLAS_NUM_THREADS": "1", "BETHINK_ENCODER": "none", **more},
+    }
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("limits")
+    options = capped(HOME=str(folder))
+    options["env"] = {k: v for k, v in options["env"].items() if not k.startswith("BETHINK_")}
+    command = [sys.executable, excesses.__file__]
+    child = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True, **options)
+    return json.loads(child.stdout)
+
+
+@pytest.mark.parametrize("name", excesses.WITHIN)
+def test_input_within_a_limit_is_taken(outcomes, name):
+    assert outcomes["within"][name]["error"] is None
+
+
+@pytest.mark.parametrize("name", excesses.PAST)
+def test_input_past_a_limit_is_refused_early_and_changes_nothing(outcomes, name):
+    (_, words, most_taken), found = excesses.PAST[name], outcomes["past"][name]
+    assert re.match(f"InputError: .*{words}", found["error"] or "")
+    assert found["taken"] <= most_taken
+    assert found["messages"] == 0
+
+
+def fed_without_end(command):
+    """How many bytes it took, its status and its errors."""
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(command, **pipes, **capped()) as child:
+        sent = 0
+        with suppress(BrokenPipeError):
+            while sent < 2 * CAP:
+                sent += child.stdin.write(b"x" * MB)
+        told = child.communicate(timeout=60)[1].decode()
+    return sent, child.returncode, told
+
+
+def test_the_command_stops_reading_an_endless_input(path):
+    sent, status, told = fed_without_end([*BETHINK, "add", "-", "--store", path])
+    assert sent <= 11 * MB
+    assert status != 0
+    assert "10 MB" in told
+
+
+def test_a_hook_stops_reading_an_endless_input():
+    sent, status, _ = fed_without_end([sys.executable, "-m", "bethink.integrations.claude_code"])
+    assert sent <= 51 * MB
+    assert status == 0
+    assert "over 50 MB" in failures.latest().cause
+
+
+def test_a_server_refuses_what_is_past_its_limits_and_goes_on(path):
+    Memory(path, encoder=None).close()
+    lists = b'{"messages":[%s[]]}' % (b"[]," * 5 * MB)
+    refused = {
+        "16 MB": (413, b" " * (16 * MB + 1)),
+        "250,000 values": (413, lists),
+        "250,000 values.": (413, lists[:MB].decode().encode("utf-16")),
+        "128 levels": (413, b"[" * 129),
+        "100 deep": (
+            422,
+            json.dumps({"messages": [{"text": "a", "metadata": excesses.deep(101)}]}),
+        ),
+        "messages has over 10,000": (422, json.dumps({"messages": [1] * 10_001})),
+        "It has over 10,000": (
+            422,
+            json.dumps({"messages": [], **dict.fromkeys(range(200_000), 1)}),
+        ),
+    }
+    with listening("serve", "--no-work", "--store", path, **capped()) as url, http(url) as client:
+        for words, (status, body) in refused.items():
+            kind = {"Content-Type": "application/json"}
+            reply = client.post("/v1/batches", content=body, headers=kind)
+            assert (reply.status_code, words in reply.text) == (status, True), reply.text
+        steps = {"name": "p", "description": "Do it.", "steps": [1] * 10_000}
+        assert client.post("/v1/procedures", json=steps).status_code == 422
+        assert client.post("/mcp", content=lists).status_code == 413
+        assert client.get("/health", headers={"X": "x" * 64_000}).status_code == 431
+        assert client.get("/health", headers={"X": "x" * 63_000}).status_code == 200
+        assert sent_of_endless_headers(url) < 20 * MB
+        assert client.get("/v1/status").json()["messages"] == 0
+        within = json.dumps({"text": "Hello", "metadata": excesses.deep(100)}).ljust(16 * MB)
+        assert client.post("/v1/messages", content=within, headers=kind).is_success
+
+
+def sent_of_endless_headers(url):
+    """How many bytes went before the server hung up. Most of them lay in the system's buffers."""
+    sent = 0
+    with socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=60) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nX: ")
+        with suppress(ConnectionError):
+            while sent < 2 * CAP:
+                sent += connection.send(b"x" * MB)
+    return sent
+
+
+def test_mcp_answers_a_line_that_is_past_its_limits_and_goes_on(path):
+    ping = b'{"jsonrpc":"2.0","id":%d,"method":"ping","params":{"a":'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*BETHINK, "mcp", "--store", path], **pipes, **capped()) as server:
+
+        def answer(*pieces):
+            server.stdin.writelines(pieces)
+            server.stdin.flush()
+            reply = json.loads(server.stdout.readline())
+            return reply["id"], reply.get("error", {}).get("message", "")[:26]
+
+        too_long = "The request is over 16 MB."
+        assert answer(ping % 1, b'"', b"x" * 16 * MB) == (1, too_long)  # before the line has ended
+        server.stdin.writelines([*[b"x" * MB] * (CAP // MB - 100), b'"}}\n'])
+        last = b'"},"jsonrpc":"2.0","id":"two"}\n'
+        assert answer(b'{"method":"ping","params":{"a":"', b"x" * 17 * MB, last) == (
+            "two",
+            too_long,
+        )
+        assert answer(ping % 3, b"[", b"[]," * MB, b"[]]}}\n") == (3, "The request has over 250,0")
+        assert answer(ping % 4, b"[" * 1000, b"\n") == (4, "The request is too deep: o")
+        assert answer((ping % 5 + b"1}}").ljust(16 * MB), b"\n") == (5, "")
+        server.stdin.close()
+        assert server.wait(timeout=60) == 0
+
+
+def test_a_models_reply_is_not_unpacked_past_its_limit(path, monkeypatch):
+    with Memory(path, encoder=None) as memory:
+        memory.add("The kiln is lit.")
+    vast = zlib.compressobj(wbits=31, level=1)
+    head = vast.compress(b" " * MB) + vast.flush(zlib.Z_FULL_FLUSH)
+    block = vast.compress(b" " * MB) + vast.flush(zlib.Z_FULL_FLUSH)
+    with LLMServer(Reply(200, head + block * 2000, {"content-encoding": "gzip"})) as server:
+        server.stand_in(monkeypatch)
+        command = [*BETHINK, "ask", "Is the kiln lit?", "--llm", "openai:m", "--store", path]
+        asked = subprocess.run(command, capture_output=True, text=True, check=False, **capped())
+    assert "reply is over 4 MB" in asked.stdout + asked.stderr
+
+
+VALUES = st.recursive(
+    st.none() | st.integers() | st.text('a"\\,[]{}é'),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text('a"\\,['), inner),
+    max_leaves=10,
+)
+
+
+def marks(value):
+    inner = list(value.values()) if isinstance(value, dict) else value
+    return max(len(inner), 1) + sum(map(marks, inner)) if isinstance(inner, list) else 0
+
+
+@given(VALUES)
+def test_measuring_counts_no_mark_in_a_string_and_never_more_than_is_written(value):
+    text, count = json.dumps([value], ensure_ascii=False), marks([value])
+    limits.check_json("It", f"{text}[1,2]", count)
+    with pytest.raises(InputError, match="values"):
+        limits.check_json("It", text, count - 1)
+    assert limits.size("value", [value], MB) <= len(text)
