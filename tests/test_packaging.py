@@ -1,10 +1,16 @@
+import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import typer
+import yaml
 from staging import run
+
+from bethink.cli import app
 
 ROOT = Path(__file__).parent.parent
 
@@ -19,3 +25,17 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     assert subprocess.check_output(where, text=True, **away).startswith(str(tmp_path))
     assert (tmp_path / "site" / "bethink" / "py.typed").exists()
     assert "port 8443" in run("demo", "--encoder", "none", **away).stdout
+
+
+def test_the_containers_run_commands_that_exist_from_files_that_they_copy():
+    dockerfile = (ROOT / "Dockerfile").read_text(encoding="utf-8")
+    services = yaml.safe_load((ROOT / "compose.yaml").read_bytes())["services"]
+    commands = [services[name]["command"] for name in ("server", "worker")]
+    for verb, *options in [*commands, json.loads(re.search(r"^CMD (.*)", dockerfile, re.M)[1])]:
+        command = typer.main.get_command(app).commands[verb]
+        assert command.make_context(verb, options).params["host"] == "0.0.0.0"
+    copied = {
+        n for line in re.findall(r"^COPY (\w.*) \S+$", dockerfile, re.M) for n in line.split()
+    }
+    assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
+    assert all((ROOT / name).exists() for name in copied)

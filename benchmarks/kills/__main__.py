@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-from benchmarks.kills import stores, trial
+from benchmarks import stores
+from benchmarks.kills import trial
 from benchmarks.kills.checks import Breach
 
 

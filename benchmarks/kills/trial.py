@@ -9,7 +9,8 @@ from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.kills import models, processes, stores
+from benchmarks import stores
+from benchmarks.kills import models, processes
 from benchmarks.kills.checks import Account, require
 from benchmarks.kills.writer import (
     ADD,

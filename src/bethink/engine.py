@@ -2,9 +2,9 @@
 
 import os
 import sys
-import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from functools import cached_property
@@ -15,12 +15,11 @@ from bethink.extraction import jobs
 from bethink.extraction.llm.jobs import Run, queue_unenriched
 from bethink.extraction.llm.projection import Enrichment
 from bethink.extraction.projection import Facts
-from bethink.language import tokens
+from bethink.language import caches, tokens
 from bethink.language.encoder import EncoderChoice, LazyEncoder
 from bethink.ledger.ledger import Ledger
 from bethink.ledger.links import Links
 from bethink.ledger.projection import Catalogue, Projection, Tabular
-from bethink.ledger.records import Receipt, Ref
 from bethink.ledger.replay import replay
 from bethink.llm import choice
 from bethink.llm.meter import Meter
@@ -29,7 +28,7 @@ from bethink.procedural.versions import Versions
 from bethink.progress import Progress, silent
 from bethink.storage import schema
 from bethink.storage.database import Database
-from bethink.storage.jobs import EMBEDDING, ENRICHMENT, EXTRACTION
+from bethink.storage.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, QUEUES
 from bethink.working.embedder import Embedder
 from bethink.working.keywords import Keywords
 from bethink.working.reader import Reader
@@ -38,7 +37,6 @@ from bethink.working.vectors import Vectors
 
 TABULAR: tuple[Tabular, ...] = (Catalogue(), Keywords(), Links(), Versions(), Facts())
 _PROJECTIONS: tuple[Projection, ...] = (*TABULAR, Vectors())
-_QUEUES = (EXTRACTION, EMBEDDING, ENRICHMENT)
 _FEW = 32  # jobs of a kind that a read still does itself while a drainer runs
 _WARM_UP = 1.5  # seconds from a drainer's start in which a read waits for the encoder
 
@@ -70,11 +68,11 @@ class Engine:
         )
         self.embedder = Embedder(self.database, encoder, self.progress)
         self.reader = Reader(self.database, self.embedder, self.count, self.extract)
+        self.database.watch.listeners.append(self._drop_caches)
         limits = (options.llm_window, options.token_cap)
         self.meter = None if llm is None else Meter(self.database, llm, self.count, *limits)
-        # So that threads do not pay for one backlog twice. A few scopes share each lock.
-        self._turns = [threading.Lock() for _ in range(64)]
         self.draining_since: float | None = None
+        self.drained = Counter[str]()
 
     def count(self, text: str) -> int:
         return self._counter(text)
@@ -93,7 +91,7 @@ class Engine:
     def status(self, scope: str) -> Status:
         with self.database.read(scope) as tx:
             local = self.embedder.pending(tx) + EXTRACTION.pending(tx)
-            awaiting, failed = ENRICHMENT.pending(tx), sum(queue.failed(tx) for queue in _QUEUES)
+            awaiting, failed = ENRICHMENT.pending(tx), sum(queue.failed(tx) for queue in QUEUES)
             paused = tx.head.paused if awaiting else None
             return Status(
                 store=self.database.location,
@@ -102,7 +100,7 @@ class Engine:
                 entries=tx.head.seq,
                 pending=local + (awaiting if self.meter else 0),
                 failed=failed,
-                error=next(filter(None, (queue.an_error(tx) for queue in _QUEUES)), None),
+                error=next(filter(None, (queue.an_error(tx) for queue in QUEUES)), None),
                 unread=tx.count(schema.unread),
                 encoder=tx.head.encoder,
                 enriched=tx.count(schema.enriched),
@@ -116,20 +114,15 @@ class Engine:
         if not status.pending:
             return status
         self.extract(scope)
-        self.embedder.prepare(scope, wait=True, retry=True)
-        if not local:
-            self.read_with_llm(scope, self.progress)
+        self.embedder.work(scope, retry=True)
+        if self.meter and not local:
+            Run(self.meter, scope, self.progress).finish()
         return self.status(scope)
 
     def advance(self, scope: str, limit: int) -> None:
         """A slice of the local work: so many messages of each kind."""
         self.extract(scope, limit)
-        self.embedder.prepare(scope, wait=True, limit=limit)
-
-    def read_with_llm(self, scope: str, progress: Progress) -> None:
-        if self.meter:
-            with self._turns[hash(scope) % len(self._turns)]:
-                Run(self.meter, scope, progress).finish()
+        self.embedder.work(scope, limit)
 
     def waits(self, scopes: Sequence[str]) -> bool:
         """Whether a read is to finish pending work. Beside a drainer, this does a little."""
@@ -142,12 +135,12 @@ class Engine:
             if 0 < unread <= _FEW:
                 self.extract(scope, _FEW)
             if 0 < unembedded <= _FEW and self.embedder.is_loaded:
-                self.embedder.prepare(scope, wait=True, limit=_FEW)
+                self.embedder.work(scope, _FEW)
         return False
 
     def retry(self, scope: str) -> Status:
         with self.database.write(scope) as tx:
-            for queue in _QUEUES:
+            for queue in QUEUES:
                 queue.revive(tx)
         return self.settle(scope)
 
@@ -180,16 +173,6 @@ class Engine:
             tx.set_head(rebuilding=bool(self.embedder.pending(tx)))
         return self.settle(scope, local=True)
 
-    def forget(self, scope: str, refs: Iterable[Ref]) -> Receipt:
-        receipt = self.ledger(scope).forget(refs)
-        self._scrub(scope)
-        return receipt
-
-    def erase(self, scope: str) -> Receipt:
-        receipt = self.ledger(scope).erase()
-        self._scrub(scope)
-        return receipt
-
     def close(self) -> None:
         self.reader.indexes.clear()
         self.database.close()
@@ -201,6 +184,7 @@ class Engine:
         """Chosen late, since the default one is downloaded with the encoder."""
         return self._options.count_tokens or tokens.default_counter()
 
-    def _scrub(self, scope: str) -> None:
-        self.reader.forget(scope)
-        self.database.scrub()
+    def _drop_caches(self, scope: str | None) -> None:
+        caches.clear()
+        if scope is not None:
+            self.reader.forget(scope)

@@ -16,11 +16,13 @@ from bethink.errors import (
     StoreError,
 )
 from bethink.exporting.exporter import ExportSummary
+from bethink.exporting.moving import MoveSummary
 from bethink.extraction.llm.jobs import Estimate
 from bethink.extraction.rejections import Rejection
+from bethink.forgetting.receipts import Receipt
 from bethink.importers.summary import ImportSummary
 from bethink.language.encoder import Encoder
-from bethink.ledger.records import Message, Page, Receipt, StoredMessage, Verification
+from bethink.ledger.records import Message, Page, StoredMessage, Verification
 from bethink.llm.protocol import LLM, Completion, Prompt
 from bethink.llm.scripted import ScriptedLLM
 from bethink.llm.usage import Usage
@@ -31,6 +33,7 @@ from bethink.procedural.preconditions import Check
 from bethink.procedural.records import Procedure, Run
 from bethink.procedural.trust import Trust
 from bethink.semantic.records import Belief, Conflict, Delta, Entity, Evidence, Proposal
+from bethink.storage.backlog import Backlog
 from bethink.working.records import Citation, Context, Hit, Status
 
 __all__ = [
@@ -38,6 +41,7 @@ __all__ = [
     "Answer",
     "AsyncMemory",
     "Audit",
+    "Backlog",
     "Belief",
     "BethinkError",
     "Breach",
@@ -63,6 +67,7 @@ __all__ = [
     "LLMError",
     "Memory",
     "Message",
+    "MoveSummary",
     "NotFoundError",
     "Page",
     "Part",

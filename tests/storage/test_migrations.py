@@ -6,7 +6,7 @@ import pytest
 import upgrading
 from staging import ids, run, sql
 
-from benchmarks.kills import stores
+from benchmarks import stores
 from bethink import Memory, StoreError
 from bethink.storage import migrations
 

@@ -17,7 +17,7 @@ _KEYS = {
     "tool_calls": "toolcalls",
     "messages": "messages",
     "id": "id messageid msgid",
-    "speaker": "speaker name author sender from username user who sendername authorname "
+    "speaker": "speaker author sender from name username user who sendername authorname "
     "speakername fromname displayname speakerid senderid authorid",
     "role": "role senderrole authorrole",
     "actor": "actor",

@@ -32,7 +32,17 @@ def test_every_verb_has_a_route_unless_it_takes_a_path_or_code(local):
     }
     routed = {route.verb for routes in ROUTES.values() for route in routes} | {"scopes", "erase"}
     assert verbs - routed == {
-        *("close", "scoped", "background", "import_files", "export", "backup"),
+        *(
+            "close",
+            "scoped",
+            "background",
+            "backlog",
+            "reembed",
+            "import_files",
+            "export",
+            "backup",
+            "move",
+        ),
         *("procedures.import_skills", "procedures.export_skill", "procedures.replay"),
     }
 

@@ -1,6 +1,6 @@
 """Every route, and the verb that it calls. A verb's arguments are the route's.
 
-The verbs that take a path on the server, or the caller's code, have none.
+Those that take a path on the server or the caller's code have none, and nor have the operator's.
 """
 
 from collections.abc import Mapping

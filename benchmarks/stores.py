@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, MetaData, NullPool, create_engine, inspe
 from bethink.settings import url_scheme
 from bethink.storage import schema
 
-TESTS = Path(__file__).parents[2] / "tests"
+TESTS = Path(__file__).parents[1] / "tests"
 
 
 @contextmanager
@@ -23,14 +23,14 @@ def fresh(server: str | None) -> Iterator[str]:
         with TemporaryDirectory() as folder:
             yield str(Path(folder, "memory.db"))
         return
-    name = f"kills_{secrets.token_hex(8)}"
-    with _connected(server) as connection:
+    name = f"benchmark_{secrets.token_hex(8)}"
+    with connected(server) as connection:
         connection.exec_driver_sql(f"CREATE SCHEMA {name}")
     try:
         url = make_url(server).update_query_dict({"options": f"-csearch_path={name}"})
         yield url.render_as_string(hide_password=False)
     finally:
-        with _connected(server) as connection:
+        with connected(server) as connection:
             connection.exec_driver_sql(f"DROP SCHEMA {name} CASCADE")
 
 
@@ -43,8 +43,8 @@ def load(format: int, store: str) -> None:
         return
     with (
         TemporaryDirectory() as folder,
-        _connected(shutil.copy(fixture, Path(folder, "old.db"))) as old,
-        _connected(store) as new,
+        connected(shutil.copy(fixture, Path(folder, "old.db"))) as old,
+        connected(store) as new,
     ):
         tables = MetaData()
         tables.reflect(old)
@@ -61,7 +61,7 @@ def load(format: int, store: str) -> None:
 
 def layout(store: str) -> dict[str, object]:
     """Each table's columns, keys and indexes, as the database reports them."""
-    with _connected(store) as connection:
+    with connected(store) as connection:
         found = inspect(connection)
         return {
             name: (
@@ -76,12 +76,12 @@ def layout(store: str) -> dict[str, object]:
 
 def entries(store: str) -> set[tuple[Any, ...]]:
     """The rows of the ledger, read without opening the store, which would migrate it."""
-    with _connected(store) as connection:
+    with connected(store) as connection:
         return set(map(tuple, connection.execute(schema.entries.select())))
 
 
 @contextmanager
-def _connected(store: str | Path) -> Iterator[Connection]:
+def connected(store: str | Path) -> Iterator[Connection]:
     if url_scheme(str(store)) is None:
         url = URL.create("sqlite", database=str(store))
     else:

@@ -1,0 +1,1 @@
+"""Servers and workers under load, and what other scopes cost a recall."""
