@@ -9,6 +9,7 @@ demo: .venv/.product
 	@$(BIN)/bethink demo
 
 test: .venv/.development
+	$(BIN)/python -m compileall -q src  # for the many processes that the tests start
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 kills: .venv/.development

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from staging import NOTHING, HashEncoder, eventually, shown
+from staging import NOTHING, HashEncoder, eventually, shown, sql
 
 from bethink import InputError, Memory, ScriptedLLM
 
@@ -103,3 +103,13 @@ def test_the_llm_is_not_paid_twice_by_processes_that_settle_at_once(store):
 
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(settle, range(2))) == [(0, [1])] * 2
+
+
+def test_a_scope_whose_work_breaks_holds_up_no_other(memory, store):
+    north, south = memory.scoped("north"), memory.scoped("south")
+    for each in (north, south):
+        each.add("I live in Leith.")
+    sql(store, "UPDATE bethink_entries SET payload = :junk WHERE scope = 'north'", junk=b"{")
+    with memory.background():
+        eventually(lambda: not south.status().pending)
+    assert north.status().pending == 1

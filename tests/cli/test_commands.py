@@ -40,7 +40,7 @@ def test_stored_text_is_neither_markup_nor_terminal_codes(bethink):
     ("line", "cause"),
     [
         ("show nothing", "not found"),
-        ("forget 7", "not found"),
+        ("forget 7", "no store at"),
         ("add ''", "empty"),
         ("add x --at someday", "cannot be read as a time"),
         ("add x --metadata oops", "not JSON"),

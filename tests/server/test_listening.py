@@ -1,14 +1,12 @@
 import socket
 import subprocess
 import sys
-import threading
 
 import pytest
 from servers import http, listening
 from staging import eventually, run
 
 from bethink import Memory
-from bethink.engine import Engine
 
 
 @pytest.fixture(autouse=True)
@@ -27,23 +25,6 @@ def test_a_server_does_the_pending_work_that_other_processes_leave(path, minilm)
         eventually(lambda: not client.get("/v1/status?scope=elsewhere").json()["pending"])
         [hit] = client.post("/v1/search?scope=elsewhere", json={"query": "drug allergies"}).json()
     assert hit["text"] == "Penicillin gives me a rash"
-
-
-def test_a_scope_whose_work_breaks_holds_up_no_other(local, monkeypatch):
-    advance, turns, both_had_one = Engine.advance, [], threading.Event()
-
-    def breaking(engine, scope, limit):
-        turns.append(scope)
-        if scope == turns[0]:
-            raise KeyError(scope)
-        advance(engine, scope, limit)
-        both_had_one.set()
-
-    monkeypatch.setattr(Engine, "advance", breaking)
-    for scope in ("north", "south"):
-        local.scoped(scope).add("I live in Leith.")
-    with local.background():
-        assert both_had_one.wait(60)
 
 
 @pytest.mark.parametrize("verb", [["serve"], ["mcp", "--http"]], ids=" ".join)

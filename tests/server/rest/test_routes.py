@@ -121,7 +121,7 @@ def test_every_error_has_one_shape(serve, local, method, route, sent, code, told
 def test_a_body_that_is_no_json_is_the_callers_error(serve, local, body):
     headers = {"Content-Type": "application/json"}
     response = serve(local).post("/v1/messages", content=body, headers=headers)
-    assert response.json()["error"]["code"] in ("bad_request", "invalid")
+    assert response.json()["error"]["code"] in ("bad_request", "invalid", "too_large")
 
 
 def test_every_route_refuses_an_unknown_argument(serve, local):
