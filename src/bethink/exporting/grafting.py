@@ -18,7 +18,6 @@ from bethink.storage.schema import entries
 from bethink.storage.transaction import Transaction, batches
 
 _BATCH = 256
-_BATCH_BYTES = 5_000_000
 _REVISIONS = (Kind.CORRECTION, Kind.RETRACTION)
 _NONSENSE = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
 """What a projection raises on a value that has the right shape and still makes no sense."""
@@ -170,12 +169,4 @@ class _Graft:
 
 
 def _in_batches(source: Iterable[EntryRow]) -> Iterator[list[EntryRow]]:
-    batch, size = [], 0
-    for row in source:
-        batch.append(row)
-        size += len(row.payload or b"")
-        if len(batch) == _BATCH or size > _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    return batches(source, _BATCH, lambda row: len(row.payload or b""))

@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from bethink.errors import InputError, at_place
@@ -17,19 +19,17 @@ from bethink.importers.files import File, NoConversation
 from bethink.importers.formats import Format
 from bethink.importers.reading import Item, Reader
 from bethink.importers.sources import Source
-from bethink.importers.summary import ImportSummary, Tally
-from bethink.importers.turns import LeftOut, Turn
+from bethink.importers.summary import OWN_FORMAT, ImportSummary, Tally
+from bethink.importers.turns import LeftOut, Turn, scope_of
 from bethink.importers.walking import walk
 from bethink.ledger import intake
 from bethink.ledger.ledger import Ledger
 from bethink.progress import Progress
 from bethink.settings import DEFAULT_SCOPE, absolute
 from bethink.storage import scratch
-
-OWN_FORMAT = "bethink"
+from bethink.storage.transaction import batches
 
 _BATCH_MESSAGES = 500
-_BATCH_CHARACTERS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -127,14 +127,10 @@ class _Pass:
             self._tally.formats[OWN_FORMAT] += each.added + each.known
 
     def _scope(self, turn: Turn, several: bool) -> str:
-        """Separate histories never share a scope."""
         chosen, home = self._ledger.scope, turn.home
-        if chosen != DEFAULT_SCOPE:
-            is_apart = several and turn.history is not None
-            return intake.scope(f"{chosen}/{turn.history}") if is_apart else chosen
-        if home and (home.if_new or self._is_in_use(home.scope)):
+        if chosen == DEFAULT_SCOPE and home and (home.if_new or self._is_in_use(home.scope)):
             return intake.scope(home.scope)
-        return chosen if turn.history is None else intake.scope(turn.history)
+        return chosen if turn.history is None else scope_of(turn.history, chosen, several=several)
 
     def _has_entries(self, scope: str) -> bool:
         with self._ledger.database.read(scope) as tx:
@@ -148,16 +144,10 @@ def _has_several_histories(file: File, format: Format) -> bool:
 
 
 def _in_batches(items: Iterable[tuple[str, Item]]) -> Iterator[tuple[str, list[Item]]]:
-    batch, characters, current = list[Item](), 0, ""
-    for scope, item in items:
-        is_full = len(batch) == _BATCH_MESSAGES or characters > _BATCH_CHARACTERS
-        if batch and (is_full or scope != current):
-            yield current, batch
-            batch, characters = [], 0
-        batch.append(item)
-        characters, current = characters + len(item.draft.text), scope
-    if batch:
-        yield current, batch
+    for scope, run in groupby(items, key=itemgetter(0)):
+        own = (item for _, item in run)
+        for batch in batches(own, _BATCH_MESSAGES, lambda item: len(item.draft.text)):
+            yield scope, batch
 
 
 def _nothing_in(paths: Sequence[Path], tally: Tally) -> InputError:

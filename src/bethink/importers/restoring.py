@@ -9,10 +9,9 @@ from bethink.errors import InputError
 from bethink.exporting import archive, grafting
 from bethink.exporting.rows import UnsoundError
 from bethink.importers import records
-from bethink.ledger import intake
+from bethink.importers.turns import scope_of
 from bethink.ledger.ledger import Ledger
 from bethink.progress import Progress
-from bethink.settings import DEFAULT_SCOPE
 
 _REMEDY = "Export it again, or use a copy that was not changed."
 
@@ -38,7 +37,7 @@ def restore(
 ) -> list[Restored]:
     """Each scope is one transaction. A dry run does all the same work, and rolls it back."""
     sizes = _survey(read, progress)
-    names = {name: _scope(ledger.scope, name, several=len(sizes) > 1) for name in sizes}
+    names = {name: scope_of(name, ledger.scope, several=len(sizes) > 1) for name in sizes}
     stage, done, total = "Checking" if dry_run else "Restoring", 0, sum(sizes.values())
     restored, to_scrub = [], False
 
@@ -77,9 +76,3 @@ def _reading(read: Callable[[], Iterator[records.Record]]) -> Iterator[Iterator[
         yield reader.chains()
     except UnsoundError as error:
         raise InputError(f"{reader.place}: {error} {_REMEDY}") from error
-
-
-def _scope(chosen: str, exported: str, *, several: bool) -> str:
-    if chosen == DEFAULT_SCOPE:
-        return exported
-    return intake.scope(f"{chosen}/{exported}") if several else chosen

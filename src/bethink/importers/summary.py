@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+OWN_FORMAT = "bethink"
+
 
 @dataclass(frozen=True)
 class ImportSummary:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from bethink.errors import InputError
+from bethink.ledger import intake
+from bethink.settings import DEFAULT_SCOPE
 
 
 class Deed(NamedTuple):
@@ -55,6 +57,13 @@ class LeftOut(NamedTuple):
 Found = Turn | LeftOut
 
 ABANDONED = LeftOut("messages on abandoned branches")
+
+
+def scope_of(history: str, chosen: str, *, several: bool) -> str:
+    """Separate histories never share a scope."""
+    if chosen == DEFAULT_SCOPE:
+        return intake.scope(history)
+    return intake.scope(f"{chosen}/{history}") if several else chosen
 
 
 def field(record: object, key: str, kind: type[Any]) -> Any:

@@ -45,5 +45,4 @@ class AgentVerbs(Handle):
 
     def audit(self, *, repair: bool = False, all_scopes: bool = False) -> Audit:
         """Check nine invariants, and change nothing. With `repair`, restore what the ledger can."""
-        scopes = self._engine.database.every_scope() if all_scopes else [self._scope]
-        return auditor.audit(self._engine, scopes, repair=repair)
+        return auditor.audit(self._engine, self._own_or_all(all_scopes), repair=repair)

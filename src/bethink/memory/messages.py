@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from bethink.extraction import reports
-from bethink.importers.importing import OWN_FORMAT, Import
-from bethink.importers.summary import ImportSummary
+from bethink.importers.summary import OWN_FORMAT, ImportSummary
 from bethink.language.times import Moment
 from bethink.ledger import intake, verification
 from bethink.ledger.filters import Filter, Filters
@@ -81,6 +80,8 @@ class MessageVerbs(Handle):
             encoding: The code page of files that are not Unicode, if it is guessed wrongly.
             dry_run: Say what would be done, and change nothing.
         """
+        from bethink.importers.importing import Import  # late: no hook needs the formats
+
         asked = Import(self._ledger, self._engine.progress, user, date_order, encoding)
         summary = asked.run(paths, dry_run=dry_run)
         for scope in summary.scopes if OWN_FORMAT in summary.formats else ():
@@ -181,8 +182,7 @@ class MessageVerbs(Handle):
 
         It returns at once. Recall goes on by keywords until `settle` or a worker has done them.
         """
-        scopes = self._engine.database.every_scope() if all_scopes else [self._scope]
-        return self._engine.embedder.change_over(scopes)
+        return self._engine.embedder.change_over(self._own_or_all(all_scopes))
 
     def reextract(self) -> int:
         """Read every message again with this version's extractor. Gives how many now differ."""

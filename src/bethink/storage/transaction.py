@@ -1,7 +1,7 @@
 """A transaction on one scope. Every statement that it builds is confined to that scope."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeVar
@@ -18,6 +18,7 @@ Select = sqlalchemy.Select[*tuple[Any, ...]]
 
 _SCOPE = "own_scope"
 _MOST_PARAMETERS = 900  # in one statement, within the limit of the oldest SQLite
+_HEAVY = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -119,12 +120,16 @@ def era(epoch: str) -> str:
     return epoch[:16]
 
 
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    batch: list[T] = []
+def batches(
+    items: Iterable[T], size: int, weigh: Callable[[T], int] | None = None
+) -> Iterator[list[T]]:
+    """With `weigh`, which gives an item's bytes or characters, a heavy batch ends early."""
+    batch, weight = list[T](), 0
     for item in items:
         batch.append(item)
-        if len(batch) == size:
+        weight += weigh(item) if weigh else 0
+        if len(batch) == size or weight > _HEAVY:
             yield batch
-            batch = []
+            batch, weight = [], 0
     if batch:
         yield batch
