@@ -34,10 +34,13 @@ class Ranking:
     def __init__(self, signals: Signals, query: Query, weights: Weights) -> None:
         self.signals = signals
         self._weights = weights
-        self.scores: Floats = np.zeros(len(signals))
+        self.parts: dict[str, Floats] = {
+            name: weights.ranking[name] * np.asarray(column)
+            for name, column in features.table(signals, query).items()
+        }
+        """What each feature adds to the scores."""
+        self.scores: Floats = sum(self.parts.values(), np.zeros(len(signals)))
         """Log odds of being the evidence, up to a constant."""
-        for name, column in features.table(signals, query).items():
-            self.scores += self._weights.ranking[name] * np.asarray(column)
 
     def follow(self, scope: str, links: Ints) -> None:
         """Add to the first passage of each message what it inherits along its scope's links."""
@@ -47,7 +50,9 @@ class Ranking:
             starts = np.flatnonzero(np.diff(seqs, prepend=0))
             odds = np.maximum.reduceat(np.exp(self.scores[own] - top), starts)
             gain, first = threads.inherited(odds, threads.among(seqs[starts], links)), own[starts]
-            self.scores[first] += np.log1p(gain * np.exp(top - self.scores[first]))
+            part = self.parts.setdefault("linked to a match", np.zeros(len(self.scores)))
+            part[first] = np.log1p(gain * np.exp(top - self.scores[first]))
+            self.scores[first] += part[first]
 
     def best_first(self) -> Ints:
         """Of equals, the later comes first."""

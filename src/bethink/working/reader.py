@@ -23,6 +23,7 @@ from bethink.working.meanings import Meanings
 from bethink.working.overtaking import Overtaking
 from bethink.working.packing import pack
 from bethink.working.ranker import Ranking, Weights, shipped
+from bethink.working.reasons import Reason, explain
 from bethink.working.records import Citation, Context, Hit
 from bethink.working.requests import Request
 from bethink.working.shortlist import Shortlist, Shortlister
@@ -38,6 +39,12 @@ class Recalled(NamedTuple):
     context: Context
     excerpts: list[Excerpt]
     """Those that it quotes."""
+    ranking: Ranking | None
+
+    @property
+    def reasons(self) -> list[Reason | None]:
+        """One for each excerpt. None where a belief led to it, and no match."""
+        return [self.ranking and explain(self.ranking, each) for each in self.excerpts]
 
 
 class Reader:
@@ -102,7 +109,7 @@ class Reader:
             truncated=packed.truncated,
             notices=found.notices + briefing.notices,
         )
-        return Recalled(context, list(packed.chosen.values()))
+        return Recalled(context, list(packed.chosen.values()), ranking)
 
     def beliefs(self, request: Request, known_at: int | None) -> list[Belief]:
         """Those of the first scope that bear on the query, best first."""
