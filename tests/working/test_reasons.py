@@ -12,5 +12,5 @@ def test_each_quoted_passage_has_its_rank_and_what_raised_it(path):
     assert [each.message.seq for each in recalled.excerpts] == [1, 2]
     assert (best.rank, second.rank) == (1, 2)
     assert best.score > second.score
-    assert best.parts["coverage"] > 0 > second.parts["coverage"]
+    assert sum(best.parts.values()) > 0 > sum(second.parts.values())
     assert list(best.parts.values()) == sorted(best.parts.values(), reverse=True)
