@@ -46,11 +46,11 @@ class Identity:
         self._entities = knowledge.entities
         self._moment = moment
 
-    def proposals(self) -> list[Proposal]:
+    def proposals(self, of: Sequence[Group] | None = None) -> list[Proposal]:
         rare = [a.name for a in self._knowledge.vocabulary.attributes.values() if _is_telling(a)]
         found = {
             frozenset((match.first, match.second)): match
-            for group in self._entities.counted()
+            for group in (self._entities.counted() if of is None else of)
             for match in self._matches(group, rare)
             if match.bits >= (_MIDDLING if match.decisive else STRONG)
         }

@@ -115,10 +115,14 @@ class Knowledge:
             if each and (group, each) not in self._heard
         }
         self._heard |= {(group, name): [] for name in wanted}
-        rows = claims.standing_rows(self.tx, self._known_at).where(_COLUMN.entity.in_(group.keys))
-        for each in map(claims.heard, self.tx.among(rows, _COLUMN.attribute, wanted)):
+        for each in self._claims(group, wanted):
             if self._among is None or each.seq in self._among:
                 self._heard[group, each.claim.attribute].append(each)
+
+    def _claims(self, group: Group, names: Collection[str]) -> Iterable[Heard]:
+        """A subclass may read fewer than all."""
+        rows = claims.standing_rows(self.tx, self._known_at).where(_COLUMN.entity.in_(group.keys))
+        return map(claims.heard, self.tx.among(rows, _COLUMN.attribute, names))
 
     def _subject(self, group: Group, attribute: Attribute, heard: Sequence[Heard]) -> Subject:
         is_coupled = heard and "coupling" not in self._without
