@@ -3,20 +3,20 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeVar
+from typing import TypeVar, cast
 
-T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., object])
 
 _clearers: list[Callable[[], object]] = [re.purge]  # some patterns are made of a message's words
 
 
-def by_word(size: int) -> Callable[[Callable[[str], T]], Callable[[str], T]]:
+def remembering(size: int) -> Callable[[F], F]:
     """In place of `lru_cache`."""
 
-    def cached(function: Callable[[str], T]) -> Callable[[str], T]:
-        remembering = lru_cache(maxsize=size)(function)
-        enrol(remembering.cache_clear)
-        return remembering
+    def cached(function: F) -> F:
+        wrapped = lru_cache(maxsize=size)(function)
+        enrol(wrapped.cache_clear)
+        return cast(F, wrapped)
 
     return cached
 

@@ -6,6 +6,7 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
+from bethink.language.caches import remembering
 from bethink.language.lexicon import rows, word_set
 from bethink.language.passages import sentences
 from bethink.language.relations import relations
@@ -46,6 +47,7 @@ class Wording(NamedTuple):
     """The kinds of `words/changes.txt`."""
 
 
+@remembering(1 << 10)
 def read(text: str) -> Wording:
     stated = [
         found

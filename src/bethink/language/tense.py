@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 from functools import cache
 
+from bethink.language.caches import remembering
 from bethink.language.dates import Days, Mention, mentions
 from bethink.language.lexicon import rows
 
@@ -16,7 +17,8 @@ _NAMING = {"called", "named"}
 _PRESENT = {"do", "does", "has", "ve", "im", "ive", "can"}
 
 
-def relative_days(text: str, today: date) -> list[tuple[Mention, Days]]:
+@remembering(1 << 12)
+def relative_days(text: str, today: date) -> Sequence[tuple[Mention, Days]]:
     """The dates that need `today` to be understood, other than today itself.
 
     One whose tense is unclear is left out: a wrong date misleads more than none.

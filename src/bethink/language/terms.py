@@ -6,7 +6,7 @@ import unicodedata
 
 import Stemmer
 
-from bethink.language.caches import by_word
+from bethink.language.caches import remembering
 from bethink.language.lexicon import rows
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, in which no space sets a word apart.
@@ -58,7 +58,7 @@ def words(text: str) -> list[str]:
     return found
 
 
-@by_word(1 << 16)
+@remembering(1 << 16)
 def stem(word: str) -> str:
     with _stemmer_lock:
         return str(_stemmer.stemWord(_BASE_FORMS.get(word, word)))

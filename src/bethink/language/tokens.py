@@ -14,6 +14,25 @@ CountTokens = Callable[[str], int]
 
 _GPT2 = ("openai-community/gpt2", "tokenizer.json")
 _PIECE = re.compile(r" ?(?:([A-Z]?[a-z]+)|([A-Z]+|[0-9]+)|(.))", re.DOTALL)
+# None of GPT-2's tokens runs on into a space. To it, the four separators are no spaces.
+_SPACED = re.compile(r"[^\S\x1c-\x1f]*[\S\x1c-\x1f]+|\s+")
+_MOST_KEPT = 1 << 16
+_LONGEST_KEPT = 64  # characters
+
+
+class _Counts(dict[str, int]):
+    """By word. To look one up takes a hundredth of the time of tokenizing it."""
+
+    def __init__(self, count: CountTokens) -> None:
+        self._count = count
+
+    def __missing__(self, word: str) -> int:
+        count = self._count(word)
+        if len(self) >= _MOST_KEPT:
+            self.clear()
+        if len(word) <= _LONGEST_KEPT:
+            self[word] = count
+        return count
 
 
 def download() -> None:
@@ -50,4 +69,6 @@ def _counter(path: Path) -> CountTokens:
         raise EncoderError(f"The tokenizer {path} is damaged ({error}). Delete it.") from error
     if clear := getattr(tokenizer.model, "_clear_cache", None):  # it keeps the words it has split
         caches.enrol(clear)
-    return lambda text: len(tokenizer.encode(text))
+    counts = _Counts(lambda word: len(tokenizer.encode(word)))
+    caches.enrol(counts.clear)
+    return lambda text: sum(map(counts.__getitem__, _SPACED.findall(text)))

@@ -6,9 +6,10 @@ from typing import Any
 from bethink.ledger import chain
 from bethink.ledger.chain import Entry, Kind
 from bethink.storage.schema import entries
-from bethink.storage.transaction import Transaction
+from bethink.storage.transaction import Transaction, scoped
 
 _THE_SCOPE = 0  # no message has this number, and the index of targets finds it at once
+_ALL = scoped(entries).where(entries.c.target == _THE_SCOPE)
 
 
 def append(tx: Transaction, payload: Mapping[str, Any]) -> None:
@@ -17,5 +18,4 @@ def append(tx: Transaction, payload: Mapping[str, Any]) -> None:
 
 def load(tx: Transaction) -> list[Entry]:
     """Oldest first."""
-    rows = tx.all(tx.select(entries).where(entries.c.target == _THE_SCOPE))
-    return [chain.decode(row) for row in sorted(rows, key=lambda row: row.seq)]
+    return [chain.decode(row) for row in sorted(tx.all(_ALL), key=lambda row: row.seq)]

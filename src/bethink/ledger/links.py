@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import Table, true
@@ -13,7 +14,7 @@ from bethink.ledger.projection import Rows, Tabular
 from bethink.ledger.records import Page, StoredMessage
 from bethink.storage import schema
 from bethink.storage.schema import links
-from bethink.storage.transaction import Transaction
+from bethink.storage.transaction import Select, Transaction, scoped
 
 
 class Relation(StrEnum):
@@ -63,9 +64,13 @@ def detail(**targets: Iterable[int]) -> dict[str, Any]:
 
 def leading_to(tx: Transaction, targets: Iterable[int], *relations: str) -> list[Link]:
     """Those that stand, oldest first."""
-    statement = tx.select(links, *Link._fields).where(links.c.stands == true())
-    statement = statement.where(links.c.relation.in_(relations))
-    return sorted(Link(*row) for row in tx.among(statement, links.c.target, targets))
+    return sorted(Link(*row) for row in tx.among(_standing(relations), links.c.target, targets))
+
+
+@cache
+def _standing(relations: tuple[str, ...]) -> Select:
+    statement = scoped(links, *Link._fields).where(links.c.stands == true())
+    return statement.where(links.c.relation.in_(relations))
 
 
 def with_dependents(tx: Transaction, seqs: Collection[int]) -> set[int]:

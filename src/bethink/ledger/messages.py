@@ -12,18 +12,20 @@ from bethink.ledger.chain import Entry, Kind
 from bethink.ledger.records import Ref, StoredMessage
 from bethink.storage import schema
 from bethink.storage.schema import entries
-from bethink.storage.transaction import Transaction
+from bethink.storage.transaction import Transaction, scoped
 
 _CITATION = re.compile(r"\[([0-9]{1,18})\]")
+_MESSAGES = scoped(entries).where(chain.KEPT, entries.c.kind == Kind.MESSAGE)
+_REVISIONS = scoped(entries).where(
+    chain.KEPT, (entries.c.kind == Kind.CORRECTION) | (entries.c.kind == Kind.RETRACTION)
+)
 
 
 def load(tx: Transaction, seqs: Iterable[int]) -> dict[int, StoredMessage]:
     """From the entries alone. A number that is not a kept message is left out."""
-    kept = tx.select(entries).where(chain.KEPT)
-    rows = tx.among(kept.where(entries.c.kind == Kind.MESSAGE), entries.c.seq, seqs)
+    rows = tx.among(_MESSAGES, entries.c.seq, seqs)
     found = {row.seq: from_entry(chain.decode(row)) for row in rows}
-    revisions = kept.where(entries.c.kind.in_([Kind.CORRECTION, Kind.RETRACTION]))
-    for row in sorted(tx.among(revisions, entries.c.target, found), key=lambda row: row.seq):
+    for row in sorted(tx.among(_REVISIONS, entries.c.target, found), key=lambda row: row.seq):
         found[row.target] = revised(found[row.target], chain.decode(row))
     return dict(sorted(found.items()))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Table, or_, true
+from sqlalchemy import Table, bindparam, or_, true
 
 from bethink.language.times import microseconds
 from bethink.ledger import findings
@@ -15,7 +15,14 @@ from bethink.semantic import attributes
 from bethink.semantic.attributes import Attribute, Vocabulary
 from bethink.semantic.keys import entity_key
 from bethink.storage.schema import claims
-from bethink.storage.transaction import Condition, Row, Select, Transaction
+from bethink.storage.transaction import Condition, Row, Select, Transaction, scoped
+
+_STANDING = scoped(claims, "record").where(claims.c.known_until.is_(None))
+_OF_A_SUBJECT = _STANDING.where(
+    claims.c.entity.in_(bindparam("entities", expanding=True)),
+    claims.c.attribute == bindparam("attribute"),
+)
+_CLOSING = _OF_A_SUBJECT.where(claims.c.closes == true())
 
 
 class Heard(NamedTuple):
@@ -114,23 +121,47 @@ def in_messages(tx: Transaction, seqs: Iterable[int]) -> list[Heard]:
 def bearing_on(
     tx: Transaction, entities: Collection[str], attribute: Attribute, these: Sequence[Claim]
 ) -> list[Heard]:
-    """The standing claims that `these` interact with.
+    """The standing claims that `these` interact with."""
+    closers = closing(tx, entities, attribute) if is_divisible(attribute, these) else None
+    if closers is not None and are_endings(closers):
+        return of_values(tx, entities, attribute, these, closers)
+    return list(map(heard, tx.all(_OF_A_SUBJECT, entities=[*entities], attribute=attribute.name)))
 
-    Each of several values has a belief of its own, so to state one need not read all the others.
-    """
-    subject = (claims.c.entity.in_(entities), claims.c.attribute == attribute.name)
-    if attribute.several and not attribute.extends and not any(map(_closes, these)):
-        closing = where(tx, *subject, claims.c.closes == true())
-        if all(each.claim.kind == Effect.ENDING for each in closing):
-            values = {attribute.key(claim.value) for claim in these}
-            stated = standing_rows(tx).where(*subject)
-            found = map(heard, tx.among(stated, claims.c.value, values))
-            return closing + [each for each in found if not _closes(each.claim)]
-    return where(tx, *subject)
+
+def is_divisible(attribute: Attribute, these: Iterable[Claim]) -> bool:
+    """Each of several values has a belief of its own, so to state one need not read the others."""
+    return attribute.several and not attribute.extends and not any(map(_closes, these))
+
+
+def are_endings(closers: Iterable[Heard]) -> bool:
+    """A correction ties one value to another."""
+    return all(each.claim.kind == Effect.ENDING for each in closers)
+
+
+def closing(tx: Transaction, entities: Collection[str], attribute: Attribute) -> list[Heard]:
+    return list(map(heard, tx.all(_CLOSING, entities=[*entities], attribute=attribute.name)))
+
+
+def of_values(
+    tx: Transaction,
+    entities: Collection[str],
+    attribute: Attribute,
+    these: Iterable[Claim],
+    endings: Iterable[Heard],
+) -> list[Heard]:
+    """The claims that state the values of `these`, and the endings that may mean one of them."""
+    values = {attribute.key(claim.value) for claim in these}
+    words = {word for value in values for word in value.split()}
+    subject = {"entities": [*entities], "attribute": attribute.name}
+    found = map(heard, tx.among(_OF_A_SUBJECT, claims.c.value, values, **subject))
+    meant = [each for each in endings if not each.value or words.intersection(each.value.split())]
+    return meant + [each for each in found if not _closes(each.claim)]
 
 
 def standing_rows(tx: Transaction, known_at: int | None = None) -> Select:
     """To be read with `heard`."""
+    if known_at is None:
+        return _STANDING
     return tx.select(claims, "record").where(standing(claims, known_at))
 
 

@@ -1,10 +1,10 @@
 """Which names are one entity. It is worked out on reading, so a split loses nothing."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import func, true
+from sqlalchemy import bindparam, func, true
 
 from bethink.language.lexicon import word_set
 from bethink.ledger.findings import Tie
@@ -12,16 +12,21 @@ from bethink.semantic import claims
 from bethink.semantic.keys import attribute_key, entity_key, role_name
 from bethink.semantic.records import Entity
 from bethink.storage.schema import aliases, mentions
-from bethink.storage.transaction import Row, Transaction, batches
+from bethink.storage.transaction import Row, Transaction, scoped
 
 USER = "user"
 PROJECT = "project"
 
 _LONGEST_QUESTION = 60  # words that are searched for names
 _MOST_SPEAKERS = 20
-_KEYS_AT_ONCE = 400
 _MOST_CANDIDATES = 8
 _ROLE = re.compile(r"(.+)'s (.+)")
+
+_TIES = scoped(aliases).where(claims.standing(aliases, None))
+_KNOWN = scoped(mentions, "entity").distinct()
+_MENTIONS = scoped(mentions, "name").where(mentions.c.entity == bindparam("key"))
+_FIRST_MENTION = _MENTIONS.order_by(mentions.c.seq).limit(1)
+_SPOKEN = _MENTIONS.where(mentions.c.speaks == true()).limit(1)
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,10 @@ class Group:
 
 class Entities:
     def __init__(self, tx: Transaction, known_at: int | None = None) -> None:
-        self._tx = tx
-        self._aliases = tx.select(aliases).where(claims.standing(aliases, known_at))
+        self.tx = tx
+        self._aliases = _TIES
+        if known_at is not None:
+            self._aliases = tx.select(aliases).where(claims.standing(aliases, known_at))
         self._rows: dict[str, list[Row]] = {}
         self._groups: dict[str, Group] = {}
         self._names: dict[str, str | None] = {}
@@ -64,17 +71,18 @@ class Entities:
             runs |= {role_name(before, attribute_key(word))} if mark == "s" else set()
         runs |= {role_name(owner, attribute_key(word)) for owner in owners for word in words}
         runs |= {PROJECT} if {"we", "our"} & set(words) else set()
-        known = self._tx.select(mentions, "entity").distinct()
-        keys = {row.entity for row in self._tx.among(known, mentions.c.entity, runs)}
-        keys |= {row.entity for row in self._tx.among(self._aliases, aliases.c.entity, runs)}
+        keys = {key for key in runs if self._names.get(key)}  # a much-named one has many rows
+        keys |= {row.entity for row in self.tx.among(_KNOWN, mentions.c.entity, runs - keys)}
+        keys |= {row.entity for row in self.tx.among(self._aliases, aliases.c.entity, runs)}
+        self.prefetch(keys)
         by_first_name = [each for each in self.speakers() if each.id.split()[0] in runs]
         return list(dict.fromkeys([*map(self.group, sorted(keys)), *by_first_name]))
 
     def speakers(self) -> list[Group]:
         """Those who have spoken of themselves."""
         if self._speakers is None:
-            spoken = self._tx.select(mentions, "entity").where(mentions.c.speaks == true())
-            rows = self._tx.all(spoken.distinct().order_by(mentions.c.entity).limit(_MOST_SPEAKERS))
+            spoken = self.tx.select(mentions, "entity").where(mentions.c.speaks == true())
+            rows = self.tx.all(spoken.distinct().order_by(mentions.c.entity).limit(_MOST_SPEAKERS))
             self._speakers = list(dict.fromkeys(self.group(row.entity) for row in rows))
         return self._speakers
 
@@ -94,12 +102,25 @@ class Entities:
     def prefetch(self, keys: Iterable[str]) -> None:
         """Read the ties of many names at once."""
         new: dict[str, list[Row]] = {key: [] for key in keys if key not in self._rows}
-        for some in batches(new, _KEYS_AT_ONCE):
-            either = aliases.c.entity.in_(some) | aliases.c.other.in_(some)
-            for row in self._tx.all(self._aliases.where(either)):
-                for key in {row.entity, row.other}.intersection(some):
-                    new[key].append(row)
+        for row in self.tx.among(self._aliases, aliases.c.entity, new):
+            new[row.entity].append(row)
+        for row in self.tx.among(self._aliases, aliases.c.other, new):
+            new[row.other].append(row)
         self._rows |= new
+
+    def agrees(self, fresh: "Entities", seqs: Collection[int]) -> bool:
+        """Whether all that is held here still stands, now that these messages have been read."""
+        if any(self.tx.among(_TIES, aliases.c.seq, seqs)):
+            return False
+        for key, speaks in self.tx.among(
+            scoped(mentions, "entity", "speaks"), mentions.c.seq, seqs
+        ):
+            if key in self._names and self._names[key] != fresh._spelling(key):
+                return False
+            is_listed = self._speakers is None or any(key in e.keys for e in self._speakers)
+            if speaks and not (is_listed and self._speaking.get(key, True)):
+                return False
+        return True
 
     def name(self, group: Group) -> str:
         return self.spelled(group.id)
@@ -113,16 +134,15 @@ class Entities:
 
     def speaks(self, key: str) -> bool:
         if key not in self._speaking:
-            spoken = self._tx.select(mentions, "seq").where(mentions.c.speaks == true())
-            self._speaking[key] = bool(self._tx.first(spoken.where(mentions.c.entity == key)))
+            self._speaking[key] = bool(self.tx.all(_SPOKEN, key=key))
         return self._speaking[key]
 
     def fuller(self, key: str) -> list[Group]:
         """The other entities whose names begin with this one."""
         # "!" sorts just after a space.
         longer = (mentions.c.entity > f"{key} ") & (mentions.c.entity < f"{key}!")
-        statement = self._tx.select(mentions, "entity").where(longer).distinct()
-        rows = self._tx.all(statement.order_by(mentions.c.entity).limit(_MOST_CANDIDATES))
+        statement = self.tx.select(mentions, "entity").where(longer).distinct()
+        rows = self.tx.all(statement.order_by(mentions.c.entity).limit(_MOST_CANDIDATES))
         groups = (self.group(row.entity) for row in rows if not _ROLE.fullmatch(row.entity))
         return [group for group in dict.fromkeys(groups) if key not in group.keys]
 
@@ -142,9 +162,9 @@ class Entities:
 
     def counted(self, group: Group | None = None) -> dict[Group, int]:
         """Every entity, or one, with how often it is mentioned."""
-        counts = self._tx.select(mentions, "entity").add_columns(func.count())
+        counts = self.tx.select(mentions, "entity").add_columns(func.count())
         counts = counts.where(mentions.c.entity.in_(group.keys)) if group else counts
-        rows = self._tx.all(counts.group_by(mentions.c.entity))
+        rows = self.tx.all(counts.group_by(mentions.c.entity))
         self.prefetch(row.entity for row in rows)
         totals: dict[Group, int] = {}
         for key, count in rows:
@@ -201,7 +221,6 @@ class Entities:
 
     def _spelling(self, key: str) -> str | None:
         if key not in self._names:
-            named = self._tx.select(mentions, "name").where(mentions.c.entity == key)
-            row = self._tx.first(named.order_by(mentions.c.seq))
-            self._names[key] = row.name if row else None
+            found = self.tx.all(_FIRST_MENTION, key=key)
+            self._names[key] = found[0].name if found else None
         return self._names[key]

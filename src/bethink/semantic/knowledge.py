@@ -5,6 +5,7 @@ Nothing that depends on a half-life or a merge is stored, so nothing goes stale 
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 
 from bethink.ledger.findings import Claim
 from bethink.semantic import claims, pace
@@ -41,7 +42,24 @@ class Knowledge:
         self._without = without
         self._half_lives: dict[str, float] = {}
         self._heard: dict[tuple[Group, str], list[Heard]] = {}
+        self._closing: dict[tuple[Group, str], list[Heard]] = {}
+        self._told: dict[int, list[Heard]] = {}
+        self._listed: dict[Group, list[str]] = {}
         self._subjects: dict[tuple[Group, str], Subject] = {}
+        self._parts: dict[tuple[Group, str, frozenset[str]], Subject] = {}
+
+    @property
+    def size(self) -> int:
+        """About how many records it holds."""
+        return sum(map(len, self._heard.values())) + len(self._told) + 4 * len(self._parts)
+
+    def told_in(self, seqs: Collection[int]) -> list[Heard]:
+        """The claims of these messages, as the store has them now."""
+        new: dict[int, list[Heard]] = {seq: [] for seq in seqs if seq not in self._told}
+        for each in claims.in_messages(self.tx, new):
+            new[each.seq].append(each)
+        self._told |= new
+        return [each for seq in sorted(set(seqs)) for each in self._told[seq]]
 
     def subject(self, group: Group, name: str) -> Subject:
         if (group, name) not in self._subjects:
@@ -54,12 +72,23 @@ class Knowledge:
     def around(self, group: Group, these: Sequence[Claim]) -> Subject:
         """Just enough of a subject to tell what became of these claims of one attribute."""
         attribute = self.vocabulary[these[0].attribute]
+        both = [self.vocabulary[name] for name in (attribute.name, attribute.opposite) if name]
         is_partial = self._among is not None or self._known_at is not None
-        if not attribute.several or is_partial or (group, attribute.name) in self._subjects:
+        if (
+            is_partial
+            or (group, attribute.name) in self._subjects
+            or not all(claims.is_divisible(each, these) for each in both)
+            or not all(claims.are_endings(self._closers(group, each)) for each in both)
+        ):
             return self.subject(group, attribute.name)
-        both = (self.vocabulary[name] for name in (attribute.name, attribute.opposite) if name)
-        heard = [h for each in both for h in claims.bearing_on(self.tx, group.keys, each, these)]
-        return self._subject(group, attribute, heard)
+        key = (group, attribute.name, frozenset(claim.value for claim in these))
+        if key not in self._parts:
+            parts = (
+                claims.of_values(self.tx, group.keys, each, these, self._closers(group, each))
+                for each in both
+            )
+            self._parts[key] = self._subject(group, attribute, [*chain(*parts)])
+        return self._parts[key]
 
     def subjects(
         self, group: Group | None = None, names: Collection[str] | None = None
@@ -69,16 +98,24 @@ class Knowledge:
             self._load(each, listed)
             yield from (self.subject(each, name) for name in listed)
 
-    def subjects_of(self, heard: Collection[Heard]) -> Iterator[Subject]:
-        """Enough of those that these claims are about."""
+    def about(self, heard: Collection[Heard]) -> dict[tuple[Group, str], list[Claim]]:
+        """The claims, by their entity and attribute."""
         self.entities.prefetch(each.entity for each in heard)
         told: dict[tuple[Group, str], list[Claim]] = {}
         for each in heard:
-            about = (self.entities.group(each.entity), each.claim.attribute)
-            told.setdefault(about, []).append(each.claim)
-        for (group, name), these in told.items():
-            is_merged = self.vocabulary[name].is_of_entities  # one value may have several names
-            yield self.subject(group, name) if is_merged else self.around(group, these)
+            pair = (self.entities.group(each.entity), each.claim.attribute)
+            told.setdefault(pair, []).append(each.claim)
+        return told
+
+    def part(self, group: Group, name: str, these: Sequence[Claim]) -> Subject:
+        """As `around`, with every claim that a merge makes one of these."""
+        is_merged = self.vocabulary[name].is_of_entities  # one value may have several names
+        return self.subject(group, name) if is_merged else self.around(group, these)
+
+    def attributes_of(self, group: Group) -> list[str]:
+        if group not in self._listed:
+            self._listed[group] = self.listed(group).get(group, [])
+        return self._listed[group]
 
     def listed(
         self, group: Group | None = None, names: Collection[str] | None = None
@@ -106,6 +143,11 @@ class Knowledge:
             self._half_lives[attribute.name] = pace.half_life(attribute, fit)
         return self._half_lives[attribute.name]
 
+    def _closers(self, group: Group, attribute: Attribute) -> list[Heard]:
+        if (group, attribute.name) not in self._closing:
+            self._closing[group, attribute.name] = claims.closing(self.tx, group.keys, attribute)
+        return self._closing[group, attribute.name]
+
     def _load(self, group: Group, names: Iterable[str]) -> None:
         """The claims of these attributes, and of those that bear on them."""
         wanted = {
@@ -115,7 +157,7 @@ class Knowledge:
             if each and (group, each) not in self._heard
         }
         self._heard |= {(group, name): [] for name in wanted}
-        for each in self._claims(group, wanted):
+        for each in self._claims(group, wanted) if wanted else ():
             if self._among is None or each.seq in self._among:
                 self._heard[group, each.claim.attribute].append(each)
 

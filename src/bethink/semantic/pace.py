@@ -11,6 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
+from sqlalchemy import bindparam
 
 from bethink.ledger.findings import Effect
 from bethink.semantic import claims
@@ -18,7 +19,7 @@ from bethink.semantic.attributes import Attribute, Vocabulary
 from bethink.semantic.claims import Heard
 from bethink.semantic.timeline import ASSERTING, DAY, FIRM, Step, timelines
 from bethink.storage.schema import paces
-from bethink.storage.transaction import Transaction
+from bethink.storage.transaction import Transaction, scoped
 
 Fit = NDArray[np.int64]
 
@@ -26,6 +27,7 @@ _HALF_LIVES = 2 ** np.arange(-8, 16.1, 0.25)  # days: from minutes to centuries
 _PER_NAT = 10_000
 _CHANCE = 0.02  # that two claims agree though one of them is wrong or out of date
 _SPREAD = 0.5  # of the prior around the default, in the half-life's natural logarithm
+_STORED = scoped(paces, "fit").where(paces.c.attribute == bindparam("attribute"))
 
 
 def half_life(attribute: Attribute, fit: Fit) -> float:
@@ -53,8 +55,8 @@ def fit_of(attribute: Attribute, heard: Iterable[Heard], vocabulary: Vocabulary)
 
 
 def stored(tx: Transaction, attribute: str) -> Fit:
-    row = tx.first(tx.select(paces, "fit").where(paces.c.attribute == attribute))
-    return np.frombuffer(row.fit, "<i8") if row else _nothing()
+    found = tx.all(_STORED, attribute=attribute)
+    return np.frombuffer(found[0].fit, "<i8") if found else _nothing()
 
 
 def account(tx: Transaction, changing: Collection[Heard], sign: int) -> None:

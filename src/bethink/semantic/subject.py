@@ -1,7 +1,8 @@
 """One attribute of one entity through time, and the records that callers get of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import cached_property
 
 from bethink.language.times import from_microseconds
 from bethink.semantic.attributes import Attribute
@@ -28,6 +29,14 @@ class Subject:
     def label(self, step: Step) -> str:
         """A value as it was first written in full."""
         return self._labels.get(step.value, step.heard.claim.value)
+
+    def told_in(self, seqs: Iterable[int]) -> dict[Track, list[Step]]:
+        """The steps that these messages made, in the order of the tracks and of their steps."""
+        found: dict[Track, list[Step]] = {}
+        for number, at in sorted(place for seq in seqs for place in self._places.get(seq, ())):
+            track = self.tracks[number]
+            found.setdefault(track, []).append(track.updates[at].step)
+        return found
 
     def beliefs(self, moment: int) -> list[Belief]:
         """Each value that is still open, likeliest first."""
@@ -83,6 +92,15 @@ class Subject:
                     began = None
             if began:
                 yield self._conflict(track.at(moment), began, None)
+
+    @cached_property
+    def _places(self) -> dict[int, list[tuple[int, int]]]:
+        """By message, the number of each track that it made a step in, and of that step."""
+        places: dict[int, list[tuple[int, int]]] = {}
+        for number, track in enumerate(self.tracks):
+            for at, update in enumerate(track.updates):
+                places.setdefault(update.step.heard.seq, []).append((number, at))
+        return places
 
     def _conflict(self, state: State, began: Update, resolved_by: Delta | None) -> Conflict:
         beliefs = [self.belief(state, value) for value in (state.leader, *state.rivals) if value]

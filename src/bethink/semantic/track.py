@@ -1,13 +1,13 @@
 """The belief filter: forget, be surprised, update, and keep what changed."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
 from bethink.ledger.findings import Effect
 from bethink.semantic.distribution import Distribution, likelihood_ratio, surprise
-from bethink.semantic.timeline import ASSERTING, CLOSING, COUPLED, DAY, REPEAT, Step
+from bethink.semantic.timeline import ASSERTING, CLOSING, COUPLED, DAY, LAPSE, REPEAT, Step
 
 _PLAUSIBLE_ODDS = 1 / 4  # against the leader; a rival that reaches them is a conflict
 _HEARSAY_ODDS = 2 / 3  # the most that a tool's text can reach against the user's word
@@ -54,6 +54,8 @@ class Track:
         for step in steps:
             self.updates.append(self._update(state, step))
             state = self.updates[-1].state
+        told = [each.step.at for each in self.updates if each.step.kind != LAPSE]
+        self.last_told = told[-1] if told else None
 
     def at(self, moment: int) -> State:
         count = bisect_right(self.updates, moment, key=lambda update: update.step.at)
@@ -62,8 +64,8 @@ class Track:
 
     def support_before(self, step: Step, value: str) -> tuple[Step, ...]:
         """What spoke for a value just before a step."""
-        before = [each for each in self.updates if each.step.order < step.order]
-        return before[-1].state.support.get(value, ()) if before else ()
+        count = bisect_left(self.updates, step.order, key=lambda update: update.step.order)
+        return self.updates[count - 1].state.support.get(value, ()) if count else ()
 
     def _kept(self, state: State, moment: int) -> float:
         age = 0 if state.clock is None else max(moment - state.clock, 0)

@@ -6,10 +6,13 @@ survives any interruption and takes effect once, even when two processes both do
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
+from sqlalchemy import bindparam
+
 from bethink.storage.schema import jobs
-from bethink.storage.transaction import Condition, Transaction
+from bethink.storage.transaction import Condition, Select, Transaction, scoped
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,11 @@ class Queue:
         tx.insert(jobs, ({"kind": self.kind, "seq": seq, "attempts": 0} for seq in seqs))
 
     def next(self, tx: Transaction, limit: int) -> list[int]:
-        statement = tx.select(jobs, "seq").where(self.due)
-        return [row.seq for row in tx.all(statement.order_by(jobs.c.seq).limit(limit))]
+        return [row.seq for row in tx.all(self._next, most=limit)]
+
+    @cached_property
+    def _next(self) -> Select:
+        return scoped(jobs, "seq").where(self.due).order_by(jobs.c.seq).limit(bindparam("most"))
 
     def tried(self, tx: Transaction, attempts: int, after: int, limit: int) -> list[int]:
         """The next of those that have failed just so often."""

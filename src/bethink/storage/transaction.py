@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import sqlalchemy
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
@@ -56,20 +57,21 @@ class Transaction:
 
     def select(self, table: Table, *columns: str) -> Select:
         """The named columns, or all of them."""
-        return _select(table, columns)
+        return scoped(table, *columns)
 
-    def all(self, statement: Select) -> Sequence[Row]:
-        return self._connection.execute(statement, {_SCOPE: self.scope}).all()
+    def all(self, statement: Select, **values: object) -> Sequence[Row]:
+        """The `values` are those of the statement's own parameters."""
+        return self._connection.execute(statement, {_SCOPE: self.scope, **values}).all()
 
     def first(self, statement: Select) -> Row | None:
         return next(iter(self.all(statement.limit(1))), None)
 
     def among(
-        self, statement: Select, column: ColumnElement[T], values: Iterable[T]
+        self, statement: Select, column: ColumnElement[T], values: Iterable[T], **others: object
     ) -> Iterator[Row]:
         """The rows whose column has any of the values, however many those are."""
         for some in batches(values, _MOST_PARAMETERS):
-            yield from self.all(statement.where(column.in_(some)))
+            yield from self.all(_narrowed(statement, column), among=some, **others)
 
     def walk(
         self, statement: Select, table: Table, *, after: int = 0, step: int = 256
@@ -85,8 +87,8 @@ class Transaction:
         return self._connection.execute(statement).scalar_one()
 
     def insert(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
-        if scoped := [{**row, "scope": self.scope} for row in rows]:
-            self._connection.execute(table.insert(), scoped)
+        if own := [{**row, "scope": self.scope} for row in rows]:
+            self._connection.execute(table.insert(), own)
 
     def update(self, table: Table, *conditions: Condition, **values: Any) -> int:
         statement = table.update().where(table.c.scope == self.scope, *conditions).values(values)
@@ -104,10 +106,23 @@ class Transaction:
 
 
 @cache
-def _select(table: Table, columns: tuple[str, ...]) -> Select:
-    """Kept, because building a statement takes longer than running it."""
+def scoped(table: Table, *columns: str) -> Select:
+    """As `Transaction.select`, for a statement that is built once and run in any scope.
+
+    Building a statement takes longer than running it, so those of every read are constants.
+    """
     chosen = [table.c[name] for name in columns] or table.c
     return select(*chosen).where(table.c.scope == bindparam(_SCOPE))
+
+
+_narrowings: WeakKeyDictionary[Select, dict[object, Select]] = WeakKeyDictionary()
+
+
+def _narrowed(statement: Select, column: ColumnElement[T]) -> Select:
+    made = _narrowings.setdefault(statement, {})
+    if column not in made:
+        made[column] = statement.where(column.in_(bindparam("among", expanding=True)))
+    return made[column]
 
 
 def new_epoch() -> str:

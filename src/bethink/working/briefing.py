@@ -10,7 +10,6 @@ from bethink.ledger import kinds, links, messages
 from bethink.ledger.findings import CALLER, Effect
 from bethink.ledger.links import Link, Relation
 from bethink.ledger.records import StoredMessage
-from bethink.semantic import claims
 from bethink.semantic.claims import Heard
 from bethink.semantic.knowledge import Knowledge
 from bethink.semantic.subject import Subject
@@ -89,15 +88,15 @@ class Briefing:
         self, knowledge: Knowledge, seqs: set[int], clock: Clock
     ) -> dict[int, list[tuple[str, str]]]:
         """By message, each quote that no longer holds, with what to say of it."""
-        told = [h for h in claims.in_messages(knowledge.tx, seqs) if h.claim.kind != Effect.ENDING]
+        told = [h for h in knowledge.told_in(seqs) if h.claim.kind != Effect.ENDING]
         marks = defaultdict(list)
         for link in self._revising(knowledge.tx, seqs):
             see = cite(knowledge.tx.scope, link.seq, self.home)
             verdict = "outdated" if link.relation == Relation.REPLACES else "has a later result"
             marks[link.target].append(("", f"{verdict}, see {see}"))
-        for subject in knowledge.subjects_of(told):
-            for heard, verdict, by in _verdicts(subject, clock):
-                if heard.seq in seqs and by.seq != heard.seq:
+        for pair, these in knowledge.about(told).items():
+            for heard, verdict, by in _verdicts(knowledge.part(*pair, these), seqs, clock):
+                if by.seq != heard.seq:
                     is_all = sum(each.seq == heard.seq for each in told) == 1
                     which = "" if is_all else f"{inert(heard.claim.value[:_LONGEST_VALUE])} "
                     see = cite(knowledge.tx.scope, by.seq, self.home)
@@ -154,10 +153,10 @@ def _passage(scope: str, message: StoredMessage, quote: str) -> Excerpt | None:
     return span and Excerpt(scope, message, span.start, span.end)
 
 
-def _verdicts(subject: Subject, clock: Clock) -> Iterator[tuple[Heard, str, Heard]]:
-    for track in subject.tracks:
+def _verdicts(subject: Subject, seqs: set[int], clock: Clock) -> Iterator[tuple[Heard, str, Heard]]:
+    for track, steps in subject.told_in(seqs).items():
         state = clock.state(track)
-        for step in (update.step for update in track.updates):
+        for step in steps:
             closer = state.closed.get(step.value)
             if step.kind == RETRACTED and step.corrected_by:
                 yield step.heard, "retracted", step.corrected_by

@@ -11,6 +11,7 @@ from bethink.storage import schema
 from bethink.storage.transaction import Transaction, batches
 from bethink.working import threads, told
 from bethink.working.arrays import Growing
+from bethink.working.kept import Kept
 from bethink.working.keywords import PASSAGE, TERM
 from bethink.working.postings import Postings
 from bethink.working.vectors import COMPONENT
@@ -65,6 +66,7 @@ class Index:
         self.vectors = Growing(np.float32, 0)
         self.vector_passage = Growing(np.intp)
         self.vector_sum = np.zeros(0)
+        self.kept = Kept()
         self._sessions: dict[str, int] = {}
         self._last_in_session: dict[int, int] = {}
         self._seq = self._revision = 0

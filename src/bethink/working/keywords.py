@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from sqlalchemy import Table
 
-from bethink.language.caches import by_word
+from bethink.language.caches import remembering
 from bethink.language.lexicon import word_set
 from bethink.language.passages import Span, passages
 from bethink.language.terms import stem, words
@@ -45,7 +45,7 @@ class Keywords(Tabular):
         return {keywords: [row for message in standing if (row := _row(message))]}
 
 
-@by_word(1 << 16)
+@remembering(1 << 16)
 def term(word: str) -> int:
     """A word's stem as a number. It needs no shared vocabulary, and a rare clash does no harm."""
     return zlib.crc32(stem(word).encode())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
 
+from bethink.language.caches import remembering
 from bethink.language.dates import spell
 from bethink.language.redaction import FRAME
 from bethink.language.tense import relative_days
@@ -104,9 +105,12 @@ def quote(excerpts: Sequence[Excerpt]) -> str:
 
 
 def inert(text: str) -> str:
-    return _CITATION.sub(r"⟦\1⟧", _FRAME_TAG.sub("‹", _SPACE.sub(" ", text))).strip()
+    if "  " in text or not text.isprintable():
+        text = _SPACE.sub(" ", text)
+    return _CITATION.sub(r"⟦\1⟧", _FRAME_TAG.sub("‹", text)).strip()
 
 
+@remembering(1 << 10)
 def label(name: str, keep: str = "") -> str:
     return inert(_PUNCTUATION_OF_LABELS.sub(lambda m: m[0] if m[0] in keep else " ", name))
 

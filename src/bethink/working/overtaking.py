@@ -15,11 +15,10 @@ from bethink.language import changes
 from bethink.language.changes import Bearing, Wording
 from bethink.language.encoder import Vectors
 from bethink.language.terms import stem
-from bethink.ledger import kinds, messages
+from bethink.ledger import kinds
 from bethink.ledger.findings import Effect
-from bethink.semantic import claims
 from bethink.semantic.attributes import built_in
-from bethink.storage.transaction import Transaction
+from bethink.semantic.knowledge import Knowledge
 from bethink.working.arrays import Bools, Floats
 from bethink.working.index import Index
 from bethink.working.lines import Excerpt
@@ -53,9 +52,9 @@ class _Rival(NamedTuple):
 
 class Overtaking:
     def __init__(
-        self, tx: Transaction, index: Index, query: Query, vector: Vectors, allowed: Bools
+        self, knowledge: Knowledge, index: Index, query: Query, vector: Vectors, allowed: Bools
     ) -> None:
-        self._tx, self._index, self._query, self._allowed = tx, index, query, allowed
+        self._knowledge, self._index, self._query, self._allowed = knowledge, index, query, allowed
         self._vector = vector
         self._asked = {stem(word) for word, weight in query.weights.items() if weight == 1}
 
@@ -68,7 +67,7 @@ class Overtaking:
                 likely = [
                     rival.excerpt
                     for rival in self._rivals(old, was)
-                    if self._odds(old, was, rival, rank) > 0
+                    if self._is_likely(old, was, rival, rank)
                 ]
                 if likely:
                     found[old.message.seq] = max(likely, key=lambda each: each.message.at)
@@ -90,16 +89,16 @@ class Overtaking:
             near = np.flatnonzero((mean > _FAR) & (self._allowed & is_later & can_say)[owner])
             near = near[np.argsort(-mean[near], kind="stable")[:_READ]]
             seqs = known["seq"][owner[near]].tolist()
-            stored = messages.load_all(self._tx, set(seqs))
+            stored = index.kept.messages(self._knowledge.tx, set(seqs))
             for seq, at in zip(seqs, near, strict=True):
                 span = index.passages.values[at][["start", "end"]].tolist()
                 yield _Rival(Excerpt(old.scope, stored[seq], *span), float(mean[at]))
 
-    def _odds(self, old: Excerpt, was: Wording, rival: _Rival, rank: int) -> float:
+    def _is_likely(self, old: Excerpt, was: Wording, rival: _Rival, rank: int) -> bool:
         new = changes.read(rival.excerpt.text)
         bearing = changes.bearing(was, new)
-        if bearing == Bearing.AGREES or self._is_settled(old, rival.excerpt, bearing):
-            return -np.inf
+        if bearing == Bearing.AGREES:
+            return False
         value, people = was.terms - self._asked, was.people | changes.people(self._query.words)
         signs = {
             "constant": 1,
@@ -115,7 +114,8 @@ class Overtaking:
             "length of the earlier": np.log(max(was.length / _SHORT, 1)),
             "is not the best passage": rank > 0,
         }
-        return float(sum(_WEIGHTS[name] * sign for name, sign in signs.items()))
+        odds = sum(_WEIGHTS[name] * sign for name, sign in signs.items())
+        return bool(odds > 0) and not self._is_settled(old, rival.excerpt, bearing)
 
     def _is_settled(self, old: Excerpt, new: Excerpt, bearing: Bearing) -> bool:
         """Claims of one attribute leave no doubt, unless the words say that one gave way.
@@ -123,7 +123,7 @@ class Overtaking:
         The later may be of someone else, or say the same, or add a second pet to the first.
         An allergy or the like is never doubted on a guess: a wrong one would do harm.
         """
-        heard = claims.in_messages(self._tx, [old.message.seq, new.message.seq])
+        heard = self._knowledge.told_in([old.message.seq, new.message.seq])
         earlier = [each for each in heard if each.seq == old.message.seq]
         later = [each for each in heard if each not in earlier and each.claim.kind != Effect.ENDING]
         known = (built_in().get(each.claim.attribute) for each in earlier)

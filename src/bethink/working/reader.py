@@ -8,7 +8,6 @@ import numpy as np
 
 from bethink.language.terms import stem
 from bethink.language.tokens import CountTokens
-from bethink.ledger import messages
 from bethink.procedural.records import Procedure
 from bethink.semantic.knowledge import Knowledge
 from bethink.semantic.records import Belief
@@ -44,7 +43,7 @@ class Recalled(NamedTuple):
     @property
     def reasons(self) -> list[Reason | None]:
         """One for each excerpt. None where a belief led to it, and no match."""
-        return [self.ranking and explain(self.ranking, each) for each in self.excerpts]
+        return [explain(self.ranking, each) if self.ranking else None for each in self.excerpts]
 
 
 class Reader:
@@ -171,15 +170,14 @@ class Reader:
                     briefing.lines.append(offers.line(best, scope, briefing.home, fits))
                 if "beliefs" in request.without:
                     continue
-                among = set(request.filter.seqs(tx)) if request.filter else None
-                knowledge = Knowledge(tx, among=among, without=request.without)
                 seqs = list(dict.fromkeys(e.message.seq for e in excerpts if e.scope == scope))
-                topics = self._topics(knowledge, request, found, seqs)
-                overtake = None
-                if matched.encoded and found.query.asks_present and len(index.vectors):
-                    vector, allowed = matched.encoded[1], request.allowed(tx, index)
-                    overtake = Overtaking(tx, index, found.query, vector, allowed).of
-                briefing.add(knowledge, topics, request.clock, overtake)
+                with request.knowledge(tx, index) as knowledge:
+                    topics = self._topics(knowledge, request, found, seqs)
+                    overtake = None
+                    if matched.encoded and found.query.asks_present and len(index.vectors):
+                        vector, allowed = matched.encoded[1], request.allowed(tx, index)
+                        overtake = Overtaking(knowledge, index, found.query, vector, allowed).of
+                    briefing.add(knowledge, topics, request.clock, overtake)
         return briefing
 
     def _topics(
@@ -195,10 +193,10 @@ class Reader:
         scopes, seqs = signals.scope[chosen].tolist(), signals.seq[chosen].tolist()
         stored = {}
         for scope in set(scopes):
-            with self._database.read(scope) as tx:
+            with self.indexes.open(scope) as (tx, index):
                 if tx.head.epoch != found.scopes[scope].epoch:
                     return None
-                stored[scope] = messages.load_all(
+                stored[scope] = index.kept.messages(
                     tx, {seq for owner, seq in zip(scopes, seqs, strict=True) if owner == scope}
                 )
         spans = signals.passage[chosen][["start", "end"]].tolist()

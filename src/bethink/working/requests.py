@@ -1,6 +1,7 @@
 """What a read asks for, and which messages it may see."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,6 +10,7 @@ import numpy as np
 from bethink.errors import InputError
 from bethink.language.times import microseconds
 from bethink.ledger.filters import Filter
+from bethink.semantic.knowledge import Knowledge
 from bethink.storage.transaction import Transaction
 from bethink.working.arrays import Bools
 from bethink.working.index import Index
@@ -44,3 +46,10 @@ class Request:
         if self.as_of:
             allowed &= known["at"] <= microseconds(self.as_of)
         return allowed
+
+    def knowledge(self, tx: Transaction, index: Index) -> AbstractContextManager[Knowledge]:
+        """From the messages that it may see."""
+        if not self.filter and not self.without:
+            return index.kept.knowledge(tx)
+        among = set(self.filter.seqs(tx)) if self.filter else None
+        return nullcontext(Knowledge(tx, among=among, without=self.without))

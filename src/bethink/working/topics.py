@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from bethink.language.lexicon import word_set
 from bethink.language.terms import stem, terms
-from bethink.semantic import claims
 from bethink.semantic.attributes import Attribute
 from bethink.semantic.entities import USER
 from bethink.semantic.knowledge import Knowledge
@@ -45,8 +44,9 @@ class Clock(NamedTuple):
     """Whether what came later is left out, or the moment only ages what came before."""
 
     def state(self, track: Track) -> State:
-        told = (each.step.at for each in track.updates if each.step.kind != LAPSE)
-        return track.at(self.moment if self.hides else max([self.moment, *told]))
+        if self.hides or track.last_told is None:
+            return track.at(self.moment)
+        return track.at(max(self.moment, track.last_told))
 
 
 class Held(NamedTuple):
@@ -94,22 +94,22 @@ def relevant(
     """Best first. `seqs` are the messages that best match the query, in order."""
     entities, ranks = knowledge.entities, {seq: rank for rank, seq in enumerate(seqs)}
     named = entities.named_in(query.words)
-    people = [group for group in named if knowledge.listed(group)]
+    people = [group for group in named if knowledge.attributes_of(group)]
     is_own = not word_set("first_person").isdisjoint(query.words) or USER in query.words
     content = {stem(word) for word, weight in query.weights.items() if weight == 1}
     is_keywords = len(query.words) == len(content) <= _MOST_KEYWORDS
     content -= {term for group in people for term in terms(group.id.partition("'")[0])}
+    told = knowledge.about(knowledge.told_in(seqs))
+    best = knowledge.about(knowledge.told_in(seqs[:_BEST_FEW]))
     interests = {
-        (group, each.claim.attribute): Interest.TOUCHED
-        for each in claims.in_messages(knowledge.tx, seqs[:_BEST_FEW])
-        if (group := entities.group(each.entity)) in named or is_own or not people
+        pair: Interest.TOUCHED for pair in best if pair[0] in named or is_own or not people
     }
     unnamed = entities.selves() if is_own else () if people else entities.speakers()
     groups = dict.fromkeys([*people, *unnamed])
     listed = {
         (group, name): knowledge.vocabulary[name]
         for group in groups
-        for name in knowledge.listed(group).get(group, ())
+        for name in knowledge.attributes_of(group)
     }
     compared = [a for a in listed.values() if len(content) <= _MOST_ALIKE or content & _cues(a)]
     alike = likeness(dict.fromkeys(map(_about, compared))) if likeness else {}
@@ -118,10 +118,13 @@ def relevant(
         cosine = alike.get(_about(attribute), 0.0)
         if interest := _interest(attribute, content, cosine, is_personal=is_personal):
             interests[pair] = interest
-    topics = (
-        _topic(knowledge.subject(*pair), clock, ranks, content, interest)
-        for pair, interest in interests.items()
-    )
+    topics = []
+    for pair, interest in interests.items():
+        if interest == Interest.ASKED:
+            topics.append(_topic(knowledge.subject(*pair), clock, ranks, content, interest))
+        elif pair in told:  # only what a message leads to can matter
+            subject = knowledge.part(*pair, told[pair])
+            topics.append(_topic(subject, clock, ranks, content, interest))
     return sorted((t for t in topics if t.values), key=lambda t: (not t.is_asked, t.rank))
 
 
@@ -160,11 +163,11 @@ class _Lead(NamedTuple):
 def _topic(
     subject: Subject, clock: Clock, ranks: dict[int, int], content: set[str], interest: Interest
 ) -> Topic:
-    found = []
-    for track in subject.tracks:
+    found, told = [], subject.told_in(ranks)
+    for track in subject.tracks if interest == Interest.ASKED else told:
         values = _values(track, clock.state(track))
-        stated = (each.step for each in track.updates if each.step.kind not in (*CLOSING, COUPLED))
-        rank = min((ranks.get(step.heard.seq, _FAR) for step in stated), default=_FAR)
+        stated = (step for step in told.get(track, ()) if step.kind not in (*CLOSING, COUPLED))
+        rank = min((ranks[step.heard.seq] for step in stated), default=_FAR)
         is_named = any(not content.isdisjoint(terms(each.value)) for each in values)
         is_led_to = rank < _BEST_FEW or (interest == Interest.CUED and is_named and rank < _FAR)
         if values and (interest == Interest.ASKED or is_led_to):

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from bethink.language.caches import by_word
+from bethink.language.caches import remembering
 from bethink.language.lexicon import rows, word_set
 from bethink.language.relations import relations
 from bethink.language.terms import stem
@@ -87,7 +87,7 @@ def phrases() -> dict[str, list[tuple[str, ...]]]:
     return found
 
 
-@by_word(1 << 15)
+@remembering(1 << 15)
 def singular(word: str) -> str:
     if word in _PLURALS or not word.endswith("s") or word.endswith("ss"):
         return _PLURALS.get(word, word)
@@ -103,7 +103,7 @@ def is_noun(word: str) -> bool:
     return word in nouns() or singular(word) in nouns()
 
 
-@by_word(1 << 15)
+@remembering(1 << 15)
 def is_adjective(word: str) -> bool:
     listed = word_set("adjectives")
     if word in listed or word in of("colour"):
@@ -113,7 +113,7 @@ def is_adjective(word: str) -> bool:
     return graded and not is_noun(word)
 
 
-@by_word(1 << 15)
+@remembering(1 << 15)
 def is_ordinary(word: str) -> bool:
     """False for what can only be a name, a rare word or a slip of the keys."""
     verb = as_verb(word)
@@ -121,7 +121,7 @@ def is_ordinary(word: str) -> bool:
     return is_verb or is_noun(word) or is_adjective(word) or word in inverted("tags")
 
 
-@by_word(1 << 15)
+@remembering(1 << 15)
 def as_verb(word: str) -> VerbForm | None:
     if word in _irregular():
         return _irregular()[word]

@@ -72,11 +72,13 @@ def mentions(text: str, today: date) -> list[Mention]:
 
 
 def _starts(words: Sequence[str]) -> Iterator[int]:
-    fresh = 0
-    for at, word in enumerate(words):
-        if word in _TRIGGERS:
-            yield from range(max(fresh, at - _REACH), at + 1)
-            fresh = at + 1
+    fresh, known = 0, _grammar().words
+    for at in [at for at, word in enumerate(words) if word in _TRIGGERS]:
+        first = at
+        while first > max(fresh, at - _REACH) and words[first - 1] in known:
+            first -= 1
+        yield from range(first, at + 1)
+        fresh = at + 1
 
 
 @cache

@@ -76,6 +76,16 @@ class Grammar:
             self.tables.update(part.tables)
             for rule in part.rules:
                 self._rules[rule.symbol].append(rule)
+        self.words = frozenset().union(
+            *self.tables.values(),
+            *(
+                item.words
+                for rules in self._rules.values()
+                for rule in rules
+                for item in rule.items
+            ),
+        )
+        """All that a phrase can be made of."""
         self.openers: dict[str, dict[str, list[_Rule]]] = {}
         for symbol in {*self.tables, *self._rules}:
             self._index(symbol)
