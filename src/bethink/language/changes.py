@@ -89,10 +89,16 @@ def bearing(old: Wording, new: Wording) -> Bearing:
 def _cues(found: Sequence[str]) -> set[str]:
     phrases = (
         "_".join(found[start : start + length])
-        for start in range(len(found))
+        for start, word in enumerate(found)
+        if word in _openers()
         for length in range(1, _LONGEST_CUE + 1)
     )
     return {_kinds()[each] for each in phrases if each in _kinds()}
+
+
+@cache
+def _openers() -> set[str]:
+    return {phrase.partition("_")[0] for phrase in _kinds()}
 
 
 @cache

@@ -80,8 +80,9 @@ def _sentences(text: str, start: int, end: int) -> list[Span]:
 
 def _sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
     for match in _SENTENCE_END.finditer(text, start, end):
-        before = _LAST_WORD.search(text, max(start, match.start() - 8), match.start())
-        word = before.group().lower() if before and match.group() == "." else ""
+        at = match.start()
+        before = match[0] == "." and _LAST_WORD.search(text, max(start, at - 8), at)
+        word = before[0].lower() if before else ""
         if word not in word_set("abbreviations") and not (len(word) == 1 and word.isalpha()):
             yield match.end()
 
@@ -90,13 +91,13 @@ def _pieces(text: str, start: int, end: int) -> Iterator[Span]:
     """One sentence without the space around it, cut between words where it is overlong."""
     while start < end:
         stop = min(end, start + _MOST_CHARACTERS)
-        found = islice(WORD.finditer(text, start, stop), _MOST_SENTENCE_WORDS + 1)
-        starts = [word.start() for word in found]
-        if len(starts) > _MOST_SENTENCE_WORDS or (stop < end and len(starts) > 1):
-            stop = starts.pop()
+        count = len(WORD.findall(text, start, stop))
+        if count > _MOST_SENTENCE_WORDS or (stop < end and count > 1):
+            count = min(count - 1, _MOST_SENTENCE_WORDS)
+            stop = next(islice(WORD.finditer(text, start, stop), count, None)).start()
         piece = text[start:stop]
         if piece.strip():
-            yield Span(stop - len(piece.lstrip()), start + len(piece.rstrip()), len(starts))
+            yield Span(stop - len(piece.lstrip()), start + len(piece.rstrip()), count)
         start = stop
 
 

@@ -22,6 +22,7 @@ WORD = re.compile(rf"{_SPACED_WORD}|[{_UNSPACED}]")
 """One word. A character of an unspaced script counts as one."""
 
 _TOKEN = re.compile(rf"({_SPACED_WORD}|[{_EMOJI}])|([{_UNSPACED}]+)")
+_ASCII_WORD = re.compile("[a-z0-9]+")
 
 # Only optional marks go: a kana's voicing mark or an Indic vowel sign makes another word.
 _IGNORABLE = re.compile(
@@ -48,6 +49,8 @@ def fold(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """The folded words. A run of an unspaced script gives its characters, then their pairs."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
     found: list[str] = []
     for word, run in _TOKEN.findall(fold(text)):
         if word:

@@ -1,8 +1,10 @@
 """The projection that finds messages by meaning. A write only queues its work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from bethink.storage.database import Database
 from bethink.storage.jobs import EMBEDDING, Queue
 from bethink.storage.schema import vectors
 from bethink.storage.transaction import Head, Transaction, batches
+
+T = TypeVar("T")
+Meanwhile = Callable[[], bool]
+"""Does a little other work, and says whether there may be more."""
 
 COMPONENT = np.dtype("<f2")
 
@@ -87,6 +93,7 @@ def embed_pending(
     progress: Progress,
     limit: int,
     queue: Queue,
+    meanwhile: Meanwhile | None = None,
 ) -> None:
     done, total = 0, 0
     while True:
@@ -99,7 +106,8 @@ def embed_pending(
         if not seqs:
             return
         progress("Embedding", done, total)
-        encoded, errors = _encode(encoder, {seq: texts_to_embed(m) for seq, m in batch.items()})
+        encode = partial(_encode, encoder, {seq: texts_to_embed(m) for seq, m in batch.items()})
+        encoded, errors = _beside(encode, meanwhile) if meanwhile else encode()
         with database.write(scope) as tx:
             # In a new epoch these texts may have been corrected or forgotten.
             if tx.head.epoch == epoch:
@@ -110,6 +118,18 @@ def embed_pending(
                     tx.set_head(rebuilding=False)
                 done += len(seqs) - len(errors)
         progress("Embedding", done, total)
+
+
+def _beside(work: Callable[[], T], meanwhile: Meanwhile) -> T:
+    """An encoder does not hold the interpreter, so Python can go on while it runs."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        result = pool.submit(work)
+        while not result.done() and meanwhile():
+            pass
+        return result.result()
+    finally:
+        pool.shutdown(wait=False)  # so that Ctrl-C does not wait for it
 
 
 def _encode(

@@ -98,7 +98,7 @@ class Clause:
         return [each.phrase for each in self.arguments if each.slot in slots]
 
     def is_a(self, *kinds: str) -> bool:
-        return any(not words.of(kind).isdisjoint(self.predicates) for kind in kinds)
+        return not words.of(*kinds).isdisjoint(self.predicates)
 
     def has(self, kind: str) -> bool:
         """An adverb or a preposition of this class."""

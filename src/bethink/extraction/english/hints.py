@@ -89,6 +89,11 @@ def _hints(effect: str) -> dict[str, list[str]]:
     return found
 
 
+@cache
+def _openers(effect: str) -> set[str]:
+    return {entry.partition("_")[0] for entry in _hints(effect)}
+
+
 def _hinted(sentence: Sentence, clause: Clause, effect: str) -> list[str]:
     """The attributes that the clause's words point to."""
     own = [t for each in clause.phrases for t in each.tokens] + (
@@ -96,9 +101,8 @@ def _hinted(sentence: Sentence, clause: Clause, effect: str) -> list[str]:
     )
     start, end = min((t.start for t in own), default=0), max((t.end for t in own), default=0)
     said = [t.word for t in sentence.tokens if start <= t.start < end] + clause.particles
-    runs = {
-        "_".join(said[at : at + n]) for at in range(len(said)) for n in range(1, _LONGEST_IDIOM + 1)
-    }
+    starts = [at for at, word in enumerate(said) if word.partition("_")[0] in _openers(effect)]
+    runs = {"_".join(said[at : at + n]) for at in starts for n in range(1, _LONGEST_IDIOM + 1)}
     is_done = clause.tense != "present" or clause.is_passive
     goes_on = (
         clause.particles or clause.child or any(each.slot != "when" for each in clause.arguments)

@@ -37,7 +37,8 @@ class Phrase:
 
     @property
     def pronoun(self) -> str:
-        return self.head if self.tag in ("pronoun", "possessive") else ""
+        last = self.tokens[-1]
+        return last.word if last.tag in ("pronoun", "possessive") else ""
 
     @property
     def possessive(self) -> str:
@@ -78,10 +79,10 @@ class Phrase:
         return self.is_bare and first.is_namelike and is_nominal and not goes_on_in_lower_case
 
     def is_a(self, *kinds: str) -> bool:
-        return any(words.is_a(self.head, kind) for kind in kinds)
+        return words.is_a(self.tokens[-1].word, *kinds)
 
     def has(self, *kinds: str) -> bool:
-        return any(words.is_a(word, kind) for word in self.words for kind in kinds)
+        return any(words.is_a(token.word, *kinds) for token in self.tokens)
 
     def in_the_singular(self) -> "Phrase":
         word = words.singular(self.head)
@@ -90,7 +91,7 @@ class Phrase:
 
     def without(self, *kinds: str) -> "Phrase":
         """Without such words before its head."""
-        kept = (t for t in self.tokens[:-1] if not any(t.word in words.of(kind) for kind in kinds))
+        kept = (t for t in self.tokens[:-1] if t.word not in words.of(*kinds))
         return Phrase([*kept, self.tokens[-1]], self.determiner, self.owner, self.name)
 
 

@@ -38,7 +38,7 @@ def tag(tokens: Sequence[Token]) -> None:
         if token.tag == OPEN:
             _settle_open(token, around)
         if token.tag in VERBAL:
-            takes_clause = any(token.lemma in words.of(name) for name in _TAKE_CLAUSES)
+            takes_clause = token.lemma in words.of(*_TAKE_CLAUSES)
             is_subject = token.form == "ing" and previous.tag in BREAKS
             has_verb = (token.lemma == "be" or not takes_clause) and not is_subject
         elif token.tag in (*BREAKS, "question"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from bethink.extraction.english import words
+from bethink.language.caches import remembering
 from bethink.language.dates import Mention, mentions
 from bethink.language.terms import fold
 
@@ -59,7 +60,8 @@ def tokenize(text: str, start: int, end: int, today: date) -> list[Token]:
 def _words(text: str, start: int, end: int) -> Iterator[Token]:
     spellings = words.grammar()["spellings"]
     for match in _TOKEN.finditer(text, start, end):
-        written, word = match[0], fold(match[0]).replace("’", "'").replace("`", "'")
+        written = match[0]
+        word = _folded(written)
         is_acronym = written.isupper() and len(word) <= 3 and word != "im"
         if match.lastgroup:
             whole = match[match.lastgroup]
@@ -75,6 +77,11 @@ def _words(text: str, start: int, end: int) -> Iterator[Token]:
             yield Token(text[cut : match.end()], _IN_FULL.get(clitic[2], "'s"), cut, match.end())
         else:
             yield Token(written, word, *match.span())
+
+
+@remembering(1 << 15)
+def _folded(written: str) -> str:
+    return fold(written).replace("’", "'").replace("`", "'")
 
 
 def _joined(tokens: list[Token], text: str) -> list[Token]:

@@ -42,15 +42,18 @@ def grammar() -> dict[str, Any]:
 
 
 @cache
-def of(name: str) -> frozenset[str]:
-    """The words of a class in grammar.toml, or of one of the long lists."""
+def of(name: str, *others: str) -> frozenset[str]:
+    """The words of some classes in grammar.toml, or of the long lists."""
+    if others:
+        return of(name) | of(*others)
     if name in LISTS:
         return word_set(LISTS[name]) | (of("habit") if name == "activity" else set())
     return frozenset(grammar()["classes"][name].split())
 
 
-def is_a(word: str, name: str) -> bool:
-    return word in of(name) or singular(word) in of(name)
+def is_a(word: str, *names: str) -> bool:
+    listed = of(*names)
+    return word in listed or singular(word) in listed
 
 
 @cache
