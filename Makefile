@@ -2,6 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Several dependencies bring a plugin for pytest, which would then compile all their modules again.
+PLUGINS := --disable-plugin-autoload -p xdist.plugin -p _hypothesis_pytestplugin
+# Of the development packages only what is imported is ever compiled, and so it must be kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lock kills
 
@@ -9,8 +13,7 @@ demo: .venv/.product
 	@$(BIN)/bethink demo
 
 test: .venv/.development
-	$(BIN)/python -m compileall -q src  # for the many processes that the tests start
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest $(PLUGINS) -n auto --maxprocesses 4 --dist loadgroup
 
 kills: .venv/.development
 	$(BIN)/python -m benchmarks.kills
@@ -31,7 +34,7 @@ lock: | $(BIN)/python
 	@touch $@
 
 .venv/.development: .venv/.product
-	$(INSTALL) --requirement requirements.lock
+	$(INSTALL) --no-compile --requirement requirements.lock
 	@touch $@
 
 $(BIN)/python:

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import uuid
@@ -6,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 from postgres_server import PostgresServer
+from reused_store import ReusedStore
 
 from bethink import Memory
 from bethink.language import tokens
@@ -25,6 +27,15 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # by default, looking for cycles takes a tenth of the time
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every child would compile its imports
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -64,10 +75,15 @@ def postgres():
 
 @pytest.fixture
 def postgres_url(postgres):
-    """An empty store on PostgreSQL. Dropped at once, its files never have to reach the disk."""
+    """A database with no tables. Dropped at once, its files never have to reach the disk."""
     name = f"t{uuid.uuid4().hex}"
     yield postgres.new_database(name)
-    postgres.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+    postgres.drop_database(name)
+
+
+@pytest.fixture(scope="session")
+def reused_store(postgres):
+    return ReusedStore(postgres)
 
 
 @pytest.fixture
@@ -85,7 +101,18 @@ def path(tmp_path):
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def store(request, path):
-    """An empty store on each backend."""
+    """An empty store on each backend. On PostgreSQL its tables are there already."""
+    if request.param == "sqlite":
+        yield str(path)
+    else:
+        reused = request.getfixturevalue("reused_store")
+        yield reused.url
+        reused.empty()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def unmade_store(request, path):
+    """The place for a store on each backend, with nothing there yet."""
     return str(path) if request.param == "sqlite" else request.getfixturevalue("postgres_url")
 
 

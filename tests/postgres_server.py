@@ -49,6 +49,9 @@ class PostgresServer:
         self.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
+    def drop_database(self, name):
+        self.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
     def execute(self, statement):
         """Outside any transaction."""
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
@@ -76,7 +79,7 @@ class PostgresServer:
                     process.kill()
 
     def _start(self):
-        options = f"-c listen_addresses='' -c fsync=off -k {self._folder}"
+        options = f"-c listen_addresses='' -c fsync=off -c autovacuum=off -k {self._folder}"
         self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
 
     def _stop(self, mode):

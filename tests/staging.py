@@ -1,15 +1,24 @@
 """Stand-ins and probes that several tests share."""
 
+import io
 import json
+import logging
 import subprocess
 import sys
 import time
 import zlib
+from functools import lru_cache
+from itertools import cycle
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
-from sqlalchemy import create_engine, text
+import pytest
+from sqlalchemy import NullPool, create_engine, text
 
+from bethink import Memory
+from bethink.integrations.claude_code.__main__ import Run
 from bethink.storage import schema
 
 
@@ -31,19 +40,40 @@ class HashEncoder:
 
 def sql(store, statement, **parameters):
     """Reach into a store behind bethink's back."""
-    store = str(store)
-    is_url = store.startswith("postgresql:")
-    engine = create_engine(store.replace(":", "+psycopg:", 1) if is_url else f"sqlite:///{store}")
-    try:
-        with engine.begin() as connection:
-            result = connection.execute(text(statement), parameters)
-            return [tuple(row) for row in result] if result.returns_rows else None
-    finally:
-        engine.dispose()
+    with _engine(str(store)).begin() as connection:
+        result = connection.execute(text(statement), parameters)
+        return [tuple(row) for row in result] if result.returns_rows else None
 
 
 def rows(store):
-    return {name: sql(store, f"SELECT * FROM {name}") for name in schema.metadata.tables}
+    with _engine(str(store)).begin() as connection:
+        return {
+            name: [tuple(row) for row in connection.exec_driver_sql(f"SELECT * FROM {name}")]
+            for name in schema.metadata.tables
+        }
+
+
+def copy_rows(source, store):
+    """Into an empty store of either kind. It is far quicker than to write them all again."""
+    Memory(store, encoder=None).close()
+    with _engine(str(source)).begin() as old, _engine(str(store)).begin() as new:
+        for table in schema.metadata.tables.values():
+            found = old.execute(table.select()).mappings().all()
+            if found and table is not schema.store:
+                new.execute(table.insert(), found)
+
+
+def on_alternate_stores(name, values):
+    """For variants of a test whose difference is none that the kind of store bears on."""
+    cases = list(zip(cycle(["postgres", "sqlite"]), values))
+    return pytest.mark.parametrize(("store", name), cases, indirect=["store"])
+
+
+@lru_cache(maxsize=4)
+def _engine(store):
+    is_url = store.startswith("postgresql:")
+    url = store.replace(":", "+psycopg:", 1) if is_url else f"sqlite:///{store}"
+    return create_engine(url, poolclass=NullPool)
 
 
 def bytes_beside(path):
@@ -63,6 +93,15 @@ def run(*arguments, **options):
     """The real command, in a process of its own."""
     command = [sys.executable, "-m", "bethink", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def hook_in_process(sent, *arguments):
+    """The context that a hook gives, without the second that its process takes to start."""
+    hook, stdin = Run(arguments), SimpleNamespace(buffer=io.BytesIO(sent))
+    with patch("sys.stdin", stdin), patch.object(logging.getLogger("bethink"), "handlers", [hook]):
+        hook.watch()
+    assert hook.cause is None
+    return hook.context
 
 
 NOTHING = {"claims": [], "events": []}

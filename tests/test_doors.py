@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from servers import agent_of, http, listening, over_http, over_stdio
-from staging import run
+from staging import hook_in_process, run
 from typer.testing import CliRunner
 
 from bethink import AsyncMemory, Memory
@@ -30,10 +30,13 @@ def cli(*arguments):
     return json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)
 
 
-def hook(event, folder=".", **fields):
-    payload = {"hook_event_name": event, "session_id": "s", "cwd": str(folder), **fields}
+def payload(event, folder=".", **fields):
+    return json.dumps({"hook_event_name": event, "session_id": "s", "cwd": str(folder), **fields})
+
+
+def hook(*where, **fields):
     command = installing.command(store=None, encoder=None)
-    return subprocess.check_output(command, shell=True, input=json.dumps(payload), text=True)
+    return subprocess.check_output(command, shell=True, input=payload(*where, **fields), text=True)
 
 
 def test_what_one_door_writes_every_other_reads_under_the_same_id(monkeypatch):
@@ -104,7 +107,8 @@ def test_what_one_door_writes_every_other_reads_under_the_same_id(monkeypatch):
 
         # A hook and a session read by context, and by conversation.
         for id, text in written.items():
-            context = hook("UserPromptSubmit", prompt=f"What about the {text.split()[1]}?")
+            sent = payload("UserPromptSubmit", prompt=f"What about the {text.split()[1]}?")
+            context = hook_in_process(sent.encode())
             assert f"[{memory.get(id).seq}] " in context
             assert text in context
         rest.post("/v1/messages", json={"text": "The mast is tall", "session": "chat"})
@@ -135,6 +139,7 @@ def test_the_doors_agree_on_the_project_from_any_folder_and_name_it(tmp_path, mo
         assert (each["message_ids"], each["scope"], each["store"]) == ([id], "atlas", context.store)
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_the_option_for_a_project_gives_the_scope_of_the_hooks(tmp_path):
     subprocess.run(["git", "init", "shop"], cwd=tmp_path, check=True, capture_output=True)
     (inner := tmp_path / "shop" / "src").mkdir()

@@ -119,11 +119,13 @@ def outcomes(tmp_path_factory):
     return json.loads(child.stdout)
 
 
+@pytest.mark.xdist_group("excesses")
 @pytest.mark.parametrize("name", excesses.WITHIN)
 def test_input_within_a_limit_is_taken(outcomes, name):
     assert outcomes["within"][name]["error"] is None
 
 
+@pytest.mark.xdist_group("excesses")
 @pytest.mark.parametrize("name", excesses.PAST)
 def test_input_past_a_limit_is_refused_early_and_changes_nothing(outcomes, name):
     (_, words, most_taken), found = excesses.PAST[name], outcomes["past"][name]

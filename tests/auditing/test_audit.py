@@ -1,7 +1,7 @@
 """Each invariant is broken in a store, behind bethink's back or by a forged entry."""
 
 import pytest
-from staging import NOTHING, HashEncoder, rows, sql
+from staging import NOTHING, HashEncoder, copy_rows, on_alternate_stores, rows, sql
 
 from bethink import Memory, ScriptedLLM
 from bethink.ledger import chain
@@ -12,9 +12,10 @@ from bethink.storage.database import Database
 LEITH, GHENT, BIKE, CLINIC = 1, 2, 3, 4
 
 
-@pytest.fixture
-def lived_in(store):
-    with Memory(store, encoder=HashEncoder(), llm=ScriptedLLM(NOTHING)) as memory:
+@pytest.fixture(scope="module")
+def lived(tmp_path_factory):
+    path = tmp_path_factory.mktemp("audited") / "memory.db"
+    with Memory(path, encoder=HashEncoder(), llm=ScriptedLLM(NOTHING)) as memory:
         said = ("I live in Leith.", "I live in Ghent.", "My bike is red.", "My clinic is Zyxmoor.")
         for day, text in enumerate(said, 1):
             memory.add(text, speaker="Ilka", at=f"2025-01-0{day}")
@@ -25,6 +26,13 @@ def lived_in(store):
         memory.procedures.compose("release", "Release.", ["ship"])
         memory.procedures.replay("release", lambda step: False, facts={"built": True})
         memory.settle()
+    return path
+
+
+@pytest.fixture
+def lived_in(lived, store):
+    copy_rows(lived, store)
+    with Memory(store, encoder=HashEncoder(), llm=ScriptedLLM(NOTHING)) as memory:
         yield memory
 
 
@@ -139,7 +147,7 @@ def test_an_altered_entry_does_not_cost_the_others_their_repair_nor_lose_its_own
     assert ([each.seq for each in audit.breaches], audit.operations) == ([1], 1)
 
 
-@pytest.mark.parametrize("kind", ["correction", "retraction", "forgetting"])
+@on_alternate_stores("kind", ["correction", "retraction", "forgetting"])
 @pytest.mark.parametrize("damage", ["DELETE FROM {}", "UPDATE {} SET target = 2"])
 def test_a_repair_does_not_undo_what_a_lost_entry_did(store, lived_in, kind, damage):
     lived_in.retract(LEITH)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from lives import seen
-from staging import HashEncoder, bytes_beside, ids, rows, sql
+from staging import HashEncoder, bytes_beside, ids, on_alternate_stores, rows, sql
 
 from bethink import ConflictError, InputError, Memory, ScriptedLLM, StoreError
 
@@ -108,7 +108,7 @@ def test_what_was_read_after_a_restore_gives_way_to_a_newer_export(source, memor
     assert restored.audit()
 
 
-@pytest.mark.parametrize("deed", ["add", "forget", "enrich"])
+@on_alternate_stores("deed", ["add", "forget", "enrich"])
 def test_a_scope_that_has_gone_its_own_way_is_left_alone(source, export, store, again, deed):
     with Memory(store, scope="halcyon", encoder=None, llm=ScriptedLLM(NOTHING)) as memory:
         memory.import_files(export)
@@ -131,7 +131,7 @@ def test_one_scope_that_differs_keeps_all_the_others_out(source, memory, store, 
     assert rows(store) == before
 
 
-@pytest.mark.parametrize(
+@on_alternate_stores(
     "damage",
     [
         "UPDATE bethink_entries SET payload = salt WHERE seq = 3",

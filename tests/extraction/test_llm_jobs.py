@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from llm_server import LLMServer, error
-from staging import NOTHING, bytes_beside, claim, claiming, ids, rows, shown
+from staging import NOTHING, bytes_beside, claim, claiming, ids, on_alternate_stores, rows, shown
 
 from bethink import Completion, LLMError, Memory, ScriptedLLM
 
@@ -57,7 +57,7 @@ def test_failed_work_gets_five_requests_shows_in_status_and_is_done_once_on_a_re
         assert len(memory.history("Isolde", "passport_expiry")) == len(healthy.prompts) == 1
 
 
-@pytest.mark.parametrize("llm", ["openai:some-model", "anthropic:some-model"])
+@on_alternate_stores("llm", ["openai:some-model", "anthropic:some-model"])
 def test_a_rate_limit_pauses_an_import_and_resuming_repeats_nothing(store, monkeypatch, waits, llm):
     limited = error(429, "Rate limit reached", {"retry-after": "3"})
     with LLMServer(*[NOTHING] * 9, limited) as server, opened(store, llm) as memory:

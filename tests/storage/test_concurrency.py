@@ -25,11 +25,10 @@ with Memory(sys.argv[1], encoder=None) as memory:
 """
 
 
-def test_processes_that_start_together_on_a_new_store_lose_nothing(store):
+def test_processes_that_start_together_on_a_new_store_lose_nothing(unmade_store):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    writers = [
-        subprocess.Popen([sys.executable, "-c", WRITER, store, name], **pipes) for name in "abcd"
-    ]
+    command = [sys.executable, "-c", WRITER, unmade_store]
+    writers = [subprocess.Popen([*command, name], **pipes) for name in "abcd"]
     try:
         for _ in range(2):
             assert [writer.stdout.readline() for writer in writers] == ["here\n"] * 4

@@ -15,6 +15,11 @@ KEY = "bethink_" + "0" * 48
 
 
 @pytest.fixture
+def store(unmade_store):
+    return unmade_store
+
+
+@pytest.fixture
 def new_layout(store):
     with stores.fresh(store if store.startswith("postgresql:") else None) as new:
         Memory(new).close()

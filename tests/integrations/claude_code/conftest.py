@@ -3,8 +3,11 @@ import os
 import subprocess
 import sys
 import uuid
+from contextlib import chdir
+from unittest.mock import patch
 
 import pytest
+from staging import hook_in_process
 
 from bethink import Memory
 from bethink.agents.projects import project_scope
@@ -77,29 +80,30 @@ class Claude:
             return memory.messages().items
 
 
+class Within(Claude):
+    """Does a hook's work in this process, for tests of what it records and recalls."""
+
+    def run(self, event, sent, *, settling=False):
+        with patch.dict(os.environ, CLAUDE_PROJECT_DIR=str(self.project)), chdir(self.project):
+            return hook_in_process(sent, f"--store={self.store}", "--encoder=none") or None
+
+
 @pytest.fixture(scope="session")
-def bytecode(tmp_path_factory):
+def bytecode():
     """Compiled first, or on a busy machine that would use up the first hook's time."""
-    folder = tmp_path_factory.mktemp("bytecode")
-    subprocess.run(
-        [sys.executable, "-c", "import bethink.integrations.claude_code.events, onnxruntime"],
-        env=os.environ | {"PYTHONPYCACHEPREFIX": str(folder), "PYTHONDONTWRITEBYTECODE": ""},
-        check=True,
-    )
-    return folder
+    imports = "import bethink.integrations.claude_code.events, onnxruntime"
+    subprocess.run([sys.executable, "-c", imports], check=True)
 
 
 @pytest.fixture(autouse=True)
 def away(home, monkeypatch, bytecode):
     """From the hub. `home` keeps a hook from this machine's Claude Code."""
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(bytecode))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
 
 @pytest.fixture
-def claude(tmp_path, path):
+def claude(request, tmp_path, path):
     project = tmp_path / "Ilka's shop"
     project.mkdir()
     subprocess.run(["git", "init"], cwd=project, check=True, capture_output=True)
-    return Claude(project, path)
+    return (Within if getattr(request, "param", None) == "within" else Claude)(project, path)

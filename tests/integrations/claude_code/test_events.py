@@ -7,6 +7,8 @@ from bethink.integrations.claude_code import failures
 
 PORT = "The staging database listens on port 6543."
 
+in_this_process = pytest.mark.parametrize("claude", ["within"], indirect=True)
+
 
 @pytest.fixture(autouse=True)
 def no_hook_fails():
@@ -36,11 +38,13 @@ def test_a_turn_is_recorded_once_and_recalled_in_a_later_session(claude, store):
     assert "Which port" not in context
 
 
+@in_this_process
 def test_what_an_agent_prompts_a_subagent_with_is_not_recorded(claude):
     claude.prompt("I live in Oslo.", agent_id="a1")
     assert claude.stored() == []
 
 
+@in_this_process
 def test_the_same_words_in_another_turn_are_kept_with_or_without_a_prompt_id(claude):
     claude.prompt("yes")
     claude.prompt("yes")
@@ -51,6 +55,7 @@ def test_the_same_words_in_another_turn_are_kept_with_or_without_a_prompt_id(cla
     assert [each.text for each in claude.stored()] == ["yes", "yes", "ok", "Shall I push?", "ok"]
 
 
+@in_this_process
 def test_an_older_versions_reply_and_tool_use_are_recorded(claude, home):
     reply = {"type": "assistant", "message": {"content": [{"type": "text", "text": "All pass."}]}}
     (home / "session.jsonl").write_text(json.dumps(reply) + "\n")
@@ -62,6 +67,7 @@ def test_an_older_versions_reply_and_tool_use_are_recorded(claude, home):
     assert [each.text for each in claude.stored()] == ["Bash make", "Bash make", "All pass."]
 
 
+@in_this_process
 def test_a_session_is_reminded_of_its_own_words_only_once_they_are_compacted(claude):
     claude.fire("SessionStart", source="startup")
     claude.fire("Stop", last_assistant_message="The coupon test is flaky in local time.")
@@ -73,6 +79,7 @@ def test_a_session_is_reminded_of_its_own_words_only_once_they_are_compacted(cla
     assert claude.prompt("Why is the navbar toggle hidden?") is None
 
 
+@in_this_process
 def test_a_session_starts_and_goes_on_after_compaction_with_resume(claude):
     assert claude.fire("SessionStart", source="startup") is None
     claude.prompt("Always run the linter before a commit.")
@@ -87,6 +94,7 @@ def test_a_session_starts_and_goes_on_after_compaction_with_resume(claude):
     assert (action.outcome, action.metadata) == ("failure", {"agent_id": "a1"})
 
 
+@in_this_process
 def test_personal_is_written_on_request_and_read_in_every_project(claude, tmp_path):
     claude.prompt("Remember everywhere: I live in Ghent.")
     claude.prompt(PORT)
@@ -98,6 +106,7 @@ def test_personal_is_written_on_request_and_read_in_every_project(claude, tmp_pa
     assert claude.prompt("Which port does staging use?") is None
 
 
+@in_this_process
 def test_the_scope_holds_when_the_agent_moves_and_yields_to_the_variable(claude, monkeypatch):
     subprocess.run(["git", "init", "vendor"], cwd=claude.project, check=True, capture_output=True)
     claude.prompt("yes", cwd=str(claude.project / "vendor"))
