@@ -10,7 +10,7 @@ from bethink.ledger.findings import Reading
 from bethink.semantic.entities import Entities, Group
 from bethink.semantic.keys import entity_key
 from bethink.storage.schema import events, mentions
-from bethink.storage.transaction import Row, Transaction
+from bethink.storage.transaction import Row, Select, Transaction
 
 
 @dataclass(frozen=True)
@@ -58,21 +58,30 @@ def find(
     until: date | None,
     among: set[int] | None,
 ) -> list[Event]:
-    """In the order in which they happened. A span counts if any of it is within the bounds."""
-    entities, statement = Entities(tx), tx.select(events)
+    """In the order in which they happened."""
+    statement = within(tx, since, until)
     if group:
         naming = tx.select(mentions, "seq").where(mentions.c.entity.in_(group.keys))
         statement = statement.where(events.c.seq.in_(naming))
+    order = (events.c.first_day, events.c.seq, events.c.entry, events.c.number)
+    rows = tx.all(statement.order_by(*order))
+    return read(tx, (row for row in rows if among is None or row.seq in among), group)
+
+
+def within(tx: Transaction, since: date | None, until: date | None) -> Select:
+    """A span counts if any of it is within the bounds."""
+    statement = tx.select(events)
     if since:
         statement = statement.where(events.c.last_day >= since.toordinal())
     if until:
         statement = statement.where(events.c.first_day <= until.toordinal())
-    order = (events.c.first_day, events.c.seq, events.c.entry, events.c.number)
-    doubts: dict[Group, list[str]] = {}
-    chosen = (
-        row for row in tx.all(statement.order_by(*order)) if among is None or row.seq in among
-    )
-    found = (_event(row, entities, doubts) for row in chosen)
+    return statement
+
+
+def read(tx: Transaction, rows: Iterable[Row], group: Group | None) -> list[Event]:
+    """Each once, though two extractors found it. With a group, only those that it is in."""
+    entities, doubts = Entities(tx), dict[Group, list[str]]()
+    found = (_event(row, entities, doubts) for row in rows)
     distinct = {(e.seq, e.agent, e.action, e.patient): e for e in found}
     return [each for each in distinct.values() if group is None or group.id in each.entity_ids]
 

@@ -1,6 +1,6 @@
 """The records that extractors gave and their quotes did not support."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,13 @@ def find(tx: Transaction, of: Ref | None) -> list[Rejection]:
     seqs = {
         row.target for row in tx.walk(found, entries) if "rejected" in chain.decode(row).payload
     }
+    return of_messages(tx, seqs)
+
+
+def of_messages(
+    tx: Transaction, seqs: Iterable[int], within: Container[int] | None = None
+) -> list[Rejection]:
+    """With `within`, only those that these entries tell of."""
     return [
         Rejection(
             message_id=reading.message.id,
@@ -40,5 +47,5 @@ def find(tx: Transaction, of: Ref | None) -> list[Rejection]:
         )
         for reading in findings.load(tx, list(messages.load(tx, seqs).values()))
         for each in reading.findings.rejected
-        if reading.known_until is None
+        if reading.known_until is None and (within is None or reading.entry in within)
     ]

@@ -81,6 +81,11 @@ class Filter:
     def __bool__(self) -> bool:
         return bool(self._conditions or self._tests)
 
+    @property
+    def conditions(self) -> list[Condition]:
+        """On the catalogue of messages. They leave out the tests of metadata."""
+        return list(self._conditions)
+
     def seqs(self, tx: Transaction, after: int = 0, last: int | None = None) -> Iterator[int]:
         """Metadata is tested here and not in SQL, where the backends compare JSON differently."""
         statement = tx.select(messages, "seq", "metadata").where(*self._conditions)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 from types import EllipsisType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from bethink import draining, limits
 from bethink.engine import Engine, Options
@@ -27,6 +27,9 @@ from bethink.storage import backlog
 from bethink.storage.backlog import Backlog
 from bethink.working.records import Context
 from bethink.working.requests import Request
+
+if TYPE_CHECKING:
+    from bethink.memory.inspection import Inspection
 
 
 class Handle:
@@ -91,6 +94,13 @@ class Handle:
     @property
     def keys(self) -> Keys:
         return Keys(self._engine.database, self._scope)
+
+    @property
+    def inspection(self) -> "Inspection":
+        """The inspector's paged reads. They change with it, and are not a stable API."""
+        from bethink.memory.inspection import Inspection  # late: no hook needs it
+
+        return Inspection(self._engine, self._scope)
 
     def background(self, scopes: Iterable[str] | None = None) -> AbstractContextManager[None]:
         """Within the block a thread does the pending work of these scopes, or of all.

@@ -1,11 +1,13 @@
 """`Memory.keys`: who may use the store through a server."""
 
 import hashlib
+import hmac
 import json
+import re
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from bethink import limits
 from bethink.errors import InputError, NotFoundError
@@ -14,6 +16,8 @@ from bethink.ledger import intake
 from bethink.storage import keys
 from bethink.storage.database import Database
 from bethink.storage.transaction import Row
+
+_TICKET = re.compile(r"(?P<id>k-[0-9a-f]{12})\.(?P<until>[0-9]{1,18})\.[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,36 @@ class Keys:
         for row in keys.where(self._database, id=id) if is_name else ():
             return _key(row)
         raise NotFoundError("There is no key with that id. List the keys to see their ids.")
+
+
+@dataclass(frozen=True)
+class Tickets:
+    """What a browser holds in place of a key. It sends its cookies to every port of a host.
+
+    A ticket is signed with its key's digest, so each server of the store can check it, and it
+    ends with the key.
+    """
+
+    _database: Database
+
+    def issue(self, secret: str, lasts: timedelta) -> str | None:
+        until = microseconds(datetime.now(UTC) + lasts)
+        found = keys.where(self._database, digest=_digest(secret), revoked_at=None)
+        return next((_ticket(row, until) for row in found), None)
+
+    def key(self, ticket: str) -> Key | None:
+        parts = _TICKET.fullmatch(ticket)
+        if parts is None or (until := int(parts["until"])) < _now():
+            return None
+        found = keys.where(self._database, id=parts["id"], revoked_at=None)
+        return next(
+            (_key(r) for r in found if hmac.compare_digest(_ticket(r, until), ticket)), None
+        )
+
+
+def _ticket(row: Row, until: int) -> str:
+    signed = f"{row.id}.{until}"
+    return f"{signed}.{hmac.new(row.digest, signed.encode(), 'sha256').hexdigest()}"
 
 
 def _digest(secret: str) -> bytes:

@@ -1,0 +1,130 @@
+"""`Memory.inspection`: what the inspector needs beyond the verbs. It is not a stable API."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from bethink.engine import Engine
+from bethink.episodic.events import Event
+from bethink.extraction.rejections import Rejection
+from bethink.importers.summary import ImportSummary
+from bethink.inspecting import faults, practice, recalling, story, timeline
+from bethink.inspecting.curves import Point
+from bethink.inspecting.overview import Overview, Survey
+from bethink.inspecting.story import Asked, Move, Story
+from bethink.inspecting.timeline import Conversation, Timeline, Told
+from bethink.language import times
+from bethink.ledger.filters import Filter
+from bethink.ledger.records import Page
+from bethink.memory.keys import Tickets
+from bethink.progress import Progress
+from bethink.semantic import observations
+from bethink.storage.jobs import EXTRACTION
+from bethink.storage.transaction import Transaction
+from bethink.working.requests import Request
+
+__all__ = ["Asked", "Inspection", "Move", "Point", "Story", "Told"]
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A moment is one that `moment` gave, and a cursor is that of the page before."""
+
+    _engine: Engine
+    _scope: str
+
+    @property
+    def has_llm(self) -> bool:
+        return self._engine.meter is not None
+
+    @property
+    def tickets(self) -> Tickets:
+        return Tickets(self._engine.database)
+
+    def moment(self, day: str | None) -> datetime:
+        """The end of that day, or now."""
+        zone = self._engine.zone
+        return times.aware(day or datetime.now(zone), zone, end_of_day=True)
+
+    def is_empty(self) -> bool:
+        with self._engine.database.read(self._scope) as tx:
+            return not tx.head.seq
+
+    def is_behind(self) -> bool:
+        """Whether some messages are still to be read for beliefs."""
+        with self._engine.database.read(self._scope) as tx:
+            return bool(EXTRACTION.next(tx, 1))
+
+    def everyone(self, moment: datetime, beginning: str | None, cursor: str | None) -> Overview:
+        with self._reading() as tx:
+            return Survey(tx, times.microseconds(moment)).everyone(beginning, cursor)
+
+    def entity(self, moment: datetime, name: str, cursor: str | None) -> Overview:
+        with self._reading() as tx:
+            return Survey(tx, times.microseconds(moment)).one(name, cursor)
+
+    def story(self, moment: datetime, asked: Asked) -> Story:
+        asked = asked._replace(attribute=observations.attribute(asked.attribute))
+        with self._reading() as tx:
+            return story.tell(tx, asked, times.microseconds(moment))
+
+    def conversation(self, seq: int) -> Conversation:
+        with self._reading() as tx:
+            return timeline.conversation(tx, seq)
+
+    def messages(
+        self, kinds: Sequence[str] | None, entity: str | None, cursor: str | None, **filters: Any
+    ) -> Page[Told]:
+        with self._reading() as tx:
+            return Timeline(tx, self._engine.zone, entity, filters).messages(kinds, cursor)
+
+    def events(self, entity: str | None, cursor: str | None, **filters: Any) -> Page[Event]:
+        with self._reading() as tx:
+            return Timeline(tx, self._engine.zone, entity, filters).events(cursor)
+
+    def recall(
+        self, query: str, budget: int, day: str | None, cursor: str | None
+    ) -> recalling.Explained:
+        """The context is that of `Memory.recall`, with the day as its `as_of`."""
+        engine, scopes = self._engine, [self._scope]
+        as_of = self.moment(day) if day else None
+        now = times.aware(day or datetime.now(engine.zone), engine.zone)
+        request = Request(query, scopes, Filter({}, engine.zone), now, engine.waits(scopes), as_of)
+        recalled = engine.reader.compose(request, budget)
+        with engine.database.read(self._scope) as tx:
+            return recalling.explain(tx, recalled, engine.count, cursor)
+
+    def procedure(self, named: str, versions: str | None, runs: str | None) -> practice.Record:
+        with self._reading() as tx:
+            return practice.record(tx, named, versions, runs)
+
+    def failed(self, cursor: str | None) -> Page[faults.FailedJob]:
+        with self._reading() as tx:
+            return faults.failed(tx, cursor)
+
+    def rejected(self, cursor: str | None) -> Page[Rejection]:
+        with self._reading() as tx:
+            return faults.rejected(tx, cursor)
+
+    def upload(
+        self,
+        paths: Sequence[Path],
+        options: Mapping[str, str | None],
+        progress: Progress,
+        check: Callable[[str], object],
+    ) -> ImportSummary:
+        """As `Memory.import_files`. `check` is given each scope, and refuses one by raising."""
+        from bethink.inspecting import uploads  # late: it loads every format
+
+        return uploads.take(self._engine, self._scope, paths, options, progress, check)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Transaction]:
+        """Beside a drainer, it waits for no backlog."""
+        if self._engine.waits([self._scope]):
+            self._engine.extract(self._scope)
+        with self._engine.database.read(self._scope) as tx:
+            yield tx
