@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -46,16 +46,21 @@ class Listening:
 
 
 def serve(memory: Memory, listening: Listening) -> Reply:
-    """Serve the store over HTTP: REST, and MCP at /mcp."""
+    """Serve the store over HTTP: the inspector at /, REST at /v1, and MCP at /mcp."""
+    serve_all(memory, listening)
+    return Reply(None, "")
+
+
+def serve_all(
+    memory: Memory, listening: Listening, announce: Callable[[str], object] | None = None
+) -> None:
     with needing("server"):
         from bethink.server.listening import listen
         from bethink.server.rest.app import build
     with _until_stopped(memory):
-        address, paths = (listening.host, listening.port), ("/openapi.json", "/mcp")
-        listen(
-            memory, partial(build, memory), address, listening.policy, paths, works=listening.work
-        )
-    return Reply(None, "")
+        address, paths = (listening.host, listening.port), ("/", "/openapi.json", "/mcp")
+        app, policy = partial(build, memory), listening.policy
+        listen(memory, app, address, policy, paths, works=listening.work, announce=announce)
 
 
 def mcp(

@@ -3,6 +3,7 @@
 from importlib.resources import as_file, files
 
 from bethink import Context, Memory
+from bethink.demo import working
 
 BUDGET = 150
 QUESTIONS = (
@@ -16,12 +17,24 @@ QUESTIONS = (
 CHANGING = ("Ilka", "employer")
 """A fact that changes in the course of the history."""
 
-_LAST_DAY = "2025-09-30"
+LAST_DAY = "2025-09-30"
 
 
 def run(memory: Memory) -> dict[str, Context]:
+    _import(memory)
+    return {
+        question: memory.recall(question, budget=BUDGET, now=LAST_DAY) for question in QUESTIONS
+    }
+
+
+def furnish(memory: Memory) -> None:
+    """The history, and what her assistant did besides, so that every view has something to show."""
+    _import(memory)
+    if not memory.procedures.all(retired=True).items:  # a store that is kept has it already
+        working.record(memory)
+    memory.settle(local=True)
+
+
+def _import(memory: Memory) -> None:
     with as_file(files(__name__) / "history.jsonl") as path:
         memory.import_files(path)
-    return {
-        question: memory.recall(question, budget=BUDGET, now=_LAST_DAY) for question in QUESTIONS
-    }

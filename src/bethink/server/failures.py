@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
@@ -44,6 +44,14 @@ class Failure:
     error: Problem
 
 
+class Refusal(NamedTuple):
+    """An error, before it is given the shape of JSON or of a page."""
+
+    status: int
+    message: str
+    headers: Mapping[str, str] | None = None
+
+
 def reply(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     fixed = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
     return Response(dumps(value), status, {**fixed, **(headers or {})}, "application/json")
@@ -54,16 +62,20 @@ def failure(status: int, message: str, headers: Mapping[str, str] | None = None)
 
 
 def of(error: BethinkError) -> Response:
+    return failure(*refusal(error))
+
+
+def refusal(error: BethinkError) -> Refusal:
     if isinstance(error, LLMError):  # asking again cannot mend a missing model or a spent cap
-        return failure(409 if error.kind in ("setup", "cap") else 502, str(error))
+        return Refusal(409 if error.kind in ("setup", "cap") else 502, str(error))
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503)
-    return failure(status, str(error))
+    return Refusal(status, str(error))
 
 
-def unreadable(error: BethinkError) -> Response:
+def unreadable(error: BethinkError) -> Refusal:
     """For a caller who is still unknown, so the error's words go only to the log."""
     logging.getLogger("bethink").error("%s", error)
-    return failure(503, "The store cannot be read. The server's log says why.")
+    return Refusal(503, "The store cannot be read. The server's log says why.")
 
 
 def invalid(faults: Iterable[Mapping[str, Any]]) -> str:

@@ -23,8 +23,12 @@ def listen(
     paths: Sequence[str],
     *,
     works: bool,
+    announce: Callable[[str], object] | None = None,
 ) -> None:
-    """Until a signal ends it. One that `works` does pending jobs too."""
+    """Until a signal ends it. One that `works` does pending jobs too.
+
+    `announce` is given the URL, as soon as a request to it would be answered.
+    """
     with _bound(*address) as listener:
         host, port, *_ = listener.getsockname()
         policy = replace(policy, loopback=ipaddress.ip_address(host).is_loopback)
@@ -52,6 +56,8 @@ def listen(
             "to holders of keys" if policy.needs_keys else "to this machine, without keys",
             " ".join(url + path for path in paths),
         )
+        if announce:
+            announce(url)
         with memory.background(None if works else ()):
             uvicorn.Server(config).run([listener])
 

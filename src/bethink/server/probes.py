@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from bethink import BethinkError, Memory
-from bethink.server.failures import reply, unreadable
+from bethink.server.failures import failure, reply, unreadable
 
 
 def probes(memory: Memory) -> dict[str, Callable[[Request], Response | Awaitable[Response]]]:
@@ -20,7 +20,7 @@ def probes(memory: Memory) -> dict[str, Callable[[Request], Response | Awaitable
         try:
             memory.scopes(limit=1)
         except BethinkError as error:
-            return unreadable(error)
+            return failure(*unreadable(error))
         return reply({"status": "ready"})
 
     return {"/health": health, "/ready": ready}

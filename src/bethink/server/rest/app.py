@@ -1,4 +1,4 @@
-"""The app behind `bethink serve`: REST, and MCP beside it."""
+"""The app behind `bethink serve`: REST, with MCP and the inspector beside it."""
 
 import logging
 from typing import Any
@@ -12,9 +12,11 @@ from bethink import BethinkError, Memory, __version__
 from bethink.server import failures, metrics
 from bethink.server.failures import Failure, failure
 from bethink.server.guard import Guard
+from bethink.server.inspector.app import Inspector
 from bethink.server.mcp.http import PATH, Endpoint
 from bethink.server.policy import Policy
 from bethink.server.probes import probes
+from bethink.server.rates import Rates
 from bethink.server.rest import endpoints, scopes
 from bethink.server.rest.routes import ROUTES
 
@@ -53,7 +55,9 @@ def build(memory: Memory, policy: Policy) -> FastAPI:
         app.add_exception_handler(kind, _told)
     measured = metrics.Metrics(memory)
     app.add_api_route(metrics.PATH, measured.page, include_in_schema=False)
-    app.add_middleware(Guard, memory=memory, policy=policy)
+    rates = Rates(policy.rate)
+    app.add_middleware(Guard, memory=memory, policy=policy, rates=rates)
+    app.add_middleware(Inspector, memory=memory, policy=policy, rates=rates)
     app.add_middleware(metrics.Timed, metrics=measured)
     return app
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict
 
 from bethink import Page, Receipt
+from bethink.server.access import Access
 from bethink.server.failures import reply
 from bethink.server.guard import access_of
 from bethink.server.rest import paging
@@ -26,10 +27,13 @@ class _Window(_Nothing):
 @router.get("/scopes", response_model=Page[str], openapi_extra={"x-access": "read"})
 def scopes(request: Request, window: Annotated[_Window, Query()]) -> Response:
     """The names of the store's scopes, or those that the key is for."""
-    access = access_of(request)
+    return reply(scope_names(access_of(request), window.limit, window.cursor))
+
+
+def scope_names(access: Access, limit: int, cursor: str | None) -> Page[str]:
     if access.scopes is None:
-        return reply(access.memory.scopes(limit=window.limit, cursor=window.cursor))
-    return reply(paging.page(sorted(access.scopes), window.limit, window.cursor))
+        return access.memory.scopes(limit=limit, cursor=cursor)
+    return paging.page(sorted(access.scopes), limit, cursor)
 
 
 @router.delete("/scopes/{scope:path}", response_model=Receipt, openapi_extra={"x-access": "write"})
