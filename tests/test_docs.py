@@ -69,5 +69,6 @@ def test_every_public_name_is_documented():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", read(page)):
-        target = read(page.parent / file if file else page).lower()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in target
+        target = page.parent / file if file else page
+        assert target.is_file()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in read(target).lower()

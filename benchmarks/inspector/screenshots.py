@@ -1,0 +1,76 @@
+"""Photograph the inspector on the sample history.
+
+python -m benchmarks.inspector.screenshots               the pictures of the README and the docs
+python -m benchmarks.inspector.screenshots --all FOLDER  every view: light, dark, and on a phone
+"""
+
+import argparse
+import io
+import sys
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import Browser
+
+from benchmarks.inspector.browsing import chromium, find_chromium, serving
+from bethink import Memory, demo
+from bethink.server.policy import Policy
+from bethink.server.rest.app import build
+
+IMAGES = Path(__file__).parents[2] / "docs" / "images"
+VIEWS = {
+    "beliefs": f"/?on={demo.LAST_DAY}",
+    "why": "/why?entity=Ilka&attribute=employer",
+    "conflict": "/why?entity=Pickle&attribute=age",
+    "message": "/message?seq=67&attribute=employer",
+    "recall": "/recall?query=Where+does+Ilka+work+now%3F&budget=200",
+    "timeline": "/timeline",
+    "events": "/timeline?tab=Events",
+    "procedures": "/procedures",
+    "procedure": "/procedure?name=deploy-staging",
+    "composition": "/procedure?name=release",
+    "health": "/upkeep",
+    "scopes": "/scopes",
+    "import": "/import",
+    "correct": "/correct?seq=67",
+    "forget": "/forget?seq=67",
+    "welcome": "/?scope=new",
+    "refusal": "/message?seq=9999",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--all", type=Path, metavar="FOLDER")
+    folder = parser.parse_args().all
+    program = find_chromium() or sys.exit("There is no Chromium on PATH. Install it.")
+    with Memory(":memory:", scope="demo") as memory:
+        demo.furnish(memory)
+        with serving(build(memory, Policy())) as address, chromium(program) as browser:
+            if folder:
+                _every_view(browser, address, folder)
+            else:
+                _for_the_docs(browser, address)
+
+
+def _for_the_docs(browser: Browser, address: str) -> None:
+    """With a palette, which makes a picture a third of the size."""
+    page = browser.new_page(viewport={"width": 1240, "height": 760}, device_scale_factor=1.5)
+    for name, view in (("inspector", "why"), ("beliefs", "beliefs")):
+        page.goto(address + VIEWS[view])
+        picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+        small = picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1)
+        small.save(IMAGES / f"{name}.png", optimize=True)
+
+
+def _every_view(browser: Browser, address: str, folder: Path) -> None:
+    for look, width in (("light", 1280), ("dark", 1280), ("phone", 375)):
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        page.emulate_media(color_scheme="dark" if look == "dark" else "light")
+        for name, path in VIEWS.items():
+            page.goto(address + path)
+            page.screenshot(path=folder / f"{name}-{look}.png", full_page=True)
+
+
+if __name__ == "__main__":
+    main()
