@@ -24,6 +24,12 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     where = [sys.executable, "-c", "import bethink; print(bethink.__file__)"]
     assert subprocess.check_output(where, text=True, **away).startswith(str(tmp_path))
     assert (tmp_path / "site" / "bethink" / "py.typed").exists()
+    inspector = Path("bethink", "server", "inspector")
+    for folder in (inspector / "templates", inspector / "static"):
+        packed, ours = (
+            {e.name for e in (top / folder).iterdir()} for top in (tmp_path / "site", ROOT / "src")
+        )
+        assert packed == ours
     assert "port 8443" in run("demo", "--encoder", "none", **away).stdout
 
 

@@ -1,4 +1,4 @@
-"""A server in a thread, and the Chromium on PATH. The tests use both too."""
+"""A server in a thread, the Chromium on PATH, and where to send it. The tests use these too."""
 
 import shutil
 import socket
@@ -9,6 +9,29 @@ from contextlib import contextmanager
 import uvicorn
 from playwright.sync_api import Browser, sync_playwright
 from starlette.types import ASGIApp
+
+from bethink import demo
+
+VIEWS = {
+    "beliefs": f"/?on={demo.LAST_DAY}",
+    "why": "/why?entity=Ilka&attribute=employer",
+    "conflict": "/why?entity=Pickle&attribute=age",
+    "message": "/message?seq=67&attribute=employer",
+    "recall": "/recall?query=Where+does+Ilka+work+now%3F&budget=200",
+    "timeline": "/timeline",
+    "events": "/timeline?tab=Events",
+    "procedures": "/procedures",
+    "procedure": "/procedure?name=deploy-staging",
+    "composition": "/procedure?name=release",
+    "health": "/upkeep",
+    "scopes": "/scopes",
+    "import": "/import",
+    "correct": "/correct?seq=67",
+    "forget": "/forget?seq=67",
+    "welcome": "/?scope=new",
+    "refusal": "/message?seq=9999",
+}
+"""An address of each, on the sample history."""
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 

@@ -1,4 +1,4 @@
-"""One scope in which everything grows: messages, entities, values, repeated claims and runs."""
+"""One scope in which everything grows: entities, values, repeated claims, events and runs."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -10,13 +10,15 @@ from bethink import Memory
 _START = datetime.fromisoformat("2021-01-04")
 _SYLLABLES = ("ba", "del", "fi", "gor", "ka", "lun", "mo", "pra", "sev", "tu", "vin")
 _APART = timedelta(days=2)
-_IN_A_ROUND = len(SAMPLE) + 7
+_FRIENDS = 8  # new ones in each round
 
 
 def fill(memory: Memory, messages: int) -> None:
-    """With at least so many. It goes on from where an earlier call stopped."""
-    for number in range(memory.status().messages // _IN_A_ROUND, -(-messages // _IN_A_ROUND)):
-        _round(memory, number)
+    """With at least so many, in rounds of the sample history and some news."""
+    number = 0
+    while memory.status().messages < messages:
+        for each in range(number, number := number + 5):
+            _round(memory, each)
     memory.settle()
 
 
@@ -31,18 +33,22 @@ def _round(memory: Memory, number: int) -> None:
         each | {"at": day + timedelta(minutes=minute), "session": f"{each['session']}-{number}"}
         for minute, each in enumerate([*SAMPLE, *_news(number)])
     )
+    unfounded = {"entity": "Ilka", "attribute": "job", "value": "editor"}
+    memory.add("The wiki is down.", role="tool", at=day, claims=[unfounded])
     action = memory.journal.act(f"Deploy build {number}", tool="shell", at=day)
     memory.journal.result(action, "It is live.", at=day)
     memory.procedures.save(f"check-{name(number).lower()}", "Check a feed", ["Read it"], at=day)
     memory.procedures.save("deploy", "Deploy the service", [f"Ship {number // 10}"], at=day)
     memory.procedures.report("deploy", "success" if number % 7 else "timeout", at=day)
+    memory.procedures.report(f"check-{name(0).lower()}", at=day)
 
 
 def _news(number: int) -> Iterator[dict[str, Any]]:
-    who, where, what = (name(3 * number + each) for each in range(3))
-    for text in (
-        f"My friend {who} Ilves lives in {where}.",
-        f"{who} works at {what} Labs.",
-        f"I like {what} cheese.",
-    ):
-        yield {"session": "news", "speaker": "Ilka", "text": text}
+    for friend in range(number * _FRIENDS, (number + 1) * _FRIENDS):
+        who, where, what = (name(3 * friend + each) for each in range(3))
+        for text in (
+            f"My friend {who} Ilves lives in {where}.",
+            f"{who} Ilves works at {what} Labs. I visited {where} yesterday.",
+            f"I like {what} cheese.",
+        ):
+            yield {"session": "news", "speaker": "Ilka", "text": text}

@@ -12,31 +12,12 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import Browser
 
-from benchmarks.inspector.browsing import chromium, find_chromium, serving
+from benchmarks.inspector.browsing import VIEWS, chromium, find_chromium, serving
 from bethink import Memory, demo
 from bethink.server.policy import Policy
 from bethink.server.rest.app import build
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
-VIEWS = {
-    "beliefs": f"/?on={demo.LAST_DAY}",
-    "why": "/why?entity=Ilka&attribute=employer",
-    "conflict": "/why?entity=Pickle&attribute=age",
-    "message": "/message?seq=67&attribute=employer",
-    "recall": "/recall?query=Where+does+Ilka+work+now%3F&budget=200",
-    "timeline": "/timeline",
-    "events": "/timeline?tab=Events",
-    "procedures": "/procedures",
-    "procedure": "/procedure?name=deploy-staging",
-    "composition": "/procedure?name=release",
-    "health": "/upkeep",
-    "scopes": "/scopes",
-    "import": "/import",
-    "correct": "/correct?seq=67",
-    "forget": "/forget?seq=67",
-    "welcome": "/?scope=new",
-    "refusal": "/message?seq=9999",
-}
 
 
 def main() -> None:

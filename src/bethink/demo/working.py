@@ -23,7 +23,9 @@ def _hear(memory: Memory) -> None:
     memory.add("Can you look up how to reach staging?", speaker="Ilka", at=at, session="wiki")
     port = {"entity": "staging API", "attribute": "port", "value": "9000"}
     invented = {"entity": "Ilka", "attribute": "job", "value": "wiki editor"}
-    memory.add(_OLD_WIKI, role="tool", speaker="wiki", at=at, session="wiki", claims=[port, invented])
+    memory.add(
+        _OLD_WIKI, role="tool", speaker="wiki", at=at, session="wiki", claims=[port, invented]
+    )
 
 
 def _practise(memory: Memory) -> None:

@@ -17,7 +17,7 @@ from bethink.storage import keys
 from bethink.storage.database import Database
 from bethink.storage.transaction import Row
 
-_TICKET = re.compile(r"(?P<id>k-[0-9a-f]{12})\.(?P<until>[0-9]{1,18})\.[0-9a-f]{64}")
+_TICKET = re.compile(r"(?P<id>k-[0-9a-f]{12})\.(?P<until>[0-9]{1,18})\.(?P<veiled>([0-9a-f]{2})+)")
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,8 @@ class Keys:
 class Tickets:
     """What a browser holds in place of a key. It sends its cookies to every port of a host.
 
-    A ticket is signed with its key's digest, so each server of the store can check it, and it
-    ends with the key.
+    A ticket is the secret, enciphered under its own digest and the ticket's end. So each server of
+    the store can check one, it ends with the key, and a copy of the store cannot make one.
     """
 
     _database: Database
@@ -98,21 +98,25 @@ class Tickets:
     def issue(self, secret: str, lasts: timedelta) -> str | None:
         until = microseconds(datetime.now(UTC) + lasts)
         found = keys.where(self._database, digest=_digest(secret), revoked_at=None)
-        return next((_ticket(row, until) for row in found), None)
+        return next(
+            (f"{r.id}.{until}.{_veil(r, until, secret.encode()).hex()}" for r in found), None
+        )
 
     def key(self, ticket: str) -> Key | None:
         parts = _TICKET.fullmatch(ticket)
         if parts is None or (until := int(parts["until"])) < _now():
             return None
-        found = keys.where(self._database, id=parts["id"], revoked_at=None)
-        return next(
-            (_key(r) for r in found if hmac.compare_digest(_ticket(r, until), ticket)), None
-        )
+        for row in keys.where(self._database, id=parts["id"], revoked_at=None):
+            secret = _veil(row, until, bytes.fromhex(parts["veiled"])).decode(errors="replace")
+            if hmac.compare_digest(_digest(secret), row.digest):
+                return _key(row)
+        return None
 
 
-def _ticket(row: Row, until: int) -> str:
-    signed = f"{row.id}.{until}"
-    return f"{signed}.{hmac.new(row.digest, signed.encode(), 'sha256').hexdigest()}"
+def _veil(row: Row, until: int, text: bytes) -> bytes:
+    """Its own inverse."""
+    pad = hashlib.shake_256(row.digest + str(until).encode()).digest(len(text))
+    return bytes(a ^ b for a, b in zip(text, pad, strict=True))
 
 
 def _digest(secret: str) -> bytes:

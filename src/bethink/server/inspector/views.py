@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from bethink import StoredMessage
 from bethink.memory.inspection import Asked
 from bethink.server.inspector.visit import Visit
 from bethink.server.rest import paging
@@ -53,11 +54,11 @@ def message(visit: Visit) -> Response:
 
 
 def correcting(visit: Visit) -> Response:
-    return visit.show("correct", message=visit.memory.get(visit.number("seq")))
+    return visit.show("correct", message=_to_change(visit))
 
 
 def forgetting(visit: Visit) -> Response:
-    return visit.show("forget", message=visit.memory.get(visit.number("seq")))
+    return visit.show("forget", message=_to_change(visit))
 
 
 def recall(visit: Visit, **more: object) -> Response:
@@ -119,3 +120,8 @@ def importing(visit: Visit) -> Response:
 def scopes(visit: Visit) -> Response:
     page = scope_names(visit.access, _PAGE, visit.get("cursor"))
     return visit.show("scopes", page=page)
+
+
+def _to_change(visit: Visit) -> StoredMessage:
+    """A key that only reads is refused now, and not after the form is filled in."""
+    return visit.access.open(visit.scope, write=True).get(visit.number("seq"))
