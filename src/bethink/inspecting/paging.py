@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import TypeVar
 
-from sqlalchemy import ColumnElement, true, tuple_
+from sqlalchemy import BigInteger, ColumnElement, literal, true, tuple_
 
 from bethink import cursors
 from bethink.errors import InputError
@@ -38,6 +38,6 @@ def before(cursor: str | None, *columns: ColumnElement[int]) -> Condition:
     parts = cursor.split("_")
     if len(parts) != len(columns) or not all(map(_NUMBER.fullmatch, parts)):
         raise InputError(f"{cursor!r:.40} is no cursor. Go back to the first page.")
-    numbers = list(map(int, parts))
+    numbers = [literal(int(each), BigInteger) for each in parts]  # a column may be narrower
     # The first test is implied by the second, and is the one that an index can serve.
-    return (columns[0] <= numbers[0]) & (tuple_(*columns) < tuple(numbers))
+    return (columns[0] <= numbers[0]) & (tuple_(*columns) < tuple_(*numbers))

@@ -49,7 +49,8 @@ def message(visit: Visit) -> Response:
     conversation = visit.memory.inspection.conversation(seq)
     [told] = (turn for turn in conversation.turns if turn.message.seq == seq)
     asked = [claim for claim in told.claims if claim.attribute == visit.get("attribute")]
-    quotes = [each.quote for each in asked] or [e.quote for e in (*told.claims, *told.events)]
+    quotes = [each.quote for each in asked or told.claims]
+    quotes += [] if asked else [each.quote for each in told.events]
     return visit.show("message", conversation=conversation, told=told, quotes=quotes)
 
 
