@@ -37,8 +37,8 @@ def main() -> None:
 def _for_the_docs(browser: Browser, address: str) -> None:
     """With a palette, which makes a picture a third of the size."""
     page = browser.new_page(viewport={"width": 1240, "height": 760}, device_scale_factor=1.5)
-    for name, view in (("inspector", "why"), ("beliefs", "beliefs")):
-        page.goto(address + VIEWS[view])
+    for name, path in {"beliefs": VIEWS["beliefs"], "why": VIEWS["why"] + "&on=2026-03-31"}.items():
+        page.goto(address + path)
         picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
         small = picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1)
         small.save(IMAGES / f"{name}.png", optimize=True)

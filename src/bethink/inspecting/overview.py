@@ -106,10 +106,16 @@ class Survey:
         subjects = [self._knowledge.subject(group, name) for name in names[:_ATTRIBUTES]]
         return Card(
             name=self._entities.name(group),
-            aliases=[self._entities.spelled(key) for key in sorted(group.keys - {group.id})],
+            aliases=list(map(self._spelled, sorted(group.keys - {group.id}))),
             topics=list(self._topics(group, subjects)),
             cursor=names[_ATTRIBUTES - 1] if len(names) > _ATTRIBUTES else None,
         )
+
+    def _spelled(self, key: str) -> str:
+        """A name such as "Ilka's sister" may never have been written, though its owner's was."""
+        owner, mark, role = key.partition("'s ")
+        spelled = self._entities.spelled
+        return spelled(key) if self._entities.is_known(key) else spelled(owner) + mark + role
 
     def _topics(self, group: Group, subjects: Sequence[Subject]) -> Iterator[Topic]:
         """Their curves begin together, a little before the first claim."""

@@ -27,7 +27,10 @@ def explain(ranking: Ranking, excerpt: Excerpt) -> Reason | None:
     if not len(found):
         return None
     at = found[0]
-    parts = {name: float(part[at] - part.mean()) for name, part in ranking.parts.items()}
+    parts = {  # to lack a feature counts too, since the average candidate has some of it
+        name if part[at] else f"lacks: {name}": float(part[at] - part.mean())
+        for name, part in ranking.parts.items()
+    }
     return Reason(
         rank=int(np.flatnonzero(ranking.best_first() == at)[0]) + 1,
         score=float(ranking.relevance()[at]),

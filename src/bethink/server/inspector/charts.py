@@ -36,7 +36,7 @@ class Axis:
         apart = next(each for each in _MONTHS_APART if last - first <= each * _MOST_TICKS)
         for month in range(first + apart - first % apart, last + 1, apart):
             at = datetime(month // 12, month % 12 + 1, 1, tzinfo=UTC)
-            yield at, f"{at:%Y}" if at.month == 1 else f"{at:%b}"
+            yield at, f"{at:%Y}" if apart >= 12 else f"{at:%b} ’{at:%y}"
 
 
 def axis(curves: Iterable[Sequence[Point]]) -> Axis:
