@@ -34,6 +34,7 @@ PAGES = {
     "Timeline of one entity": f"/timeline?entity={_FIRST}+Ilves",
     "Events": "/timeline?tab=Events",
     "Events of early days": "/timeline?tab=Events&until=2021-03-01",
+    "Events since a day to come": "/timeline?tab=Events&since=2099-01-01",
     "Events, a filter that nothing passes": "/timeline?tab=Events&speaker=Nobody",
     "Events of one entity": "/timeline?tab=Events&entity=Ilka",
     "Procedures": "/procedures",

@@ -10,7 +10,7 @@ from benchmarks import stores
 from bethink import Memory, StoreError
 from bethink.storage import migrations
 
-ENTRIES = {1: 8, 2: 11, 3: 13, 4: 13, 5: 13}
+ENTRIES = {1: 8, 2: 11, 3: 13, 4: 13, 5: 13, 6: 13}
 KEY = "bethink_" + "0" * 48
 
 

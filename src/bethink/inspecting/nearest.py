@@ -12,7 +12,7 @@ from bethink.storage.transaction import Row, Select, Transaction
 MOST_CLAIMS = 100
 _LATER = 20  # of them may be said after the moment, since people tell of a change afterwards
 
-_CLAIM, _MESSAGE = schema.claims.c, schema.messages.c
+_CLAIM = schema.claims.c
 
 
 class Nearest(Knowledge):
@@ -37,12 +37,10 @@ class Nearest(Knowledge):
         if (rows := self._if_few(these)) is not None:
             return rows
         self.abridged.add((group, name))
-        same = (_MESSAGE.scope == _CLAIM.scope) & (_MESSAGE.seq == _CLAIM.seq)
-        said = these.join(schema.messages, same)
-        later = said.where(_MESSAGE.at > self._moment).order_by(_MESSAGE.at, _CLAIM.seq)
+        later = these.where(_CLAIM.said > self._moment).order_by(_CLAIM.said, _CLAIM.seq)
         rows = list(self.tx.all(later.limit(_LATER)))
-        earlier = said.where(_MESSAGE.at <= self._moment)
-        latest = earlier.order_by(_MESSAGE.at.desc(), _CLAIM.seq.desc())
+        earlier = these.where(_CLAIM.said <= self._moment)
+        latest = earlier.order_by(_CLAIM.said.desc(), _CLAIM.seq.desc())
         return [*rows, *self.tx.all(latest.limit(MOST_CLAIMS - len(rows)))]
 
     def _if_few(self, statement: Select) -> list[Row] | None:

@@ -76,14 +76,20 @@ class Timeline:
         """By the days on which they happened."""
         order = (_EVENT.first_day, _EVENT.seq, _EVENT.entry, _EVENT.number)
         since, until = (day and times.aware(day, self._zone).date() for day in self._days.values())
-        chosen = events.within(self._tx, since, until).where(paging.before(cursor, *order))
-        chosen = chosen.where(*self._naming(_EVENT.seq))
+        stretch = events.within(self._tx, None, until).where(paging.before(cursor, *order))
+        stretch = stretch.order_by(*(each.desc() for each in order))
+        tests = self._naming(_EVENT.seq)
+        tests += [_EVENT.last_day >= since.toordinal()] if since else []
         if self._tests:
             saying = self._tx.select(schema.messages, "seq").where(_MESSAGE.seq == _EVENT.seq)
-            chosen = chosen.where(saying.where(*self._tests).exists())
-        rows = self._tx.all(chosen.order_by(*(each.desc() for each in order)).limit(SIZE + 1))
+            tests.append(saying.where(*self._tests).exists())
+        floor = self._tx.first(stretch.with_only_columns(*order).offset(REACH)) if tests else None
+        if floor:
+            tests += [_EVENT.first_day >= floor.first_day, ~paging.before(_place(floor), *order)]
+        rows = self._tx.all(stretch.where(*tests).limit(SIZE + 1))
+        last = rows[SIZE - 1] if len(rows) > SIZE else floor
         found = events.read(self._tx, rows[:SIZE], self._group)
-        return Page(found, _place(rows[SIZE - 1]) if len(rows) > SIZE else None)
+        return Page(found, _place(last) if last else None)
 
     def _naming(self, seq: Any) -> list[Condition]:
         if self._group is None:

@@ -87,6 +87,7 @@ def rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
                 "value": each.value,
                 "closes": _closes(each.claim),
                 "record": json.dumps(findings.plain(each), ensure_ascii=False),
+                "said": microseconds(each.said),
             }
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from sqlalchemy import distinct, func
 
 from bethink.language.lexicon import word_set
-from bethink.semantic import claims
 from bethink.semantic.attributes import Attribute
 from bethink.semantic.entities import Group
 from bethink.semantic.knowledge import Knowledge
@@ -81,8 +80,10 @@ class Identity:
 
     def _sharers(self, group: Group, rare: Sequence[str]) -> Iterator[Group]:
         tx = self._knowledge.tx
-        for heard in claims.where(tx, _COLUMN.entity.in_(group.keys), _COLUMN.attribute.in_(rare)):
-            same = (_COLUMN.attribute == heard.claim.attribute, _COLUMN.value == heard.value)
+        own = (_COLUMN.entity.in_(group.keys), _COLUMN.attribute.in_(rare))
+        held = tx.select(schema.claims, "attribute", "value").where(_COLUMN.known_until.is_(None))
+        for name, value in sorted(set(map(tuple, tx.all(held.where(*own))))):
+            same = (_COLUMN.attribute == name, _COLUMN.value == value)
             sharing = tx.select(schema.claims, "entity").where(*same).distinct()
             rows = tx.all(sharing.order_by(_COLUMN.entity).limit(_MOST_SHARERS))
             yield from (self._entities.group(row.entity) for row in rows)
@@ -121,7 +122,8 @@ class Identity:
         tx, keys = self._knowledge.tx, first.keys | second.keys
         known = self._knowledge.vocabulary.attributes.values()
         names = [each.name for each in known if each.is_of_entities and each.name != "name"]
-        naming = tx.select(schema.claims, "entity", "attribute").distinct()
+        # With the value among its columns, SQLite takes the index of values.
+        naming = tx.select(schema.claims, "attribute", "value", "entity").distinct()
         rows = tx.all(naming.where(_COLUMN.attribute.in_(names), _COLUMN.value.in_(keys)))
         kinds = {row.attribute in ("lives_in", "hometown") for row in rows}
         return len(kinds) > 1 or any(row.entity in keys for row in rows)

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from sqlalchemy import bindparam
+from sqlalchemy import and_, bindparam
 
-from bethink.storage.schema import jobs
+from bethink.storage.schema import TRIED, jobs
 from bethink.storage.transaction import Condition, Select, Transaction, scoped
 
 
@@ -36,7 +36,7 @@ class Queue:
 
     @property
     def parked(self) -> Condition:
-        return (jobs.c.kind == self.kind) & (jobs.c.attempts >= self.most_attempts)
+        return and_(jobs.c.kind == self.kind, TRIED, jobs.c.attempts >= self.most_attempts)
 
     def add(self, tx: Transaction, seqs: Iterable[int]) -> None:
         tx.insert(jobs, ({"kind": self.kind, "seq": seq, "attempts": 0} for seq in seqs))

@@ -7,7 +7,7 @@ format. No step may rewrite a payload, because the ledger's hashes cover its byt
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection, inspect, literal, select
+from sqlalchemy import Connection, func, inspect, literal, select
 
 from bethink.errors import StoreError
 from bethink.storage import schema
@@ -52,11 +52,25 @@ def _add_leases(connection: Connection) -> None:
         connection.exec_driver_sql(statement)
 
 
+def _order_by_time(connection: Connection) -> None:
+    """The first step makes its tables as they stand today, so the column may be there."""
+    claims, message = schema.claims, schema.messages.c
+    if not any(each["name"] == "said" for each in inspect(connection).get_columns(claims.name)):
+        added = "ALTER TABLE bethink_claims ADD COLUMN said BIGINT DEFAULT '0' NOT NULL"
+        connection.exec_driver_sql(added)
+    same = (message.scope == claims.c.scope, message.seq == claims.c.seq)
+    said = select(message.at).where(*same).scalar_subquery()
+    connection.execute(claims.update().values(said=func.coalesce(said, 0)))
+    for name in ("bethink_claims_said", "bethink_events_day", "bethink_jobs_tried"):
+        schema.INDEXES[name].create(connection, checkfirst=True)
+
+
 STEPS: list[Callable[[Connection], None]] = [
     _add_findings,
     _add_usage_and_procedures,
     _add_keys,
     _add_leases,
+    _order_by_time,
 ]
 """`STEPS[0]` leads from format 1 to format 2, and so on."""
 

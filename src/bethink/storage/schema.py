@@ -23,6 +23,8 @@ metadata = MetaData()
 
 _Name = Text().with_variant(Text(collation="C"), "postgresql")  # sorts as on SQLite
 _LEASED = text("leased_until IS NOT NULL")
+TRIED = text("attempts > 0")
+"""Of a job. A partial index serves only a query that has its condition word for word."""
 
 
 def _scope() -> Column[str]:
@@ -179,6 +181,7 @@ jobs = Table(
         sqlite_where=_LEASED,
         postgresql_where=_LEASED,
     ),
+    Index("bethink_jobs_tried", "scope", "kind", "seq", sqlite_where=TRIED, postgresql_where=TRIED),
 )
 
 premises = Table(
@@ -218,7 +221,9 @@ claims = Table(
     Column("closes", Boolean, nullable=False),
     *_known(),
     Column("record", Text, nullable=False),
+    Column("said", BigInteger, nullable=False, server_default="0"),
     Index("bethink_claims_entity", "scope", "entity", "attribute", "closes"),
+    Index("bethink_claims_said", "scope", "entity", "attribute", "said", "seq"),
     Index("bethink_claims_value", "scope", "attribute", "value", "entity"),
 )
 
@@ -263,4 +268,7 @@ events = Table(
     Column("first_day", Integer, nullable=False),
     Column("last_day", Integer, nullable=False),
     Column("record", Text, nullable=False),
+    Index("bethink_events_day", "scope", "first_day", "seq", "entry", "number"),
 )
+
+INDEXES = {str(index.name): index for table in metadata.tables.values() for index in table.indexes}
