@@ -67,6 +67,7 @@ ROWS = {
     "a page": "server.rest.arguments.MOST_PAGE",
     "items in one argument": "server.policy.MOST_LISTED",
     "`also` over HTTP": "server.policy.MOST_ALSO",
+    "an upload": "server.policy.MOST_UPLOAD_BYTES",
     "standard input": "limits.MOST_TEXT_BYTES",
     "a hook's input": "integrations.claude_code.payloads.MOST_BYTES limits.MOST_VALUES",
     "a document's": "integrations.documents._MOST_KEY_CHARACTERS",
@@ -76,7 +77,12 @@ ROWS = {
     "a query": "working.query._MOST_CHARACTERS working.matching._MOST_TERMS",
     "indexes": "working.cache.MOST_SCOPES working.cache.MOST_BYTES",
 }
-NOT_OF_INPUT = ("evaluation.", "forgetting.receipts.", "integrations.documents.MOST_ASIDE_BYTES")
+NOT_OF_INPUT = (
+    "evaluation.",
+    "forgetting.receipts.",
+    "inspecting.",
+    "integrations.documents.MOST_ASIDE_BYTES",
+)
 UNITS = {"": (1,), "KB": (10**3, 2**10), "MB": (10**6,), "GB": (10**9, 2**30)}
 
 
