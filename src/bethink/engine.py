@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
-from functools import cached_property, partial
+from functools import cached_property
 
 from bethink import settings
 from bethink.errors import LLMError
@@ -38,7 +38,6 @@ from bethink.working.vectors import Vectors
 TABULAR: tuple[Tabular, ...] = (Catalogue(), Keywords(), Links(), Versions(), Facts())
 _PROJECTIONS: tuple[Projection, ...] = (*TABULAR, Vectors())
 _FEW = 32  # jobs of a kind that a read still does itself while a drainer runs
-_SLICE = 48  # messages that are read between two looks at a busy encoder
 _WARM_UP = 1.5  # seconds from a drainer's start in which a read waits for the encoder
 
 
@@ -114,10 +113,8 @@ class Engine:
         status = self.status(scope)
         if not status.pending:
             return status
-        is_much = status.pending > 2 * _SLICE
-        meanwhile = partial(self._extract_a_slice, scope) if is_much else None
-        self.embedder.work(scope, retry=True, meanwhile=meanwhile)
         self.extract(scope)
+        self.embedder.work(scope, retry=True)
         if self.meter and not local:
             Run(self.meter, scope, self.progress).finish()
         return self.status(scope)
@@ -186,11 +183,6 @@ class Engine:
     def _counter(self) -> tokens.CountTokens:
         """Chosen late, since the default one is downloaded with the encoder."""
         return self._options.count_tokens or tokens.default_counter()
-
-    def _extract_a_slice(self, scope: str) -> bool:
-        jobs.extract_pending(self.database, scope, silent, _SLICE)
-        with self.database.read(scope) as tx:
-            return bool(EXTRACTION.next(tx, 1))
 
     def _drop_caches(self, scope: str | None) -> None:
         caches.clear()

@@ -64,7 +64,7 @@ def test_interrupted_work_resumes_where_it_stopped(store, verb):
         memory.add_many(notes(300))
         with pytest.raises(KeyboardInterrupt):
             getattr(memory, verb)()
-        [left] = [each.pending for each in memory.backlog() if each.kind == "embed"]
+        left = memory.status().pending
     encoder = HashEncoder()
     with Memory(store, encoder=encoder) as memory:
         assert getattr(memory, verb)().pending == 0

@@ -20,8 +20,7 @@ _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _PROMPTS = "config_sentence_transformers.json"
 _MOST_TOKENS = 256
-_THREADS_A_CORE = 2  # one runs while the other waits for the interpreter
-_MOST_THREADS = 16
+_MOST_THREADS = 8
 
 
 class OnnxEncoder:
@@ -65,7 +64,7 @@ class OnnxEncoder:
         prompted = [self._text_prompt + text for text in texts]
         if len(prompted) == 1:
             return self._vector(prompted[0])[np.newaxis]
-        pool = ThreadPoolExecutor(min(_THREADS_A_CORE * (os.cpu_count() or 1), _MOST_THREADS))
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
         try:
             return np.stack(list(pool.map(self._vector, prompted)))
         finally:

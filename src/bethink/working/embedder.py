@@ -74,13 +74,7 @@ class Embedder:
         return Readiness(encoder)
 
     def work(
-        self,
-        scope: str,
-        limit: int = sys.maxsize,
-        queue: Queue = EMBEDDING,
-        *,
-        retry: bool = False,
-        meanwhile: vectors.Meanwhile | None = None,
+        self, scope: str, limit: int = sys.maxsize, queue: Queue = EMBEDDING, *, retry: bool = False
     ) -> None:
         """Do so many jobs. If the encoder cannot, they stay, and a warning says why."""
         if self._encoder is None:
@@ -89,7 +83,7 @@ class Embedder:
             if not queue.next(tx, 1) and tx.head.encoder is None:
                 return
         try:
-            self._embed(scope, self._encoder.load(retry=retry), limit, queue, meanwhile)
+            self._embed(scope, self._encoder.load(retry=retry), limit, queue)
         except EncoderError as error:
             self.warn(error)
 
@@ -129,15 +123,6 @@ class Embedder:
         why = "the vectors are being made anew. A worker, a server or `settle` finishes that."
         return Readiness(None, f"Using keywords only: {why}")
 
-    def _embed(
-        self,
-        scope: str,
-        encoder: ReadyEncoder,
-        limit: int,
-        queue: Queue,
-        meanwhile: vectors.Meanwhile | None = None,
-    ) -> None:
+    def _embed(self, scope: str, encoder: ReadyEncoder, limit: int, queue: Queue) -> None:
         with self._turns[hash(scope) % len(self._turns)]:
-            vectors.embed_pending(
-                self._database, scope, encoder, self._progress, limit, queue, meanwhile
-            )
+            vectors.embed_pending(self._database, scope, encoder, self._progress, limit, queue)

@@ -1,10 +1,8 @@
 """The projection that finds messages by meaning. A write only queues its work."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +17,6 @@ from bethink.storage.database import Database
 from bethink.storage.jobs import EMBEDDING, Queue
 from bethink.storage.schema import vectors
 from bethink.storage.transaction import Head, Transaction, batches
-
-T = TypeVar("T")
-Meanwhile = Callable[[], bool]
-"""Does a little other work, and says whether there may be more."""
 
 COMPONENT = np.dtype("<f2")
 
@@ -93,7 +87,6 @@ def embed_pending(
     progress: Progress,
     limit: int,
     queue: Queue,
-    meanwhile: Meanwhile | None = None,
 ) -> None:
     done, total = 0, 0
     while True:
@@ -106,8 +99,7 @@ def embed_pending(
         if not seqs:
             return
         progress("Embedding", done, total)
-        encode = partial(_encode, encoder, {seq: texts_to_embed(m) for seq, m in batch.items()})
-        encoded, errors = _beside(encode, meanwhile) if meanwhile else encode()
+        encoded, errors = _encode(encoder, {seq: texts_to_embed(m) for seq, m in batch.items()})
         with database.write(scope) as tx:
             # In a new epoch these texts may have been corrected or forgotten.
             if tx.head.epoch == epoch:
@@ -118,18 +110,6 @@ def embed_pending(
                     tx.set_head(rebuilding=False)
                 done += len(seqs) - len(errors)
         progress("Embedding", done, total)
-
-
-def _beside(work: Callable[[], T], meanwhile: Meanwhile) -> T:
-    """An encoder does not hold the interpreter, so Python can go on while it runs."""
-    pool = ThreadPoolExecutor(1)
-    try:
-        result = pool.submit(work)
-        while not result.done() and meanwhile():
-            pass
-        return result.result()
-    finally:
-        pool.shutdown(wait=False)  # so that Ctrl-C does not wait for it
 
 
 def _encode(
