@@ -85,7 +85,13 @@ def test_several_workers_do_each_job_once(store):
             workers[0].scoped(scope).add_many({"text": f"{scope} {n}"} for n in range(count))
         for each in workers:
             stack.enter_context(each.background())
-        eventually(lambda: sum(b.done for each in workers for b in each.backlog()) == 3 * 146)
+
+        def done(kind):
+            return sum(b.done for each in workers for b in each.backlog() if b.kind == kind)
+
+        # The LLM's findings queue anew what the extractor has yet to read, so two may count that.
+        eventually(lambda: done("embed") == done("enrich") == 146 <= done("extract"))
+        eventually(lambda: not any(each.pending for each in workers[0].backlog()))
         assert workers[0].audit(all_scopes=True)
     embedded = [text for each in encoders for text in each.seen if len(text) < 9]
     assert sorted(embedded) == sorted(read) == sorted(set(read))
