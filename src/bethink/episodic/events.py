@@ -10,7 +10,7 @@ from bethink.ledger.findings import Reading
 from bethink.semantic.entities import Entities, Group
 from bethink.semantic.keys import entity_key
 from bethink.storage.schema import events, mentions
-from bethink.storage.transaction import Row, Select, Transaction
+from bethink.storage.transaction import Condition, Row, Transaction
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def find(
     among: set[int] | None,
 ) -> list[Event]:
     """In the order in which they happened."""
-    statement = within(tx, since, until)
+    statement = tx.select(events).where(*within(since, until))
     if group:
         naming = tx.select(mentions, "seq").where(mentions.c.entity.in_(group.keys))
         statement = statement.where(events.c.seq.in_(naming))
@@ -68,14 +68,14 @@ def find(
     return read(tx, (row for row in rows if among is None or row.seq in among), group)
 
 
-def within(tx: Transaction, since: date | None, until: date | None) -> Select:
+def within(since: date | None, until: date | None) -> list[Condition]:
     """A span counts if any of it is within the bounds."""
-    statement = tx.select(events)
+    bounds: list[Condition] = []
     if since:
-        statement = statement.where(events.c.last_day >= since.toordinal())
+        bounds.append(events.c.last_day >= since.toordinal())
     if until:
-        statement = statement.where(events.c.first_day <= until.toordinal())
-    return statement
+        bounds.append(events.c.first_day <= until.toordinal())
+    return bounds
 
 
 def read(tx: Transaction, rows: Iterable[Row], group: Group | None) -> list[Event]:

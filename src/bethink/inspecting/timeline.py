@@ -76,10 +76,9 @@ class Timeline:
         """By the days on which they happened."""
         order = (_EVENT.first_day, _EVENT.seq, _EVENT.entry, _EVENT.number)
         since, until = (day and times.aware(day, self._zone).date() for day in self._days.values())
-        stretch = events.within(self._tx, None, until).where(paging.before(cursor, *order))
-        stretch = stretch.order_by(*(each.desc() for each in order))
-        tests = self._naming(_EVENT.seq)
-        tests += [_EVENT.last_day >= since.toordinal()] if since else []
+        stretch = self._tx.select(schema.events).order_by(*(each.desc() for each in order))
+        stretch = stretch.where(*events.within(None, until), paging.before(cursor, *order))
+        tests = [*events.within(since, None), *self._naming(_EVENT.seq)]
         if self._tests:
             saying = self._tx.select(schema.messages, "seq").where(_MESSAGE.seq == _EVENT.seq)
             tests.append(saying.where(*self._tests).exists())

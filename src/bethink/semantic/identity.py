@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import distinct, func
 
 from bethink.language.lexicon import word_set
+from bethink.semantic import claims
 from bethink.semantic.attributes import Attribute
 from bethink.semantic.entities import Group
 from bethink.semantic.knowledge import Knowledge
@@ -81,7 +82,7 @@ class Identity:
     def _sharers(self, group: Group, rare: Sequence[str]) -> Iterator[Group]:
         tx = self._knowledge.tx
         own = (_COLUMN.entity.in_(group.keys), _COLUMN.attribute.in_(rare))
-        held = tx.select(schema.claims, "attribute", "value").where(_COLUMN.known_until.is_(None))
+        held = claims.standing_rows(tx).with_only_columns(_COLUMN.attribute, _COLUMN.value)
         for name, value in sorted(set(map(tuple, tx.all(held.where(*own))))):
             same = (_COLUMN.attribute == name, _COLUMN.value == value)
             sharing = tx.select(schema.claims, "entity").where(*same).distinct()
