@@ -78,20 +78,21 @@ def test_a_large_import_holds_up_no_other_scope(store):
 
 def test_several_workers_do_each_job_once(store):
     read, encoders = [], [HashEncoder() for _ in range(3)]
-    llm = ScriptedLLM(lambda prompt: read.extend(shown(prompt)) or NOTHING)
+
+    def reply(prompt):
+        """After the extractor, since an LLM's findings queue anew what that has yet to read."""
+        eventually(lambda: not sql(store, "SELECT 1 FROM bethink_jobs WHERE kind = 'extract'"))
+        read.extend(shown(prompt))
+        return NOTHING
+
+    llm = ScriptedLLM(reply)
     with ExitStack() as stack:
         workers = [stack.enter_context(Memory(store, encoder=e, llm=llm)) for e in encoders]
         for scope, count in {"a": 140, "b": 3, "c": 3}.items():
             workers[0].scoped(scope).add_many({"text": f"{scope} {n}"} for n in range(count))
         for each in workers:
             stack.enter_context(each.background())
-
-        def done(kind):
-            return sum(b.done for each in workers for b in each.backlog() if b.kind == kind)
-
-        # The LLM's findings queue anew what the extractor has yet to read, so two may count that.
-        eventually(lambda: done("embed") == done("enrich") == 146 <= done("extract"))
-        eventually(lambda: not any(each.pending for each in workers[0].backlog()))
+        eventually(lambda: sum(b.done for each in workers for b in each.backlog()) == 3 * 146)
         assert workers[0].audit(all_scopes=True)
     embedded = [text for each in encoders for text in each.seen if len(text) < 9]
     assert sorted(embedded) == sorted(read) == sorted(set(read))

@@ -80,7 +80,7 @@ ROWS = {
 NOT_OF_INPUT = (
     "evaluation.",
     "forgetting.receipts.",
-    "inspecting.",
+    "inspecting.nearest.MOST_CLAIMS",
     "integrations.documents.MOST_ASIDE_BYTES",
 )
 UNITS = {"": (1,), "KB": (10**3, 2**10), "MB": (10**6,), "GB": (10**9, 2**30)}
