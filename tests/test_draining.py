@@ -80,8 +80,6 @@ def test_several_workers_do_each_job_once(store):
     read, encoders = [], [HashEncoder() for _ in range(3)]
 
     def reply(prompt):
-        """After the extractor, since an LLM's findings queue anew what that has yet to read."""
-        eventually(lambda: not sql(store, "SELECT 1 FROM bethink_jobs WHERE kind = 'extract'"))
         read.extend(shown(prompt))
         return NOTHING
 

@@ -3,9 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import create_engine, text
-from staging import eventually, sql
+from staging import NOTHING, eventually, sql
 
-from bethink import Memory
+from bethink import Memory, ScriptedLLM
+from bethink.extraction.llm.jobs import Run
+from bethink.progress import silent
 from bethink.storage import leases
 from bethink.storage.jobs import EMBEDDING, EXTRACTION
 
@@ -30,6 +32,16 @@ def test_workers_share_a_scopes_embedding_and_take_turns_at_its_extraction(memor
             assert (first, second) == ([1, 2], [])
             assert [each.leased for each in memory.backlog()] == [2, 10, 0]
     assert [(each.pending, each.leased) for each in memory.backlog()] == [(10, 0), (10, 0), (0, 0)]
+
+
+def test_what_an_llm_finds_leaves_the_extractors_jobs_with_their_worker(store):
+    with Memory(store, encoder=None, llm=ScriptedLLM(NOTHING)) as memory:
+        memory.add_many({"text": f"note {n}"} for n in range(3))
+        engine = memory._engine
+        with leases.held(engine.database, "default", EXTRACTION, 3):
+            Run(engine.model("settle"), "default", silent).finish()
+            assert memory.status().enriched == 3
+            assert [each.leased for each in memory.backlog()] == [3, 0, 0]
 
 
 def test_workers_that_ask_at_once_get_different_jobs(hold):

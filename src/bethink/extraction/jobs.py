@@ -11,7 +11,6 @@ from bethink.extraction.turns import Turn
 from bethink.ledger import findings, messages
 from bethink.ledger.findings import CALLER, ENGLISH, Findings, Reading, plain
 from bethink.ledger.kinds import MESSAGE
-from bethink.ledger.projection import reproject
 from bethink.progress import Progress
 from bethink.semantic import observations
 from bethink.storage import schema
@@ -57,7 +56,7 @@ def extract_pending(
 
 def commit(tx: Transaction, found: Mapping[int, Findings]) -> int:
     findings.append(tx, found)
-    reproject(tx, found, [Facts()])
+    Facts().refresh(tx, found)
     merging.merge_the_certain(tx, found)
     return len(found)
 

@@ -1,12 +1,12 @@
 """The projection of findings into claims, events and entities. It queues what has not been read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sqlalchemy import Table
 
 from bethink.episodic import events
 from bethink.extraction import overlap
-from bethink.ledger import findings, kinds, premises
+from bethink.ledger import findings, kinds, messages, premises
 from bethink.ledger.findings import CALLER, ENGLISH, MODEL, Reading
 from bethink.ledger.projection import Rows, Tabular
 from bethink.ledger.records import StoredMessage
@@ -29,21 +29,33 @@ class Facts(Tabular):
         return _rows(overlap.distinct(findings.load(tx, stored)))
 
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
-        readings = overlap.distinct(findings.load(tx, stored))
-        EXTRACTION.add(tx, still_to_read(stored, readings))
-        for table, rows in _rows(readings).items():
-            tx.insert(table, rows)
-        standing = (each for each in readings if each.known_until is None)
-        pace.account(tx, [heard for each in standing for heard in claims.heard_in(each)], 1)
+        EXTRACTION.add(tx, still_to_read(stored, self._derive(tx, stored)))
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
         EXTRACTION.remove(tx, seqs)
-        pace.account(tx, claims.in_messages(tx, seqs), -1)
-        return super().drop(tx, seqs)
+        return self._discard(tx, seqs)
+
+    def refresh(self, tx: Transaction, seqs: Iterable[int]) -> None:
+        """For new findings. A job that another extractor still owes keeps its place and lease."""
+        stored = messages.load(tx, set(seqs))
+        self._discard(tx, list(stored))
+        self._derive(tx, list(stored.values()))
 
     def clear(self, tx: Transaction) -> int:
         EXTRACTION.clear(tx)
         return super().clear(tx) + tx.delete(schema.paces)
+
+    def _derive(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Sequence[Reading]:
+        readings = overlap.distinct(findings.load(tx, stored))
+        for table, rows in _rows(readings).items():
+            tx.insert(table, rows)
+        standing = (each for each in readings if each.known_until is None)
+        pace.account(tx, [heard for each in standing for heard in claims.heard_in(each)], 1)
+        return readings
+
+    def _discard(self, tx: Transaction, seqs: Sequence[int]) -> int:
+        pace.account(tx, claims.in_messages(tx, seqs), -1)
+        return super().drop(tx, seqs)
 
 
 def is_evidence(message: StoredMessage) -> bool:

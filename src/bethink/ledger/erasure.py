@@ -8,7 +8,7 @@ from bethink.ledger.chain import Entry, Kind
 from bethink.ledger.projection import Projection, reproject
 from bethink.storage import schema
 from bethink.storage.schema import entries
-from bethink.storage.transaction import Head, Transaction, batches
+from bethink.storage.transaction import MOST_PARAMETERS, Head, Transaction, batches
 
 
 class Doomed(NamedTuple):
@@ -48,7 +48,7 @@ def forget(tx: Transaction, going: Doomed, projections: Sequence[Projection]) ->
 
 
 def empty(tx: Transaction, seqs: Sequence[int]) -> None:
-    for some in batches(seqs, 900):
+    for some in batches(seqs, MOST_PARAMETERS):
         tx.update(entries, entries.c.seq.in_(some), payload=None, salt=None)
     tx.start_epoch(destroying=True)
 

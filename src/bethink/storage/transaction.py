@@ -18,7 +18,7 @@ Row = sqlalchemy.Row[*tuple[Any, ...]]
 Select = sqlalchemy.Select[*tuple[Any, ...]]
 
 _SCOPE = "own_scope"
-_MOST_PARAMETERS = 900  # in one statement, within the limit of the oldest SQLite
+MOST_PARAMETERS = 900  # in one statement, within the limit of the oldest SQLite
 _HEAVY = 5_000_000
 
 
@@ -70,7 +70,7 @@ class Transaction:
         self, statement: Select, column: ColumnElement[T], values: Iterable[T], **others: object
     ) -> Iterator[Row]:
         """The rows whose column has any of the values, however many those are."""
-        for some in batches(values, _MOST_PARAMETERS):
+        for some in batches(values, MOST_PARAMETERS):
             yield from self.all(_narrowed(statement, column), among=some, **others)
 
     def walk(
@@ -101,7 +101,7 @@ class Transaction:
     def delete_among(
         self, table: Table, column: ColumnElement[T], values: Iterable[T], *conditions: Condition
     ) -> int:
-        lots = batches(values, _MOST_PARAMETERS)
+        lots = batches(values, MOST_PARAMETERS)
         return sum(self.delete(table, column.in_(some), *conditions) for some in lots)
 
 
