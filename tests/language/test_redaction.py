@@ -52,6 +52,8 @@ PEM = "-----{} RSA PRIVATE KEY-----"
         ("<password>{}</password>", "Xk29fjq1"),
         ("curl -s -u admin:{} https://example.org", "Xk29fjq1"),
         ("token: {}", "a1b2c3d4e5"),
+        ("APİ KEY: {}", "a1b2c3d4e5"),
+        ("use {} there", "a1.B2c3.D4e5"),
         ("deploy --api-key {} --force", "a1b2c3d4e5"),
         ("My wifi password is {}.", "Tr0ub4dor&3"),
         ("The password for the staging box is {}", "Tr0ub4dor"),

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bethink.language.passages import passages
-from bethink.language.terms import terms
+from bethink.language.terms import WORD, count_words, terms, words
 
 
 @pytest.mark.parametrize(
@@ -51,3 +51,9 @@ def test_passages_are_small_and_hold_all_the_text_once(text):
     spans = passages(text)
     assert all(span.words <= 130 and 0 < span.end - span.start <= 1200 for span in spans)
     assert "".join("".join(text[s.start : s.end] for s in spans).split()) == "".join(text.split())
+
+
+@given(st.text(st.characters(max_codepoint=127)))
+def test_the_short_cut_for_ascii_finds_the_same_words(text):
+    assert [*words(text), "e"] == words(f"{text} é")
+    assert count_words(text) == len(WORD.findall(text))

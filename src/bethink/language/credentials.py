@@ -6,6 +6,8 @@ Every pattern takes time in proportion to the text, which may be 10 MB of a stra
 import re
 from collections import defaultdict
 
+from bethink.language.terms import fold, long_runs
+
 MARKER = "[secret removed]"
 
 _PRIVATE_KEY = re.compile(
@@ -31,6 +33,7 @@ _ISSUED = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _DOTTED = re.compile(r"(?<![\w./-])[\w-]{2,}+(?:\.[\w-]{4,}+){2,}+(?![/(])", re.ASCII)
+_SHORTEST_KEY = 12  # characters of either kind, among which is no space
 _LOGINS = (
     re.compile(r"(?P<name>://[^\s:/@]{0,200}+:)(?!\d+/)(?P<value>[^\s\"']{1,200})(?=@)"),
     re.compile(
@@ -41,8 +44,9 @@ _LOGINS = (
 # How far a name vouches for its value: a password's may be any word, a key's is technical, and a
 # "secret" or a "token" is as likely to be in a recipe or a board game.
 _PASSWORD = r"pass(?:word|wd|phrase)|_pass|pwd"
+_A_KEY = r"(?:api|access|account|private|secret|signing|encryption|master|license|auth)[_ -]?key"
 _KEY = (
-    r"(?:api|access|account|private|secret|signing|encryption|master|license|auth)[_ -]?key"
+    rf"{_A_KEY}"
     r"|(?:_|api |access |auth |client )(?:secret|token|credentials?)"
     r"|(?-i:(?<=[a-z])(?:Secret|Token))"
 )
@@ -68,6 +72,7 @@ _NAMED = [
 ]
 _SECRET_NAME = re.compile(rf"(?:(?P<password>{_PASSWORD}|^pass)|{_KEY}|{_VAGUE})\Z", re.IGNORECASE)
 _HINTS = ("pass", "pwd", "secret", "token", "credential", "key", "bearer", "authorization")
+_ANY_NAME = re.compile(f"{_PASSWORD}|{_A_KEY}|_key|{_VAGUE}|bearer|authorization")
 
 # Code and templates name a secret without holding one: get_token(), $TOKEN, <password>, ****.
 _REFERENCE = re.compile(
@@ -79,14 +84,18 @@ _WORDS = re.compile(r"(?:\d{1,4}%?-)?(?:[^\W\d]|[.,'’/—–\s-])++\W*")
 
 
 def redact(text: str) -> str:
-    text = _ISSUED.sub(MARKER, _PRIVATE_KEY.sub(MARKER, text))
-    text = _DOTTED.sub(lambda match: MARKER if _is_random(match[0]) else match[0], text)
+    text = _PRIVATE_KEY.sub(MARKER, text)
+    runs = long_runs(text, _SHORTEST_KEY)
+    if _ISSUED.search(runs) or _DOTTED.search(runs):
+        text = _ISSUED.sub(MARKER, text)
+        text = _DOTTED.sub(lambda match: MARKER if _is_random(match[0]) else match[0], text)
     for pattern in _LOGINS:
         text = pattern.sub(
             lambda m: m[0] if _is_reference(m["value"]) else m["name"] + MARKER, text
         )
     lowered = text.lower()
-    if any(hint in lowered for hint in _HINTS):  # most text has none, and the patterns are slow
+    # Most text has no such name, and each of these steps is several times as slow as the last.
+    if any(hint in lowered for hint in _HINTS) and _ANY_NAME.search(fold(text)):
         for pattern in _NAMED:
             text = pattern.sub(_without_value, text)
     return text

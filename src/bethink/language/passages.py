@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from bethink.language.lexicon import word_set
-from bethink.language.terms import WORD
+from bethink.language.terms import WORD, count_words, long_runs
 
 _ENOUGH_WORDS = 85
 _MOST_WORDS = 130
@@ -14,9 +14,15 @@ _MOST_CHARACTERS = 1200
 _FEWEST_SENTENCE_WORDS = 6
 _MOST_SENTENCE_WORDS = 60
 
-_SENTENCE_END = re.compile(r"[.!?…]{1,8}[\"'”’)\]*]{0,4}(?=\s)|[。！？।]|\n\s*")
-_LAST_WORD = re.compile(r"\w+$")
-_ENCODED = re.compile(r"(?:[\w+/-]{60,}+={0,2}(?:\s{1,4}|\\n)?)++(?:[\w+/-]*+={1,2})?", re.ASCII)
+# A pattern that opens with a set of characters skips to the next of them.
+_SENTENCE_END = re.compile(
+    r"[.!?…。！？।\n](?:(?<=[.!?…])[.!?…]{0,7}[\"'”’)\]*]{0,4}(?=\s)|(?<=[。！？।])|(?<=\n)\s*)"
+)
+_LAST_WORD = re.compile(r"\w++$")
+_ENCODED_LINE = 60  # characters at least
+_ENCODED = re.compile(
+    rf"(?:[\w+/-]{{{_ENCODED_LINE},}}+={{0,2}}(?:\s{{1,4}}|\\n)?)++(?:[\w+/-]*+={{1,2}})?", re.ASCII
+)
 _SHORTEST_ENCODED = 150  # longer than a SHA-512 digest, which people do search for
 
 
@@ -45,7 +51,7 @@ def sentences(text: str) -> list[Span]:
 
 def _readable(text: str) -> Iterator[tuple[int, int]]:
     start = 0
-    for match in _ENCODED.finditer(text):
+    for match in _ENCODED.finditer(text) if long_runs(text, _ENCODED_LINE) else ():
         if _is_encoded(match[0][:_MOST_CHARACTERS]):
             yield start, match.start()
             start = match.end()
@@ -91,7 +97,7 @@ def _pieces(text: str, start: int, end: int) -> Iterator[Span]:
     """One sentence without the space around it, cut between words where it is overlong."""
     while start < end:
         stop = min(end, start + _MOST_CHARACTERS)
-        count = len(WORD.findall(text, start, stop))
+        count = count_words(text[start:stop])
         if count > _MOST_SENTENCE_WORDS or (stop < end and count > 1):
             count = min(count - 1, _MOST_SENTENCE_WORDS)
             stop = next(islice(WORD.finditer(text, start, stop), count, None)).start()
@@ -102,8 +108,7 @@ def _pieces(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 def _fits(first: Span, last: Span) -> bool:
-    whole = first.through(last)
-    return whole.words <= _MOST_WORDS and whole.end - whole.start <= _MOST_CHARACTERS
+    return first.words + last.words <= _MOST_WORDS and last.end - first.start <= _MOST_CHARACTERS
 
 
 def _gather(sentences: list[Span]) -> list[Span]:
@@ -111,10 +116,9 @@ def _gather(sentences: list[Span]) -> list[Span]:
     gathered: list[Span] = []
     remaining = sum(sentence.words for sentence in sentences)
     for sentence in sentences:
-        rest = Span(sentence.start, sentences[-1].end, remaining)
-        if gathered and _fits(
-            gathered[-1], sentence if gathered[-1].words < _ENOUGH_WORDS else rest
-        ):
+        has_enough = gathered and gathered[-1].words >= _ENOUGH_WORDS
+        more = Span(sentence.start, sentences[-1].end, remaining) if has_enough else sentence
+        if gathered and _fits(gathered[-1], more):
             gathered[-1] = gathered[-1].through(sentence)
         else:
             gathered.append(sentence)

@@ -22,7 +22,8 @@ WORD = re.compile(rf"{_SPACED_WORD}|[{_UNSPACED}]")
 """One word. A character of an unspaced script counts as one."""
 
 _TOKEN = re.compile(rf"({_SPACED_WORD}|[{_EMOJI}])|([{_UNSPACED}]+)")
-_ASCII_WORD = re.compile("[a-z0-9]+")
+# Translating and splitting takes a fraction of the time of a pattern.
+_ASCII_WORDS = re.sub(b"[^a-z0-9]", b" ", bytes(range(256)).lower())
 
 # Only optional marks go: a kana's voicing mark or an Indic vowel sign makes another word.
 _IGNORABLE = re.compile(
@@ -50,7 +51,7 @@ def fold(text: str) -> str:
 def words(text: str) -> list[str]:
     """The folded words. A run of an unspaced script gives its characters, then their pairs."""
     if text.isascii():
-        return _ASCII_WORD.findall(text.lower())
+        return _ascii_words(text)
     found: list[str] = []
     for word, run in _TOKEN.findall(fold(text)):
         if word:
@@ -59,6 +60,20 @@ def words(text: str) -> list[str]:
             found += run
             found += (run[start : start + 2] for start in range(len(run) - 1))
     return found
+
+
+def count_words(text: str) -> int:
+    """Of the matches of `WORD`."""
+    return len(_ascii_words(text) if text.isascii() else WORD.findall(text))
+
+
+def long_runs(text: str, least: int) -> str:
+    """Only what has so many characters between spaces: a quick sieve to put before a pattern."""
+    return " ".join([run for run in text.split() if len(run) >= least])
+
+
+def _ascii_words(text: str) -> list[str]:
+    return text.encode().translate(_ASCII_WORDS).decode().split()
 
 
 @remembering(1 << 16)

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from bethink.errors import InputError
+from bethink.language.caches import remembering
 from bethink.language.lexicon import rows
 
 Moment = datetime | date | str
@@ -128,6 +129,7 @@ def _unix(count: float) -> datetime:
     return _EPOCH + timedelta(seconds=count)
 
 
+@remembering(64)  # the messages of one conversation often share a time
 def _spelled(text: str) -> datetime | date:
     lowered = text.lower()
     for pattern, respelled in _RESPELLINGS:
