@@ -26,10 +26,10 @@ def message(text, seq=1):
 
 
 def read(conversation):
-    turns = []
+    reader, turns = english.Reader(), []
     for seq, text in enumerate(conversation.split(" || "), 1):
         said = message(text, seq)
-        found = english.read(said, turns)
+        found = reader.read(said, turns)
         premises = [each.message for each in turns if each.message.seq in found.premises]
         turns.append(
             Turn(said, grounding.checked(found, said, lambda _, some=premises: some, premises))

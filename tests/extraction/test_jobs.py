@@ -14,14 +14,14 @@ def values(memory):
 @pytest.fixture
 def older_extractor(monkeypatch):
     """One that knows nothing of pets, until the function that this gives is called."""
-    read = english.read
+    read = english.Reader.read
 
-    def older(message, earlier):
-        found = read(message, earlier)
+    def older(reader, message, earlier):
+        found = read(reader, message, earlier)
         return replace(found, claims=[each for each in found.claims if each.attribute != "pets"])
 
-    monkeypatch.setattr(english, "read", older)
-    return lambda: monkeypatch.setattr(english, "read", read)
+    monkeypatch.setattr(english.Reader, "read", older)
+    return lambda: monkeypatch.setattr(english.Reader, "read", read)
 
 
 def test_add_only_queues_and_a_hurried_read_says_so(memory):
@@ -92,13 +92,15 @@ def test_threads_that_all_read_record_each_message_once(memory):
 
 
 def test_a_message_that_breaks_the_extractor_shows_in_status_and_bars_nothing(memory, monkeypatch):
-    read = english.read
-    monkeypatch.setattr(
-        english, "read", lambda m, earlier: 1 / 0 if "boom" in m.text else read(m, earlier)
-    )
+    read = english.Reader.read
+
+    def fragile(reader, message, earlier):
+        return 1 / 0 if "boom" in message.text else read(reader, message, earlier)
+
+    monkeypatch.setattr(english.Reader, "read", fragile)
     memory.add_many([{"text": "boom, I'm a vet"}, {"text": "I live in Leeds"}])
     assert values(memory) == {"Leeds"}
     assert (memory.status().failed, "ZeroDivisionError" in memory.status().error) == (1, True)
-    monkeypatch.setattr(english, "read", read)
+    monkeypatch.setattr(english.Reader, "read", read)
     memory.reextract()
     assert (values(memory), memory.status().failed) == ({"Leeds", "vet"}, 0)

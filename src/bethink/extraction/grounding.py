@@ -34,6 +34,8 @@ def checked(
     those `earlier`, as with a "she".
     """
     records: list[Record] = [*found.claims, *found.events]
+    if not records and not found.aliases:
+        return found
     faults = [_fault(record, message, replied_to(record), earlier) for record in records]
     kept = [record for record, fault in zip(records, faults, strict=True) if not fault]
     rejected = [{**plain(r), "reason": f} for r, f in zip(records, faults, strict=True) if f]

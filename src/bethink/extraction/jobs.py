@@ -2,8 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
 
 from bethink.extraction import grounding, merging
 from bethink.extraction.projection import EVIDENCE, Facts, is_evidence
@@ -18,10 +20,19 @@ from bethink.storage.database import Database
 from bethink.storage.jobs import EXTRACTION, Queue
 from bethink.storage.transaction import Transaction
 
+if TYPE_CHECKING:
+    from bethink.extraction.english import Reader
+
 logger = logging.getLogger("bethink")
 
 _BATCH = 256  # messages in one transaction: the most that an interruption loses
 _LOOKBACK = 12  # messages that an answer, a pronoun or a correction can reach back
+
+
+class Tally(NamedTuple):
+    done: int = 0
+    total: int = 0
+    changed: int = 0
 
 
 def extract_pending(
@@ -32,26 +43,49 @@ def extract_pending(
     queue: Queue = EXTRACTION,
 ) -> int:
     """Gives the number of messages whose findings changed."""
+    return finish(steps(database, scope, limit, queue), progress)
+
+
+def steps(
+    database: Database, scope: str, limit: int = sys.maxsize, queue: Queue = EXTRACTION
+) -> Iterator[Tally]:
+    """The work, a message at a time. No transaction is open between two steps."""
     done, total, changed = 0, 0, 0
     while True:
         with database.read(scope) as tx:
             if not (queued := queue.next(tx, min(_BATCH, limit - done))):
-                return changed
+                return
             epoch, total = tx.head.epoch, max(total, done + queue.pending(tx))
             turns, standing = _stretch(tx, queued)
-        progress("Reading", done, total)
-        found, errors = _read(turns, set(queued))
+        yield (tally := Tally(done, total, changed))
+        found, errors = dict[int, Findings](), dict[int, str]()
+        for seq, outcome in _read(turns, set(queued)):
+            if isinstance(outcome, Findings):
+                found[seq] = outcome
+            else:
+                errors[seq] = outcome
+            yield tally
         with database.write(scope) as tx:
             # In a new epoch these texts may have been corrected or forgotten.
             if tx.head.epoch == epoch:
-                passed = [s for s in queued if s <= max(turns, default=s) and s not in errors]
+                reached = max(turns, default=queued[-1])
+                passed = [seq for seq in queued if seq <= reached and seq not in errors]
                 ours = [seq for seq in EXTRACTION.remove(tx, passed) if seq in found]
-                news = (s for s in ours if plain(found[s]) != plain(standing.get(s)))
+                news = (
+                    s for s in ours if s not in standing or plain(found[s]) != plain(standing[s])
+                )
                 changed += commit(tx, {seq: found[seq] for seq in news})
                 for seq, error in errors.items():
                     EXTRACTION.fail(tx, seq, error)
                 done += len(passed)
-        progress("Reading", done, total)
+        yield Tally(done, total, changed)
+
+
+def finish(remaining: Iterator[Tally], progress: Progress) -> int:
+    tally = Tally()
+    for tally, _ in groupby(remaining):
+        progress("Reading", tally.done, tally.total)
+    return tally.changed
 
 
 def commit(tx: Transaction, found: Mapping[int, Findings]) -> int:
@@ -88,23 +122,26 @@ def _by_message(readings: Sequence[Reading], extractor: str) -> dict[int, Findin
     return {r.message.seq: r.findings for r in readings if r.findings.extractor == extractor}
 
 
-def _read(
-    turns: Mapping[int, Turn], queued: set[int]
-) -> tuple[dict[int, Findings], dict[int, str]]:
-    found, errors, so_far = {}, {}, list[Turn]()
+def _read(turns: Mapping[int, Turn], queued: set[int]) -> Iterator[tuple[int, Findings | str]]:
+    """The findings of each message that is due, or why there are none."""
+    from bethink.extraction import english  # late, since a process that only reads never needs it
+
+    reader, so_far = english.Reader(), deque[Turn](maxlen=_LOOKBACK)
     for seq, turn in turns.items():
-        is_given = turn.findings is not None and turn.findings.extractor == CALLER
+        found = turn.findings
+        is_given = found is not None and found.extractor == CALLER
         if seq in queued and is_evidence(turn.message) and not is_given:
             try:
-                found[seq] = _findings(turn, list(_audible(so_far[-_LOOKBACK:], turn)))
+                found = _findings(reader, turn, list(_audible(so_far, turn)))
             except Exception as error:  # one message must not bar every read of its scope
                 logger.exception("The extractor failed on message [%d].", seq)
-                errors[seq] = f"The extractor failed with {type(error).__name__}."
-        so_far.append(replace(turn, findings=found[seq]) if seq in found else turn)
-    return found, errors
+                yield seq, f"The extractor failed with {type(error).__name__}."
+            else:
+                yield seq, found
+        so_far.append(Turn(turn.message, found, turn.observed))
 
 
-def _audible(earlier: Sequence[Turn], turn: Turn) -> Iterator[Turn]:
+def _audible(earlier: Iterable[Turn], turn: Turn) -> Iterator[Turn]:
     for each in earlier:
         said = each.message
         if (
@@ -116,12 +153,10 @@ def _audible(earlier: Sequence[Turn], turn: Turn) -> Iterator[Turn]:
             yield each
 
 
-def _findings(turn: Turn, earlier: Sequence[Turn]) -> Findings:
+def _findings(reader: "Reader", turn: Turn, earlier: Sequence[Turn]) -> Findings:
     restated = (observations.reworded(each, turn.message.text) for each in turn.observed)
     if claims := list(filter(None, restated)):
         return Findings(ENGLISH, claims=claims)
-    from bethink.extraction import english  # late, since a process that only reads never needs it
-
-    found = english.read(turn.message, earlier)
+    found = reader.read(turn.message, earlier)
     premises = [each.message for each in earlier if each.message.seq in found.premises]
     return grounding.checked(found, turn.message, lambda _: premises, premises)

@@ -5,6 +5,6 @@ says whom its phrases mean. The rules then read clauses, never strings. What the
 words is in grammar.toml, frames.txt and language/words.
 """
 
-from bethink.extraction.english.reading import read
+from bethink.extraction.english.reading import Reader
 
-__all__ = ["read"]
+__all__ = ["Reader"]

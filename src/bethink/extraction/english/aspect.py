@@ -21,11 +21,11 @@ class Told(NamedTuple):
 def told(effect: str, clause: Clause, stance: Stance) -> Told | None:
     """For an effect of frames.txt. None if the clause makes no claim."""
     kind = _kind(effect, clause, stance)
-    date = clause.date or (clause.parent.date if clause.parent else None)
     if kind is None and effect == "abode" and _is_bygone(clause, stance):
         return Told(Effect.ENDING, min(stance.certainty, REPORTED))
     if kind is None or not stance.certainty:
         return None
+    date = clause.date or (clause.parent.date if clause.parent else None)
     is_start = date and (date.bound == "since" or kind != Effect.STATEMENT)
     days = date.past if date and is_start and date.bound not in ("before", "after") else None
     is_booked = effect == "ever" and clause.is_a("arranging")

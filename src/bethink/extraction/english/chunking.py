@@ -12,12 +12,19 @@ def chunk(tokens: Sequence[Token]) -> list[Item]:
     items: list[Item] = []
     position = 0
     while position < len(tokens):
-        read = _verb if tokens[position].tag in (*VERBAL, "to") else _phrase
-        item, position = read(tokens, position)
+        item, position = _READERS.get(tokens[position].tag, _token)(tokens, position)
         items.append(item)
         if isinstance(item, Phrase) and len(items) > 2:
             _attach_name(items, item, tokens[position] if position < len(tokens) else None)
     return items
+
+
+def _token(tokens: Sequence[Token], start: int) -> tuple[Item, int]:
+    return tokens[start], start + 1
+
+
+def _alone(tokens: Sequence[Token], start: int) -> tuple[Item, int]:
+    return Phrase([tokens[start]]), start + 1
 
 
 def _verb(tokens: Sequence[Token], start: int) -> tuple[Item, int]:
@@ -36,9 +43,6 @@ def _verb(tokens: Sequence[Token], start: int) -> tuple[Item, int]:
 
 
 def _phrase(tokens: Sequence[Token], start: int) -> tuple[Item, int]:
-    first = tokens[start]
-    if first.tag in ("pronoun", "time"):
-        return Phrase([first]), start + 1
     phrase, position = Phrase([]), start
     while position < len(tokens):
         token = tokens[position]
@@ -58,7 +62,14 @@ def _phrase(tokens: Sequence[Token], start: int) -> tuple[Item, int]:
         position += 1
     if phrase.tokens:
         return _with_name(phrase), position
-    return (phrase.owner or first), max(position, start + 1)
+    return (phrase.owner or tokens[start]), max(position, start + 1)
+
+
+_READERS = {
+    **dict.fromkeys((*VERBAL, "to"), _verb),
+    **dict.fromkeys((*NOMINAL, "determiner", "possessive"), _phrase),
+    **dict.fromkeys(("pronoun", "time"), _alone),
+}
 
 
 def _continues(phrase: Phrase, token: Token, following: str) -> bool:
@@ -69,24 +80,30 @@ def _continues(phrase: Phrase, token: Token, following: str) -> bool:
         return (phrase.tag == "name" or phrase.is_a("academy")) and following == "name"
     if token.word == ".":
         return phrase.is_a("titles")
-    opens_clause = phrase.is_a("sureness", "surmise") and token.tag == "name"
+    if token.tag not in NOMINAL:
+        return False
+    opens_clause = token.tag == "name" and phrase.is_a("sureness", "surmise")
     if opens_clause or (phrase.tag == "name" and token.word == "home"):
         return False
     if phrase.tag == "adjective":
-        return token.tag in NOMINAL
+        return True
     if token.tag == "adjective" and phrase.tag != "number":
         return token.word == "old" or following in NOMINAL
     counts_something_else = token.tag == "number" and token.word.isalpha() and following in NOMINAL
-    return token.tag in NOMINAL and not (counts_something_else and phrase.tag == "noun")
+    return not (counts_something_else and phrase.tag == "noun")
 
 
 def _with_name(phrase: Phrase) -> Phrase:
     """Part "sister Ines" into the noun and the name."""
-    for cut in range(1, len(phrase.tokens) * (not phrase.is_a("animal"))):
+    if len(phrase.tokens) == 1 or phrase.is_a("animal"):
+        return phrase
+    for cut in range(1, len(phrase.tokens)):
+        if phrase.tokens[cut - 1].tag != "noun":
+            continue
         noun, rest = Phrase(phrase.tokens[:cut]), phrase.tokens[cut:]
         is_name = all(token.is_namelike or token.word == "." for token in rest)
         is_sure = rest[0].tag == "name" or not noun.is_a("job") or noun.relation is not None
-        if noun.tag == "noun" and _can_be_named(noun) and is_name and is_sure:
+        if _can_be_named(noun) and is_name and is_sure:
             return Phrase(noun.tokens, phrase.determiner, phrase.owner, rest)
     return phrase
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import pairwise
 
 from bethink.extraction.english import words
@@ -42,22 +41,18 @@ class Clause:
     is_inverted: bool = False
     is_negated: bool = False
 
-    @property
-    def lemma(self) -> str:
-        return self.verb.lemma if self.verb else ""
+    def __post_init__(self) -> None:
+        self._predicates: list[str] = []
+        self.set_verb(self.verb)
 
-    @property
-    def tense(self) -> str:
-        return self.verb.tense if self.verb else "present"
-
-    @property
-    def is_passive(self) -> bool:
-        return self.verb is not None and self.verb.is_passive
-
-    @property
-    def is_dependent(self) -> bool:
+    def set_verb(self, verb: Verb | None) -> None:
+        """With what every rule asks of it."""
+        self.verb = verb
+        self.lemma = verb.lemma if verb else ""
+        self.tense = verb.tense if verb else "present"
+        self.is_passive = verb is not None and verb.is_passive
+        self.is_dependent = verb is not None and not verb.is_finite
         """Its verb is an infinitive or a gerund."""
-        return self.verb is not None and not self.verb.is_finite
 
     @property
     def has_been_going_on(self) -> bool:
@@ -69,12 +64,15 @@ class Clause:
     def opener(self) -> str:
         return self.openers[-1] if self.openers else ""
 
-    @cached_property
+    @property
     def predicates(self) -> list[str]:
         """The names by which the word lists may know it, the most exact first."""
-        is_copula = self.lemma == "be"
-        heads = [words.singular(p.head) for p in self.objects if is_copula or p.tag == "adjective"]
-        return [*(f"{self.lemma}_{word}" for word in (*self.particles, *heads)), self.lemma]
+        if not self._predicates:
+            is_copula = self.lemma == "be"
+            said = [p for p in self.objects if is_copula or p.tag == "adjective"]
+            after = self.particles + [words.singular(each.head) for each in said]
+            self._predicates = [f"{self.lemma}_{word}" for word in after] + [self.lemma]
+        return self._predicates
 
     @property
     def true_particles(self) -> list[str]:
@@ -82,23 +80,25 @@ class Clause:
 
     @property
     def objects(self) -> list[Phrase]:
-        return self.after("object")
+        return [each.phrase for each in self.arguments if each.slot == "object"]
 
     @property
     def phrases(self) -> list[Phrase]:
-        return [*self.subjects, *(each.phrase for each in self.arguments)]
+        return self.subjects + [each.phrase for each in self.arguments]
 
     @property
     def date(self) -> Mention | None:
         """Its own, or that of an infinitive which it governs."""
-        own = next(filter(None, (each.phrase.tokens[0].date for each in self.arguments)), None)
-        return own or (self.child.date if self.child and self.child.is_dependent else None)
+        for each in self.arguments:
+            if own := each.phrase.tokens[0].date:
+                return own
+        return self.child.date if self.child and self.child.is_dependent else None
 
     def after(self, *slots: str) -> list[Phrase]:
         return [each.phrase for each in self.arguments if each.slot in slots]
 
     def is_a(self, *kinds: str) -> bool:
-        return not words.of(*kinds).isdisjoint(self.predicates)
+        return not words.of(*kinds).isdisjoint(self._predicates or self.predicates)
 
     def has(self, kind: str) -> bool:
         """An adverb or a preposition of this class."""
@@ -109,7 +109,7 @@ class Clause:
 
     def extend(self, items: Sequence[Item], joints: Sequence[str] = ()) -> None:
         """Take what follows the verb. After `joints`, the items go on with a list."""
-        vars(self).pop("predicates", None)
+        self._predicates = []
         slot = self._listed_slot(items) if joints else "object"
         joint, is_denied = "".join(joints[-1:]), not EXCLUDING.isdisjoint(joints)
         for item in items:
@@ -118,15 +118,16 @@ class Clause:
                 is_denied |= item.determiner in ("no", "neither")
                 self.arguments.append(Argument("when" if is_time else slot, item, is_denied, joint))
                 slot, joint, is_denied = "object", "", False
-            elif tag_of(item) == "particle":
+            elif (tag := tag_of(item)) == "particle":
                 self.particles += [word_of(item)] * (not joints and len(self.arguments) < 2)
-            elif tag_of(item) == "negation" and (joints or self.objects):
+            elif tag == "negation" and (joints or self.objects):
                 is_denied = True
                 self.adverbs.add(word_of(item))
             else:
-                slot = word_of(item) if tag_of(item) == "preposition" else slot
-                self.is_negated |= tag_of(item) == "negation"
-                self.adverbs |= {word_of(item)} - (words.of("occasional") if joints else set())
+                slot = word_of(item) if tag == "preposition" else slot
+                self.is_negated |= tag == "negation"
+                if not joints or word_of(item) not in words.of("occasional"):
+                    self.adverbs.add(word_of(item))
         if items and tag_of(items[-1]) == "preposition" and not joints:
             self.particles.append(word_of(items[-1]))
 
@@ -148,9 +149,6 @@ class Clause:
 
 def _is_a_time(phrase: Phrase, lemma: str) -> bool:
     """True of "on Friday" and "three times", and not of the object in "I love Sundays"."""
-    is_counted = (
-        not phrase.is_bare or phrase.tokens[0].tag == "number" or lemma not in words.of("liking")
-    )
-    return phrase.tag == "time" or (
-        phrase.is_a("timing") and is_counted and lemma not in ("be", "")
-    )
+    if lemma in ("be", "") or phrase.tag == "time" or not phrase.is_a("timing"):
+        return phrase.tag == "time"
+    return not phrase.is_bare or phrase.tokens[0].tag == "number" or lemma not in words.of("liking")

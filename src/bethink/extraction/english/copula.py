@@ -63,6 +63,7 @@ def _take_age(page: Page, who: Referent, phrase: Phrase, told: Told) -> None:
         if years.isdecimal() and unit == "year-old" and phrase.determiner:
             page.claim(who, "age", years, told)
             phrase.tokens = phrase.tokens[cut:] or phrase.tokens
+            page.notes.is_parse_intact = False
 
 
 def _complements(clause: Clause) -> Iterator[tuple[Argument, bool]]:

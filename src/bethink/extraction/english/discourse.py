@@ -1,6 +1,7 @@
 """Whom and what a message's phrases refer to."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from bethink.extraction.english import words
@@ -55,7 +56,7 @@ class Discourse:
         self.message = message
         self.speaker = "" if message.role == "tool" else message.speaker
         self.recent: list[Referent] = []
-        self._earlier = earlier
+        self._look_back = earlier
         self._you = you
         self._referents: dict[Phrase, Referent | None] = {}
         self._topics: dict[Clause, Referent | None] = {}
@@ -82,6 +83,10 @@ class Discourse:
         is_another = topic is not None and topic.kind != "thing" and topic.name != self.speaker
         return [Referent(self.speaker)] * (bool(self.speaker) and not is_another)
 
+    @cached_property
+    def _earlier(self) -> Sequence[Referent]:
+        return self._look_back()
+
     def _meet(self, phrase: Phrase, clause: Clause, start: int) -> Referent | None:
         owner = self._meet(phrase.owner, clause, start) if phrase.owner else None
         if phrase.pronoun:
@@ -89,12 +94,10 @@ class Discourse:
         elif referent := self._noun(phrase, owner, clause):
             referent = referent._replace(start=start, phrase=phrase)
         self._referents[phrase] = referent
-        is_apart = any(e.phrase is phrase and e.joint == "," for e in clause.arguments[-1:])
-        is_addressed = phrase.is_name and (
-            is_apart or (not clause.verb and (clause.has("greetings") or clause.opener == ","))
-        )
-        if referent and not is_addressed:
-            self.recent.append(referent._replace(is_subject=clause.subjects == [phrase]))
+        if referent and not (phrase.is_name and _is_addressed(phrase, clause)):
+            is_subject = clause.subjects == [phrase]
+            is_marked = referent.is_subject == is_subject
+            self.recent.append(referent if is_marked else referent._replace(is_subject=is_subject))
         return referent
 
     def _pronoun(self, phrase: Phrase, clause: Clause, start: int) -> Referent | None:
@@ -107,17 +110,21 @@ class Discourse:
             return Referent(self.speaker)
         if word == "someone" and clause.lemma in ("date", "see"):
             return Referent("", phrase=phrase, owner=self.speaker, role="partner", start=start)
-        recent = (each for each in self.recent[-_MOST_REFERENTS:] if each.phrase)
-        near = [each for each in recent if each.premise or start - (each.start or 0) < _REACH]
-        if word in words.of("masculine") or word in words.of("feminine"):
+        if word in words.of("masculine", "feminine"):
+            near = self._near(start)
             gender = "m" if word in words.of("masculine") else "f"
-            found = self._person(near, gender) or self._person(self._earlier(), gender)
+            found = self._person(near, gender) or self._person(self._earlier, gender)
             return found and found._replace(gender=gender)
         if word in ("it", "them", "here", "one") and phrase not in clause.subjects * (
             word == "one"
         ):
-            return _thing(near, word) or (None if near else _thing(self._earlier(), word))
+            near = self._near(start)
+            return _thing(near, word) or (None if near else _thing(self._earlier, word))
         return None
+
+    def _near(self, start: int) -> list[Referent]:
+        recent = [each for each in self.recent[-_MOST_REFERENTS:] if each.phrase]
+        return [each for each in recent if each.premise or start - (each.start or 0) < _REACH]
 
     def _person(self, recent: Sequence[Referent], gender: str) -> Referent | None:
         """The latest who is known to fit, or else the only one of their sentence who may."""
@@ -174,6 +181,11 @@ def is_personal_name(phrase: Phrase) -> bool:
     """Not "Italian", and not a plural in lower case."""
     is_word = not phrase.tokens[0].is_capital and phrase.head.endswith("s")
     return phrase.is_name and not is_word and not phrase.is_a("language", "identity")
+
+
+def _is_addressed(name: Phrase, clause: Clause) -> bool:
+    is_apart = any(each.phrase is name and each.joint == "," for each in clause.arguments[-1:])
+    return is_apart or (not clause.verb and (clause.has("greetings") or clause.opener == ","))
 
 
 def _predicated_name(phrase: Phrase, clause: Clause) -> list[Token]:

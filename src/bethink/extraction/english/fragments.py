@@ -79,9 +79,11 @@ def _hereabouts(page: Page, slot: Slot) -> None:
 
 
 def _first_or_last_day(page: Page, slot: Slot) -> None:
-    *before, head = slot.phrase.words
     clause, where = slot.clause, slot.after("at")
+    if where is None:
+        return
     stance, date = page.sentence.stances[clause], clause.date
+    *before, head = slot.phrase.words
     is_edge = before[-1:] in (["first"], ["last"]) and words.is_a(head, "timing")
     is_edge |= slot.phrase.words[0] in ("day", "week") and slot.phrase.tag == "number"  # day one
     is_own = slot.phrase.owner is None or slot.phrase.possessive == "my"
@@ -89,7 +91,7 @@ def _first_or_last_day(page: Page, slot: Slot) -> None:
     is_ahead = stance.tense == "future" or (
         date is not None and stance.tense != "past" and date.future.first > today
     )
-    if where and is_edge and is_own and stance.certainty and not is_ahead and not stance.phase:
+    if is_edge and is_own and stance.certainty and not is_ahead and not stance.phase:
         kind = Effect.ENDING if before[-1] == "last" else Effect.CHANGE
         attribute = "school" if where.phrase.has("academy") else "employer"
         told = Told(kind, stance.certainty, date.past if date else None)

@@ -18,6 +18,7 @@ from bethink.semantic.attributes import undeclared
 from bethink.semantic.entities import PROJECT
 
 _PHRASAL = {"out", "off", "up", "down", "away"}
+_PLACING = {"in", "at"}
 
 
 class Frame(NamedTuple):
@@ -48,8 +49,8 @@ def read(page: Page, clause: Clause, stance: Stance) -> bool:
     start, taken = len(page.notes.claims), set[Phrase | None]()
     filled: set[tuple[str, bool]] = set()
     for frame in sorted(each for name in names for each in _frames().get(name, ())):
-        attribute = undeclared(frame.attributes[0])
         for match in _matches(page, clause, frame):
+            attribute = undeclared(frame.attributes[0])
             has_one = (attribute.name, frame.closes or match.is_denied) in filled
             is_spare = has_one and (match.phrase is None or not attribute.several)
             if is_spare or (match.phrase in taken and not frame.closes):
@@ -98,39 +99,44 @@ def _matches(page: Page, clause: Clause, frame: Frame) -> Iterator[Match]:
                     value,
                     phrase,
                 )
-    people = _concerned(page, clause, frame)
     for each in _listed(clause, frame):
         if value := kinds.value(frame.kind, Slot(each.phrase, each.slot, clause, discourse)):
             is_owned = frame.kind == "referent" and each.phrase.owner is not None
-            who = owners(page, each.phrase) if is_owned else people
+            who = owners(page, each.phrase) if is_owned else _concerned(page, clause, frame)
             yield Match(who, value, each.phrase, each.is_denied)
     if frame.kind == "thing" and "object" in frame.slots and (deed := deeds.governed(clause)):
-        yield Match(people, deed)
-    has_thing = clause.lemma != "be" and any(each.tag != "adjective" for each in clause.objects)
-    if frame.kind == "-" and not has_thing:
+        yield Match(_concerned(page, clause, frame), deed)
+    if frame.kind == "-" and not _has_thing(clause):
+        people = _concerned(page, clause, frame)
         others = [e.name for e in people if e.name != discourse.speaker and not e.is_unnamed]
         is_couple = frame.attributes == ["partner"] and len(people) == 2 and len(others) == 1
         yield Match(people, others[0] if is_couple else ANY)
 
 
+def _has_thing(clause: Clause) -> bool:
+    return clause.lemma != "be" and any(each.tag != "adjective" for each in clause.objects)
+
+
 def _listed(clause: Clause, frame: Frame) -> Iterator[Argument]:
     """The arguments in the frame's slots. What follows a comma must be part of a true list."""
-    is_open = frame.kind in kinds.OPEN or not undeclared(frame.attributes[0]).several
     for position, argument in enumerate(clause.arguments):
-        is_closed = any(each.joint in ("and", "or") for each in clause.arguments[position:])
-        is_stray = (
-            argument.joint in (",", "but", "then") and not is_closed and not argument.is_denied
+        is_here = argument.phrase.pronoun in ("here", "there") and not _PLACING.isdisjoint(
+            frame.slots
         )
+        if argument.slot not in frame.slots and not is_here:
+            continue
         is_the_predicate = frame.predicate == f"be_{words.singular(argument.phrase.head)}"
         if is_the_predicate or (frame.predicate == "be" and not _is_predicated(clause, position)):
             continue
-        is_here = argument.phrase.pronoun in ("here", "there") and not {"in", "at"}.isdisjoint(
-            frame.slots
-        )
-        if (argument.slot in frame.slots or is_here) and not (
-            is_stray and (is_open or clause.is_negated)
-        ):
+        is_open = frame.kind in kinds.OPEN or not undeclared(frame.attributes[0]).several
+        if not ((is_open or clause.is_negated) and _is_stray(clause.arguments[position:])):
             yield argument
+
+
+def _is_stray(rest: Sequence[Argument]) -> bool:
+    """Whether the first of them follows a comma, in a list that no "and" closes."""
+    is_loose = rest[0].joint in (",", "but", "then") and not rest[0].is_denied
+    return is_loose and all(each.joint not in ("and", "or") for each in rest)
 
 
 def _is_predicated(clause: Clause, position: int) -> bool:

@@ -12,7 +12,7 @@ def is_hedged(clauses: Sequence[Clause], at: int, asides: Sequence[int]) -> bool
     is_unsure = clause.has("softening") and any(
         each.is_a("sureness") for each in clause.after("front")
     )
-    is_checked = any(
+    is_checked = len(clause.arguments) > 1 and any(
         each.head == "right" for each in clause.objects[1:] + clause.after("in", "at")[1:]
     )
     is_near = any(each != at and (each == 0 or at - 1 <= each <= at + 2) for each in asides)
@@ -30,22 +30,19 @@ def is_aside(clauses: Sequence[Clause], at: int) -> bool:
     if clause.is_a("opining") or is_told:
         is_bare = not (clause.arguments or clause.child or clause.is_inverted)
         return clause.has_subject("i") and is_bare and all("," in each.openers for each in rest)
-    is_about_more = clause.child is not None or any(
-        not words.of("asking").isdisjoint(each.openers) and not _is_about_the_truth(each)
-        for each in rest
-    )
-    return _doubts(clause) and not is_about_more
+    return clause.child is None and _doubts(clause) and not any(map(_asks_about_more, rest))
 
 
 def _surmises(clause: Clause) -> bool:
-    nouns = clause.subjects + clause.objects
-    is_light = clause.lemma in ("be", "have", "get", "go") and clause.tense == "present"
-    is_bare = all(each.is_a("surmise") or each.pronoun for each in nouns)
-    return is_light and is_bare and any(each.is_a("surmise") for each in nouns)
+    if clause.lemma not in ("be", "have", "get", "go") or clause.tense != "present":
+        return False
+    nouns = [each for each in clause.subjects + clause.objects if not each.pronoun]
+    return bool(nouns) and all(each.is_a("surmise") for each in nouns)
 
 
-def _is_about_the_truth(clause: Clause) -> bool:
-    return clause.lemma == "be" and clause.has_subject("that", "it", "this")
+def _asks_about_more(clause: Clause) -> bool:
+    is_about_the_truth = clause.lemma == "be" and clause.has_subject("that", "it", "this")
+    return not words.of("asking").isdisjoint(clause.openers) and not is_about_the_truth
 
 
 def _doubts(clause: Clause) -> bool:
@@ -55,6 +52,7 @@ def _doubts(clause: Clause) -> bool:
         said | {t.word for t in (clause.verb.chain if clause.verb else ())}
     ):
         return is_possible or not words.of("conditions").isdisjoint(clause.openers)
-    others = [each for each in clause.phrases if not each.pronoun and not each.has("sureness")]
+    if words.of("sureness").isdisjoint(said):
+        return False
     is_negated = clause.is_negated or any(each.is_denied for each in clause.arguments)
-    return is_negated and not words.of("sureness").isdisjoint(said) and not others
+    return is_negated and all(each.pronoun or each.has("sureness") for each in clause.phrases)

@@ -42,17 +42,14 @@ def endings(page: Page, clause: Clause) -> None:
     if not stance.certainty or stance.tense == "future" or stance.phase in ("plan", "may", "can"):
         return
     is_over = not _NO_LONGER.isdisjoint(clause.adverbs) and clause.lemma in ("be", "have", "go", "")
-    attributes = (
-        _ANYTHING
-        if is_over
-        else []
-        if stance.is_negated
-        else _hinted(page.sentence, clause, "ends")
-    )
+    if stance.is_negated and not is_over:
+        return
+    if not (attributes := _ANYTHING if is_over else _hinted(page.sentence, clause, "ends")):
+        return
     told = Told(
         Effect.ENDING, min(stance.certainty, REPORTED), clause.date.past if clause.date else None
     )
-    for phrase in _undergoing(page, clause) if attributes else ():
+    for phrase in _undergoing(page, clause):
         slot = Slot(phrase, "subject", clause, page.discourse)
         for who in _concerned(page, clause, phrase):
             for attribute in frames.homes(slot.meant, [*attributes, ""]):
@@ -63,10 +60,13 @@ def endings(page: Page, clause: Clause) -> None:
 def arrivals(notes: Notes, sentences: Sequence[Sentence]) -> None:
     """Talk of a move or a new job, beside the name of one place or one firm."""
     for at, sentence in enumerate(sentences):
-        own = [each for each in sentence.clauses if _is_own_news(notes, sentence, each)]
-        for attribute in dict.fromkeys(
-            a for each in own for a in _hinted(sentence, each, "begins")
-        ):
+        news = [
+            attribute
+            for clause in sentence.clauses
+            for attribute in _hinted(sentence, clause, "begins")
+            if _is_own_news(notes, sentence, clause)
+        ]
+        for attribute in dict.fromkeys(news):
             told = [each for each in notes.claims if each.attribute in (attribute, "plans")]
             left = {each.value for each in notes.claims if each.kind == Effect.ENDING}
             nearby = sentences[max(at - 1, 0) : at + 2]
@@ -94,8 +94,17 @@ def _openers(effect: str) -> set[str]:
     return {entry.partition("_")[0] for entry in _hints(effect)}
 
 
+@cache
+def _cues(effect: str) -> set[str]:
+    """The longest word of each entry, which most sentences lack."""
+    return {max(entry.split("_"), key=len) for entry in _hints(effect)}
+
+
 def _hinted(sentence: Sentence, clause: Clause, effect: str) -> list[str]:
     """The attributes that the clause's words point to."""
+    is_cued = not _cues(effect).isdisjoint(sentence.single_words)
+    if not is_cued and _hints(effect).keys().isdisjoint(clause.predicates):
+        return []
     own = [t for each in clause.phrases for t in each.tokens] + (
         clause.verb.tokens if clause.verb else []
     )

@@ -75,7 +75,7 @@ def _coordinate(clause: Clause, last: Clause) -> None:
         return
     is_bare = not clause.subjects and clause.verb.form == "base"
     if is_bare and last.verb.is_infinitive:
-        clause.verb = Verb(clause.verb.tokens, is_infinitive=True)
+        clause.set_verb(Verb(clause.verb.tokens, is_infinitive=True))
     if last.is_dependent == clause.is_dependent and not (clause.is_dependent and clause.subjects):
         clause.parent, clause.link = last.parent, last.link
         clause.openers[:0] = words.of("conditions").intersection(last.openers)
@@ -110,5 +110,5 @@ def _share_subject(clause: Clause, source: Clause) -> None:
     is_alike = own.form == theirs.form or {own.form, theirs.form} == {"past", "participle"}
     if helpers and is_alike and not more and not (source.is_negated and clause.opener == "and"):
         own.form = theirs.form
-        clause.verb = Verb([*helpers, *clause.verb.tokens])
+        clause.set_verb(Verb([*helpers, *clause.verb.tokens]))
         clause.is_negated |= source.is_negated

@@ -1,7 +1,6 @@
 """What the rules have found in one message so far, each record with its quote."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from bethink.extraction.english.aspect import Told
 from bethink.extraction.english.discourse import Discourse, Referent
@@ -22,17 +21,17 @@ class Notes:
     events: list[Occurrence] = field(default_factory=list)
     aliases: list[Alias] = field(default_factory=list)
     premises: set[int] = field(default_factory=set)
+    is_parse_intact: bool = True
+    """Until a rule takes words out of a phrase."""
 
 
-class Page(NamedTuple):
+class Page:
     """The notes, open at one sentence."""
 
-    notes: Notes
-    sentence: Sentence
-
-    @property
-    def discourse(self) -> Discourse:
-        return self.notes.discourse
+    def __init__(self, notes: Notes, sentence: Sentence) -> None:
+        self.notes = notes
+        self.sentence = sentence
+        self.discourse = notes.discourse
 
     @property
     def speaker(self) -> Referent:

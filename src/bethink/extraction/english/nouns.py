@@ -18,16 +18,12 @@ def read(page: Page, clause: Clause, phrase: Phrase) -> None:
     if phrase.owner:
         read(page, clause, phrase.owner)
     referent, stance = page.discourse[phrase], page.sentence.stances[clause]
+    if referent is None or not referent.owner or phrase.pronoun:
+        return
     is_imagined = phrase.has("unrealised") or (
         clause.verb and clause.verb.modal == "would" and clause.lemma == "be"
     )
-    if (
-        referent is None
-        or not referent.owner
-        or phrase.pronoun
-        or is_imagined
-        or clause.is_a("mourning")
-    ):
+    if is_imagined or clause.is_a("mourning"):
         return
     slot, owner = Slot(phrase, "object", clause, page.discourse), page.discourse[phrase.owner]
     if phrase.name and (

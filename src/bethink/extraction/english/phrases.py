@@ -72,11 +72,13 @@ class Phrase:
     def is_name(self) -> bool:
         """True of "Quillon Labs" and "quillon labs", and not of "Quillon staff"."""
         first, last = self.tokens[0], self.tokens[-1]
+        if not self.is_bare or not first.is_namelike:
+            return False
         goes_on_in_lower_case = first.is_capital and not last.is_namelike and last.tag != "number"
         is_nominal = all(
             token.tag in NOMINAL or token.word in ("of", "&", ".") for token in self.tokens
         )
-        return self.is_bare and first.is_namelike and is_nominal and not goes_on_in_lower_case
+        return is_nominal and not goes_on_in_lower_case
 
     def is_a(self, *kinds: str) -> bool:
         return words.is_a(self.tokens[-1].word, *kinds)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from bethink.extraction.english import words
+from bethink.language.caches import remembering
 from bethink.language.lexicon import word_set
 from bethink.language.passages import Span, sentences
 from bethink.language.terms import words as split_words
@@ -54,8 +55,16 @@ def readable(text: str, most: int) -> Iterator[tuple[Span, bool]]:
 
 
 def _is_english(sentence: str) -> bool:
-    found = [word for word in split_words(sentence) if word.isalpha()]
-    ours = sum(word in word_set("function") and len(word) > 1 for word in found)
-    ours += sum(map(words.is_ordinary, found))
-    foreign = sum(word in word_set("foreign") or not word.isascii() for word in found)
+    found = list(filter(str.isalpha, split_words(sentence)))
+    ours, foreign = sum(map(_englishness, found)), sum(map(_is_foreign, found))
     return ours >= 1.5 * foreign and (len(found) < 6 or ours >= len(found) / 5)
+
+
+@remembering(1 << 15)
+def _englishness(word: str) -> int:
+    return (word in word_set("function") and len(word) > 1) + words.is_ordinary(word)
+
+
+@remembering(1 << 15)
+def _is_foreign(word: str) -> bool:
+    return word in word_set("foreign") or not word.isascii()

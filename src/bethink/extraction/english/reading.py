@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 from bethink.extraction.english import (
     copula,
@@ -22,7 +21,7 @@ from bethink.extraction.english import (
 from bethink.extraction.english.clauses import Clause
 from bethink.extraction.english.discourse import Discourse, Referent
 from bethink.extraction.english.notes import Notes, Page
-from bethink.extraction.english.sentences import own_sentences
+from bethink.extraction.english.sentences import Sentence, own_sentences
 from bethink.extraction.english.stance import Stance, is_order
 from bethink.extraction.turns import Turn
 from bethink.language.terms import terms
@@ -32,20 +31,44 @@ from bethink.ledger.records import StoredMessage
 VERSION = 2
 
 
-def read(message: StoredMessage, earlier: Sequence[Turn]) -> Findings:
-    sentences, is_unread = own_sentences(message)
-    is_user = message.role == "user"
-    talk = [each for each in earlier if is_user and each.message.role != "tool"]
-    session = [each for each in talk if each.message.session == message.session]
-    reach = talk if slips.admits_one(sentences) else session
-    discourse = Discourse(message, sentences, cache(lambda: _brought_up(reach)))
-    notes = Notes(discourse, any(each.has("travel") for each in sentences))
-    for sentence in sentences:
-        _read_sentence(Page(notes, sentence))
-    hints.arrivals(notes, sentences)
-    if sentences and session and session[-1].message.speaker != message.speaker:
-        replies.read(Page(notes, sentences[0]), session[-1], _read_clause)
-    repairs.read(notes, sentences, talk)
+class Reader:
+    """Reads messages in their order. It keeps the last parse, which a pronoun may reach back to."""
+
+    def __init__(self) -> None:
+        self._last: tuple[StoredMessage, list[Sentence]] | None = None
+
+    def read(self, message: StoredMessage, earlier: Sequence[Turn]) -> Findings:
+        sentences, is_unread = own_sentences(message)
+        is_user, admits = message.role == "user", slips.admits_one(sentences)
+        talk = [each for each in earlier if is_user and each.message.role != "tool"]
+        session = [each for each in talk if each.message.session == message.session]
+        discourse = Discourse(
+            message, sentences, lambda: self._brought_up(talk if admits else session)
+        )
+        notes = Notes(discourse, any(each.has("travel") for each in sentences))
+        for sentence in sentences:
+            _read_sentence(Page(notes, sentence))
+        hints.arrivals(notes, sentences)
+        if sentences and session and session[-1].message.speaker != message.speaker:
+            replies.read(Page(notes, sentences[0]), session[-1], _read_clause)
+        repairs.read(notes, sentences, talk, admits=admits)
+        self._last = (message, sentences) if notes.is_parse_intact else None
+        return _findings(notes, is_unread=is_unread)
+
+    def _brought_up(self, turns: Sequence[Turn]) -> list[Referent]:
+        """By the last message that a person wrote."""
+        said = [each.message for each in turns[-3:] if each.message.role == "user"]
+        if not said:
+            return []
+        last = said[-1]
+        sentences = (
+            self._last[1] if self._last and self._last[0] is last else own_sentences(last)[0]
+        )
+        recent = Discourse(last, sentences).recent
+        return [each._replace(premise=last.seq) for each in recent if each.name != last.speaker]
+
+
+def _findings(notes: Notes, *, is_unread: bool) -> Findings:
     claims = _reconciled(notes)
     return Findings(
         ENGLISH,
@@ -56,15 +79,6 @@ def read(message: StoredMessage, earlier: Sequence[Turn]) -> Findings:
         premises=sorted(notes.premises) if notes.premises and (claims or notes.events) else (),
         unread=is_unread,
     )
-
-
-def _brought_up(turns: Sequence[Turn]) -> list[Referent]:
-    """By the last message that a person wrote."""
-    said = [each.message for each in turns[-3:] if each.message.role == "user"]
-    if not said:
-        return []
-    recent = Discourse(said[-1], own_sentences(said[-1])[0]).recent
-    return [each._replace(premise=said[-1].seq) for each in recent if each.name != said[-1].speaker]
 
 
 def _read_sentence(page: Page) -> None:

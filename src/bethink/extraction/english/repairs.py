@@ -25,9 +25,11 @@ class Said(NamedTuple):
     turn: Turn
 
 
-def read(notes: Notes, sentences: Sequence[Sentence], earlier: Sequence[Turn]) -> None:
+def read(
+    notes: Notes, sentences: Sequence[Sentence], earlier: Sequence[Turn], *, admits: bool
+) -> None:
     """Turn the message's claims into corrections, or find what a bare "I meant viola" corrects."""
-    message, admits = notes.discourse.message, slips.admits_one(sentences)
+    message = notes.discourse.message
     own = [each for each in earlier if each.message.speaker == message.speaker]
     if not admits and not slips.is_brief(sentences):
         return

@@ -36,6 +36,8 @@ def read(page: Page, clause: Clause, stance: Stance) -> bool:
 
 def announcements(page: Page) -> None:
     """In "New dentist: Dr Okafor", and "I've found a new favourite film, Heat"."""
+    if "new" not in page.sentence.words:
+        return
     for clause, following in pairwise([*page.sentence.clauses, Clause()]):
         stance, told = page.sentence.stances[clause], None
         if clause.is_a("finding"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from bethink.extraction.english import hedging, prose, words
 from bethink.extraction.english.chunking import chunk
@@ -28,15 +27,16 @@ class Sentence:
     stances: dict[Clause, Stance]
     asks: bool
 
-    @cached_property
-    def words(self) -> set[str]:
-        return {token.word for token in self.tokens}
+    def __post_init__(self) -> None:
+        self.words = {token.word for token in self.tokens}
+        self.single_words = "_".join(self.words).split("_")
+        """With the set phrases taken apart."""
 
     def has(self, kind: str) -> bool:
         return not words.of(kind).isdisjoint(self.words)
 
     def opens_with(self, kind: str) -> bool:
-        return any(token.word in words.of(kind) for token in self.tokens[:_OPENING])
+        return _opens_with(self.tokens, kind)
 
     def phrases(self) -> Iterator[tuple[Clause, Phrase]]:
         """Each once, in the order of the text."""
@@ -59,11 +59,10 @@ def own_sentences(message: StoredMessage) -> tuple[list[Sentence], bool]:
     for span, is_english in prose.readable(text, _MOST_CHARACTERS[message.role]):
         balance += span.words if is_english else -span.words
         tokens = tokenize(text, span.start, span.end, message.at.date()) if is_english else []
-        returns = any(token.word in words.of("reality") for token in tokens[:_OPENING])
-        if not tokens or (is_borrowed and not returns):
+        if not tokens or (is_borrowed and not _opens_with(tokens, "reality")):
             continue
         tag(tokens)
-        cut = next((at for at in range(len(tokens)) if _borrows_a_voice(tokens, at)), len(tokens))
+        cut = _end_of_own_voice(tokens)
         is_borrowed = cut < len(tokens) and _goes_on(tokens[cut:])
         asks = "?" in text[max(span.start, span.end - 4) : span.end]
         clauses = parse(chunk(tokens[:cut]), asks=asks)
@@ -72,6 +71,18 @@ def own_sentences(message: StoredMessage) -> tuple[list[Sentence], bool]:
         )
         _take_back(found)
     return found, balance < 0
+
+
+def _opens_with(tokens: Sequence[Token], kind: str) -> bool:
+    return not words.of(kind).isdisjoint([token.word for token in tokens[:_OPENING]])
+
+
+def _end_of_own_voice(tokens: Sequence[Token]) -> int:
+    cues = words.of("fiction", "stories")
+    for at, token in enumerate(tokens):
+        if (token.word in cues or token.word == ":") and _borrows_a_voice(tokens, at):
+            return at
+    return len(tokens)
 
 
 def _borrows_a_voice(tokens: Sequence[Token], at: int) -> bool:
@@ -108,7 +119,7 @@ def _take_back(sentences: Sequence[Sentence]) -> None:
     if last.has("joking") and "you" not in last.words:
         for sentence in before if last.opens_with("joking") else [last]:
             sentence.weaken(UNREAL)
-    elif before and last.clauses and hedging.is_aside(last.clauses, 0) and _says_no_more(last):
+    elif before and last.clauses and _says_no_more(last) and hedging.is_aside(last.clauses, 0):
         before[0].weaken(HEDGED)
 
 

@@ -69,15 +69,14 @@ def _admits(sentence: Sentence) -> bool:
 
 def _erred(clause: Clause) -> bool:
     """In "my mistake", "I wrote that wrong" and "I mixed them up"."""
+    if clause.verb and clause.tense not in ("past", "perfect"):
+        return False
     errors = [each for each in clause.phrases if each.has("errors")]
     if clause.verb is None:
         return any(each.possessive == "my" or each.words[0] == "wrong" for each in errors)
-    is_past = clause.tense in ("past", "perfect")
     is_bug = all(each.head == "error" for each in errors)
-    return is_past and (
-        clause.is_a("muddling")
-        or (not is_bug and (clause.is_a("uttering") or clause.lemma in ("be", "have")))
-    )
+    is_owned_up = not is_bug and (clause.is_a("uttering") or clause.lemma in ("be", "have"))
+    return is_owned_up or clause.is_a("muddling")
 
 
 def _restates(clause: Clause) -> bool:

@@ -12,64 +12,85 @@ from bethink.extraction.english.verbhood import (
     is_listed_name,
     is_verb,
 )
+from bethink.language.caches import remembering
 from bethink.language.relations import relations
 
 NOMINAL = ("noun", "name", "number", "adjective")
 VERBAL = ("verb", "auxiliary", "modal")
 
 _TAKE_CLAUSES = ("factive", "opining", "reporting", "imagining")
+_ORDERING = ("always", "never", "please", "just")
 _EDGE = Token("", "", 0, 0, "edge")
+
+# `_settle_closed` is asked only about these.
+_UNSURE_TAGS = ("subordinator", "auxiliary")
+_UNSURE_WORDS = {
+    *("'s", "done", "over", "like", "used_to", "would", "this", "that", "these", "those", "her"),
+    *("one", "both", "all", "no", "so", "as", "back", "up", "to"),
+}
 
 
 def tag(tokens: Sequence[Token]) -> None:
-    is_cased = any(token.text.islower() for token in tokens)
-    for before, token in zip([_EDGE, *tokens], tokens, strict=False):
-        opens = before is _EDGE or before.word in (":", "-", "*", "¤")
-        if before.word == "of" and token.text.istitle() and is_cased and token.word != "i":
-            token.tag = token.tag or ("name" if token.word not in ("the", "a") else "")  # of Us
-        token.tag = token.tag or _by_itself(token, capital_counts=is_cased and not opens)
+    _tag_each(tokens)
     previous, has_verb = _EDGE, False
     for position, token in enumerate(tokens):
-        rest = [each for each in tokens[position + 1 : position + 6] if each.tag != "adverb"]
-        following, then = [*rest, _EDGE, _EDGE][:2]
-        after_adverb = position > 0 and tokens[position - 1].word in _ORDERING
-        around = Around(previous, following, then, after_adverb, has_verb)
-        _settle_closed(token, around)
-        if token.tag == OPEN:
-            _settle_open(token, around)
+        is_unsure = token.word in _UNSURE_WORDS or token.tag in _UNSURE_TAGS
+        if is_unsure or token.tag == OPEN:
+            after_adverb = position > 0 and tokens[position - 1].word in _ORDERING
+            around = Around(previous, *_next_two(tokens, position), after_adverb, has_verb)
+            if is_unsure:
+                _settle_closed(token, around)
+            if token.tag == OPEN:
+                _settle_open(token, around)
         if token.tag in VERBAL:
             takes_clause = token.lemma in words.of(*_TAKE_CLAUSES)
             is_subject = token.form == "ing" and previous.tag in BREAKS
             has_verb = (token.lemma == "be" or not takes_clause) and not is_subject
-        elif token.tag in (*BREAKS, "question"):
+        elif token.tag in BREAKS or token.tag == "question":
             has_verb = False
         if token.tag not in ("adverb", "negation") and (token.tag != "time" or has_verb):
             previous = token
 
 
-_ORDERING = ("always", "never", "please", "just")
+def _tag_each(tokens: Sequence[Token]) -> None:
+    is_cased = any(token.text.islower() for token in tokens)
+    for before, token in zip([_EDGE, *tokens], tokens, strict=False):
+        if before.word == "of" and token.text.istitle() and is_cased and token.word != "i":
+            token.tag = token.tag or ("name" if token.word not in ("the", "a") else "")  # of Us
+        if not token.tag:
+            opens = before is _EDGE or before.word in (":", "-", "*", "¤")
+            token.tag, token.lemma = _by_itself(token.word, token.text, is_cased and not opens)
 
 
-def _by_itself(token: Token, *, capital_counts: bool) -> str:
-    """The tag that needs no neighbours, if there is one."""
-    word, closed = token.word, words.inverted("tags").get(token.word)
-    if not word.isalnum() and not any(map(str.isalnum, word)):
-        return closed or "mark"
+def _next_two(tokens: Sequence[Token], position: int) -> tuple[Token, Token]:
+    following = _EDGE
+    for token in tokens[position + 1 : position + 6]:
+        if token.tag != "adverb":
+            if following is not _EDGE:
+                return following, token
+            following = token
+    return following, _EDGE
+
+
+@remembering(1 << 15)
+def _by_itself(word: str, text: str, capital_counts: bool) -> tuple[str, str]:
+    """The tag that needs no neighbours, if there is one, and the lemma of what may be a verb."""
+    closed = words.inverted("tags").get(word)
+    if not any(map(str.isalnum, word)):
+        return closed or "mark", ""
     if word[0].isdigit() or word[0] in "$€£" or word.partition("-")[0] in words.of("numbers"):
-        return "number"
-    if verb := words.as_verb(word):
-        token.lemma = verb.lemma
-    if token.lemma in words.grammar()["auxiliaries"]:
-        return "auxiliary"
-    is_stressed = token.text.isupper() and len(word) > 3 and words.is_ordinary(word)
-    if capital_counts and token.is_capital and not is_stressed and word != "'s":
-        is_will_or_may = closed == "modal" and token.text.istitle()
-        if not closed or token.text in ("US", "IT") or is_will_or_may:
-            token.lemma = ""
-            return "name"
+        return "number", ""
+    lemma = verb.lemma if (verb := words.as_verb(word)) else ""
+    if lemma in words.grammar()["auxiliaries"]:
+        return "auxiliary", lemma
+    is_stressed = text.isupper() and len(word) > 3 and words.is_ordinary(word)
+    if capital_counts and text != text.lower() and not is_stressed and word != "'s":
+        is_will_or_may = closed == "modal" and text.istitle()
+        if not closed or text in ("US", "IT") or is_will_or_may:
+            return "name", ""
     is_adverb = word.endswith("ly") and len(word) > 4 and not words.is_ordinary(word)
     is_adverb &= len(word) > 5 or words.is_adjective(word[:-2])  # not Kelly
-    return closed or ("adverb" if is_adverb and not words.is_a(word, "place") else OPEN)
+    return closed or ("adverb" if is_adverb and not words.is_a(word, "place") else OPEN), lemma
 
 
 def _settle_closed(token: Token, around: Around) -> None:
@@ -156,16 +177,12 @@ def _is_infinitive(around: Around) -> bool:
 
 
 def _settle_open(token: Token, around: Around) -> None:
-    word, following = token.word, around.following
-    if forms_of(token) and is_verb(token, around):
+    word, following, forms = token.word, around.following, forms_of(token)
+    if forms and is_verb(token, around):
         token.tag, token.form = "verb", _form(token, around.previous)
         return
-    is_participle, token.lemma = (
-        "participle" in forms_of(token) and "base" not in forms_of(token),
-        "",
-    )
-    is_title = words.is_a(word, "job") or word in relations() or word in words.of("praise")
-    opens_name = following.tag == "name" and not is_title
+    token.lemma, is_participle = "", "participle" in forms and "base" not in forms
+    opens_name = following.tag == "name" and not _is_a_title(word)
     if token.is_capital and (not words.is_ordinary(word) or opens_name or is_listed_name(token)):
         token.tag = "name"
     elif words.is_adjective(word) or is_participle:
@@ -173,6 +190,10 @@ def _settle_open(token: Token, around: Around) -> None:
         token.tag = "noun" if words.is_noun(word) and stands_alone else "adjective"
     else:
         token.tag = "noun"
+
+
+def _is_a_title(word: str) -> bool:
+    return words.is_a(word, "job") or word in relations() or word in words.of("praise")
 
 
 def _opens_subject(token: Token) -> bool:
@@ -188,6 +209,8 @@ def _expects_verb(previous: Token) -> bool:
 
 def _form(token: Token, previous: Token) -> str:
     """Of "quit" and "put", which may be any of three."""
+    if len(forms := forms_of(token)) == 1:
+        return min(forms)
     if previous.tag in ("modal", "to") or previous.lemma == "do":
         order = ("base", "participle")
     elif previous.lemma in ("have", "be", "get"):
@@ -196,6 +219,4 @@ def _form(token: Token, previous: Token) -> str:
         order = ("base", "past")
     else:
         order = ("past", "base")
-    return next(
-        (form for form in order if form in forms_of(token)), min(forms_of(token), default="")
-    )
+    return next(filter(forms.__contains__, order), None) or min(forms, default="")

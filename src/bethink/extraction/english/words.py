@@ -51,6 +51,7 @@ def of(name: str, *others: str) -> frozenset[str]:
     return frozenset(grammar()["classes"][name].split())
 
 
+@remembering(1 << 15)
 def is_a(word: str, *names: str) -> bool:
     listed = of(*names)
     return word in listed or singular(word) in listed
@@ -79,14 +80,14 @@ def table(name: str) -> list[list[list[str]]]:
 
 
 @cache
-def phrases() -> dict[str, list[tuple[str, ...]]]:
-    """The listed entries of several words, by their first, longest first."""
+def phrases() -> dict[str, dict[str, list[list[str]]]]:
+    """The listed entries of several words, by their first and their second, longest first."""
     listed = nouns().union(
         inverted("tags"), *map(of, LISTS), of("fiction"), of("passion"), of("slips")
     )
-    found: dict[str, list[tuple[str, ...]]] = {}
-    for parts in sorted((tuple(e.split("_")) for e in listed if "_" in e), key=len, reverse=True):
-        found.setdefault(parts[0], []).append(parts)
+    found: dict[str, dict[str, list[list[str]]]] = {}
+    for parts in sorted((e.split("_") for e in listed if "_" in e), key=len, reverse=True):
+        found.setdefault(parts[0], {}).setdefault(parts[1], []).append(parts)
     return found
 
 
@@ -102,6 +103,7 @@ def is_plural(word: str) -> bool:
     return singular(word) != word
 
 
+@remembering(1 << 15)
 def is_noun(word: str) -> bool:
     return word in nouns() or singular(word) in nouns()
 
@@ -138,6 +140,7 @@ def as_verb(word: str) -> VerbForm | None:
     return None
 
 
+@remembering(1 << 12)
 def pastime(word: str) -> str | None:
     """The one that a verb or its doer names: "swim", "swimmer" and "guitarist"."""
     bare = word.removesuffix("ist").removesuffix("er")
