@@ -113,8 +113,9 @@ class Engine:
         status = self.status(scope)
         if not status.pending:
             return status
-        self.extract(scope)
-        self.embedder.work(scope, retry=True)
+        extraction = jobs.steps(self.database, scope)
+        self.embedder.work(scope, retry=True, meanwhile=extraction)
+        jobs.finish(extraction, self.progress)
         if self.meter and not local:
             Run(self.meter, scope, self.progress).finish()
         return self.status(scope)

@@ -1,7 +1,10 @@
+import threading
+
 import pytest
 from staging import NOTHING, HashEncoder, eventually, ids, sql
 
-from bethink import EncoderError, Memory, Message, ScriptedLLM
+from bethink import EncoderError, Memory, Message, ScriptedLLM, StoreError
+from bethink.extraction import jobs
 
 
 class Staged(HashEncoder):
@@ -64,11 +67,47 @@ def test_interrupted_work_resumes_where_it_stopped(store, verb):
         memory.add_many(notes(300))
         with pytest.raises(KeyboardInterrupt):
             getattr(memory, verb)()
+        memory.beliefs()  # which finishes the extraction
         left = memory.status().pending
     encoder = HashEncoder()
     with Memory(store, encoder=encoder) as memory:
         assert getattr(memory, verb)().pending == 0
     assert 0 < left == sum(text.startswith("note") for text in encoder.seen) < 300
+
+
+def test_settle_extracts_while_the_encoder_runs_in_the_callers_thread(store):
+    threads = set()
+
+    def wait_for_extraction(texts):
+        threads.add(threading.current_thread())
+        if "I live in Leeds" in texts:
+            eventually(lambda: sql(store, "SELECT seq FROM bethink_claims"))
+
+    def progress(*_):
+        threads.add(threading.current_thread())
+
+    with Memory(store, encoder=Staged(wait_for_extraction), progress=progress) as memory:
+        memory.add("I live in Leeds")
+        status = memory.settle()
+    assert (status.pending, status.failed, threads) == (0, 0, {threading.current_thread()})
+
+
+def test_a_failure_beside_the_encoder_reaches_the_caller_and_loses_no_job(store, monkeypatch):
+    has_failed = threading.Event()
+
+    def fail(*_):
+        has_failed.set()
+        raise StoreError("The disk is full.")
+
+    encoder = Staged(lambda texts: "I live in Leeds" in texts and has_failed.wait(60))
+    with Memory(store, encoder=encoder) as memory:
+        memory.add("I live in Leeds")
+        with monkeypatch.context() as patch:
+            patch.setattr(jobs, "commit", fail)
+            with pytest.raises(StoreError, match="full"):
+                memory.settle()
+        assert memory.settle().pending == 0
+        assert memory.belief("user", "lives_in").value == "Leeds"
 
 
 def test_a_text_that_the_encoder_fails_on_is_parked_and_the_rest_go_on(store):

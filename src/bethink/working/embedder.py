@@ -13,6 +13,7 @@ from bethink.storage.database import Database
 from bethink.storage.jobs import EMBEDDING, Queue
 from bethink.storage.transaction import Head, Transaction
 from bethink.working import vectors
+from bethink.working.meanwhile import Steps
 
 logger = logging.getLogger("bethink")
 
@@ -74,16 +75,25 @@ class Embedder:
         return Readiness(encoder)
 
     def work(
-        self, scope: str, limit: int = sys.maxsize, queue: Queue = EMBEDDING, *, retry: bool = False
+        self,
+        scope: str,
+        limit: int = sys.maxsize,
+        queue: Queue = EMBEDDING,
+        *,
+        retry: bool = False,
+        meanwhile: Steps | None = None,
     ) -> None:
-        """Do so many jobs. If the encoder cannot, they stay, and a warning says why."""
+        """Do so many jobs. If the encoder cannot, they stay, and a warning says why.
+
+        `meanwhile` is other work, which is advanced for as long as the encoder is busy.
+        """
         if self._encoder is None:
             return
         with self._database.read(scope) as tx:
             if not queue.next(tx, 1) and tx.head.encoder is None:
                 return
         try:
-            self._embed(scope, self._encoder.load(retry=retry), limit, queue)
+            self._embed(scope, self._encoder.load(retry=retry), limit, queue, meanwhile)
         except EncoderError as error:
             self.warn(error)
 
@@ -123,6 +133,15 @@ class Embedder:
         why = "the vectors are being made anew. A worker, a server or `settle` finishes that."
         return Readiness(None, f"Using keywords only: {why}")
 
-    def _embed(self, scope: str, encoder: ReadyEncoder, limit: int, queue: Queue) -> None:
+    def _embed(
+        self,
+        scope: str,
+        encoder: ReadyEncoder,
+        limit: int,
+        queue: Queue,
+        meanwhile: Steps | None = None,
+    ) -> None:
         with self._turns[hash(scope) % len(self._turns)]:
-            vectors.embed_pending(self._database, scope, encoder, self._progress, limit, queue)
+            vectors.embed_pending(
+                self._database, scope, encoder, self._progress, limit, queue, meanwhile
+            )

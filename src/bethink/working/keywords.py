@@ -33,8 +33,9 @@ PASSAGE = np.dtype(
 )
 """All that ranking needs to know of a passage, so that it never has to read the text."""
 
-_NAME = re.compile(r"[a-z,] [A-Z][a-z]")
-_NUMBER = re.compile(r"\b\d")
+# Each opens with its rarest character, to which a search skips.
+_NAME = re.compile(r"[A-Z](?<=[a-z,] .)[a-z]")
+_NUMBER = re.compile(r"\d(?<!\w.)")
 
 
 class Keywords(Tabular):
@@ -49,6 +50,12 @@ class Keywords(Tabular):
 def term(word: str) -> int:
     """A word's stem as a number. It needs no shared vocabulary, and a rare clash does no harm."""
     return zlib.crc32(stem(word).encode())
+
+
+def spans(tx: Transaction, seqs: Sequence[int]) -> dict[int, list[tuple[int, int]]]:
+    """Where each passage of these messages starts and ends."""
+    rows = tx.among(tx.select(keywords, "seq", "passages"), keywords.c.seq, seqs)
+    return {r.seq: np.frombuffer(r.passages, PASSAGE)[["start", "end"]].tolist() for r in rows}
 
 
 def _row(message: StoredMessage) -> dict[str, object] | None:

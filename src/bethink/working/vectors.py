@@ -17,6 +17,8 @@ from bethink.storage.database import Database
 from bethink.storage.jobs import EMBEDDING, Queue
 from bethink.storage.schema import vectors
 from bethink.storage.transaction import Head, Transaction, batches
+from bethink.working import keywords
+from bethink.working.meanwhile import Steps, advancing
 
 COMPONENT = np.dtype("<f2")
 
@@ -43,13 +45,13 @@ def is_embedded(message: StoredMessage) -> bool:
     return message.state != "retracted" and message.role != "system"
 
 
-def texts_to_embed(message: StoredMessage) -> list[str]:
+def texts_to_embed(message: StoredMessage, spans: Sequence[Sequence[int]] = ()) -> list[str]:
     """One text for each of the message's first passages.
 
     Assistants and tools write most of a history's words, and their opening says what they are
-    about. Keywords still reach the rest.
+    about. Keywords still reach the rest. The passages' `spans` save finding them again.
     """
-    texts = [message.text[span.start : span.end] for span in passages(message.text)]
+    texts = [message.text[start:end] for start, end, *_ in spans or passages(message.text)]
     if message.kind == kinds.PROCEDURE:  # its steps would only blur what it is for
         return [message.text.partition("\n")[0]][: len(texts)]
     if kinds.is_first_hand(message.kind, message.role) or not texts:
@@ -87,19 +89,22 @@ def embed_pending(
     progress: Progress,
     limit: int,
     queue: Queue,
+    meanwhile: Steps | None = None,
 ) -> None:
     done, total = 0, 0
     while True:
         with database.read(scope) as tx:
             require_match(tx.head, encoder)
             epoch, seqs = tx.head.epoch, queue.next(tx, min(_BATCH, limit - done))
-            batch = messages.load(tx, seqs)
+            batch, spans = messages.load(tx, seqs), keywords.spans(tx, seqs)
             if done + len(seqs) > total:
                 total = done + queue.pending(tx)
         if not seqs:
             return
         progress("Embedding", done, total)
-        encoded, errors = _encode(encoder, {seq: texts_to_embed(m) for seq, m in batch.items()})
+        texts = {seq: texts_to_embed(m, spans.get(seq, ())) for seq, m in batch.items()}
+        with advancing(meanwhile):
+            encoded, errors = _encode(encoder, texts)
         with database.write(scope) as tx:
             # In a new epoch these texts may have been corrected or forgotten.
             if tx.head.epoch == epoch:
