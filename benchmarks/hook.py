@@ -20,6 +20,7 @@ from benchmarks.datasets import History
 from bethink import Memory
 from bethink.integrations.claude_code import failures, installing, recalling
 from bethink.language.onnx import OnnxEncoder
+from bethink.memory.work import advance
 from bethink.settings import DEFAULT_ENCODER, PERSONAL_SCOPE
 
 MESSAGES = 20_000
@@ -144,7 +145,7 @@ def relevance(data: Path, store: Path) -> None:
         Memory(store, encoder=None, count_tokens=recalling.count_tokens) as plain,
     ):
         for row, scope, prompt in cases(full, histories):
-            full.scoped(scope).settle(limit=MESSAGES)
+            advance(full.scoped(scope), MESSAGES)
             given = [
                 recalling.for_prompt(memory.scoped(scope), prompt, encoder)
                 for memory, encoder in ((full, minilm), (plain, None))

@@ -14,7 +14,7 @@ def verbs(owner):
 def test_every_verb_has_a_twin_with_its_signature():
     with Memory(":memory:", encoder=None) as memory:
         twin = AsyncMemory(memory)
-        assert verbs(memory) - verbs(twin) == {"background", "inspection"}
+        assert verbs(memory) - verbs(twin) == {"background"}
         for part in ("journal", "procedures", "keys"):
             assert verbs(getattr(twin, part)) == verbs(getattr(memory, part)) | {"sync"}
         assert inspect.signature(twin.recall) == inspect.signature(memory.recall)

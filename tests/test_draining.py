@@ -6,6 +6,7 @@ import pytest
 from staging import NOTHING, HashEncoder, eventually, shown, sql
 
 from bethink import InputError, Memory, ScriptedLLM
+from bethink.memory.work import advance, backlog
 
 
 def notes(count):
@@ -60,10 +61,10 @@ def test_a_slow_llm_holds_up_no_other_work(path):
             eventually(lambda: memory.status().enriched)
 
 
-def test_settle_does_a_slice_when_given_a_limit(path):
+def test_a_door_can_do_a_slice_of_the_local_work(path):
     with Memory(path, encoder=HashEncoder()) as memory:
         memory.add_many(notes(10))
-        assert [memory.settle(limit=n).pending for n in (0, 4, 4, 4)] == [20, 12, 4, 0]
+        assert [advance(memory, n).pending for n in (0, 4, 4, 4)] == [20, 12, 4, 0]
 
 
 def test_a_large_import_holds_up_no_other_scope(store):
@@ -90,7 +91,7 @@ def test_several_workers_do_each_job_once(store):
             workers[0].scoped(scope).add_many({"text": f"{scope} {n}"} for n in range(count))
         for each in workers:
             stack.enter_context(each.background())
-        eventually(lambda: sum(b.done for each in workers for b in each.backlog()) == 3 * 146)
+        eventually(lambda: sum(b.done for each in workers for b in backlog(each)) == 3 * 146)
         assert workers[0].audit(all_scopes=True)
     embedded = [text for each in encoders for text in each.seen if len(text) < 9]
     assert sorted(embedded) == sorted(read) == sorted(set(read))

@@ -10,13 +10,11 @@ from bethink import InputError, NotFoundError
 
 def test_the_public_names_are_these():
     assert bethink.__all__ == [
-        *("LLM", "Answer", "AsyncMemory", "Audit", "Backlog", "Belief", "BethinkError", "Breach"),
-        *("Check", "Citation", "Completion", "Conflict", "ConflictError", "Context", "Delta"),
-        *("Encoder", "EncoderError", "Entity", "Estimate", "Event", "Evidence", "ExportSummary"),
-        *("Hit", "ImportSummary", "InputError", "JournalEntry", "Key", "LLMError", "Memory"),
-        *("Message", "MoveSummary", "NotFoundError", "Page", "Part", "Procedure", "Prompt"),
-        *("Proposal", "Receipt", "Rejection", "ReplayError", "Run", "ScriptedLLM", "Status"),
-        *("Step", "StoreError", "StoredMessage", "Trust", "Usage", "Verification"),
+        *("LLM", "Answer", "AsyncMemory", "Belief", "BethinkError", "Citation", "Completion"),
+        *("ConflictError", "Context", "Delta", "Encoder", "EncoderError", "Entity", "Event", "Hit"),
+        *("InputError", "JournalEntry", "Key", "LLMError", "Memory", "Message", "NotFoundError"),
+        *("Page", "Procedure", "Prompt", "Receipt", "ReplayError", "Run", "ScriptedLLM", "Status"),
+        *("Step", "StoreError", "StoredMessage"),
     ]
 
 

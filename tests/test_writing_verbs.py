@@ -21,11 +21,12 @@ from staging import HashEncoder, claim, claiming
 from bethink import InputError, Memory, NotFoundError, ReplayError, ScriptedLLM
 from bethink.memory.journal import Journal
 from bethink.memory.procedures import Procedures
+from bethink.memory.work import advance
 from bethink.storage import schema
 from bethink.storage.database import Database
 
 NOT_WRITING = {
-    *("ask", "backlog", "backup", "belief", "beliefs", "close", "conflicts", "entities"),
+    *("ask", "backup", "belief", "beliefs", "close", "conflicts", "entities"),
     *("estimate", "events", "get", "history", "messages", "proposals", "recall", "rejections"),
     *("resume", "scoped", "scopes", "search", "status", "usage", "verify"),
     *("journal_entries", "journal_grounds"),
@@ -297,7 +298,7 @@ class Life(RuleBasedStateMachine):
 
     @rule(limit=st.sampled_from([None, 1, 2]))
     def settle(self, limit):
-        self.memory.settle(limit=limit)
+        self.memory.settle() if limit is None else advance(self.memory, limit)
 
     @rule()
     def retry(self):

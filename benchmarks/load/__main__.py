@@ -15,6 +15,7 @@ from benchmarks.load.traffic import Traffic
 from bethink import Memory, NotFoundError
 from bethink.demo import QUESTIONS
 from bethink.language.onnx import OnnxEncoder
+from bethink.memory.work import backlog
 from bethink.settings import DEFAULT_ENCODER
 
 _MIXES = {"recalls": 0.0, "adds": 1.0, "half and half": 0.5}
@@ -53,7 +54,7 @@ def load(server: str | None, scopes: int, clients: int, duration: float) -> Iter
             resident = [round(p.metric("process_resident_memory_bytes") / 1e6) for p in processes]
             complaints = [line for each in processes for line in each.complaints]
             yield f"{name}: {resident} MB, {len(complaints)} lines logged {complaints[:3]}"
-        failed = sum(each.failed for each in memory.backlog())
+        failed = sum(each.failed for each in backlog(memory))
         yield f"{failed} failed jobs; the audit holds: {bool(memory.audit(all_scopes=True))}"
 
 
@@ -92,7 +93,7 @@ def _cpu(processes: Sequence[fleet.Process]) -> float:
 
 def _time_to_drain(memory: Memory) -> float:
     start = time.monotonic()
-    while any(each.pending for each in memory.backlog()):
+    while any(each.pending for each in backlog(memory)):
         time.sleep(0.5)
     return time.monotonic() - start
 

@@ -51,7 +51,6 @@ class AsyncKeys:
     create = offloaded(Keys.create)
     all = offloaded(Keys.all)
     revoke = offloaded(Keys.revoke)
-    find = offloaded(Keys.find)
 
 
 @dataclass(frozen=True)
@@ -154,7 +153,6 @@ class AsyncMemory:
     verify = offloaded(Memory.verify)
     rebuild = offloaded(Memory.rebuild)
     reembed = offloaded(Memory.reembed)
-    backlog = offloaded(Memory.backlog)
     reextract = offloaded(Memory.reextract)
     observe = offloaded(Memory.observe)
     belief = offloaded(Memory.belief)

@@ -1,6 +1,7 @@
 import json
 
 from bethink import Memory
+from bethink.memory.credentials import Credentials
 
 
 def test_a_key_is_shown_once_listed_and_revoked(bethink, path):
@@ -11,9 +12,9 @@ def test_a_key_is_shown_once_listed_and_revoked(bethink, path):
     assert "reads every scope" in listed
     assert secret not in listed + bethink("key list --json").stdout
     with Memory(path, encoder=None) as memory:
-        key = memory.keys.find(secret)
+        key = Credentials(memory).by_secret(secret)
         assert json.loads(bethink(f"key revoke {key.id} --json").stdout)["revoked_at"]
-        assert memory.keys.find(secret) is None
+        assert Credentials(memory).by_secret(secret) is None
 
 
 def test_a_wrong_request_names_its_remedy(bethink):

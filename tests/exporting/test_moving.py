@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from bethink import InputError, Memory
 from bethink.cli import app
+from bethink.memory.credentials import Credentials
 from bethink.storage import schema
 
 
@@ -43,7 +44,7 @@ def test_every_row_goes_to_postgresql_and_back(path, postgres_url, tmp_path):
         assert content(moved) == before
         assert ids(moved.search("green bike", k=1)) == ["bike"]
         assert "My bike is green" not in encoder.seen
-        assert moved.keys.find(key.secret).id == key.id
+        assert Credentials(moved).by_secret(key.secret).id == key.id
         assert moved.move(tmp_path / "back.db")
     with Memory(tmp_path / "back.db") as back:
         assert content(back) == before

@@ -5,6 +5,7 @@ import pytest
 from staging import HashEncoder, bytes_beside, ids, rows, sql
 
 from bethink import Memory, Message, NotFoundError, Receipt, StoreError
+from bethink.memory.credentials import Credentials
 from bethink.storage.database import Database
 
 
@@ -86,7 +87,7 @@ def test_erase_takes_the_name_off_revoked_keys_and_tells_of_the_others(memory, s
     )
     memory.keys.revoke(shared.id)
     assert joss.erase().key_ids == (own.id,)
-    assert memory.keys.find(own.secret).scopes == ["joss_%"]
+    assert Credentials(memory).by_secret(own.secret).scopes == ["joss_%"]
     memory.keys.revoke(own.id)
     assert joss.erase().key_ids == ()
     assert [(k.id, k.scopes) for k in memory.keys.all()] == [

@@ -57,10 +57,6 @@ def test_what_cannot_be_a_proxys_name_is_refused_at_the_start(host):
         Policy(hosts=[host])
 
 
-def test_a_secret_that_was_not_sent_finds_no_key(local):
-    assert local.keys.find(None) is None
-
-
 def test_a_key_is_refused_from_the_request_after_its_revocation(serve, memory):
     client, key = serve(memory), memory.keys.create("ci")
     assert codes(client, [bearer(key)]) == [200]

@@ -47,7 +47,7 @@ def use(store):
             work()
         memory.export(io.BytesIO(), all_scopes=True)
         assert memory.scopes().items
-        assert memory.backlog()
+        assert work.backlog(memory)
         memory.erase()
 
 

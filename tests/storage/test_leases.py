@@ -7,6 +7,7 @@ from staging import NOTHING, eventually, sql
 
 from bethink import Memory, ScriptedLLM
 from bethink.extraction.llm.jobs import Run
+from bethink.memory.work import backlog
 from bethink.progress import silent
 from bethink.storage import leases
 from bethink.storage.jobs import EMBEDDING, EXTRACTION
@@ -30,8 +31,12 @@ def test_workers_share_a_scopes_embedding_and_take_turns_at_its_extraction(memor
         assert (first, second, third) == ([1, 2, 3, 4], [5, 6, 7, 8, 9, 10], [])
         with hold(EXTRACTION, 2) as first, hold(EXTRACTION, 2) as second:
             assert (first, second) == ([1, 2], [])
-            assert [each.leased for each in memory.backlog()] == [2, 10, 0]
-    assert [(each.pending, each.leased) for each in memory.backlog()] == [(10, 0), (10, 0), (0, 0)]
+            assert [each.leased for each in backlog(memory)] == [2, 10, 0]
+    assert [(each.pending, each.leased) for each in backlog(memory)] == [
+        (10, 0),
+        (10, 0),
+        (0, 0),
+    ]
 
 
 def test_what_an_llm_finds_leaves_the_extractors_jobs_with_their_worker(store):
@@ -41,7 +46,7 @@ def test_what_an_llm_finds_leaves_the_extractors_jobs_with_their_worker(store):
         with leases.held(engine.database, "default", EXTRACTION, 3):
             Run(engine.model("settle"), "default", silent).finish()
             assert memory.status().enriched == 3
-            assert [each.leased for each in memory.backlog()] == [3, 0, 0]
+            assert [each.leased for each in backlog(memory)] == [3, 0, 0]
 
 
 def test_workers_that_ask_at_once_get_different_jobs(hold):

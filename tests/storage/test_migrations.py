@@ -8,6 +8,7 @@ from staging import ids, run, sql
 
 from benchmarks import stores
 from bethink import Memory, StoreError
+from bethink.memory.credentials import Credentials
 from bethink.storage import migrations
 
 ENTRIES = {1: 8, 2: 11, 3: 13, 4: 13, 5: 13, 6: 13}
@@ -64,7 +65,7 @@ def test_a_store_of_each_format_opens_whole_after_a_kill_and_from_two_processes(
             ).as_expected
             assert [each.kind for each in work.journal.grounds("cache")] == ["result", "action"]
         if version >= 4:
-            assert memory.keys.find(KEY).scopes == ["team"]
+            assert Credentials(memory).by_secret(KEY).scopes == ["team"]
             assert memory.scoped("told").belief("Odile", "diet").evidence[0].extractor == "agent"
         assert memory.audit(all_scopes=True)
 

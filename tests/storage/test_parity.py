@@ -14,6 +14,7 @@ from lives import live, seen
 from staging import HashEncoder, ids, run
 
 from bethink import Memory, Message, plain
+from bethink.memory.work import backlog
 
 NAMES = ["a b", "ab", "a-c", "Zoë", "zed", "Émile", "_x", "日本", "😀", "\uffe5", "%", "a\\b", "'"]
 QUERIES = ["Where does Halcyon live?", "allergies", "What did Zoë visit?", "wheel", "日本", "%"]
@@ -38,7 +39,7 @@ def lived(store, monkeypatch):
             "filtered": memory.messages(speaker=NAMES[3:], since="1950-01-01"),
             "hits": [memory.search(query, now=now, also=NAMES[:2]) for query in QUERIES],
             "contexts": [memory.recall(query, now=now, budget=900).text for query in QUERIES],
-            "rest": [memory.conflicts(), memory.usage(), memory.rejections(), memory.backlog()],
+            "rest": [memory.conflicts(), memory.usage(), memory.rejections(), backlog(memory)],
             "work": [memory.resume(now=now).text, memory.procedures.find("boat")],
             "checks": [vars(memory.status()) | {"store": ""}, memory.audit()],
         }

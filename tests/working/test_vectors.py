@@ -5,6 +5,7 @@ from staging import NOTHING, HashEncoder, eventually, ids, sql
 
 from bethink import EncoderError, Memory, Message, ScriptedLLM, StoreError
 from bethink.extraction import jobs
+from bethink.memory.work import backlog
 
 
 class Staged(HashEncoder):
@@ -195,7 +196,7 @@ def test_a_change_of_encoder_resumes_and_costs_neither_recall_nor_history(store)
     resumed = HashEncoder("large", dimensions=1024)
     with Memory(store, encoder=resumed, llm=llm) as new:
         with new.background():
-            eventually(lambda: not any(each.pending for each in new.backlog()))
+            eventually(lambda: not any(each.pending for each in backlog(new)))
         assert 0 < left == sum(text.startswith("note") for text in resumed.seen) < 300
         assert (new.recall("note 299").notices, new.usage()) == ([], [])
         assert (new.verify(), new.history("Emeric", "lives_in")) == before

@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from bethink import ImportSummary, Memory
+from bethink import Memory
 from bethink.cli.output import Reply, counted
 from bethink.cli.writing import settled
+from bethink.importers.summary import ImportSummary
 
 _MOST_LISTED = 20
 

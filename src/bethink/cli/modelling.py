@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bethink import Estimate, Memory
+from bethink import Memory
 from bethink.cli import output
 from bethink.cli.maintenance import work_done
 from bethink.cli.options import ReadOptions
@@ -36,9 +36,14 @@ def enrich(
 ) -> Reply:
     """Have the LLM read the messages that none has read, after an estimate of the tokens."""
     estimate = memory.estimate()
+    cost = (
+        f"{counted(estimate.messages, 'message')} to read, in "
+        f"{counted(estimate.requests, 'request')}: about {estimate.input_tokens:,} tokens in and "
+        f"{estimate.output_tokens:,} out."
+    )
     if dry_run:
-        return Reply(estimate, _cost(estimate))
-    output.tell(_cost(estimate))
+        return Reply(estimate, cost)
+    output.tell(cost)
     if estimate.messages:
         output.confirm("have the LLM read them", given=yes)
     return work_done(memory.enrich())
@@ -69,11 +74,3 @@ def rejections(memory: Memory) -> Reply:
         for each in found
     )
     return Reply(found, "\n".join(lines), [] if found else ["Nothing was rejected."])
-
-
-def _cost(estimate: Estimate) -> str:
-    return (
-        f"{counted(estimate.messages, 'message')} to read, in "
-        f"{counted(estimate.requests, 'request')}: about {estimate.input_tokens:,} tokens in and "
-        f"{estimate.output_tokens:,} out."
-    )

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 from types import EllipsisType
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from bethink import draining, limits
 from bethink.engine import Engine, Options
@@ -23,13 +23,8 @@ from bethink.llm.protocol import LLM
 from bethink.memory.keys import Keys
 from bethink.progress import Progress, silent
 from bethink.settings import DEFAULT_WINDOW, default_scope
-from bethink.storage import backlog
-from bethink.storage.backlog import Backlog
 from bethink.working.records import Context
 from bethink.working.requests import Request
-
-if TYPE_CHECKING:
-    from bethink.memory.inspection import Inspection
 
 
 class Handle:
@@ -95,23 +90,12 @@ class Handle:
     def keys(self) -> Keys:
         return Keys(self._engine.database, self._scope)
 
-    @property
-    def inspection(self) -> "Inspection":
-        """The inspector's paged reads. They change with it, and are not a stable API."""
-        from bethink.memory.inspection import Inspection  # late: no hook needs it
-
-        return Inspection(self._engine, self._scope)
-
     def background(self, scopes: Iterable[str] | None = None) -> AbstractContextManager[None]:
         """Within the block a thread does the pending work of these scopes, or of all.
 
         Reads then wait neither for the encoder nor for a backlog, and their `notices` say so.
         """
         return draining.running(self._engine, None if scopes is None else _scopes(scopes))
-
-    def backlog(self) -> list[Backlog]:
-        """The jobs of every scope, counted by kind."""
-        return backlog.counted(self._engine.database, self._engine.drained)
 
     @property
     def _ledger(self) -> Ledger:

@@ -1,13 +1,11 @@
-"""`Memory.inspection`: what the inspector needs beyond the verbs. It is not a stable API."""
+"""What the inspector reads of a `Memory` beyond its verbs. It is not public."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from bethink.engine import Engine
 from bethink.episodic.events import Event
 from bethink.extraction.rejections import Rejection
 from bethink.importers.summary import ImportSummary
@@ -19,7 +17,7 @@ from bethink.inspecting.timeline import Conversation, Timeline, Told
 from bethink.language import times
 from bethink.ledger.filters import Filter
 from bethink.ledger.records import Page
-from bethink.memory.keys import Tickets
+from bethink.memory.handle import Handle
 from bethink.progress import Progress
 from bethink.semantic import observations
 from bethink.storage.jobs import EXTRACTION
@@ -29,20 +27,15 @@ from bethink.working.requests import Request
 __all__ = ["Asked", "Inspection", "Move", "Point", "Story", "Told"]
 
 
-@dataclass(frozen=True)
 class Inspection:
     """A moment is one that `moment` gave, and a cursor is that of the page before."""
 
-    _engine: Engine
-    _scope: str
+    def __init__(self, memory: Handle) -> None:
+        self._engine, self._scope = memory._engine, memory.scope
 
     @property
     def has_llm(self) -> bool:
         return self._engine.meter is not None
-
-    @property
-    def tickets(self) -> Tickets:
-        return Tickets(self._engine.database)
 
     def moment(self, day: str | None) -> datetime:
         """The end of that day, or now."""

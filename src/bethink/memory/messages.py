@@ -149,17 +149,13 @@ class MessageVerbs(Handle):
         self._engine.extract(self._scope)
         return self._ledger.retract(id)
 
-    def settle(self, *, local: bool = False, limit: int | None = None) -> Status:
+    def settle(self, *, local: bool = False) -> Status:
         """Finish pending work. What cannot be done is kept.
 
         Args:
             local: Leave the LLM's work.
-            limit: Do only the local work of so many messages.
         """
-        if limit is None:
-            return self._engine.settle(self._scope, local=local)
-        self._engine.advance(self._scope, intake.whole_number("limit", limit, 0))
-        return self.status()
+        return self._engine.settle(self._scope, local=local)
 
     def retry(self) -> Status:
         """Give failed work its attempts again, and settle."""

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bethink import BethinkError, InputError, Key, Memory, limits
+from bethink.memory.credentials import Credentials
 from bethink.server.access import Access
 from bethink.server.failures import Refusal, failure, unreadable
 from bethink.server.policy import (
@@ -52,6 +53,7 @@ class Guard:
     ) -> None:
         self._app = app
         self._memory = memory
+        self._credentials = Credentials(memory)
         self._policy = policy
         self._hosts = set(map(host_name, policy.hosts))
         self._rates = rates or Rates(policy.rate)
@@ -93,7 +95,7 @@ class Guard:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
-        return await run_in_threadpool(self._memory.keys.find, secret.strip())
+        return await run_in_threadpool(self._credentials.by_secret, secret.strip())
 
     async def read(self, request: Request) -> Refusal | Receive:
         """The body, for the app to receive. Where no key was asked for, none is read."""

@@ -9,7 +9,7 @@ from pages import Page, get
 from staging import rows
 
 from bethink import Memory
-from bethink.memory import keys
+from bethink.memory.credentials import Credentials, _veil
 from bethink.server.inspector import gate
 from bethink.server.inspector.app import ASKED, CHANGING, SHOWN
 
@@ -122,14 +122,14 @@ def test_the_cookie_opens_only_the_inspector_and_ends_with_its_key(site, memory)
 
 
 def test_a_ticket_cannot_be_prolonged_or_made_from_what_the_store_keeps(local):
-    key, tickets = local.keys.create("crew"), local.inspection.tickets
-    ticket = tickets.issue(key.secret, timedelta(hours=1))
+    key, held = local.keys.create("crew"), Credentials(local)
+    ticket = held.ticket(key.secret, timedelta(hours=1))
     id, until, veiled = ticket.split(".")
-    assert tickets.key(ticket).id == key.id
-    assert tickets.key(tickets.issue(key.secret, timedelta(hours=-1))) is None
-    assert tickets.key(f"{id}.{int(until) + 1}.{veiled}") is None
+    assert held.by_ticket(ticket).id == key.id
+    assert held.by_ticket(held.ticket(key.secret, timedelta(hours=-1))) is None
+    assert held.by_ticket(f"{id}.{int(until) + 1}.{veiled}") is None
     row = SimpleNamespace(digest=hashlib.sha256(key.secret.encode()).digest())
-    assert tickets.key(f"{id}.{until}.{keys._veil(row, int(until), row.digest).hex()}") is None
+    assert held.by_ticket(f"{id}.{until}.{_veil(row, int(until), row.digest).hex()}") is None
 
 
 @pytest.mark.parametrize(

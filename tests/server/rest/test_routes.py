@@ -36,7 +36,6 @@ def test_every_verb_has_a_route_unless_it_takes_a_path_or_code(local):
             "close",
             "scoped",
             "background",
-            "backlog",
             "reembed",
             "import_files",
             "export",

@@ -12,6 +12,7 @@ from bethink import Encoder, Hit, Memory, Status
 from bethink.agents import projects, prompts
 from bethink.integrations.claude_code import encoding, recalling, recording, views
 from bethink.integrations.claude_code.payloads import Payload
+from bethink.memory import work
 from bethink.settings import PERSONAL_SCOPE
 
 _SLICE = 8  # messages that are read and embedded while the agent waits
@@ -66,7 +67,7 @@ class Hook:
             slices = []
             try:
                 if has_a_subject:
-                    statuses = [each.settle(limit=0) for each in _scopes(memory)]  # takes it up
+                    statuses = [work.advance(each, 0) for each in _scopes(memory)]  # takes it up
                     if any(status.pending for status in statuses):
                         # In a thread, since it writes, and so may have to wait for another process.
                         slices.append(
@@ -132,4 +133,4 @@ def _statuses(memory: Memory) -> list[Status]:
 def _catch_up(memory: Memory, statuses: Iterable[Status], limit: int) -> bool:
     """Do a slice of the pending work. Says whether that got anything done."""
     behind = [(memory.scoped(each.scope), each.pending) for each in statuses if each.pending]
-    return sum(pending - each.settle(limit=limit).pending for each, pending in behind) > 0
+    return sum(pending - work.advance(each, limit).pending for each, pending in behind) > 0

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from starlette.types import Receive
 
 from bethink import BethinkError, Key, Memory
+from bethink.memory.credentials import Credentials
 from bethink.server import failures
 from bethink.server.failures import Refusal
 from bethink.server.guard import OTHER_ORIGIN, Guard, body_of, replaying
@@ -44,7 +45,7 @@ class Gate(Guard):
         ticket = request.cookies.get(_cookie(request))
         if ticket is None or "authorization" in request.headers:
             return await super().key(request)
-        return await run_in_threadpool(self._memory.inspection.tickets.key, ticket)
+        return await run_in_threadpool(self._credentials.by_ticket, ticket)
 
     async def read(self, request: Request) -> Refusal | Receive:
         """An upload is left for its route to stream. The server holds it to its stated length."""
@@ -73,7 +74,7 @@ def signing_in(memory: Memory) -> Callable[[Request], Awaitable[Response]]:
         given = fields(await request.body())
         back = given.get("back", "")
         back = back if back.startswith("./") else "./"  # or it could lead to another site
-        issue = memory.inspection.tickets.issue
+        issue = Credentials(memory).ticket
         try:
             ticket = await run_in_threadpool(issue, given.get("key", "").strip(), _SIGNED_IN)
         except BethinkError as error:

@@ -16,7 +16,8 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bethink import BethinkError, ImportSummary, InputError
+from bethink import BethinkError, InputError
+from bethink.importers.summary import ImportSummary
 from bethink.server.inspector import rendering
 from bethink.server.inspector.visit import Visit
 
@@ -75,9 +76,7 @@ class Job:
         check = partial(visit.access.open, write=True)
         try:
             with self._folder:
-                self.summary = visit.memory.inspection.upload(
-                    self._paths, options, self._note, check
-                )
+                self.summary = visit.inspection.upload(self._paths, options, self._note, check)
         except BethinkError as error:
             self.error = self.named(str(error))
         except Exception:  # the page has begun, so no handler can answer for it

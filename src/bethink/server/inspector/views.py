@@ -22,7 +22,7 @@ _FILTERS = ("speaker", "role", "session", "since", "until")
 
 
 def beliefs(visit: Visit) -> Response:
-    inspection, cursor = visit.memory.inspection, visit.get("cursor")
+    inspection, cursor = visit.inspection, visit.get("cursor")
     if inspection.is_empty():
         return visit.show("welcome")
     if entity := visit.get("entity"):
@@ -41,12 +41,12 @@ def why(visit: Visit) -> Response:
         values=visit.get("values"),
         moves=visit.get("cursor"),
     )
-    return visit.show("why", story=visit.memory.inspection.story(visit.moment, asked))
+    return visit.show("why", story=visit.inspection.story(visit.moment, asked))
 
 
 def message(visit: Visit) -> Response:
     seq = visit.number("seq")
-    conversation = visit.memory.inspection.conversation(seq)
+    conversation = visit.inspection.conversation(seq)
     [told] = (turn for turn in conversation.turns if turn.message.seq == seq)
     asked = [claim for claim in told.claims if claim.attribute == visit.get("attribute")]
     quotes = [each.quote for each in asked or told.claims]
@@ -63,7 +63,7 @@ def forgetting(visit: Visit) -> Response:
 
 
 def recall(visit: Visit, **more: object) -> Response:
-    inspection, budget = visit.memory.inspection, visit.number("budget", _BUDGET, _MOST_BUDGET)
+    inspection, budget = visit.inspection, visit.number("budget", _BUDGET, _MOST_BUDGET)
     query = visit.get("query")
     explained = query and inspection.recall(query, budget, visit.get("on"), visit.get("cursor"))
     more |= {"budget": budget, "most_budget": _MOST_BUDGET, "has_llm": inspection.has_llm}
@@ -77,7 +77,7 @@ def ask(visit: Visit) -> Response:
 
 
 def timeline(visit: Visit) -> Response:
-    inspection, tab = visit.memory.inspection, visit.get("tab")
+    inspection, tab = visit.inspection, visit.get("tab")
     filters = {name: visit.get(name) for name in _FILTERS}
     entity, cursor = visit.get("entity"), visit.get("cursor")
     if tab == "Events":
@@ -93,9 +93,7 @@ def procedures(visit: Visit) -> Response:
 
 def procedure(visit: Visit) -> Response:
     cursors = visit.get("versions"), visit.get("runs")
-    return visit.show(
-        "procedure", record=visit.memory.inspection.procedure(visit.need("name"), *cursors)
-    )
+    return visit.show("procedure", record=visit.inspection.procedure(visit.need("name"), *cursors))
 
 
 def health(visit: Visit, **more: object) -> Response:
@@ -103,8 +101,8 @@ def health(visit: Visit, **more: object) -> Response:
     return visit.show(
         "health",
         status=memory.status(),
-        failed=memory.inspection.failed(visit.get("failed")),
-        rejected=memory.inspection.rejected(visit.get("rejected")),
+        failed=visit.inspection.failed(visit.get("failed")),
+        rejected=visit.inspection.rejected(visit.get("rejected")),
         usage=paging.page(memory.usage(), _PAGE, visit.get("usage")),
         **more,
     )

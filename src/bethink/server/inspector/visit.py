@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from bethink import InputError, Memory
+from bethink.memory.inspection import Inspection
 from bethink.server.guard import access_of
 from bethink.server.inspector import rendering
 
@@ -24,6 +25,10 @@ class Visit:
     def memory(self) -> Memory:
         return self.access.open(self.scope, write=self._write)
 
+    @property
+    def inspection(self) -> Inspection:
+        return Inspection(self.memory)
+
     @cached_property
     def scope(self) -> str:
         """A key that is not for the server's own scope begins with one of its own."""
@@ -33,7 +38,7 @@ class Visit:
     @cached_property
     def moment(self) -> datetime:
         """The end of the day that the date control names, or now."""
-        return self.memory.inspection.moment(self.get("on"))
+        return self.inspection.moment(self.get("on"))
 
     def get(self, name: str) -> str | None:
         """A field of a form that was left blank is as one that was not sent."""

@@ -1,0 +1,16 @@
+"""Pending work, as hooks and metrics need it. It is for bethink's own doors, and is not public."""
+
+from bethink.memory.handle import Handle
+from bethink.storage.backlog import Backlog, counted
+from bethink.working.records import Status
+
+
+def advance(memory: Handle, limit: int) -> Status:
+    """Do the local work of so many messages. Even for none, the scope's encoder is taken up."""
+    memory._engine.advance(memory.scope, limit)
+    return memory._engine.status(memory.scope)
+
+
+def backlog(memory: Handle) -> list[Backlog]:
+    """The jobs of every scope, counted by kind."""
+    return counted(memory._engine.database, memory._engine.drained)
