@@ -74,3 +74,11 @@ def test_with_the_model_cached_nothing_connects_and_no_thread_is_left(minilm):
         [sys.executable, "-c", QUIET], capture_output=True, text=True, check=True
     )
     assert (result.stdout, result.stderr) == ("True [] [] 1\n", "")
+
+
+def test_what_no_hook_needs_is_not_loaded_at_the_start():
+    script = "import sys; from bethink import Memory; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    late = ("auditing.auditor", "exporting.exporter", "exporting.moving", "forgetting.verbs")
+    late += ("importers.formats", "inspecting", "extraction.english")
+    assert [name for name in late if f"bethink.{name}" in loaded] == []

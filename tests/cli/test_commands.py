@@ -1,13 +1,16 @@
 import json
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import typer
 from staging import run, sql
 
 from bethink import Memory, __version__
+from bethink.cli import app
 
 
 def test_each_verb_prints_json_on_request(bethink, tmp_path):
@@ -116,3 +119,8 @@ def test_the_demo_finds_each_answer_and_leaves_no_store(home, minilm):
         a for a, context in zip(answers, contexts, strict=True) if a in context["text"]
     ] == answers
     assert not home.exists()
+
+
+def test_the_help_lists_every_verb_once_under_a_topic(bethink):
+    listed = re.findall(r"^  ([a-z]+)  ", bethink("--help").stdout, re.MULTILINE)
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)

@@ -55,3 +55,9 @@ def test_enrich_gives_its_estimate_and_spends_nothing_without_leave(bethink, ser
     assert "token cap" in bethink("enrich --yes --token-cap 10").stderr
     assert bethink("enrich --yes").exit_code == 0
     assert len(server.requests) == 1
+
+
+def test_an_observation_does_not_wait_for_the_llm_to_read_earlier_messages(bethink, server):
+    bethink("add 'ok, carry on'")
+    assert "bethink settle" in bethink("observe Odile lives_in Leeds").stderr
+    assert server.requests == []

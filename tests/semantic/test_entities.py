@@ -145,3 +145,8 @@ def test_only_two_known_names_can_be_merged(memory):
         memory.merge("Ada", "Adda")
     with pytest.raises(InputError, match="one name"):
         memory.split("Ada", "ADA")
+
+
+def test_a_name_by_relation_is_spelled_as_its_owners_is(memory):
+    memory.add("My sister Ines lives in Oslo.", speaker="Ilka")
+    assert memory.entities("Ines")[0].aliases == ["Ilka's sister"]

@@ -41,12 +41,23 @@ def test_a_port_that_is_taken_is_named():
     assert done.stderr.startswith("error: Nothing can listen on 127.0.0.1")
 
 
+def without(package, *arguments):
+    script = f"import sys; sys.modules[{package!r}] = None; from bethink.cli import main; main()"
+    command = [sys.executable, "-c", script, *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
 @pytest.mark.parametrize(
     ("verb", "absent", "extra"), [("serve", "fastapi", "server"), ("mcp",) * 3]
 )
 def test_a_missing_extra_is_named(verb, absent, extra):
-    script = f"import sys; sys.modules[{absent!r}] = None; from bethink.cli import main; main()"
-    done = subprocess.run([sys.executable, "-c", script, verb], capture_output=True, text=True)
+    done = without(absent, verb)
     assert done.returncode == 1
     assert f"extra `{extra}`" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_the_demo_names_a_missing_extra_before_it_does_any_work(path):
+    done = without("fastapi", "demo", "--serve", "--encoder", "none", "--store", str(path))
+    assert "extra `server`" in done.stderr
+    assert not path.exists()

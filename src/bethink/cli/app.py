@@ -15,10 +15,12 @@ from bethink import BethinkError, Memory, __version__
 from bethink.agents.projects import project_scope
 from bethink.cli import output
 from bethink.cli.bars import Bars
+from bethink.cli.contents import ByTopic
 from bethink.progress import Progress
 from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
 
 app = typer.Typer(
+    cls=ByTopic,
     help="Long-term memory for LLM agents.",
     no_args_is_help=True,
     add_completion=False,

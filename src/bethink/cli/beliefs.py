@@ -8,6 +8,7 @@ from bethink import Belief, Delta, Memory
 from bethink.cli import output
 from bethink.cli.options import AsOf
 from bethink.cli.output import Reply
+from bethink.cli.writing import settled
 
 Entity = Annotated[str, typer.Argument(help="A name, or user for an unnamed user.")]
 Attribute = Annotated[str, typer.Argument(help="Such as employer or lives_in.")]
@@ -76,8 +77,7 @@ def observe(
     delta = memory.observe(
         entity, attribute, value, kind=kind, replaces=replaces, certainty=certainty, **source
     )
-    memory.settle()
-    return Reply(delta, _step(delta))
+    return Reply(delta, _step(delta), settled(memory))
 
 
 def declare(

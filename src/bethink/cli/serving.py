@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from bethink import InputError, Memory
-from bethink.cli.app import Place, opened
+from bethink.cli.app import Place, opened, reporting
 from bethink.cli.options import Also
 from bethink.cli.output import Reply, tell
 from bethink.errors import needing
@@ -45,22 +45,30 @@ class Listening:
         return Policy(require_keys=self.require_keys, hosts=hosts, rate=self.rate_limit)
 
 
-def serve(memory: Memory, listening: Listening) -> Reply:
-    """Serve the store over HTTP: the inspector at /, REST at /v1, and MCP at /mcp."""
-    serve_all(memory, listening)
+def serve(place: Place, listening: Listening) -> Reply:
+    """Serve the inspector at /, REST at /v1, and MCP at /mcp."""
+    serve_all(place, listening)
     return Reply(None, "")
 
 
 def serve_all(
-    memory: Memory, listening: Listening, announce: Callable[[str], object] | None = None
+    place: Place,
+    listening: Listening,
+    *,
+    prepare: Callable[[Memory], object] | None = None,
+    announce: Callable[[str], object] | None = None,
 ) -> None:
-    with needing("server"):
+    """A missing extra is told before a store is made, or a model downloaded."""
+    with reporting(), needing("server"):
         from bethink.server.listening import listen
         from bethink.server.rest.app import build
-    with _until_stopped(memory):
-        address, paths = (listening.host, listening.port), ("/", "/openapi.json", "/mcp")
-        app, policy = partial(build, memory), listening.policy
-        listen(memory, app, address, policy, paths, works=listening.work, announce=announce)
+    with opened(place, bars=False) as memory:
+        if prepare:
+            prepare(memory)
+        with _until_stopped(memory):
+            address, paths = (listening.host, listening.port), ("/", "/openapi.json", "/mcp")
+            app, policy = partial(build, memory), listening.policy
+            listen(memory, app, address, policy, paths, works=listening.work, announce=announce)
 
 
 def mcp(

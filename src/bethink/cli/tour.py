@@ -24,11 +24,11 @@ def tour(
     as_json: AsJson = False,
 ) -> None:
     """Import a sample history, recall from it, and show how one belief changed."""
-    with opened(Place(store or ":memory:", scope, encoder=encoder), bars=not serve) as memory:
-        if serve:
-            demo.furnish(memory)
-            serve_all(memory, Listening(port=port), _open)
-            return
+    place = Place(store or ":memory:", scope, encoder=encoder)
+    if serve:
+        serve_all(place, Listening(port=port), prepare=demo.furnish, announce=_open)
+        return
+    with opened(place) as memory:
         if port != DEFAULT_PORT:
             raise InputError("A port is for the inspector. Add --serve.")
         answers = demo.run(memory)

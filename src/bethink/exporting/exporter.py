@@ -10,6 +10,7 @@ from typing import BinaryIO, cast
 from bethink.errors import InputError, NotFoundError, StoreError
 from bethink.exporting import archive, destinations, markdown, rows, spreadsheet
 from bethink.exporting.rows import EntryRow, UnsoundError
+from bethink.exporting.summaries import ExportSummary
 from bethink.exporting.tables import BELIEFS, EVENTS, Table
 from bethink.progress import Progress
 from bethink.storage import schema
@@ -18,15 +19,6 @@ from bethink.storage.transaction import Transaction
 
 JSONL, CSV, MARKDOWN = FORMATS = ("jsonl", "csv", "markdown")
 _BY_SUFFIX = {".csv": CSV, ".md": MARKDOWN, ".markdown": MARKDOWN}
-
-
-@dataclass(frozen=True)
-class ExportSummary:
-    path: str | None
-    """None for a stream."""
-    format: str
-    scopes: dict[str, int]
-    """Each scope, with the number of its entries, or of its beliefs and events."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """Copy a whole store into another, row for row. A scope arrives whole or not at all."""
 
-from dataclasses import dataclass, field
+import os
+from contextlib import closing
 
+from bethink.errors import InputError
+from bethink.exporting.summaries import MoveSummary
 from bethink.ledger.verification import verify
 from bethink.progress import Progress, silent
 from bethink.storage import copying
@@ -15,30 +18,18 @@ _PARTED = (
 )
 
 
-@dataclass(frozen=True)
-class MoveSummary:
-    """It is true if the target holds all that the source does."""
-
-    target: str
-    """Without any password."""
-    copied: dict[str, int] = field(default_factory=dict)
-    """Each scope, with the number of its entries."""
-    kept: list[str] = field(default_factory=list)
-    """The scopes that were there already, and may have gone further."""
-    refused: dict[str, str] = field(default_factory=dict)
-    """Each scope that the target was left without, or with its own, and why."""
-    changed: list[str] = field(default_factory=list)
-    """The scopes that were written to in the source meanwhile."""
-
-    def __bool__(self) -> bool:
-        return not (self.refused or self.changed)
-
-
 class _RefusedError(Exception):
     """Undoes the copy of one scope, and lets the others go on."""
 
 
-def move(source: Database, target: Database, progress: Progress) -> MoveSummary:
+def move(source: Database, to: str | os.PathLike[str], progress: Progress) -> MoveSummary:
+    with closing(Database(to)) as target:
+        if to == ":memory:" or target.location == source.location:
+            raise InputError("The store cannot be moved there. Name another file or database.")
+        return _move(source, target, progress)
+
+
+def _move(source: Database, target: Database, progress: Progress) -> MoveSummary:
     summary, seen, scopes = MoveSummary(target.location), dict[str, Head](), source.every_scope()
     replaced = 0
     for done, scope in enumerate(scopes, 1):

@@ -1,20 +1,53 @@
-"""The filters of `forget`. One that came out empty by mistake must not widen what is destroyed."""
+"""What `forget` is to destroy. An argument that came out empty by mistake must not widen it."""
 
 import re
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 from bethink.errors import InputError
 from bethink.language.times import microseconds
 from bethink.ledger.filters import Filter
+from bethink.ledger.records import Ref
 
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "y": 365 * 24}  # no "m", which is minutes or months
 _DURATION = re.compile(r"([0-9]{1,6}) ?([hdwy])")
 _LONGEST = timedelta(days=10_000 * 365)  # no message is older, and a database can hold the number
 
 
-def chosen(older_than: object, filters: Mapping[str, Any], zone: tzinfo) -> Filter:
+class Named(NamedTuple):
+    refs: Sequence[Ref]
+
+
+class Matching(NamedTuple):
+    filter: Filter
+    all_scopes: bool
+
+
+def chosen(
+    id: Ref | list[Any] | tuple[Ref, ...] | None,
+    older_than: object,
+    filters: Mapping[str, Any],
+    zone: tzinfo,
+    *,
+    all_scopes: object,
+) -> Named | Matching:
+    filter = _filter(older_than, filters, zone)
+    if not isinstance(all_scopes, bool):  # "false" is true
+        raise InputError(f"all_scopes must be True or False, not {all_scopes!r:.40}.")
+    if id is not None:
+        if filter or all_scopes:
+            raise InputError("Ids take no filter, and belong to one scope. Give them alone.")
+        return Named(id if isinstance(id, list | tuple) else [id])
+    if not filter:
+        raise InputError(
+            "Nothing was named to forget. Give an id, or a filter such as an age or a session. "
+            "For a whole scope, use `erase`."
+        )
+    return Matching(filter, all_scopes)
+
+
+def _filter(older_than: object, filters: Mapping[str, Any], zone: tzinfo) -> Filter:
     """False if nothing was given."""
     before = None if older_than is None else _cut_off(_duration(older_than))
     filter = Filter(filters, zone, before=before)

@@ -1,30 +1,39 @@
 """Each verb ends with a scrub, even if it found nothing: the last one may have been killed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 from bethink import settings
 from bethink.engine import Engine
 from bethink.errors import BethinkError, StoreError
+from bethink.forgetting.choosing import Matching, Named
 from bethink.forgetting.receipts import MOST_NAMED, Receipt, joined
 from bethink.forgetting.sweeping import Sweep
 from bethink.ledger import erasure
 from bethink.ledger.filters import Filter
-from bethink.ledger.records import Ref
 from bethink.progress import silent
 from bethink.storage import keys
 
 _MOST_TOLD = 5  # scopes that failed
 
 
-def forget_named(engine: Engine, scope: str, refs: Iterable[Ref], *, dry_run: bool) -> Receipt:
-    return _forget(engine, scope, lambda sweep: sweep.named(refs), dry_run=dry_run)
+def forget(engine: Engine, scope: str, choice: Named | Matching, *, dry_run: bool) -> Receipt:
+    """What was destroyed before a failure is scrubbed too."""
+    if isinstance(choice, Matching) and choice.all_scopes:
+        return _forget_everywhere(engine, choice.filter, dry_run=dry_run)
+    sweep, receipt = Sweep(engine.ledger(scope), dry_run=dry_run), None
+    try:
+        if isinstance(choice, Named):
+            sweep.named(choice.refs)
+        else:
+            sweep.matching(choice.filter, engine.progress)
+        receipt = joined(sweep.so_far, sweep.findings())
+    finally:
+        if not dry_run and (receipt or sweep.so_far.messages):
+            _clean_up(engine, scope)
+    return receipt
 
 
-def forget_matching(engine: Engine, scope: str, filter: Filter, *, dry_run: bool) -> Receipt:
-    return _forget(engine, scope, lambda it: it.matching(filter, engine.progress), dry_run=dry_run)
-
-
-def forget_everywhere(engine: Engine, filter: Filter, *, dry_run: bool) -> Receipt:
+def _forget_everywhere(engine: Engine, filter: Filter, *, dry_run: bool) -> Receipt:
     """A scope that fails is told of once the others are done."""
     total, failed, causes = Receipt(0, 0, 0), 0, dict[str, Exception]()
     for scope in _scopes(engine):
@@ -67,18 +76,6 @@ def erase(engine: Engine, scope: str) -> Receipt:
         if is_erased:
             _clean_up(engine, scope)
     return Receipt(messages, entries, derived + listings, key_ids=tuple(in_force))
-
-
-def _forget(engine: Engine, scope: str, run: Callable[[Sweep], None], *, dry_run: bool) -> Receipt:
-    """What was destroyed before a failure is scrubbed too."""
-    sweep, receipt = Sweep(engine.ledger(scope), dry_run=dry_run), None
-    try:
-        run(sweep)
-        receipt = joined(sweep.so_far, sweep.findings())
-    finally:
-        if not dry_run and (receipt or sweep.so_far.messages):
-            _clean_up(engine, scope)
-    return receipt
 
 
 def _strike_from_directory(engine: Engine, scope: str) -> int:

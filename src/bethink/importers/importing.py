@@ -49,7 +49,10 @@ class Import:
         if dry_run:
             return checked.summary()
         with scratch.opened() as kept:
-            return _Pass(self, kept, total=checked.formats.total()).over(paths).summary()
+            summary = _Pass(self, kept, total=checked.formats.total()).over(paths).summary()
+        for scope in summary.scopes if OWN_FORMAT in summary.formats else ():
+            self.ledger.database.watch.announce(scope)  # a restore forgets what its source forgot
+        return summary
 
 
 class _Pass:
@@ -104,7 +107,8 @@ class _Pass:
             format = formats.of(file, is_named=is_named)
             if format is None:
                 return self._restore(file)
-            several = _has_several_histories(file, format)
+            is_chosen = self._ledger.scope != DEFAULT_SCOPE  # only then is it worth a read
+            several = is_chosen and _has_several_histories(file, format)
             for item in self._reader.items(file, format):
                 if isinstance(item, LeftOut):
                     self._tally.left_out[item.what] += 1

@@ -106,16 +106,10 @@ class Survey:
         subjects = [self._knowledge.subject(group, name) for name in names[:_ATTRIBUTES]]
         return Card(
             name=self._entities.name(group),
-            aliases=list(map(self._spelled, sorted(group.keys - {group.id}))),
+            aliases=self._entities.other_names(group),
             topics=list(self._topics(group, subjects)),
             cursor=names[_ATTRIBUTES - 1] if len(names) > _ATTRIBUTES else None,
         )
-
-    def _spelled(self, key: str) -> str:
-        """A name such as "Ilka's sister" may never have been written, though its owner's was."""
-        owner, mark, role = key.partition("'s ")
-        spelled = self._entities.spelled
-        return spelled(key) if self._entities.is_known(key) else spelled(owner) + mark + role
 
     def _topics(self, group: Group, subjects: Sequence[Subject]) -> Iterator[Topic]:
         """Their curves begin together, a little before the first claim."""

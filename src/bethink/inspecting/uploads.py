@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bethink.engine import Engine
 from bethink.importers.importing import Import
-from bethink.importers.summary import OWN_FORMAT, ImportSummary
+from bethink.importers.summary import ImportSummary
 from bethink.ledger.ledger import Ledger
 from bethink.progress import Progress
 
@@ -33,7 +33,4 @@ def take(
     check: Callable[[str], object],
 ) -> ImportSummary:
     ledger = _Confined(**vars(engine.ledger(scope)), check=check)
-    summary = Import(ledger, progress, **options).run(paths, dry_run=False)
-    for each in summary.scopes if OWN_FORMAT in summary.formats else ():
-        engine.database.watch.announce(each)  # a restore forgets what its source forgot
-    return summary
+    return Import(ledger, progress, **options).run(paths, dry_run=False)

@@ -6,9 +6,12 @@ from bethink.memory.exporting import ExportVerbs
 from bethink.memory.forgetting import ErasureVerbs
 from bethink.memory.messages import MessageVerbs
 from bethink.memory.modelling import ModelVerbs
+from bethink.memory.upkeep import UpkeepVerbs
 
 
-class Memory(MessageVerbs, ErasureVerbs, BeliefVerbs, ModelVerbs, AgentVerbs, ExportVerbs):
+class Memory(
+    MessageVerbs, ErasureVerbs, BeliefVerbs, ModelVerbs, AgentVerbs, ExportVerbs, UpkeepVerbs
+):
     """One scope of a store. It is safe across threads, and many processes may share the store.
 
     Args:

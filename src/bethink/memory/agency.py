@@ -1,9 +1,7 @@
-"""The verbs for an agent that works for days: its procedures, its past, and the state of it all."""
+"""The verbs for an agent that works for days: its procedures, and its own past."""
 
 from collections.abc import Iterable
 
-from bethink.auditing import auditor
-from bethink.auditing.records import Audit
 from bethink.language.times import Moment
 from bethink.ledger import intake
 from bethink.memory.handle import Handle
@@ -42,7 +40,3 @@ class AgentVerbs(Handle):
         whose = intake.label("actor", actor)
         most = intake.whole_number("budget", budget, 0)
         return self._placed(self._engine.reader.resume(request, whose, most))
-
-    def audit(self, *, repair: bool = False, all_scopes: bool = False) -> Audit:
-        """Check nine invariants, and change nothing. With `repair`, restore what the ledger can."""
-        return auditor.audit(self._engine, self._own_or_all(all_scopes), repair=repair)

@@ -1,18 +1,13 @@
-"""The verbs that copy a memory out of its store."""
+"""The verbs that copy a memory out of its store. Each imports late, since no hook needs it."""
 
 import os
-from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from bethink.believing import Believing
-from bethink.errors import InputError
-from bethink.exporting import destinations, moving, tables
-from bethink.exporting.exporter import Exporter, ExportSummary
-from bethink.exporting.moving import MoveSummary
-from bethink.exporting.tables import BELIEFS, EVENTS, Table
+from bethink.exporting.summaries import ExportSummary, MoveSummary
 from bethink.memory.handle import Handle
-from bethink.storage.database import Database
 from bethink.tracing import traced
 
 
@@ -34,33 +29,29 @@ class ExportVerbs(Handle):
             format: "jsonl", "csv" or "markdown". By default the suffix's, or else "jsonl".
             what: "beliefs" or "events". By default CSV has the beliefs, and Markdown both.
         """
-        found = {BELIEFS: self._belief_table, EVENTS: self._event_table}
+        from bethink.exporting import tables
+        from bethink.exporting.exporter import Exporter
+
+        of = partial(Believing, self._engine)
+        found = {
+            tables.BELIEFS: lambda s: tables.of_beliefs(s, of(s).beliefs(None, None, None)),
+            tables.EVENTS: lambda s: tables.of_events(s, of(s).events(None, {})),
+        }
         exporter = Exporter(self._engine.database, self._engine.progress, found)
         scope = None if all_scopes else self._scope
         return exporter.export(path, scope, format, what, overwrite=overwrite)
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Copy a whole SQLite store, while others go on using it. The copy opens as a store."""
-        target, database = destinations.path_of(path), self._engine.database
-        if destinations.is_compressed(target):
-            raise InputError("A backup is a store, and is not compressed. Leave out the .gz.")
-        with destinations.drafting(target, database, overwrite=overwrite) as draft:
-            database.copy(draft)
-        return target
+        from bethink.exporting.backups import back_up
+
+        return back_up(self._engine.database, path, overwrite=overwrite)
 
     def move(self, to: str | os.PathLike[str]) -> MoveSummary:
         """Copy the whole store into another, a file or a postgresql:// URL, and check the copy.
 
         This store stays as it is. Run it again to finish, or to bring over what has changed.
         """
-        source = self._engine.database
-        with closing(Database(to)) as target:
-            if to == ":memory:" or target.location == source.location:
-                raise InputError("The store cannot be moved there. Name another file or database.")
-            return moving.move(source, target, self._engine.progress)
+        from bethink.exporting import moving
 
-    def _belief_table(self, scope: str) -> Table:
-        return tables.of_beliefs(scope, Believing(self._engine, scope).beliefs(None, None, None))
-
-    def _event_table(self, scope: str) -> Table:
-        return tables.of_events(scope, Believing(self._engine, scope).events(None, {}))
+        return moving.move(self._engine.database, to, self._engine.progress)

@@ -3,8 +3,6 @@
 from datetime import timedelta
 from typing import Unpack
 
-from bethink.errors import InputError
-from bethink.forgetting import choosing, verbs
 from bethink.forgetting.receipts import Receipt
 from bethink.ledger.filters import Filters
 from bethink.ledger.records import Ref
@@ -34,23 +32,13 @@ class ErasureVerbs(Handle):
             dry_run: Give the receipt, and change nothing.
             filters: Those of `recall`. All that are given must hold.
         """
-        engine, filter = self._engine, choosing.chosen(older_than, filters, self._engine.zone)
-        if not isinstance(all_scopes, bool):  # "false" is true
-            raise InputError(f"all_scopes must be True or False, not {all_scopes!r:.40}.")
-        if id is not None:
-            if filter or all_scopes:
-                raise InputError("Ids take no filter, and belong to one scope. Give them alone.")
-            refs = id if isinstance(id, list | tuple) else [id]
-            return verbs.forget_named(engine, self._scope, refs, dry_run=dry_run)
-        if not filter:
-            raise InputError(
-                "Nothing was named to forget. Give an id, or a filter such as an age or a session. "
-                "For a whole scope, use `erase`."
-            )
-        if all_scopes:
-            return verbs.forget_everywhere(engine, filter, dry_run=dry_run)
-        return verbs.forget_matching(engine, self._scope, filter, dry_run=dry_run)
+        from bethink.forgetting import choosing, verbs  # late: no hook needs them
+
+        choice = choosing.chosen(id, older_than, filters, self._engine.zone, all_scopes=all_scopes)
+        return verbs.forget(self._engine, self._scope, choice, dry_run=dry_run)
 
     def erase(self) -> Receipt:
         """Destroy the whole scope."""
+        from bethink.forgetting import verbs
+
         return verbs.erase(self._engine, self._scope)

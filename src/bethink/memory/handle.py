@@ -101,9 +101,6 @@ class Handle:
     def _ledger(self) -> Ledger:
         return self._engine.ledger(self._scope)
 
-    def _own_or_all(self, all_scopes: bool) -> list[str]:
-        return self._engine.database.every_scope() if all_scopes else [self._scope]
-
     def _request(
         self,
         query: str,

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from bethink.extraction import reports
-from bethink.importers.summary import OWN_FORMAT, ImportSummary
+from bethink.importers.summary import ImportSummary
 from bethink.language.times import Moment
-from bethink.ledger import intake, verification
+from bethink.ledger import intake
 from bethink.ledger.filters import Filter, Filters
-from bethink.ledger.records import Message, Page, Ref, StoredMessage, Verification
+from bethink.ledger.records import Message, Page, Ref, StoredMessage
 from bethink.memory.handle import Handle
 from bethink.tracing import traced
-from bethink.working.records import Context, Hit, Status
+from bethink.working.records import Context, Hit
 
 
 @traced("bethink")
@@ -83,10 +83,7 @@ class MessageVerbs(Handle):
         from bethink.importers.importing import Import  # late: no hook needs the formats
 
         asked = Import(self._ledger, self._engine.progress, user, date_order, encoding)
-        summary = asked.run(paths, dry_run=dry_run)
-        for scope in summary.scopes if OWN_FORMAT in summary.formats else ():
-            self._engine.database.watch.announce(scope)  # it forgets what its source forgot
-        return summary
+        return asked.run(paths, dry_run=dry_run)
 
     def get(self, id: Ref) -> StoredMessage:
         """A message in full, by its id or by the number that a context cites."""
@@ -148,38 +145,3 @@ class MessageVerbs(Handle):
         """Take a message out of search, recall and beliefs. The ledger keeps it."""
         self._engine.extract(self._scope)
         return self._ledger.retract(id)
-
-    def settle(self, *, local: bool = False) -> Status:
-        """Finish pending work. What cannot be done is kept.
-
-        Args:
-            local: Leave the LLM's work.
-        """
-        return self._engine.settle(self._scope, local=local)
-
-    def retry(self) -> Status:
-        """Give failed work its attempts again, and settle."""
-        return self._engine.retry(self._scope)
-
-    def status(self) -> Status:
-        return self._engine.status(self._scope)
-
-    def verify(self, head: str | None = None) -> Verification:
-        """Check the hash chain, and that it still holds the `head` of an earlier check."""
-        with self._engine.database.read(self._scope) as tx:
-            return verification.verify(tx, head, self._engine.progress)
-
-    def rebuild(self) -> Status:
-        """Recreate the index, events and beliefs from the ledger, with this Memory's encoder."""
-        return self._engine.rebuild(self._scope)
-
-    def reembed(self, *, all_scopes: bool = False) -> int:
-        """Change to this Memory's encoder. Gives how many messages are now queued for it.
-
-        It returns at once. Recall goes on by keywords until `settle` or a worker has done them.
-        """
-        return self._engine.embedder.change_over(self._own_or_all(all_scopes))
-
-    def reextract(self) -> int:
-        """Read every message again with this version's extractor. Gives how many now differ."""
-        return self._engine.reextract(self._scope)

@@ -125,9 +125,13 @@ class Entities:
     def name(self, group: Group) -> str:
         return self.spelled(group.id)
 
+    def other_names(self, group: Group) -> list[str]:
+        return [self.spelled(key) for key in sorted(group.keys - {group.id})]
+
     def spelled(self, key: str) -> str:
-        """As it was first written."""
-        return self._spelling(key) or key
+        """As it was first written. "Ilka's sister" may never have been, though its owner was."""
+        owner, mark, role = key.partition("'s ")
+        return self._spelling(key) or (self._spelling(owner) or owner) + mark + role
 
     def is_known(self, key: str) -> bool:
         return self._spelling(key) is not None
@@ -172,9 +176,8 @@ class Entities:
         return dict(sorted(totals.items(), key=lambda item: (-item[1], item[0].id)))
 
     def describe(self, group: Group, count: int) -> Entity:
-        others = [self.spelled(key) for key in sorted(group.keys - {group.id})]
         candidates = [self.name(each) for each in self.candidates(group)]
-        return Entity(group.id, self.name(group), others, count, candidates)
+        return Entity(group.id, self.name(group), self.other_names(group), count, candidates)
 
     def _reach(self, start: str) -> dict[str, str | None]:
         """Each name of the entity, with the one that led to it."""
