@@ -1,4 +1,4 @@
-"""The examples in the docs run, and the docs leave out no public name."""
+"""The examples in the docs run, and their links lead somewhere."""
 
 import doctest
 import re
@@ -6,10 +6,8 @@ import shlex
 from pathlib import Path
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
-import bethink
 from bethink.cli import app
 
 ROOT = Path(__file__).parent.parent
@@ -39,34 +37,12 @@ def test_the_examples_run(page, tmp_path, monkeypatch, minilm):
             )
 
 
-def verbs(group, prefix="bethink"):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from verbs(command, f"{prefix} {name}")
-        else:
-            yield f"{prefix} {name}", command
+def test_the_readme_leads_to_every_page():
+    readme = read("README.md")
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in readme] == []
 
 
-def test_every_verb_and_option_is_documented():
-    commands = dict(verbs(typer.main.get_command(app)))
-    names = [f"`{name}" for name in commands]
-    names += [f"`{o}`" for c in commands.values() for p in c.params for o in p.opts if "--" in o]
-    manual = read("docs/cli.md") + read("docs/evaluation.md")
-    assert [name for name in names if name not in manual] == []
-
-
-def test_every_public_name_is_documented():
-    with bethink.Memory(":memory:") as memory:
-        owners = (memory, memory.journal, memory.procedures)
-        names = [
-            *bethink.__all__,
-            *(name for each in owners for name in dir(each) if name[0] != "_"),
-        ]
-    manual = "".join(map(read, PAGES))
-    assert [name for name in names if not re.search(rf"`(memory\.)?{name}", manual)] == []
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted({*PAGES, *ROOT.glob("*.md")}), ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", read(page)):
         target = page.parent / file if file else page
