@@ -23,7 +23,7 @@ def ask(
     lines = [answer.text or "Not in memory."]
     for each in answer.citations:
         said = memory.scoped(each.scope).get(each.seq)
-        cited = each.seq if each.scope == memory.scope else f"{each.scope}:{each.seq}"
+        cited = output.cited(each.scope, each.seq, memory.scope)
         lines.append(f"    {output.summary(cited, said.at, said.speaker, said.text, most=200)}")
     cost = f"Rung {answer.rung}, {counted(answer.tokens, 'token')}."
     return Reply(answer, "\n".join(lines), [*answer.notices, cost])

@@ -72,6 +72,11 @@ def columns(rows: Iterable[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
+def cited(scope: str, seq: int, home: str) -> str:
+    """As within a citation's brackets, which name any scope but the chosen one."""
+    return str(seq) if scope == home else f"{scope}:{seq}"
+
+
 def summary(seq: object, at: datetime, speaker: str, text: str, most: int = 1500) -> str:
     """A message on one line."""
     line = " ".join(f"[{seq}] {at:%Y-%m-%d} {speaker}: {text[:most]}".split())

@@ -37,7 +37,7 @@ def search(
     hits = memory.search(query, k=k, **options.keywords())
     lines = []
     for hit in hits:
-        cited = hit.seq if hit.scope == memory.scope else f"{hit.scope}:{hit.seq}"
+        cited = output.cited(hit.scope, hit.seq, memory.scope)
         lines.append(f"{hit.score:.2f} {output.summary(cited, hit.at, hit.speaker, hit.text)}")
     return Reply(hits, "\n".join(lines), [] if hits else [_nothing_found(memory)])
 

@@ -7,7 +7,7 @@ import typer
 
 from bethink import Memory, Receipt, limits
 from bethink.cli.options import FilterOptions, json_object
-from bethink.cli.output import Reply, confirm, counted
+from bethink.cli.output import Reply, cited, confirm, counted
 
 Id = Annotated[str, typer.Argument(help="An id, or a number that was cited.")]
 
@@ -108,10 +108,8 @@ def _receipt(done: str, receipt: Receipt, *, scope: str) -> Reply:
     )
     lines = [f"{done} {counted(receipt.messages, 'message')} ({details})."]
     if receipt.repeats:
-        cited = (
-            f"[{e.seq}]" if e.scope == scope else f"[{e.scope}:{e.seq}]" for e in receipt.repeats
-        )
-        lines.append(f"Some of the words are also in: {' '.join(cited)}")
+        repeats = (f"[{cited(each.scope, each.seq, scope)}]" for each in receipt.repeats)
+        lines.append(f"Some of the words are also in: {' '.join(repeats)}")
     if receipt.truncated:
         lines.append("The search for repeats met a limit. Use `bethink search` to look for others.")
     if receipt.key_ids:

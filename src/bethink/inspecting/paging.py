@@ -21,9 +21,7 @@ _NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
 def cut(items: Sequence[T], cursor: str | None) -> Page[T]:
-    start = cursors.number(cursor)
-    end = start + SIZE
-    return Page(list(items[start:end]), str(end) if end < len(items) else None)
+    return Page(*cursors.cut(items, SIZE, cursor))
 
 
 def place(*numbers: int) -> str:

@@ -16,7 +16,4 @@ ARGUMENTS = (
 
 
 def page(items: Sequence[T], limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[T]:
-    """The cursor is a position, so a list that changes meanwhile may repeat or skip an item."""
-    start = cursors.number(cursor)
-    end = start + limit
-    return Page(list(items[start:end]), str(end) if end < len(items) else None)
+    return Page(*cursors.cut(items, limit, cursor))
