@@ -70,7 +70,8 @@ def needing(extra: str) -> Iterator[None]:
         raise
     except ImportError as error:
         raise ExtraError(
-            f"A package is missing ({error}). Install bethink with its extra `{extra}`."
+            f"A package is missing ({error}). Install bethink with its extra `{extra}`: "
+            f'in a clone, pip install ".[{extra}]"'
         ) from error
 
 

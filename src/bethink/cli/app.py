@@ -22,6 +22,7 @@ from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
 app = typer.Typer(
     cls=ByTopic,
     help="Long-term memory for LLM agents.",
+    epilog="Options such as --store and --scope follow the verb. Each verb has its own --help.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

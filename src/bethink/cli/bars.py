@@ -26,7 +26,8 @@ class Bars:
 
     def update(self, stage: str, done: int, total: int | None) -> None:
         self._due = self._due or time.monotonic() + _QUIET_START
-        if time.monotonic() < self._due or (done == total and not self._live):
+        tells_nothing = total in (done, 1)  # loading the encoder makes even one `add` slow enough
+        if time.monotonic() < self._due or (tells_nothing and not self._live):
             return
         if not sys.stderr.isatty():
             sys.stderr.write(f"{stage}: {done:,}{f' of {total:,}' if total else ''}\n")

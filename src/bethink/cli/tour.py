@@ -41,7 +41,7 @@ def tour(
     ]
     parts.append(f"$ bethink why {' '.join(demo.CHANGING)}\n{history.text}")
     parts.append('Now with your own: bethink import FILE, then bethink recall "QUESTION"')
-    parts.append("Or look into this one in a browser: bethink demo --serve")
+    parts.append("Or, with the extra `server`, look into this one: bethink demo --serve")
     output.send(Reply(answers, "\n\n".join(parts)), as_json=as_json)
 
 
