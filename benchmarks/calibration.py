@@ -1,7 +1,7 @@
 """Follow a simulated, changing world through unreliable reports, and score the odds given."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -63,14 +63,20 @@ def _report(memory: Memory, life: Life, rng: np.random.Generator) -> dict[int, i
     return reports
 
 
+def calibration_error(given: Sequence[tuple[float, bool]]) -> float:
+    """The mean gap between the probability and the share that is right, over ten bins."""
+    probability, is_right = np.array(given, float).T
+    gaps = np.bincount((probability * 10).astype(int), probability - is_right)
+    return float(np.abs(gaps).sum() / len(given))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1)
     found = [each for seed in range(parser.parse_args().seeds) for each in outcomes(seed)]
-    probability, is_right, last_word = np.array(found, float).T
-    gaps = np.bincount((probability * 10).astype(int), probability - is_right)
+    _, is_right, last_word = np.array(found, float).T
     print(f"accuracy {is_right.mean():.3f}, against {last_word.mean():.3f} for the last word")
-    print(f"calibration error {np.abs(gaps).sum() / len(found):.3f}")
+    print(f"calibration error {calibration_error([each[:2] for each in found]):.3f}")
 
 
 if __name__ == "__main__":

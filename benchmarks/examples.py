@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from bethink.working.arrays import Ints
 from bethink.working.query import Query
 from bethink.working.signals import Signals
 
-# Each kind's part in the fit, however many questions it has.
+# Each kind's part in the fit, however many questions it has, with an answer or without one.
 _SHARES = {
     "locomo": 1.5,
     "longmemeval": 1.0,
@@ -25,8 +26,13 @@ _SHARES = {
     "lookups": 0.4,
     "reworded": 0.6,
     "diaries": 0.2,
-    "strangers": 0.4,
+    "beginnings": 0.6,
+    "strangers": 1.0,
+    "swapped": 0.8,
+    "withheld": 0.8,
 }
+_FEW = 100  # questions, under which a kind gets less than its part
+_BEGINNINGS = 12  # of each history that has more questions than this
 _QUESTIONS_IN_A_SUITE = 200  # of each variation, so that no suite's style dominates
 
 
@@ -41,8 +47,12 @@ class Example:
     weight: float = 0.0
 
 
-def with_notes(histories: list[History]) -> list[History]:
-    return histories + [variations.as_notes(h) for h in histories if h.suite == "locomo"]
+def varied(histories: list[History]) -> list[History]:
+    """With those that are made of them."""
+    notes = [variations.as_notes(each) for each in histories if each.suite == "locomo"]
+    asked_often = [each for each in histories if len(each.questions) > _BEGINNINGS]
+    begun = [made for each in asked_often for made in variations.as_beginnings(each, _BEGINNINGS)]
+    return [*histories, *notes, *begun]
 
 
 def collect(engine: Engine, histories: list[History]) -> list[Example]:
@@ -52,20 +62,26 @@ def collect(engine: Engine, histories: list[History]) -> list[Example]:
         for kind, question in _questions(history, histories)
         if (example := _example(engine, history, kind, question))
     ]
-    sizes = Counter(example.kind for example in found)
+    sizes = Counter((example.kind, bool(example.evidence)) for example in found)
     for example in found:
-        example.weight = _SHARES[example.kind] / sizes[example.kind]
+        size = max(sizes[example.kind, bool(example.evidence)], _FEW)
+        example.weight = _SHARES[example.kind] / size
     return found
 
 
 def _questions(history: History, histories: list[History]) -> Iterator[tuple[str, Question]]:
     few = max(_QUESTIONS_IN_A_SUITE // sum(h.suite == history.suite for h in histories), 1)
     peers = [h for h in histories if h.fold == history.fold and h.name != history.name]
+    peers = [each for each in peers if each.suite != "beginnings"]
     yield from ((history.suite, question) for question in history.questions)
+    if history.suite == "beginnings":
+        return
     yield from (("keywords", question) for question in list(variations.as_keywords(history))[:few])
     yield from (("lookups", question) for question in variations.lookups(history, few))
     yield from (("reworded", question) for question in variations.reworded(history))
     yield from (("diaries", question) for question in variations.diaries(history, few))
+    yield from (("swapped", question) for question in islice(variations.swapped(history), few))
+    yield from (("withheld", question) for question in history.questions[:few] if question.evidence)
     if peers:
         other = peers[histories.index(history) % len(peers)]
         yield from (
@@ -74,7 +90,11 @@ def _questions(history: History, histories: list[History]) -> Iterator[tuple[str
 
 
 def _example(engine: Engine, history: History, kind: str, question: Question) -> Example | None:
-    shortlist = engine.reader.shortlist(workspace.request(history, question))
+    sessions = None
+    if kind == "withheld":
+        sessions = variations.without_its_sessions(history, question)
+        question = replace(question, evidence=frozenset())
+    shortlist = engine.reader.shortlist(workspace.request(history, question, sessions))
     if (signals := shortlist.signals) is None:
         return None
     evidence = []

@@ -12,16 +12,37 @@ from benchmarks import datasets, examples, workspace
 from benchmarks.datasets import History
 from benchmarks.examples import Example
 from bethink.evaluation import sampling, suites
-from bethink.working import features, ranker
-from bethink.working.arrays import Floats
+from bethink.working import features, ranker, sufficiency
+from bethink.working.arrays import Bools, Floats
 from bethink.working.ranker import Ranking, Weights
 
 _PENALTY = 3e-4  # on the squares of the weights
+_ROOM = 12  # a context has room for many rivals, so it costs little to rank under a few
+_ANSWERED = 0.8  # the share of queries that are taken to have an answer
+_BUDGETS = (250, 1000, 4000)
 
 
 def fit(given: list[Example]) -> Weights:
     ranking = _ranking([each for each in given if any(map(len, each.evidence))])
-    return Weights(ranking, _answerable(given, Weights(ranking, {})))
+    unfinished = Weights(ranking, {}, {})
+    answer_signs, whole_signs, is_whole, weights = [], [], [], []
+    for each in given:
+        ranked = Ranking(each.signals, each.query, unfinished)
+        answer_signs.append(ranked.answer_signs())
+        for budget in _BUDGETS if each.evidence else ():
+            if len(shown := ranked.worth_showing(budget)[0]) < len(each.signals):
+                whole_signs.append(sufficiency.of_the_whole(ranked.scores, shown))
+                is_whole.append(all(np.isin(group, shown).any() for group in each.evidence))
+                weights.append(each.weight)
+    is_answered = np.array([bool(each.evidence) for each in given])
+    shares = np.array([each.weight for each in given])
+    for kind, share in ((is_answered, _ANSWERED), (~is_answered, 1 - _ANSWERED)):
+        shares[kind] *= share / shares[kind].sum()
+    return Weights(
+        ranking,
+        answerable=_logistic(answer_signs, is_answered, shares),
+        whole=_logistic(whole_signs, np.array(is_whole), np.array(weights) / sum(weights)),
+    )
 
 
 def _ranking(given: list[Example]) -> dict[str, float]:
@@ -34,7 +55,7 @@ def _ranking(given: list[Example]) -> dict[str, float]:
     question_of = np.repeat(np.arange(len(given)), sizes)
     starts = sizes.cumsum() - sizes
     groups = [
-        (starts[number] + group, number, each.weight / np.sqrt(len(each.evidence)))
+        (starts[number] + group, number, each.weight / len(each.evidence) ** 0.25)
         for number, each in enumerate(given)
         for group in each.evidence
         if len(group)
@@ -48,6 +69,7 @@ def _ranking(given: list[Example]) -> dict[str, float]:
         odds = np.exp((x @ weights.astype(np.float32)).astype(float))
         own = odds[members]
         odds[members] = 0
+        odds /= _ROOM
         good = np.bincount(group_of, own)
         total = good + np.bincount(question_of, odds)[questions]
         slope = odds * np.bincount(questions, shares / total, len(given))[question_of]
@@ -60,13 +82,8 @@ def _ranking(given: list[Example]) -> dict[str, float]:
     return dict(zip(names, best.x.round(3).tolist(), strict=True))
 
 
-def _answerable(given: list[Example], weights: Weights) -> dict[str, float]:
-    """A logistic regression, in which questions with and without an answer weigh the same."""
-    signs = [Ranking(each.signals, each.query, weights).answer_signs() for each in given]
+def _logistic(signs: list[dict[str, float]], y: Bools, shares: Floats) -> dict[str, float]:
     x = np.array([list(row.values()) for row in signs])
-    y = np.array([bool(each.evidence) for each in given])
-    shares = np.array([each.weight for each in given])
-    shares /= 2 * np.where(y, shares[y].sum(), shares[~y].sum())
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         odds = x @ weights
@@ -87,7 +104,7 @@ def name_histories(histories: list[History]) -> None:
 
 def main() -> None:
     arguments = workspace.parser(__doc__).parse_args()
-    histories = examples.with_notes(datasets.load(arguments.data, datasets.SUITES))
+    histories = examples.varied(datasets.load(arguments.data, datasets.SUITES))
     fitted = {}
     for with_vectors, name in ranker.VARIANTS.items():
         engine = workspace.filled(arguments.store, histories, with_vectors=with_vectors)

@@ -1,48 +1,71 @@
-"""Measure how often a context holds all the evidence that a question needs."""
+"""Measure how often a context holds all the evidence, and how well its sufficiency tells."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
 
 from benchmarks import datasets, examples, workspace
+from benchmarks.calibration import calibration_error
 from benchmarks.datasets import History
 from benchmarks.fit import fit
 from bethink.engine import Engine
 from bethink.evaluation.evidence import holds
+from bethink.evaluation.suites import Question
 from bethink.working import ranker
 from bethink.working.ranker import Weights
 from bethink.working.reader import Reader
+from bethink.working.records import Context
 
-_BUDGETS = (1000, 4000)
+BUDGETS = (1000, 4000)
 
 
-def measure(engine: Engine, histories: list[History], by_fold: list[Weights]) -> list[str]:
-    """A cell for each suite: the percentages of complete contexts, by budget."""
-    complete: dict[str, dict[int, list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for history in histories:
-        reader = Reader(
-            engine.database, engine.embedder, engine.count, engine.extract, by_fold[history.fold]
-        )
-        texts = {message.id: message.text for message in history.messages}
-        for question in (each for each in history.questions if each.evidence):
-            for budget in _BUDGETS:
-                context = reader.recall(workspace.request(history, question), budget)
-                complete[history.suite][budget].append(
-                    question.evidence <= set(context.message_ids)
-                    and all(
-                        holds(context.text, texts[id], question.answer) for id in question.evidence
-                    )
-                )
-    return [
-        " / ".join(f"{100 * fmean(outcomes):.1f}" for outcomes in by_budget.values())
-        for by_budget in complete.values()
-    ]
+class Outcome(NamedTuple):
+    budget: int
+    is_answerable: bool
+    is_complete: bool
+    sufficiency: float
+
+
+def is_complete(context: Context, history: History, question: Question) -> bool:
+    needed = [each for each in history.messages if each.id in question.evidence]
+    return bool(needed) and all(
+        each.id in context.message_ids and holds(context.text, each.text, question.answer)
+        for each in needed
+    )
+
+
+def outcomes(engine: Engine, history: History, weights: Weights) -> Iterator[Outcome]:
+    reader = Reader(engine.database, engine.embedder, engine.count, engine.extract, weights)
+    for question in history.questions:
+        for budget in BUDGETS:
+            context = reader.recall(workspace.request(history, question), budget)
+            complete = is_complete(context, history, question)
+            yield Outcome(budget, bool(question.evidence), complete, context.sufficiency)
+
+
+def summary(found: list[Outcome]) -> str:
+    complete = (
+        fmean(each.is_complete for each in found if each.is_answerable and each.budget == budget)
+        for budget in BUDGETS
+    )
+    largest = [each for each in found if each.budget == BUDGETS[-1]]
+    answerable, not_so = (
+        np.array([each.sufficiency for each in largest if each.is_answerable == kind])
+        for kind in (True, False)
+    )
+    auroc = (np.sign(answerable[:, np.newaxis] - not_so).mean() + 1) / 2
+    error = calibration_error([(each.sufficiency, each.is_complete) for each in found])
+    return f"{' / '.join(f'{100 * each:.1f}' for each in complete)}, {100 * auroc:.0f}, {error:.2f}"
 
 
 def main() -> None:
     arguments = workspace.parser(__doc__).parse_args()
     histories = datasets.load(arguments.data, datasets.SUITES)
-    training = examples.with_notes(histories)
-    print("complete@1000 / complete@4000", *datasets.SUITES, sep=" | ")
+    training = examples.varied(histories)
+    print("complete@1000 / complete@4000, AUROC, calibration error", *datasets.SUITES, sep=" | ")
     for with_vectors, name in ranker.VARIANTS.items():
         engine = workspace.filled(arguments.store, training, with_vectors=with_vectors)
         given = examples.collect(engine, training)
@@ -51,8 +74,11 @@ def main() -> None:
             "shipped weights": [ranker.shipped(with_vectors)] * len(folds),
             "cross-validated": [fit([each for each in given if each.fold != k]) for k in folds],
         }
-        for label, weights in rows.items():
-            print(f"{name}, {label}", *measure(engine, histories, weights), sep=" | ", flush=True)
+        for label, by_fold in rows.items():
+            by_suite = defaultdict[str, list[Outcome]](list)
+            for history in histories:
+                by_suite[history.suite] += outcomes(engine, history, by_fold[history.fold])
+            print(f"{name}, {label}", *map(summary, by_suite.values()), sep=" | ", flush=True)
         engine.close()
 
 

@@ -5,6 +5,7 @@ trusts a message's neighbours in a list of notes, and buries an exact match in a
 """
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,6 +19,7 @@ from bethink.language.passages import passages
 from bethink.language.terms import stem, terms, words
 from bethink.language.times import aware
 
+_THINGS = ("activities", "animals", "goods", "jobs", "nouns", "places", "software")
 _DOINGS = ("do", "say", "talk about", "bring up", "work on", "report", "deal with", "notice")
 
 
@@ -41,6 +43,19 @@ def as_notes(history: History) -> History:
         if question.evidence and all(len(notes_on.get(turn, ())) == 1 for turn in question.evidence)
     ]
     return replace(history, suite="notes", messages=notes, questions=questions)
+
+
+def as_beginnings(history: History, count: int) -> Iterator[History]:
+    """A memory that has only begun: one question's evidence, among a few other messages."""
+    rng = random.Random(history.name)
+    answerable = [each for each in history.questions if each.evidence]
+    for number, question in enumerate(rng.sample(answerable, min(count, len(answerable)))):
+        ids = {each.id for each in rng.sample(history.messages, rng.choice([1, 4, 16, 48]))}
+        messages = [each for each in history.messages if each.id in ids | question.evidence]
+        others = [each for each in answerable if each.evidence.isdisjoint(ids | question.evidence)]
+        unanswered = [replace(each, evidence=frozenset()) for each in rng.sample(others, 1)]
+        name = f"{history.scope}/{number}"
+        yield History("beginnings", name, history.fold, messages, [question, *unanswered])
 
 
 def as_keywords(history: History) -> Iterator[Question]:
@@ -87,8 +102,39 @@ def diaries(history: History, count: int) -> Iterator[Question]:
 
 def strangers(history: History, other: History, count: int) -> Iterator[Question]:
     """Questions about somebody else's life, which this history cannot answer."""
-    for question in other.questions[:count]:
+    for question in [*other.questions[:count], *list(as_keywords(other))[: (count + 1) // 2]]:
         yield Question(question.text, aware(history.messages[-1].at, UTC), frozenset())
+
+
+def swapped(history: History) -> Iterator[Question]:
+    """Each question with its rarest noun or name changed for one that the history never has."""
+    rng = random.Random(history.name)
+    spread = Counter(term for m in history.messages for term in set(terms(m.text)))
+    unheard = {
+        name: [word for word in sorted(word_set(name)) if word.isalpha() and not spread[stem(word)]]
+        for name in _THINGS
+    }
+    for question in history.questions:
+        said = {
+            term for m in history.messages if m.id in question.evidence for term in terms(m.text)
+        }
+        things = [
+            (spread[stem(word.lower())], word, name)
+            for word in re.findall(r"\w+", question.text)
+            for name in _THINGS
+            if word.lower() in word_set(name) and stem(word.lower()) in said
+        ]
+        if things:
+            _, word, name = min(things)
+            other = rng.choice(unheard[name])
+            text = re.sub(rf"\b{word}\b", other.title() if word.istitle() else other, question.text)
+            yield Question(text, question.asked_at, frozenset())
+
+
+def without_its_sessions(history: History, question: Question) -> list[str]:
+    """The sessions that hold none of the evidence. Asked of these, the question has no answer."""
+    telling = {each.session for each in history.messages if each.id in question.evidence}
+    return sorted({str(each.session) for each in history.messages if each.session not in telling})
 
 
 def _content(text: str) -> list[str]:

@@ -38,5 +38,6 @@ def filled(store: Path, histories: Iterable[History], *, with_vectors: bool) -> 
     return engine
 
 
-def request(history: History, question: Question) -> Request:
-    return Request(question.text, [history.scope], Filter({}, UTC), question.asked_at, wait=True)
+def request(history: History, question: Question, sessions: list[str] | None = None) -> Request:
+    only = Filter({"session": sessions}, UTC)
+    return Request(question.text, [history.scope], only, question.asked_at, wait=True)

@@ -1,4 +1,4 @@
-"""Arrays that grow in place, so that one new message does not copy an index."""
+"""Arrays that grow in place, and ways to pick from them."""
 
 from typing import Any
 
@@ -6,11 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
+Scores = NDArray[np.float32]
+"""For a whole scope, where the width of a number costs time."""
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
 
 class Growing:
+    """So that one new message does not copy an index."""
+
     def __init__(self, dtype: DTypeLike, *width: int) -> None:
         self._buffer: NDArray[Any] = np.empty((0, *width), dtype)
         self._size = 0
@@ -39,3 +43,18 @@ class Growing:
         self.reserve(size)
         self._buffer[self._size : size] = added
         self._size = size
+
+
+def greatest(scores: NDArray[Any], count: int) -> Ints:
+    """The positions of so many, in ascending order. Of equals, the later are taken."""
+    if len(scores) <= count:
+        return np.arange(len(scores))
+    least = np.partition(scores, -count)[-count]  # several times as fast as `argpartition`
+    found = np.flatnonzero(scores >= least)
+    return np.delete(found, np.flatnonzero(scores[found] == least)[: len(found) - count])
+
+
+def spread(starts: Ints, counts: Ints) -> Ints:
+    """The runs of so many positions from each start, one after another."""
+    shifts: Ints = np.repeat(starts - (counts.cumsum() - counts), counts)
+    return shifts + np.arange(len(shifts))

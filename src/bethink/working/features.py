@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bethink.working.arrays import Floats, Ints
+from bethink.working.arrays import Floats
 from bethink.working.query import Query
 from bethink.working.signals import Signals
 
 _WEAK_CLOSENESS = 0.35  # below this, even the closest passage is not taken for a full match
+_RAREST = 0.02  # share of the passages
 
 
 def table(s: Signals, query: Query) -> dict[str, ArrayLike]:
@@ -20,6 +21,7 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
     best_keywords, best_meaning = max(s.bm25.max(), 1e-9), max(s.closeness.max(), _WEAK_CLOSENESS)
     keywords, meaning = s.bm25 / best_keywords, s.closeness / best_meaning
     complete, best_coverage = s.coverage > 0.99, s.coverage.max()
+    rarity_of_members = -np.log(max(s.names_a_member.mean(), _RAREST))
     of_a_note = meaning * ~s.in_dialogue
 
     def relative(closeness: Floats) -> Floats:
@@ -44,12 +46,26 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
         "meaning of the question it answers": relative(s.asked_closeness),
         "meaning of the reply": relative(s.reply_closeness),
         "meaning of its session": relative(s.session_closeness),
-        "speaker is named": s.speaker_named,
-        "speaker is named first": s.speaker_named_first,
+        "likeness": s.like_the_query,
+        "likeness, read with the turn before": s.like_it_with_the_previous * s.in_dialogue,
+        "meaning of the best passages": s.like_the_leaders / best_meaning,
+        "words of the best passages": s.words_of_the_leaders,
+        "names a thing of the kind asked for": s.names_a_member * rarity_of_members / 2,
+        "its speaker has used the words": 1 - s.unsaid,
+        **naming(s),
         "said on the named days": s.date_nearness == 1,
         "one of few said on the named days": s.date_rarity / 5,
         "said near the named days": s.date_nearness,
         "tells of an event on the named days": s.tells_of_the_days,
+    }
+
+
+def naming(s: Signals) -> dict[str, ArrayLike]:
+    """The matches that only say who spoke."""
+    return {
+        "speaker is named": s.speaker_named,
+        "speaker is named first": s.speaker_named_first,
+        "speaker is named, and says I": s.speaker_named & (s.passage["first_person"] > 0),
     }
 
 
@@ -59,6 +75,9 @@ def traits(s: Signals, query: Query) -> dict[str, ArrayLike]:
     return {
         "first person": passage["first_person"] / (passage["terms"] + 5) * 10,
         "content words": passage["content_words"] / (passage["terms"] + 5),
+        "rare words": s.rarity * 4,
+        "repeats the turn before": s.like_the_previous * s.in_dialogue,
+        "is repeated by the next turn": s.like_the_next * s.in_dialogue,
         "ends in a question": passage["ends_in_question"],
         "states a fact": s.has_claim,
         "tells of an event": s.has_event,
@@ -71,18 +90,4 @@ def traits(s: Signals, query: Query) -> dict[str, ArrayLike]:
         "a time, as the query asks": passage["has_time"] & query.asks_when,
         "a number, as the query asks": passage["has_number"] & query.asks_number,
         "a name, as the query asks": passage["has_name"] & query.asks_name,
-    }
-
-
-def answer_signs(s: Signals, best: Ints) -> dict[str, float]:
-    """Signs that the scope holds an answer at all, given its best passages."""
-    fit = s.bm25 + 2 * s.closeness
-    others = fit[~s.speaker_named].max(initial=0) - fit[s.speaker_named].max(initial=0)
-    return {
-        "constant": 1.0,
-        "coverage": s.coverage[best].max(),
-        "wide window coverage": s.wide_coverage[best].max(),
-        "closeness": min(s.closeness[best].max(), 1),
-        "named days": s.date_nearness[best].max(),
-        "someone else fits better than the one named": max(others, 0) * s.speaker_named.any(),
     }

@@ -10,7 +10,7 @@ from bethink.ledger import kinds
 from bethink.storage import schema
 from bethink.storage.transaction import Transaction, batches
 from bethink.working import threads, told
-from bethink.working.arrays import Growing
+from bethink.working.arrays import Growing, spread
 from bethink.working.kept import Kept
 from bethink.working.keywords import PASSAGE, TERM
 from bethink.working.postings import Postings
@@ -65,6 +65,8 @@ class Index:
         """Those of the journal, each as the numbers of the later message and the earlier."""
         self.vectors = Growing(np.float32, 0)
         self.vector_passage = Growing(np.intp)
+        self.passage_vector = Growing(np.intp)
+        """`NOBODY` for a passage that has none."""
         self.vector_sum = np.zeros(0)
         self.kept = Kept()
         self._sessions: dict[str, int] = {}
@@ -150,6 +152,7 @@ class Index:
             raise ValueError("its passages and terms disagree")
         self.passages.extend(passages)
         self.passage_message.extend(owners)
+        self.passage_vector.extend(np.full(len(passages), NOBODY))
         self.passage_end.extend(len(self.postings.terms) + passages["terms"].cumsum(dtype=np.int64))
         self.postings.terms.extend(terms)
         new_sessions = np.zeros(len(self._sessions) - len(self.session_terms))
@@ -204,8 +207,11 @@ class Index:
             matrix = np.frombuffer(b"".join(blobs), COMPONENT)
             self.vectors.extend(matrix.reshape(counts.sum(), width))
             self.vector_sum += self.vectors.values[-counts.sum() :].sum(axis=0, dtype=np.float64)
-            starts = owners["first_passage"] - (counts.cumsum() - counts)
-            self.vector_passage.extend(np.repeat(starts, counts) + np.arange(counts.sum()))
+            passages = spread(owners["first_passage"], counts)
+            self.passage_vector.values[passages] = len(self.vector_passage) + np.arange(
+                counts.sum()
+            )
+            self.vector_passage.extend(passages)
 
 
 def _numbered(names: Sequence[Name], numbers: dict[Name, int]) -> list[int]:

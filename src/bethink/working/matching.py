@@ -1,6 +1,6 @@
-"""How well each passage of a scope matches a query, by keywords and by meaning.
+"""How well each passage of a scope matches a query's keywords.
 
-The scores are scaled so that scopes of any size, and encoders of any kind, can be compared.
+The scores are scaled so that scopes of any size can be compared.
 """
 
 from collections import Counter
@@ -8,16 +8,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from bethink.language.encoder import Vectors
 from bethink.language.lexicon import word_set
-from bethink.working.arrays import Bools, Floats, Ints
+from bethink.working.arrays import Bools, Floats, Ints, Scores
 from bethink.working.index import Index
 from bethink.working.keywords import term
 from bethink.working.query import Query
 
 _MOST_TERMS = 48
 _SATURATION, _LENGTH_PENALTY = 1.2, 0.6  # BM25's k1 and b
-_FEW_VECTORS = 10  # so few say little about what is usual in their scope
 
 _Occurrences = tuple[Ints, Ints]
 """The passages or sessions that hold a term, and how often each does."""
@@ -38,7 +36,10 @@ class KeywordMatch:
         self.shares = _shares(self._found, len(index.passages), self._weights)
         """Each term's part of the query. They sum to 1, and a rare term has more."""
         self.bm25 = _bm25(self._found, index.passages.values["terms"], self.shares)
-        self.phrases = self._phrases(query)
+        self.is_thing = np.isin(kept, [term(word) for word in query.things])
+        self.is_subject = self._weights == 1
+        """For each term, that it does not only say who spoke, or when."""
+        self._query = query
 
     def in_passages(self, passages: Ints) -> Bools:
         """A row for each passage, and a column for each term."""
@@ -49,7 +50,7 @@ class KeywordMatch:
         owner = self._index.passage_message.values
         return self._table(len(self._index.messages) + 1, [owner[at] for at, _ in self._found])
 
-    def session_bm25(self) -> Floats:
+    def session_bm25(self) -> Scores:
         index = self._index
         lengths, found = index.session_terms.values, []
         for passages, counts in self._found:
@@ -58,9 +59,9 @@ class KeywordMatch:
             found.append((np.flatnonzero(totals), totals[totals > 0]))
         return _bm25(found, lengths, _shares(found, len(lengths), self._weights))
 
-    def _phrases(self, query: Query) -> Floats:
+    def phrases(self, among: Ints) -> Floats:
         """The share of the query's pairs of words that stand side by side in each passage."""
-        index, function = self._index, word_set("function")
+        index, query, function = self._index, self._query, word_set("function")
         terms = index.postings.terms.values
         pairs = [
             pair
@@ -76,11 +77,8 @@ class KeywordMatch:
             passages = self._passages(beside)
             within = passages[passages == self._passages(beside - step)]
             found.append(within[np.diff(within, prepend=-1) > 0])  # they ascend
-        scores = np.zeros(len(index.passages))
-        rarity = _idf(np.array([len(passages) for passages in found]), len(scores))
-        for passages, share in zip(found, rarity / rarity.sum(), strict=True):
-            scores[passages] += share
-        return scores
+        rarity = _idf(np.array([len(passages) for passages in found]), len(index.passages))
+        return np.asarray(self._table(len(index.passages), found)[among] @ (rarity / rarity.sum()))
 
     def _passages(self, positions: Ints) -> Ints:
         return self._index.passage_end.values.searchsorted(positions, "right")
@@ -91,22 +89,6 @@ class KeywordMatch:
         for column, at in enumerate(marked):
             table[at, column] = True
         return table
-
-
-def closeness(index: Index, query: Vectors | None) -> Floats:
-    """How much closer each passage is to the query than is usual here. NaN without a vector.
-
-    What all of a scope's vectors have in common says nothing about any one of them, so that
-    direction is taken out of the query.
-    """
-    scores = np.full(len(index.passages), np.nan)
-    if query is not None and (count := len(index.vectors)):
-        mean = index.vector_sum / count
-        trust, common = count / (count + _FEW_VECTORS), max(float(mean @ mean), 1e-9)
-        distinct = query - trust * (query @ mean) / common * mean
-        cosines = index.vectors.values @ distinct.astype(np.float32)
-        scores[index.vector_passage.values] = np.maximum(cosines, 0) / max(1 - trust * common, 0.05)
-    return scores
 
 
 def _together(found: dict[int, _Occurrences]) -> dict[int, _Occurrences]:
@@ -126,8 +108,8 @@ def _shares(found: list[_Occurrences], total: int, weights: Floats) -> Floats:
     return np.asarray(rarity / rarity.sum())
 
 
-def _bm25(found: list[_Occurrences], lengths: Ints, shares: Floats) -> Floats:
-    scores, usual = np.zeros(len(lengths)), max(lengths.mean(), 1)
+def _bm25(found: list[_Occurrences], lengths: Ints, shares: Floats) -> Scores:
+    scores, usual = np.zeros(len(lengths), np.float32), max(lengths.mean(), 1)
     for (at, counts), share in zip(found, shares, strict=True):
         damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * lengths[at] / usual)
         scores[at] += share * counts * (_SATURATION + 1) / (counts + damping)

@@ -5,7 +5,6 @@ Thursdays" makes no belief, yet whoever reads "I have therapy on Tuesdays" must 
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -13,17 +12,16 @@ import numpy as np
 
 from bethink.language import changes
 from bethink.language.changes import Bearing, Wording
-from bethink.language.encoder import Vectors
 from bethink.language.terms import stem
 from bethink.ledger import kinds
 from bethink.ledger.findings import Effect
 from bethink.semantic.attributes import built_in
 from bethink.semantic.knowledge import Knowledge
-from bethink.working.arrays import Bools, Floats
+from bethink.working.arrays import Floats, Ints
 from bethink.working.index import Index
 from bethink.working.lines import Excerpt
-from bethink.working.matching import closeness
 from bethink.working.query import Query
+from bethink.working.space import Space
 
 _READ = 6  # of the closest later passages
 _FAR = 0.15  # mean closeness to the statement and the query, under which none is read
@@ -45,17 +43,21 @@ _WEIGHTS = {
 """Log odds. docs/benchmarks.md says how they were chosen, and how often they err."""
 
 
+class Near(NamedTuple):
+    """The shortlisted passages that have a vector. An update that answers is among them."""
+
+    passages: Ints
+    closeness: Floats
+
+
 class _Rival(NamedTuple):
     excerpt: Excerpt
     closeness: float
 
 
 class Overtaking:
-    def __init__(
-        self, knowledge: Knowledge, index: Index, query: Query, vector: Vectors, allowed: Bools
-    ) -> None:
-        self._knowledge, self._index, self._query, self._allowed = knowledge, index, query, allowed
-        self._vector = vector
+    def __init__(self, knowledge: Knowledge, index: Index, query: Query, near: Near) -> None:
+        self._knowledge, self._index, self._query, self._near = knowledge, index, query, near
         self._asked = {stem(word) for word, weight in query.weights.items() if weight == 1}
 
     def of(self, statements: Sequence[Excerpt]) -> dict[int, Excerpt]:
@@ -73,26 +75,23 @@ class Overtaking:
                     found[old.message.seq] = max(likely, key=lambda each: each.message.at)
         return found
 
-    @cached_property
-    def _to_query(self) -> Floats:
-        return closeness(self._index, self._vector)
-
     def _rivals(self, old: Excerpt, was: Wording) -> Iterator[_Rival]:
-        index, known = self._index, self._index.messages.values
-        position, owner = known["seq"].searchsorted(old.message.seq), index.passage_message.values
-        own = known[position]
-        is_old = (owner == position) & (index.passages.values["start"] == old.start)
-        for row in np.flatnonzero(is_old[index.vector_passage.values]):
+        index, (passages, to_query) = self._index, self._near
+        spans = index.passages.values[passages][["start", "end"]]
+        known = index.messages.values[index.passage_message.values[passages]]
+        for at in np.flatnonzero((known["seq"] == old.message.seq) & (spans["start"] == old.start)):
+            own, space = known[at], Space(index)
             is_later = known["at"] + (known["seq"] > own["seq"]) > own["at"]
             can_say = known["speaker"] == own["speaker"] if was.is_personal else known["by_user"]
-            mean = (closeness(index, index.vectors.values[row]) + self._to_query) / 2
-            near = np.flatnonzero((mean > _FAR) & (self._allowed & is_later & can_say)[owner])
-            near = near[np.argsort(-mean[near], kind="stable")[:_READ]]
-            seqs = known["seq"][owner[near]].tolist()
+            others, rows = np.flatnonzero(is_later & can_say), index.passage_vector.values[passages]
+            to_old = space.closeness(index.vectors.values[rows[at]], rows[others])
+            mean = (to_old + to_query[others]) / 2
+            closest = [n for n in np.argsort(-mean, kind="stable")[:_READ] if mean[n] > _FAR]
+            seqs = known["seq"][others[closest]].tolist()
             stored = index.kept.messages(self._knowledge.tx, set(seqs))
-            for seq, at in zip(seqs, near, strict=True):
-                span = index.passages.values[at][["start", "end"]].tolist()
-                yield _Rival(Excerpt(old.scope, stored[seq], *span), float(mean[at]))
+            for seq, n in zip(seqs, closest, strict=True):
+                excerpt = Excerpt(old.scope, stored[seq], *spans[others[n]].tolist())
+                yield _Rival(excerpt, float(mean[n]))
 
     def _is_likely(self, old: Excerpt, was: Wording, rival: _Rival, rank: int) -> bool:
         new = changes.read(rival.excerpt.text)

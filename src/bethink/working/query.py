@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
+from bethink.language import categories
 from bethink.language.dates import Days, mentions
 from bethink.language.lexicon import word_set
 from bethink.language.tense import is_past
@@ -29,6 +30,10 @@ class Query:
     """The words to search for. Those that only say who spoke, or when, count little."""
     speakers: list[str]
     """Those whom it names, in the order of mention."""
+    things: set[str]
+    """Those that name something. An answer may well do without the query's verbs and adverbs."""
+    categories: frozenset[str]
+    """The kinds of thing that it asks for, as `categories.members` takes them."""
     text_to_embed: str
     days: list[Days]
     dates: list[list[str]]
@@ -61,6 +66,8 @@ def read(text: str, now: datetime, speakers: Collection[str]) -> Query:
         words=found,
         weights={word: 0.1 if word in about_source | about_time else 1.0 for word in content},
         speakers=named,
+        things={word for word in set(content) - about_source - about_time if _is_a_thing(word)},
+        categories=categories.asked_for(set(found) - names),
         text_to_embed=_in_first_person(text, names) if set(content) - names else text,
         days=days,
         dates=[[word for word in each if word not in about_time] for each in spelled],
@@ -89,6 +96,15 @@ def _named(found: list[str], speakers: Collection[str]) -> list[str]:
                 partly[speaker] = first_at[name[0]]
     named = whole | {name: at for name, at in partly.items() if at not in whole.values()}
     return sorted(named, key=lambda speaker: (named[speaker], speaker))
+
+
+def _is_a_thing(word: str) -> bool:
+    if word in word_set("time") or word in word_set("everyday"):
+        return False
+    if not word_set("nouns").isdisjoint((word, word.removesuffix("s"))):
+        return True
+    is_listed = any(word in word_set(name) for name in ("verbs", "adjectives", "numbers"))
+    return not (is_listed or word.endswith(("ed", "ing", "ly", "er", "est")))
 
 
 def _says_only_when(word: str, date: list[str]) -> bool:

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 
 import numpy as np
 
-from bethink.working import features, threads
+from bethink.working import features, sufficiency, threads
 from bethink.working.arrays import Floats, Ints
 from bethink.working.query import Query
 from bethink.working.signals import Signals
@@ -16,12 +16,14 @@ from bethink.working.signals import Signals
 VARIANTS = {True: "with vectors", False: "keywords only"}
 
 _NEGLIGIBLE = 10.0  # nats below the best passage: one in 22,000
+_AROUND_A_LINE = 12  # tokens of its citation, its speaker and often its date
 
 
 @dataclass(frozen=True)
 class Weights:
     ranking: Mapping[str, float]
     answerable: Mapping[str, float]
+    whole: Mapping[str, float]
 
 
 @cache
@@ -33,7 +35,7 @@ def shipped(with_vectors: bool) -> Weights:
 class Ranking:
     def __init__(self, signals: Signals, query: Query, weights: Weights) -> None:
         self.signals = signals
-        self._weights = weights
+        self._query, self._weights = query, weights
         self.parts: dict[str, Floats] = {
             name: weights.ranking[name] * np.asarray(column)
             for name, column in features.table(signals, query).items()
@@ -71,7 +73,7 @@ class Ranking:
         Also says whether there are more.
         """
         passages, order = self.signals.passage, self.best_first()
-        sizes = (passages["end"] - passages["start"]) / 4 + 6
+        sizes = (passages["end"] - passages["start"]) / 4 + _AROUND_A_LINE
         rest = order[1:][self.scores[order[1:]] > self.scores[order[0]] - _NEGLIGIBLE]
         worth = self.scores[rest] - np.log(sizes[rest])
         order = np.append(order[0], rest[np.argsort(-worth.round(6), kind="stable")])
@@ -79,15 +81,21 @@ class Ranking:
         return order[:count], count < len(order)
 
     def answer_signs(self) -> dict[str, float]:
-        return features.answer_signs(self.signals, self.best_first()[:5])
+        blind = self.scores - sum(self.parts[name] for name in features.naming(self.signals))
+        return sufficiency.of_an_answer(self.signals, self._query, self.scores, blind)
+
+    @cached_property
+    def answerable(self) -> float:
+        """The chance that there is an answer."""
+        return sufficiency.chance(self.answer_signs(), self._weights.answerable)
 
     def relevance(self) -> Floats:
         """For the best passage, the chance that there is an answer. For the others, less."""
-        weights = self._weights.answerable
-        odds = sum(weights[name] * sign for name, sign in self.answer_signs().items())
-        return np.asarray(np.exp(self.scores - self.scores.max()) / (1 + np.exp(-odds)))
+        return np.asarray(np.exp(self.scores - self.scores.max()) * self.answerable)
 
     def sufficiency(self, shown: Ints) -> float:
-        """The chance that there is an answer, times the chance that it is in what is shown."""
-        relevance = self.relevance()
-        return float(relevance.max() * relevance[shown].sum() / relevance.sum())
+        """The chance that there is an answer, times the chance that all of it is shown."""
+        if len(shown) in (0, len(self.scores)):
+            return self.answerable * bool(len(shown))
+        signs = sufficiency.of_the_whole(self.scores, shown)
+        return self.answerable * sufficiency.chance(signs, self._weights.whole)

@@ -174,9 +174,8 @@ class Reader:
                 with request.knowledge(tx, index) as knowledge:
                     topics = self._topics(knowledge, request, found, seqs)
                     overtake = None
-                    if matched.encoded and found.query.asks_present and len(index.vectors):
-                        vector, allowed = matched.encoded[1], request.allowed(tx, index)
-                        overtake = Overtaking(knowledge, index, found.query, vector, allowed).of
+                    if found.query.asks_present and (near := found.near(scope)):
+                        overtake = Overtaking(knowledge, index, found.query, near).of
                     briefing.add(knowledge, topics, request.clock, overtake)
         return briefing
 

@@ -9,7 +9,9 @@ from bethink.working import offers, query, vectors
 from bethink.working.arrays import Ints
 from bethink.working.cache import IndexCache
 from bethink.working.embedder import Embedder
+from bethink.working.overtaking import Near
 from bethink.working.requests import Request
+from bethink.working.scan import Scan
 from bethink.working.signals import Signals, gather
 
 _LEAST = 1500  # passages of a scope that are ranked in full, unless more could be shown
@@ -35,6 +37,12 @@ class Shortlist:
     scopes: dict[str, Matched] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
+    def near(self, scope: str) -> Near | None:
+        if (signals := self.signals) is None:
+            return None
+        own = signals.has_vector & (signals.scope == scope)
+        return Near(signals.position[own], signals.closeness[own]) if own.any() else None
+
 
 @dataclass(frozen=True)
 class Shortlister:
@@ -58,7 +66,10 @@ class Shortlister:
                     except EncoderError as error:
                         notice = self.embedder.warn(error)
                 vector, allowed = encoded and encoded[1], request.allowed(tx, index)
-                signals = gather(scope, index, asked, vector, allowed, max(at_least, _LEAST))
+                signals = None
+                if allowed.any():
+                    scan = Scan(index, asked, vector)
+                    signals = gather(scope, scan, allowed, max(at_least, _LEAST))
                 fits = offers.fits(signals.where(signals.is_procedure)) if signals else {}
                 scopes[scope] = Matched(tx.head.epoch, encoded, fits, index.links.values)
             if signals and not request.filter.names_kinds:  # they are offered, and not quoted

@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bethink.language.encoder import Vectors
-from bethink.working import threads
-from bethink.working.arrays import Bools, Floats, Ints
-from bethink.working.index import NOBODY, Index
-from bethink.working.matching import KeywordMatch, closeness
+from bethink.working.arrays import Bools, Floats, Ints, greatest
+from bethink.working.diction import Diction
 from bethink.working.query import Query
+from bethink.working.scan import Scan
+from bethink.working.talk import Talk
 
-_DAY = timedelta(days=1) // timedelta(microseconds=1)
-_FIRST_DAY = date(1970, 1, 1).toordinal()
+_LEADING = 5  # passages, of which a second query is made
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,8 @@ class Signals:
 
     scope: NDArray[np.object_]
     seq: Ints
+    position: Ints
+    """In its scope's index."""
     passage: NDArray[Any]
     """Records of `keywords.PASSAGE`."""
     bm25: Floats
@@ -36,12 +35,24 @@ class Signals:
     wide_coverage: Floats
     asked_bm25: Floats
     session_bm25: Floats
+    unsaid: Floats
+    """The share of the query that no shortlisted passage of its speaker has."""
+    thing_unsaid: Bools
+    rarity: Floats
+    words_of_the_leaders: Floats
+    names_a_member: Bools
+    """Of a category that the query asks for."""
     has_vector: Bools
     closeness: Floats
     message_closeness: Floats
     asked_closeness: Floats
     reply_closeness: Floats
     session_closeness: Floats
+    like_the_query: Floats
+    like_it_with_the_previous: Floats
+    like_the_previous: Floats
+    like_the_next: Floats
+    like_the_leaders: Floats
     speaker_named: Bools
     speaker_named_first: Bools
     date_nearness: Floats
@@ -65,116 +76,99 @@ class Signals:
     @classmethod
     def join(cls, parts: Sequence["Signals"]) -> "Signals":
         columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
+        return cls(*map(np.concatenate, columns)) if parts[1:] else parts[0]
 
 
-def gather(
-    scope: str, index: Index, query: Query, vector: Vectors | None, allowed: Bools, limit: int
-) -> Signals | None:
+def gather(scope: str, scan: Scan, allowed: Bools, limit: int) -> Signals | None:
     """`allowed` has a value for each message. Without any candidate, the result is None."""
-    if not allowed.any():
+    chosen, promise = scan.best(allowed, limit)
+    if not len(chosen):
         return None
-    messages, owner = index.messages.values, index.passage_message.values
-    keywords = KeywordMatch(index, query)
-    close = closeness(index, vector)
-    has_vector, close = ~np.isnan(close), np.nan_to_num(close)
-
-    message_bm25 = _best_of_each_message(index, keywords.bm25)
-    message_close = _best_of_each_message(index, close)
-    session_bm25 = keywords.session_bm25()[messages["session"]]
-    in_dialogue = index.session_is_dialogue.values[messages["session"]]
-    speakers = [index.speakers[name] for name in query.speakers]
-    named = np.isin(messages["speaker"], speakers)
-    nearness = _date_nearness(messages["at"], query)
-
-    own = _scaled(keywords.bm25) + _scaled(close)
-    around = _best_of_each_message(index, own)
-    beside = np.maximum(around[messages["previous"]], around[messages["next"]])
-    setting = (beside + _scaled(session_bm25)) * in_dialogue / 2 + named + nearness
-    setting += threads.inherited(around[:-1], threads.among(messages["seq"], index.links.values))
-    promise = own + setting[owner]
-    possible = np.flatnonzero(allowed[owner] & ((promise > 0) | has_vector))
-    if not len(possible):
-        return None
-    if len(possible) > limit:
-        promise += messages["by_user"][owner] / 4
-        possible = np.sort(possible[np.argpartition(-promise[possible], limit)[:limit]])
-
-    at = owner[possible]
-    found = messages[at]
-    before, after = _chain(index, at, "previous", 4), _chain(index, at, "next", 3)
-    asked, reply = _other_speaker(index, at, before), _other_speaker(index, at, after)
-    asks = _best_of_each_message(index, index.passages.values["has_question"])[asked]
-    own_terms, held = keywords.in_passages(possible), keywords.in_messages()
-    window = held[at] | held[before[0]] | held[before[1]] | held[after[0]]
-    wide = window | held[before[2:]].any(axis=0) | held[after[1:]].any(axis=0)
-    session_close = np.zeros(len(index.session_terms))
-    np.maximum.at(session_close, messages["session"], message_close[:-1])
+    index, keywords, close = scan.index, scan.keywords, scan.closeness
+    at, leaders = index.passage_message.values[chosen], greatest(promise, _LEADING)
+    found, talk, diction = index.messages.values.take(at), Talk(index, at), Diction(index, chosen)
+    own, held = keywords.in_passages(chosen), keywords.in_messages()
+    unsaid = ~_of_its_group(own, found["speaker"]) & keywords.is_subject
+    asks = talk.best(talk.asked, index.passages.values["has_question"])
+    message_close, like = talk.best(at, close), _likeness(scan, chosen, talk, leaders)
+    nearness, on_the_days = scan.nearness[at], max(int(np.count_nonzero(scan.nearness == 1)), 1)
     return Signals(
         scope=np.full(len(at), scope, dtype=object),
         seq=found["seq"],
-        passage=index.passages.values[possible],
-        bm25=keywords.bm25[possible],
-        coverage=own_terms @ keywords.shares,
-        added_coverage=(own_terms & ~held[asked]) @ keywords.shares,
-        phrases=keywords.phrases[possible],
-        window_coverage=window @ keywords.shares,
-        wide_coverage=wide @ keywords.shares,
-        asked_bm25=message_bm25[asked] * asks,
-        session_bm25=session_bm25[at],
-        has_vector=has_vector[possible],
-        closeness=close[possible],
-        message_closeness=message_close[at],
-        asked_closeness=message_close[asked] * asks,
-        reply_closeness=message_close[reply],
-        session_closeness=session_close[found["session"]],
-        speaker_named=named[at],
-        speaker_named_first=np.isin(found["speaker"], speakers[:1]),
-        date_nearness=nearness[at],
-        date_rarity=(nearness[at] == 1) * np.log(len(nearness) / max((nearness == 1).sum(), 1)),
-        tells_of_the_days=_tells_of_the_days(found, query),
+        position=chosen,
+        passage=index.passages.values.take(chosen),
+        bm25=keywords.bm25[chosen].astype(float),
+        coverage=own @ keywords.shares,
+        added_coverage=(own & ~held[talk.asked]) @ keywords.shares,
+        phrases=keywords.phrases(chosen),
+        window_coverage=talk.within(held, before=2, after=1) @ keywords.shares,
+        wide_coverage=talk.within(held, before=4, after=3) @ keywords.shares,
+        asked_bm25=talk.best(talk.asked, keywords.bm25) * asks,
+        session_bm25=scan.session_bm25[found["session"]].astype(float),
+        unsaid=unsaid @ keywords.shares,
+        thing_unsaid=unsaid @ keywords.is_thing,
+        rarity=diction.rarity(),
+        words_of_the_leaders=diction.shared_with(leaders),
+        names_a_member=diction.names_a_member(scan.query.categories),
+        has_vector=scan.has_vector(chosen),
+        closeness=close[chosen].astype(float),
+        message_closeness=message_close,
+        asked_closeness=talk.best(talk.asked, close) * asks,
+        reply_closeness=talk.best(talk.reply, close),
+        session_closeness=_of_its_group(message_close, found["session"]),
+        like_the_query=like.query,
+        like_it_with_the_previous=like.query_with_previous,
+        like_the_previous=like.previous,
+        like_the_next=like.following,
+        like_the_leaders=like.leaders,
+        speaker_named=np.isin(found["speaker"], scan.speakers),
+        speaker_named_first=np.isin(found["speaker"], scan.speakers[:1]),
+        date_nearness=nearness.astype(float),
+        date_rarity=(nearness == 1) * np.log(len(index.messages) / on_the_days),
+        tells_of_the_days=_tells_of_the_days(found, scan.query),
         has_claim=found["has_claim"],
         has_event=found["has_event"],
         by_user=found["by_user"],
-        in_dialogue=in_dialogue[at],
-        opens_message=found["first_passage"] == possible,
+        in_dialogue=index.session_is_dialogue.values[found["session"]],
+        opens_message=found["first_passage"] == chosen,
         message_passages=found["passages"],
         is_procedure=found["is_procedure"],
     )
 
 
-def _scaled(scores: Floats) -> Floats:
-    return np.asarray(scores / max(scores.max(), 1e-9))
+class _Likeness(NamedTuple):
+    query: Floats
+    query_with_previous: Floats
+    """That of the passage and the one before it, read as one."""
+    previous: Floats
+    following: Floats
+    leaders: Floats
 
 
-def _best_of_each_message(index: Index, scores: NDArray[Any]) -> Floats:
-    """With a last value of 0, which is the one that `NOBODY` picks."""
-    return np.append(np.maximum.reduceat(scores, index.messages.values["first_passage"]), 0.0)
+def _likeness(scan: Scan, chosen: Ints, talk: Talk, leaders: Ints) -> _Likeness:
+    if scan.vector is None:
+        return _Likeness(*np.zeros((len(_Likeness._fields), len(chosen))))
+    cosines = scan.space.cosines
+    own, previous, following = map(scan.space.of, (chosen, *talk.beside()))
+    to_query, to_previous = cosines(own, scan.vector), cosines(own, previous)
+    together = to_query + cosines(previous, scan.vector)
+    weights = scan.closeness[chosen[leaders]]  # leaders that are far from the query lead nowhere
+    lead = weights @ own[leaders]
+    return _Likeness(
+        query=to_query,
+        query_with_previous=together / np.sqrt(np.maximum(2 + 2 * to_previous, 1)),
+        previous=to_previous,
+        following=cosines(own, following),
+        leaders=cosines(own, lead / (np.linalg.norm(lead) + 1e-9)) * weights.mean(),
+    )
 
 
-def _chain(index: Index, start: Ints, direction: str, length: int) -> Ints:
-    """Row n holds the messages that are n + 1 steps away in the same session."""
-    links, steps = index.messages.values[direction], [start]
-    for _ in range(length):
-        steps.append(np.where(steps[-1] == NOBODY, NOBODY, links[steps[-1]]))
-    return np.stack(steps[1:])
-
-
-def _other_speaker(index: Index, start: Ints, chain: Ints) -> Ints:
-    """The nearest message along the chain by someone else. People often send several in a row."""
-    speaker = index.messages.values["speaker"]
-    other = (chain != NOBODY) & (speaker[chain] != speaker[start])
-    return np.where(other.any(axis=0), chain[other.argmax(axis=0), np.arange(len(start))], NOBODY)
-
-
-def _date_nearness(at: Ints, query: Query) -> Floats:
-    """1 within the named days. It fades slowly after them, as people tell of things later."""
-    offset = (query.now.utcoffset() or timedelta()) // timedelta(microseconds=1)
-    day, nearness = (at + offset) // _DAY + _FIRST_DAY, np.zeros(len(at))
-    for first, last in set(query.days):
-        distance = np.maximum((first.toordinal() - day) / 2, (day - last.toordinal()) / 7).clip(0)
-        nearness = np.maximum(nearness, np.exp(-distance) * (distance < 5))
-    return nearness
+def _of_its_group(values: NDArray[Any], groups: Ints) -> NDArray[Any]:
+    """For each row, the greatest among those of its group."""
+    order = np.argsort(groups, kind="stable")
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+    best = np.maximum.reduceat(values[order], starts)
+    return np.asarray(best[groups[order][starts].searchsorted(groups)])
 
 
 def _tells_of_the_days(messages: NDArray[Any], query: Query) -> Bools:
