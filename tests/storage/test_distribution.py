@@ -13,6 +13,7 @@ from sqlalchemy import Engine, Insert, UniqueConstraint, event
 from staging import HashEncoder, sql
 
 from bethink import Memory, Message
+from bethink.memory.work import backlog
 from bethink.storage import schema
 
 SCOPED = {name for name, table in schema.metadata.tables.items() if "scope" in table.c}
@@ -47,7 +48,7 @@ def use(store):
             work()
         memory.export(io.BytesIO(), all_scopes=True)
         assert memory.scopes().items
-        assert work.backlog(memory)
+        assert backlog(memory)
         memory.erase()
 
 
