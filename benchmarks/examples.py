@@ -71,10 +71,19 @@ def collect(engine: Engine, histories: list[History]) -> list[Example]:
 
 def _questions(history: History, histories: list[History]) -> Iterator[tuple[str, Question]]:
     few = max(_QUESTIONS_IN_A_SUITE // sum(h.suite == history.suite for h in histories), 1)
-    peers = [h for h in histories if h.fold == history.fold and h.name != history.name]
-    peers = [each for each in peers if each.suite != "beginnings"]
+    peers = [
+        each
+        for each in histories
+        if each.fold == history.fold and each.name != history.name and each.suite != "beginnings"
+    ]
     yield from ((history.suite, question) for question in history.questions)
+    if peers:
+        other = peers[histories.index(history) % len(peers)]
+        yield from (
+            ("strangers", question) for question in variations.strangers(history, other, few)
+        )
     if history.suite == "beginnings":
+        yield from ((history.suite, question) for question in variations.swapped(history))
         return
     yield from (("keywords", question) for question in list(variations.as_keywords(history))[:few])
     yield from (("lookups", question) for question in variations.lookups(history, few))
@@ -82,11 +91,6 @@ def _questions(history: History, histories: list[History]) -> Iterator[tuple[str
     yield from (("diaries", question) for question in variations.diaries(history, few))
     yield from (("swapped", question) for question in islice(variations.swapped(history), few))
     yield from (("withheld", question) for question in history.questions[:few] if question.evidence)
-    if peers:
-        other = peers[histories.index(history) % len(peers)]
-        yield from (
-            ("strangers", question) for question in variations.strangers(history, other, few)
-        )
 
 
 def _example(engine: Engine, history: History, kind: str, question: Question) -> Example | None:

@@ -69,7 +69,7 @@ def lookups(history: History, count: int) -> Iterator[Question]:
     """One to three rare words from any passage, whoever wrote it."""
     rng = random.Random(history.name)
     spread = Counter(term for m in history.messages for term in set(map(stem, words(m.text))))
-    for message in rng.sample(history.messages, count):
+    for message in rng.sample(history.messages, min(count, len(history.messages))):
         span = rng.choice(passages(message.text))
         content = _content(message.text[span.start : span.end])
         rare = [word for word in content if spread[stem(word)] <= 2 and len(word) > 2]
@@ -102,7 +102,8 @@ def diaries(history: History, count: int) -> Iterator[Question]:
 
 def strangers(history: History, other: History, count: int) -> Iterator[Question]:
     """Questions about somebody else's life, which this history cannot answer."""
-    for question in [*other.questions[:count], *list(as_keywords(other))[: (count + 1) // 2]]:
+    asked = [*other.questions, *as_keywords(other)]
+    for question in random.Random(history.scope).sample(asked, min(count, len(asked))):
         yield Question(question.text, aware(history.messages[-1].at, UTC), frozenset())
 
 

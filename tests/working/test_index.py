@@ -40,9 +40,12 @@ def test_a_reader_follows_a_scope_that_was_erased_and_filled_again(memory, store
 
 def test_postings_agree_with_a_scan_before_and_after_they_sort():
     rng, postings = np.random.default_rng(0), Postings()
-    for _ in range(600):
-        postings.terms.extend(rng.integers(0, 20, 3))
-        assert postings.positions(7).tolist() == np.flatnonzero(postings.terms.values == 7).tolist()
+    passages = []
+    for _ in range(300):
+        passages.append(rng.integers(0, 9, rng.integers(0, 6)))
+        postings.extend(passages[-1], np.array([len(passages[-1])]))
+        expected = {at: times for at, each in enumerate(passages) if (times := (each == 7).sum())}
+        assert dict(zip(*postings.find(7), strict=True)) == expected
 
 
 def test_the_cache_keeps_only_the_latest_scopes(path, monkeypatch):

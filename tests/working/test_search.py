@@ -45,8 +45,8 @@ def test_a_note_is_found_by_other_words_among_hundreds(semantic):
 def test_an_unmentioned_subject_scores_low(semantic):
     semantic.add_many(Message(note) for note in NOTES)
     known, unknown = "What colour is my bicycle?", "Who won the chess tournament in Oslo?"
-    assert semantic.search(unknown)[0].score < 0.2 < semantic.search(known)[0].score
-    assert semantic.recall(unknown).sufficiency < 0.2 < semantic.recall(known).sufficiency
+    assert semantic.search(unknown)[0].score < 0.3 < 0.6 < semantic.search(known)[0].score
+    assert semantic.recall(unknown).sufficiency < 0.3 < 0.6 < semantic.recall(known).sufficiency
 
 
 def test_an_exact_match_in_a_tools_output_beats_the_users_chatter(semantic):

@@ -53,8 +53,6 @@ class Index:
         self.messages = Growing(_MESSAGE)
         self.passages = Growing(PASSAGE)
         self.passage_message = Growing(np.intp)
-        self.passage_end = Growing(np.int64)
-        """Where in `postings` the terms of each passage end."""
         self.postings = Postings()
         self.speakers: dict[str, int] = {}
         self.named_speakers: set[str] = set()
@@ -153,8 +151,7 @@ class Index:
         self.passages.extend(passages)
         self.passage_message.extend(owners)
         self.passage_vector.extend(np.full(len(passages), NOBODY))
-        self.passage_end.extend(len(self.postings.terms) + passages["terms"].cumsum(dtype=np.int64))
-        self.postings.terms.extend(terms)
+        self.postings.extend(terms, passages["terms"])
         new_sessions = np.zeros(len(self._sessions) - len(self.session_terms))
         self.session_terms.extend(new_sessions)
         self.session_is_dialogue.extend(new_sessions)

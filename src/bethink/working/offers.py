@@ -23,10 +23,11 @@ _BUDGET_SHARE = 3
 
 
 def fits(signals: Signals) -> dict[int, float]:
-    """By entry, from 0 to 1. Unlike a rank, it can say that none fits."""
+    """By each procedure's entry, from 0 to 1. Unlike a rank, it can say that none fits."""
     mixed = _BY_MEANING * signals.closeness + (1 - _BY_MEANING) * signals.coverage
     scores = np.where(signals.has_vector, mixed, _BY_WORDS_ALONE * signals.coverage)
-    return dict(sorted(zip(signals.seq.tolist(), scores.tolist(), strict=True), key=lambda p: p[1]))
+    seqs, own = signals.seq[signals.is_procedure].tolist(), scores[signals.is_procedure].tolist()
+    return dict(sorted(zip(seqs, own, strict=True), key=lambda pair: pair[1]))
 
 
 def fitting(tx: Transaction, fit: Mapping[int, float], least: float) -> list[Procedure]:

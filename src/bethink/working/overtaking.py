@@ -17,7 +17,7 @@ from bethink.ledger import kinds
 from bethink.ledger.findings import Effect
 from bethink.semantic.attributes import built_in
 from bethink.semantic.knowledge import Knowledge
-from bethink.working.arrays import Floats, Ints
+from bethink.working.arrays import Floats, Ints, greatest
 from bethink.working.index import Index
 from bethink.working.lines import Excerpt
 from bethink.working.query import Query
@@ -77,8 +77,8 @@ class Overtaking:
 
     def _rivals(self, old: Excerpt, was: Wording) -> Iterator[_Rival]:
         index, (passages, to_query) = self._index, self._near
-        spans = index.passages.values[passages][["start", "end"]]
-        known = index.messages.values[index.passage_message.values[passages]]
+        spans = index.passages.values.take(passages)[["start", "end"]]
+        known = index.messages.values.take(index.passage_message.values[passages])
         for at in np.flatnonzero((known["seq"] == old.message.seq) & (spans["start"] == old.start)):
             own, space = known[at], Space(index)
             is_later = known["at"] + (known["seq"] > own["seq"]) > own["at"]
@@ -86,7 +86,7 @@ class Overtaking:
             others, rows = np.flatnonzero(is_later & can_say), index.passage_vector.values[passages]
             to_old = space.closeness(index.vectors.values[rows[at]], rows[others])
             mean = (to_old + to_query[others]) / 2
-            closest = [n for n in np.argsort(-mean, kind="stable")[:_READ] if mean[n] > _FAR]
+            closest = [n for n in greatest(mean, _READ) if mean[n] > _FAR]
             seqs = known["seq"][others[closest]].tolist()
             stored = index.kept.messages(self._knowledge.tx, set(seqs))
             for seq, n in zip(seqs, closest, strict=True):

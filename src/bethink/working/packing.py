@@ -1,5 +1,6 @@
 """Choose excerpts until the budget is spent. The whole text counts, frame and labels too."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
@@ -97,9 +98,12 @@ def _fill(
     chosen: dict[int, Excerpt] = {}
     days: set[date] = set()
     sources: set[tuple[str, int]] = set()
+    too_long = math.inf  # characters
     for position, excerpt in candidates.items():
         if room < _SHORTEST_LINE and chosen:
             break
+        if len(excerpt.text) > too_long:
+            continue
         day = excerpt.message.at.date()
         text = lines.line([excerpt], home) + "\n"
         if excerpt.source in sources:
@@ -111,6 +115,8 @@ def _fill(
             room -= cost
             days.add(day)
             sources.add(excerpt.source)
+        else:  # others may be written in tokens half as dear, but seldom in cheaper ones
+            too_long = min(too_long, 2 * len(excerpt.text) * room / cost + _SHORTEST_LINE)
     return chosen
 
 

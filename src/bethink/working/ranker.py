@@ -15,8 +15,8 @@ from bethink.working.signals import Signals
 
 VARIANTS = {True: "with vectors", False: "keywords only"}
 
-_NEGLIGIBLE = 10.0  # nats below the best passage: one in 22,000
-_AROUND_A_LINE = 12  # tokens of its citation, its speaker and often its date
+_NEGLIGIBLE = 8.0  # nats below the best passage: one in 3,000
+_LABEL, _HEADING = 6, 6  # tokens of a line's citation and speaker, and of its date
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,9 @@ class Ranking:
         Also says whether there are more.
         """
         passages, order = self.signals.passage, self.best_first()
-        sizes = (passages["end"] - passages["start"]) / 4 + _AROUND_A_LINE
+        sizes = (passages["end"] - passages["start"]) / 4 + _LABEL
         rest = order[1:][self.scores[order[1:]] > self.scores[order[0]] - _NEGLIGIBLE]
-        worth = self.scores[rest] - np.log(sizes[rest])
+        worth = self.scores[rest] - np.log(sizes[rest] + _HEADING)
         order = np.append(order[0], rest[np.argsort(-worth.round(6), kind="stable")])
         count = max(int(sizes[order].cumsum().searchsorted(tokens)), 1)
         return order[:count], count < len(order)

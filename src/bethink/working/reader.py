@@ -154,7 +154,7 @@ class Reader:
         """With no passage at all, a belief may still answer."""
         if not (ranking := self._rank(found)):
             return None, np.zeros(0, np.intp), False
-        return ranking, *ranking.worth_showing(budget * 3 // 2 + 1000)
+        return ranking, *ranking.worth_showing(budget * 3 // 2 + 300)
 
     def _brief(
         self, request: Request, found: Shortlist, excerpts: list[Excerpt], budget: int

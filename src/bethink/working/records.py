@@ -38,7 +38,7 @@ class Context:
     citations: list[Citation]
     """Those of the quoted messages in their order, then those that only a belief cites."""
     sufficiency: float
-    """From 0 to 1: how likely the text is to hold the answer. A rough guide, not calibrated."""
+    """From 0 to 1: the chance that the text holds all that the answer needs."""
     truncated: bool
     """Whether the budget kept out something that would otherwise be there."""
     notices: list[str]

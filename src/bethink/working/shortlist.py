@@ -14,7 +14,7 @@ from bethink.working.requests import Request
 from bethink.working.scan import Scan
 from bethink.working.signals import Signals, gather
 
-_LEAST = 1500  # passages of a scope that are ranked in full, unless more could be shown
+_LEAST = 800  # passages of a scope that are ranked in full, unless more could be shown
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Shortlister:
                 if allowed.any():
                     scan = Scan(index, asked, vector)
                     signals = gather(scope, scan, allowed, max(at_least, _LEAST))
-                fits = offers.fits(signals.where(signals.is_procedure)) if signals else {}
+                fits = offers.fits(signals) if signals else {}
                 scopes[scope] = Matched(tx.head.epoch, encoded, fits, index.links.values)
             if signals and not request.filter.names_kinds:  # they are offered, and not quoted
                 signals = signals.where(~signals.is_procedure)

@@ -100,7 +100,7 @@ def gather(scope: str, scan: Scan, allowed: Bools, limit: int) -> Signals | None
         bm25=keywords.bm25[chosen].astype(float),
         coverage=own @ keywords.shares,
         added_coverage=(own & ~held[talk.asked]) @ keywords.shares,
-        phrases=keywords.phrases(chosen),
+        phrases=diction.phrases(scan.query),
         window_coverage=talk.within(held, before=2, after=1) @ keywords.shares,
         wide_coverage=talk.within(held, before=4, after=3) @ keywords.shares,
         asked_bm25=talk.best(talk.asked, keywords.bm25) * asks,

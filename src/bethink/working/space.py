@@ -32,7 +32,7 @@ class Space:
     def of(self, passages: Ints) -> Vectors:
         """A row for each. That of `NOBODY`, or of a passage with no vector, is all zeros."""
         rows = np.where(passages == NOBODY, NOBODY, self._index.passage_vector.values[passages])
-        vectors = self._index.vectors.values[rows]
+        vectors = self._index.vectors.values.take(rows, axis=0)
         vectors[rows == NOBODY] = 0
         return vectors
 

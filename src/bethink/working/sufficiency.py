@@ -25,11 +25,15 @@ def of_an_answer(s: Signals, query: Query, scores: Floats, blind: Floats) -> dic
         s.date_nearness[best].max(),
         1 - min(np.log(len(s)) / np.log(_ESTABLISHED), 1),
     )
+    coverage = s.coverage[best].max()
     return {
         "constant": 1.0,
         "the best score": blind[top] / 5,
         "the best stands alone": np.exp(scores[top] - _total(scores)),
+        "a small scope": smallness,
         "likeness, in a small scope": 2 * s.like_the_query[best].max() * smallness,
+        "coverage": coverage,
+        "coverage, in a small scope": coverage * smallness,
         "a word that its speaker never said": float(s.unsaid[top] > 0),
         "a thing that its speaker never named": float(s.thing_unsaid[top]),
         "the one named fits better than others": lead / 2,

@@ -116,11 +116,11 @@ class Search:
 def scaled(hit: Hit, best: Hit) -> float:
     """mem0's thresholds are meant for cosines, which fall off slowly.
 
-    bethink's best score is a probability, near 0.15 when nothing fits, and the others are odds
-    against it, so the second of two good answers may have a hundredth of the first's.
+    bethink's best score is a probability, near 0.25 when nothing fits, and the others are odds
+    against it, so the second of two good answers may have a twentieth of the first's.
     """
-    top = max(1 + math.log(max(best.score, 1e-9)) / 2.2, 0.05)
-    return float(top * (hit.score / best.score) ** 0.2) if best.score else top
+    top = max(1 + math.log(max(best.score, 1e-9)) / 1.5, 0.05)
+    return float(top * (hit.score / best.score) ** 0.3) if best.score else top
 
 
 def _displaced(memory: Memory, query: str) -> Iterator[tuple[int, int]]:
