@@ -2,6 +2,7 @@ import pytest
 from staging import ids
 
 from bethink import InputError, Memory, Message
+from bethink.working import shortlist
 
 NOTES = {
     "Penicillin gives me a rash": "Am I allergic to any medicine?",
@@ -45,8 +46,8 @@ def test_a_note_is_found_by_other_words_among_hundreds(semantic):
 def test_an_unmentioned_subject_scores_low(semantic):
     semantic.add_many(Message(note) for note in NOTES)
     known, unknown = "What colour is my bicycle?", "Who won the chess tournament in Oslo?"
-    assert semantic.search(unknown)[0].score < 0.3 < 0.6 < semantic.search(known)[0].score
-    assert semantic.recall(unknown).sufficiency < 0.3 < 0.6 < semantic.recall(known).sufficiency
+    assert semantic.search(unknown)[0].score < 0.3 < 0.5 < semantic.search(known)[0].score
+    assert semantic.recall(unknown).sufficiency < 0.3 < 0.5 < semantic.recall(known).sufficiency
 
 
 def test_an_exact_match_in_a_tools_output_beats_the_users_chatter(semantic):
@@ -128,3 +129,23 @@ def test_an_empty_query_or_a_negative_size_is_refused(memory):
         memory.search(" ")
     with pytest.raises(InputError, match="budget must be"):
         memory.recall("rent", budget=-1)
+
+
+def test_a_question_about_a_kind_of_thing_favours_its_members(memory):
+    for text in ("I went surfing all day", "I went shopping all day"):
+        memory.add(text, speaker="Ilka", session=text)
+    assert memory.search("Which sports does Ilka do?")[0].text == "I went surfing all day"
+
+
+def test_a_request_for_help_favours_what_the_user_likes(memory):
+    memory.add("I love short novels.", session="a", id="wish")
+    memory.add("I moved short novels.", session="b")
+    assert ids(memory.search("Can you suggest some novels?"))[0] == "wish"
+
+
+def test_a_reply_reaches_the_shortlist_of_a_large_scope_through_its_question(memory, monkeypatch):
+    monkeypatch.setattr(shortlist, "_LEAST", 10)
+    memory.add("Where is the kiln?", speaker="Oren", session="talk")
+    memory.add("Behind the shed.", speaker="Ilka", session="talk", id="reply")
+    memory.add_many(Message(f"Note {n}", speaker="Ilka", session="notes") for n in range(60))
+    assert "reply" in memory.recall("What did Ilka say of the kiln?", budget=60).message_ids

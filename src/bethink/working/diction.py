@@ -67,10 +67,8 @@ class Diction:
         """Of any of these categories."""
         if not asked:
             return np.zeros(len(self._ends), bool)
-        members, table = (
-            np.concatenate(list(map(_members, sorted(asked)))),
-            np.zeros(_BUCKETS, TERM),
-        )
+        members = np.concatenate(list(map(_members, sorted(asked))))
+        table = np.zeros(_BUCKETS, TERM)
         table[members & (_BUCKETS - 1)] = members
         return self._sums(table[self._buckets] == self._terms) > 0
 

@@ -80,6 +80,7 @@ def traits(s: Signals, query: Query) -> dict[str, ArrayLike]:
         "is repeated by the next turn": s.like_the_next * s.in_dialogue,
         "ends in a question": passage["ends_in_question"],
         "states a fact": s.has_claim,
+        "a wish, as the query asks for help": s.has_wish & query.asks_help,
         "tells of an event": s.has_event,
         "an event, as the query asks": s.has_event & query.asks_when,
         "in a long message": np.log(np.minimum(s.message_passages, 8)),

@@ -37,6 +37,7 @@ _MESSAGE = np.dtype(
         ("by_system", "?"),
         ("is_procedure", "?"),
         ("has_claim", "?"),
+        ("has_wish", "?"),
         ("has_event", "?"),
         ("first_day", "i4"),  # the span of the events that it dates, as ordinals
         ("last_day", "i4"),

@@ -17,6 +17,10 @@ _ASKS_WHEN = re.compile(r"\b(when|how long|(how many|what|which) (day|date|week|
 _ASKS_NUMBER = re.compile(r"\bhow (many|much|long|old|often|far)\b")
 _ASKS_NAME = re.compile(r"\b(where|who|which|name)\b")
 _ASKS_ABOUT_YOU = re.compile(r"\b(did you|have you|your|assistant|our (previous|last|earlier))\b")
+_ASKS_HELP = re.compile(
+    r"\b(suggest\w*|recommend\w*|advi[cs]e|tips?|ideas?|help me|should (i|we)|please"
+    r"|(can|could|would) you|how (do|can|could|would) (i|we))\b"
+)
 _YEAR = re.compile(r"\d{4}")
 _DEICTIC = {"yesterday", "today", "tomorrow", "ago", "last", "this", "past", "next"}
 _REQUESTS = {"can", "could", "would", "will", "do", "should"}
@@ -44,6 +48,8 @@ class Query:
     asks_when: bool
     asks_number: bool
     asks_name: bool
+    asks_help: bool
+    """It is a request, which what the user likes and has ordered should shape."""
     asks_assistant: bool
     is_personal: bool
 
@@ -76,6 +82,7 @@ def read(text: str, now: datetime, speakers: Collection[str]) -> Query:
         asks_when=bool(days or _ASKS_WHEN.search(plain)),
         asks_number=bool(_ASKS_NUMBER.search(plain)),
         asks_name=bool(_ASKS_NAME.search(plain)),
+        asks_help=bool(_ASKS_HELP.search(plain)) and not asks_assistant,
         asks_assistant=asks_assistant,
         is_personal=bool(named)
         or "user" in found

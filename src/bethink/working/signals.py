@@ -60,6 +60,8 @@ class Signals:
     """In nats: how few of the messages were said on the named days, if it is one of them."""
     tells_of_the_days: Bools
     has_claim: Bools
+    has_wish: Bools
+    """A claim of what its speaker likes or dislikes, or a standing instruction."""
     has_event: Bools
     by_user: Bools
     in_dialogue: Bools
@@ -127,6 +129,7 @@ def gather(scope: str, scan: Scan, allowed: Bools, limit: int) -> Signals | None
         date_rarity=(nearness == 1) * np.log(len(index.messages) / on_the_days),
         tells_of_the_days=_tells_of_the_days(found, scan.query),
         has_claim=found["has_claim"],
+        has_wish=found["has_wish"],
         has_event=found["has_event"],
         by_user=found["by_user"],
         in_dialogue=index.session_is_dialogue.values[found["session"]],
