@@ -17,8 +17,8 @@ BETHINK = [sys.executable, "-m", "bethink"]
 
 
 @contextmanager
-def listening(*arguments, **options):
-    """Gives the address, on a free loopback port. At the end, Ctrl-C must stop it cleanly."""
+def listening(*arguments, stop=signal.SIGINT, **options):
+    """Gives the address, on a free loopback port. At the end, a signal must stop it cleanly."""
     command = [*BETHINK, *map(str, arguments), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as server:
         try:
@@ -26,7 +26,7 @@ def listening(*arguments, **options):
             address = re.search(r"http://127\.0\.0\.1:\d+", told)
             assert address, told
             yield address[0]
-            server.send_signal(signal.SIGINT)
+            server.send_signal(stop)
             assert "Traceback" not in server.communicate(timeout=30)[1]
             assert server.returncode == 0
         finally:

@@ -1,3 +1,4 @@
+import signal
 import socket
 import subprocess
 import sys
@@ -61,3 +62,11 @@ def test_the_demo_names_a_missing_extra_before_it_does_any_work(path):
     done = without("fastapi", "demo", "--serve", "--encoder", "none", "--store", str(path))
     assert "extra `server`" in done.stderr
     assert not path.exists()
+
+
+def test_a_terminated_demo_leaves_no_store_behind(tmp_path, monkeypatch):
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    with listening("demo", "--serve", "--encoder", "none", stop=signal.SIGTERM):
+        assert list(folder.iterdir())
+    assert not list(folder.iterdir())

@@ -62,6 +62,7 @@ def serve_all(
     with reporting(), needing("server"):
         from bethink.server.listening import listen
         from bethink.server.rest.app import build
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with opened(place, bars=False) as memory:
         if prepare:
             prepare(memory)
