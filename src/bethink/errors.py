@@ -82,3 +82,17 @@ def at_place(place: str, joint: str = ": ") -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"{place}{joint}{error}") from error
+
+
+@contextmanager
+def writing_to(place: object) -> Iterator[None]:
+    """Around the writing of a file or a stream."""
+    try:
+        yield
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        raise
+    except OSError as error:
+        raise StoreError(
+            f"{place} cannot be written ({error.strerror or error}). "
+            "Check its folder and the free space."
+        ) from error

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bethink import atomic
-from bethink.errors import InputError, StoreError, at_place
+from bethink.errors import InputError, at_place, writing_to
 from bethink.importers import decoding, records
 from bethink.importers.sources import Source
 
@@ -65,10 +65,6 @@ def own_format(place: str) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    try:
+    with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
-    except OSError as error:
-        raise StoreError(
-            f"{path} cannot be written ({error.strerror}). Check its folder and the free space."
-        ) from error

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from bethink import atomic, settings
-from bethink.errors import InputError, StoreError
+from bethink.errors import InputError, writing_to
 from bethink.storage.backend import side_files
 from bethink.storage.database import Database
 
@@ -29,7 +29,7 @@ def is_compressed(path: Path) -> bool:
 
 @contextmanager
 def drafting(path: Path, database: Database, *, overwrite: bool) -> Iterator[Path]:
-    with writing(path):
+    with writing_to(path):
         _require_free(path, database, overwrite)
         with atomic.drafting(path) as draft:
             yield draft
@@ -45,19 +45,6 @@ def opened(path: Path, database: Database, *, overwrite: bool) -> Iterator[Binar
         # With no name and no time, the same content gives the same bytes.
         with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
             yield cast(BinaryIO, packed)
-
-
-@contextmanager
-def writing(place: object) -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        raise
-    except OSError as error:
-        raise StoreError(
-            f"{place} cannot be written ({error.strerror or error}). "
-            "Check its folder and the free space."
-        ) from error
 
 
 def _require_free(path: Path, database: Database, overwrite: bool) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from bethink.errors import InputError, NotFoundError, StoreError
+from bethink.errors import InputError, NotFoundError, StoreError, writing_to
 from bethink.exporting import archive, destinations, markdown, rows, spreadsheet
 from bethink.exporting.rows import EntryRow, UnsoundError
 from bethink.exporting.summaries import ExportSummary
@@ -42,7 +42,7 @@ class Exporter:
         else:
             text = markdown.written(self._tables(scopes, subjects, counts))
         if path is None:
-            with destinations.writing("The export"):
+            with writing_to("The export"):
                 _write(text, cast(BinaryIO, to))
         else:
             with destinations.opened(path, self.database, overwrite=overwrite) as file:
