@@ -7,7 +7,13 @@ PLUGINS := --disable-plugin-autoload -p xdist.plugin -p _hypothesis_pytestplugin
 # Of the development packages only what is imported is ever compiled, and so it must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint lock kills
+.PHONY: demo test lint lock kills bench
+
+# Said at once, and not after the installation.
+ifeq ($(filter bench,$(MAKECMDGOALS)):$(DATA),bench:)
+$(error Run: make bench DATA=FOLDER. The folder must hold locomo*.json and beam*.json, \
+	which are not in this repository. See "Data" in docs/benchmarks.md)
+endif
 
 demo: .venv/.product
 	@$(BIN)/bethink demo
@@ -17,6 +23,9 @@ test: .venv/.development
 
 kills: .venv/.development
 	$(BIN)/python -m benchmarks.kills
+
+bench: .venv/.product
+	$(BIN)/python -m benchmarks.peers "$(DATA)"
 
 lint: .venv/.development
 	$(BIN)/ruff check .

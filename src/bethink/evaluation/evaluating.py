@@ -1,9 +1,11 @@
 """A run, from its options to its report or to the requests that it waits for."""
 
 import json
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import partial
+from pathlib import Path
 
 from bethink.evaluation import batches, encoding, files, markdown, planning, suites
 from bethink.evaluation.batches import Outbox, RequestFile
@@ -14,6 +16,7 @@ from bethink.evaluation.records import Records
 from bethink.evaluation.replies import CachedLLM, Replies
 from bethink.evaluation.report import Report, report
 from bethink.evaluation.running import Runner
+from bethink.evaluation.suites import History
 from bethink.evaluation.systems import Factory
 from bethink.language import tokens
 from bethink.llm import choice, requests
@@ -29,12 +32,16 @@ class Outcome:
     notes: list[str]
 
 
-def evaluate(options: Options, progress: Progress = silent) -> Outcome:
+def evaluate(
+    options: Options,
+    progress: Progress = silent,
+    read: Callable[[Path], Iterable[History]] = suites.read,
+) -> Outcome:
     """Do what is left to do in the options' folder."""
     factories = [Factory.named(name) for name in options.chosen_systems]
     encoder = encoding.shared(options.encoder)
     count = tokens.default_counter()  # after the encoder, with which the tokenizer is downloaded
-    plan, claims = planning.plan(options, encoder)
+    plan, claims = planning.plan(options, read(options.file), encoder)
     folder = Folder(options.out, plan)
     records = Records(folder.path / "records.jsonl")
     replies = Replies(folder.path / "cache.jsonl")
@@ -66,7 +73,7 @@ def evaluate(options: Options, progress: Progress = silent) -> Outcome:
             examiners=examiners,
             progress=progress,
         )
-        for history in suites.read(options.file):
+        for history in read(options.file):
             for factory in factories:
                 runner.run(history, factory)
 

@@ -1,24 +1,29 @@
 """From options to a plan. What is wrong with the input shows here, before anything is written."""
 
+from collections.abc import Iterable
+
 from bethink import __version__
 from bethink.answering import prompt as answering
 from bethink.errors import InputError
-from bethink.evaluation import files, hypotheses, questioning, sampling, suites
+from bethink.evaluation import files, hypotheses, questioning, sampling
 from bethink.evaluation.encoding import SharedEncoder
 from bethink.evaluation.folder import Plan, questions_of
 from bethink.evaluation.hypotheses import Hypothesis, Registered
 from bethink.evaluation.options import Options
 from bethink.evaluation.sampling import Sample
+from bethink.evaluation.suites import History
 from bethink.extraction.llm import prompt as extraction
 from bethink.language import tokens
 from bethink.llm import choice
 
 
-def plan(options: Options, encoder: SharedEncoder | None) -> tuple[Plan, list[Hypothesis]]:
+def plan(
+    options: Options, histories: Iterable[History], encoder: SharedEncoder | None
+) -> tuple[Plan, list[Hypothesis]]:
     if encoder is None and "chunk-rag" in options.chosen_systems:
         raise InputError("chunk-rag needs an encoder. Choose one, or choose other arms with --arm.")
     sample = sampling.draw(
-        suites.read(options.file),
+        histories,
         size=options.sample,
         seed=options.seed,
         excluded={folder: questions_of(folder) for folder in options.exclude},

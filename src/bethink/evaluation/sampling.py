@@ -52,7 +52,7 @@ def draw(
         suite, own = history.suite, {question.id for question in history.questions}
         in_file |= own
         sessions.append(len({message.session for message in history.messages}))
-        if exclude_fitted and history.name in fitted[suite]:
+        if exclude_fitted and history.name in fitted.get(suite, ()):
             barred |= own
         history_of |= {
             question.id: history.name
@@ -77,11 +77,11 @@ def draw(
         in_file=len(in_file),
         excluded=len(in_file & barred),
         histories=len({history_of[id] for id in drawn}),
-        fitted=sum(history_of[id] in fitted[suite] for id in drawn),
+        fitted=sum(history_of[id] in fitted.get(suite, ()) for id in drawn),
     )
 
 
 def _title(suite: str, sessions: int) -> str:
-    if suite == "locomo":
-        return "LoCoMo"
-    return LONGMEMEVAL_S if sessions in _SESSIONS_IN_S else "LongMemEval"
+    if suite == "longmemeval" and sessions in _SESSIONS_IN_S:
+        return LONGMEMEVAL_S
+    return {"locomo": "LoCoMo", "longmemeval": "LongMemEval"}.get(suite, suite)

@@ -1,0 +1,1 @@
+"""bethink beside other memory systems, on the same histories and budgets."""

@@ -1,0 +1,1 @@
+"""What runs in the peers' own environments, where bethink is not installed."""
