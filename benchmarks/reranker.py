@@ -13,10 +13,11 @@ import numpy as np
 from sentence_transformers import CrossEncoder
 
 from benchmarks import datasets, workspace
-from benchmarks.recall import BUDGETS, is_complete
+from benchmarks.recall import is_complete
 from bethink.working.lines import Excerpt
 
 _MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
+_BUDGETS = (250, 1000, 4000)
 _READ = 40  # passages
 _DAMPING = 10  # of reciprocal rank fusion
 _EVERY = 2  # questions
@@ -47,14 +48,14 @@ def main() -> None:
         for question in [each for each in history.questions if each.evidence][::_EVERY]:
             ways = {"alone": None, "reranked": partial(reranker.arrange, question.text)}
             for name, arrange in ways.items():
-                for budget in BUDGETS:
+                for budget in _BUDGETS:
                     request, start = workspace.request(history, question), time.perf_counter()
                     context = engine.reader.compose(request, budget, arrange).context
                     seconds[name, budget].append(time.perf_counter() - start)
                     complete[name, budget].append(is_complete(context, history, question))
     for (name, budget), outcomes in complete.items():
         print(f"{name}, complete@{budget}: {100 * fmean(outcomes):.1f} of {len(outcomes)}")
-    alone, reranked = (median(seconds[name, BUDGETS[0]]) for name in ("alone", "reranked"))
+    alone, reranked = (median(seconds[name, _BUDGETS[0]]) for name in ("alone", "reranked"))
     print(f"{reranked / alone:.0f} times as long")
     engine.close()
 
