@@ -20,10 +20,13 @@ from bethink import Memory
 from bethink.engine import Engine, Options
 from bethink.ledger import messages
 from bethink.storage import schema
+from bethink.storage.transaction import batches
 
 SIZES = (10_000, 100_000)
 _WARMING = 34  # questions, which are not those that are timed
 _ADDS = 40
+_TURN = 5  # scans, and then as many recalls
+_SPINNING = 0.2  # seconds, in which the threads of a scan come to rest
 
 
 @dataclass
@@ -31,6 +34,7 @@ class Costs:
     vectors: int
     scans: list[float]
     recalls: list[float]
+    repeats: list[float]
     adds: list[float]
     recalls_after_adds: list[float]
     first_recall: float
@@ -46,24 +50,26 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def measure(store: Path, size: int, questions: Sequence[str], said: Sequence[str]) -> Costs:
-    """Every question is new to the process, so that it has kept nothing for that one."""
+    """But for the repeats, every question is new, so that the process has kept nothing for it."""
     disk, now = store.stat().st_size, filling.moment(size)
     command = [sys.executable, "-m", "benchmarks.scale.starting", str(store), questions[0]]
     starts = [json.loads(subprocess.check_output(command)) for _ in range(3)]
     vectors, reading_all = _read_all(store)
     matrix = np.random.default_rng(0).standard_normal((vectors, 384), np.float32)
-    scans, recalls, adds, after = [], [], [], []
+    scans, recalls, repeats, adds, after = [], [], [], [], []
     with Memory(store) as memory:
         for question in questions[:_WARMING]:
             memory.recall(question, now=now)
-        for question in questions[_WARMING:-_ADDS]:
-            scans.append(timed(lambda: matrix @ matrix[0]))
-            recalls.append(timed(partial(memory.recall, question, now=now)))
+        for some in batches(questions[_WARMING:-_ADDS], _TURN):
+            scans += [timed(lambda: matrix @ matrix[0]) for _ in some]
+            time.sleep(_SPINNING)
+            recalls += [timed(partial(memory.recall, each, now=now)) for each in some]
+            repeats += [timed(partial(memory.recall, each, now=now)) for each in some]
         for text, question in zip(said, questions[-_ADDS:], strict=False):
             adds.append(timed(partial(memory.add, text, at=now)))
             after.append(timed(partial(memory.recall, question, now=now)))
     first, held = (median(each[name] for each in starts) for name in ("seconds", "bytes"))
-    return Costs(vectors, scans, recalls, adds, after, first, reading_all, held, disk)
+    return Costs(vectors, scans, recalls, repeats, adds, after, first, reading_all, held, disk)
 
 
 def _read_all(store: Path) -> tuple[int, float]:
@@ -89,6 +95,7 @@ def report(costs: dict[int, Costs]) -> None:
         "a bare scan": lambda _, c: ms(median(c.scans)),
         "a warm recall, in scans": lambda _, c: times(median(c.recalls), c.scans),
         "its 95th percentile": lambda _, c: times(quantiles(c.recalls, n=20)[-1], c.scans),
+        "the same question again": lambda _, c: times(median(c.repeats), c.scans),
         "in recalls at a tenth": lambda _, c: times(median(c.recalls), costs[SIZES[0]].recalls),
         "an add, in warm recalls": lambda _, c: times(median(c.adds), c.recalls),
         "the recall after it": lambda _, c: times(median(c.recalls_after_adds), c.recalls),

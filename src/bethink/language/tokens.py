@@ -16,6 +16,8 @@ _GPT2 = ("openai-community/gpt2", "tokenizer.json")
 _PIECE = re.compile(r" ?(?:([A-Z]?[a-z]+)|([A-Z]+|[0-9]+)|(.))", re.DOTALL)
 # None of GPT-2's tokens runs on into a space. To it, the four separators are no spaces.
 _SPACED = re.compile(r"[^\S\x1c-\x1f]*[\S\x1c-\x1f]+|\s+")
+_SPACE = "\u0120"  # as GPT-2's vocabulary spells it
+_STOPS = tuple(".,:;!?")
 _MOST_KEPT = 1 << 16
 _LONGEST_KEPT = 64  # characters
 
@@ -27,7 +29,10 @@ class _Counts(dict[str, int]):
         self._count = count
 
     def __missing__(self, word: str) -> int:
-        count = self._count(word)
+        if word.endswith(_STOPS) and word[-2:-1].isalpha():  # no token joins a letter to a stop
+            count = self[word[:-1]] + self[word[-1]]
+        else:
+            count = self._count(word)
         if len(self) >= _MOST_KEPT:
             self.clear()
         if len(word) <= _LONGEST_KEPT:
@@ -69,6 +74,13 @@ def _counter(path: Path) -> CountTokens:
         raise EncoderError(f"The tokenizer {path} is damaged ({error}). Delete it.") from error
     if clear := getattr(tokenizer.model, "_clear_cache", None):  # it keeps the words it has split
         caches.enrol(clear)
-    counts = _Counts(lambda word: len(tokenizer.encode(word)))
+
+    def count(word: str) -> int:
+        is_plain = word.startswith(" ") and word.isascii() and word[1:].isalpha()
+        if is_plain and tokenizer.token_to_id(_SPACE + word[1:]) is not None:
+            return 1
+        return len(tokenizer.encode(word))
+
+    counts = _Counts(count)
     caches.enrol(counts.clear)
     return lambda text: sum(map(counts.__getitem__, _SPACED.findall(text)))

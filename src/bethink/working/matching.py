@@ -84,8 +84,9 @@ def _shares(found: list[Occurrences], total: int, weights: Floats) -> Floats:
 def _bm25(found: list[Occurrences], lengths: Ints, usual: float, shares: Floats) -> Scores:
     scores = np.zeros(len(lengths), np.float32)
     for (at, counts), share in zip(found, shares, strict=True):
-        damping = lengths[at] * np.float32(_SATURATION * _LENGTH_PENALTY / max(usual, 1))
-        times = counts.astype(np.float32)
-        damping += times + np.float32(_SATURATION * (1 - _LENGTH_PENALTY))
-        np.add.at(scores, at, times / damping * np.float32(share * (_SATURATION + 1)))
+        damping = _SATURATION * (
+            1 - _LENGTH_PENALTY + _LENGTH_PENALTY / max(usual, 1) * lengths[at]
+        )
+        gains = share * (_SATURATION + 1) * counts / (counts + damping)
+        np.add.at(scores, at, gains.astype(np.float32))
     return scores

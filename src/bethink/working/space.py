@@ -11,6 +11,7 @@ from bethink.working.arrays import Floats, Ints, Scores
 from bethink.working.index import NOBODY, Index
 
 _FEW_VECTORS = 10  # so few say little about what is usual in their scope
+_WORTH_THREADS = 80_000  # vectors
 
 
 class Space:
@@ -23,10 +24,13 @@ class Space:
         self._trust = count / (count + _FEW_VECTORS)
         self._scale = max(1 - self._trust * common, 0.05)
 
-    def closeness(self, query: Vectors, among: Ints | slice = slice(None)) -> Scores:
+    def closeness(self, query: Vectors, rows: Ints | slice = slice(None)) -> Scores:
         """How much closer each vector is to the query than is usual here."""
         distinct = (query - self._trust * (query @ self._usual) * self._usual) / self._scale
-        cosines: Scores = self._index.vectors.values[among] @ distinct
+        vectors = self._index.vectors.values[rows]
+        # `@` uses threads, and OpenBLAS's spin on afterwards, which slows the rest of a recall.
+        multiply = np.matmul if len(vectors) > _WORTH_THREADS else np.vecdot
+        cosines: Scores = multiply(vectors, distinct)
         return cosines.clip(0)
 
     def of(self, passages: Ints) -> Vectors:
@@ -38,7 +42,7 @@ class Space:
 
     def cosines(self, these: Vectors, those: Vectors) -> Floats:
         """Of unit vectors, row by row. `those` may be one for all."""
-        first, second = these @ self._usual, those @ self._usual
+        first, second = np.vecdot(these, self._usual), np.vecdot(those, self._usual)
         product = np.vecdot(these, those) - self._trust * first * second
         lengths = (1 - self._trust * first**2) * (1 - self._trust * second**2)
         return np.asarray(product / np.sqrt(np.maximum(lengths, 1e-9)), float)
