@@ -82,6 +82,7 @@ NOT_OF_INPUT = (
     "forgetting.receipts.",
     "inspecting.nearest.MOST_CLAIMS",
     "integrations.documents.MOST_ASIDE_BYTES",
+    "storage.transaction.MOST_PARAMETERS",
 )
 UNITS = {"": (1,), "KB": (10**3, 2**10), "MB": (10**6,), "GB": (10**9, 2**30)}
 
