@@ -10,6 +10,7 @@ from bethink.working.signals import Signals
 
 _BEST = 5  # passages
 _SURE = 4.0  # nats, past which a lead says no more
+_NEAR = 0.5  # closeness
 _ESTABLISHED = 400  # passages, from which the scores of the best say enough
 
 
@@ -25,7 +26,7 @@ def of_an_answer(s: Signals, query: Query, scores: Floats, blind: Floats) -> dic
         s.date_nearness[best].max(),
         1 - min(np.log(len(s)) / np.log(_ESTABLISHED), 1),
     )
-    coverage = s.coverage[best].max()
+    coverage, distance = s.coverage[best].max(), max(1 - s.closeness[best].max() / _NEAR, 0)
     return {
         "constant": 1.0,
         "the best score": blind[top] / 5,
@@ -34,6 +35,7 @@ def of_an_answer(s: Signals, query: Query, scores: Floats, blind: Floats) -> dic
         "likeness, in a small scope": 2 * s.like_the_query[best].max() * smallness,
         "coverage": coverage,
         "coverage, in a small scope": coverage * smallness,
+        "neither its words nor its meaning": (1 - coverage) * distance,
         "a word that its speaker never said": float(s.unsaid[top] > 0),
         "a thing that its speaker never named": float(s.thing_unsaid[top]),
         "the one named fits better than others": lead / 2,
