@@ -3,15 +3,19 @@ x-bethink: &bethink
   build: .
   init: true
   restart: unless-stopped
-  environment:
+  environment: &environment
     BETHINK_STORE: postgresql://bethink@postgres/bethink
     PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD, as in a file .env}
     BETHINK_LLM: ${BETHINK_LLM:-none}
     # Passed on only where they are set.
+    BETHINK_SCOPE:
+    BETHINK_ENCODER:
+    BETHINK_LLM_WINDOW:
     BETHINK_TOKEN_CAP:
     OPENAI_API_KEY:
     OPENAI_BASE_URL:
     ANTHROPIC_API_KEY:
+    ANTHROPIC_BASE_URL:
   depends_on:
     postgres:
       condition: service_healthy
@@ -28,6 +32,9 @@ services:
   worker:
     <<: *bethink
     command: [worker, --host, 0.0.0.0, --metrics-port, "9765"]
+    environment:
+      <<: *environment
+      BETHINK_SCOPE: ""  # the server leaves it the work of every scope
 
   postgres:
     image: postgres:17

@@ -6,8 +6,10 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 import typer
 import yaml
+from packaging.requirements import Requirement
 from staging import run
 
 from bethink.cli import app
@@ -45,3 +47,32 @@ def test_the_containers_run_commands_that_exist_from_files_that_they_copy():
     }
     assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
     assert all((ROOT / name).exists() for name in copied)
+
+
+@pytest.mark.parametrize("service", ["server", "worker"])
+def test_the_containers_are_given_every_documented_setting(service):
+    pages = " ".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
+    documented = set(re.findall(r"\b(?:BETHINK|OPENAI|ANTHROPIC)_[A-Z_]+", pages))
+    given = yaml.safe_load((ROOT / "compose.yaml").read_bytes())["services"][service]["environment"]
+    fixed = {"BETHINK_STORE", "BETHINK_SCOPE"} if service == "worker" else {"BETHINK_STORE"}
+    assert {"BETHINK_LLM_WINDOW", "ANTHROPIC_BASE_URL"} <= documented <= given.keys()
+    for name in documented - fixed:
+        assert given[name] is None or given[name].startswith(f"${{{name}")
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
+@pytest.mark.parametrize(
+    ("machine", "last_with_a_wheel"),
+    [
+        ("x86_64", {"onnxruntime": "1.23.2", "cryptography": "48.0.1"}),
+        ("arm64", {"onnxruntime": "1.23.2"}),
+    ],
+)
+def test_the_lock_gives_macos_13_versions_that_have_wheels(python, machine, last_with_a_wheel):
+    mac = {"sys_platform": "darwin", "platform_machine": machine, "python_full_version": python}
+    lines = (ROOT / "requirements.lock").read_text("utf-8").splitlines()
+    locked = [Requirement(line) for line in lines if not line.startswith("#")]
+    chosen = [each for each in locked if each.marker is None or each.marker.evaluate(mac)]
+    for name, version in last_with_a_wheel.items():
+        assert [str(each.specifier) for each in chosen if each.name == name] == [f"=={version}"]
+    assert not any(each.url for each in locked)
