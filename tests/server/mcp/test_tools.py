@@ -17,7 +17,10 @@ def test_the_tools_are_described_and_say_which_only_read(agent):
     tools = agent.tools()
     writing = {name for name, tool in tools.items() if not tool.annotations.read_only_hint}
     assert writing == {"remember", "correct", "forget", "save_procedure", "report_procedure"}
-    assert [name for name, tool in tools.items() if tool.annotations.destructive_hint] == ["forget"]
+    destructive = {name for name, tool in tools.items() if tool.annotations.destructive_hint}
+    assert destructive == {"correct", "forget"}
+    for name in ("read_source", "correct", "forget"):
+        assert '"[2]"' in tools[name].description
     assert len(tools) == 11
     for tool in tools.values():
         assert len(tool.description) > 50
@@ -109,3 +112,43 @@ def test_true_names_no_message_though_a_quoted_number_does(agent):
     agent.call("remember", text="The gate code is 1234")
     assert "true or false" in agent.refusal("correct", id=True, retract=True)
     assert agent.call("read_source", id="1", offset="4")["text"] == "gate code is 1234"
+
+
+def test_each_tools_annotations_are_true_of_what_it_does(agent, local):
+    local.add_many([{"text": "I live in Leith."}, {"text": "The gate is green."}])
+    local.procedures.save("moor", "Moor the boat", ["Tie up"])
+    calls = {
+        "remember": {"text": "I moved to Ghent."},
+        "recall": {"query": "gate"},
+        "resume": {},
+        "read_source": {"id": "[1]"},
+        "correct": {"id": "[2]", "text": "The gate is blue."},
+        "forget": {"id": "[2]"},
+        "beliefs": {},
+        "explain_belief": {"entity": "user", "attribute": "lives_in"},
+        "find_procedures": {"task": "moor"},
+        "save_procedure": {"name": "moor", "description": "Moor the boat", "steps": ["Anchor"]},
+        "report_procedure": {"name": "moor", "outcome": "success"},
+    }
+    for name, tool in agent.tools().items():
+        states = [(local.settle().entries, local.messages().items)]
+        for _ in range(2):
+            agent.call(name, **calls[name])
+            states.append((local.settle().entries, local.messages().items))
+        before, once, twice = states
+        hints = tool.annotations
+        assert hints.read_only_hint == (once == before), name
+        assert hints.destructive_hint == any(each not in once[1] for each in before[1]), name
+        assert hints.idempotent_hint == (twice == once), name
+        assert hints.open_world_hint is False
+
+
+def test_a_json_number_that_could_be_an_id_or_a_citation_is_refused(agent, local):
+    local.add_many({"text": f"Ticket {id}", "id": id} for id in ("2", "1", "3"))
+    for tool, more in {"forget": {}, "correct": {"retract": True}, "read_source": {}}.items():
+        assert '"[2]"' in agent.refusal(tool, id=2, **more)
+    assert [each.state for each in local.messages()] == ["current"] * 3
+    assert agent.call("read_source", id=3)["text"] == "Ticket 3"
+    assert agent.call("read_source", id="2")["text"] == "Ticket 2"
+    agent.call("forget", id="[2]")
+    assert [each.id for each in local.messages()] == ["2", "3"]

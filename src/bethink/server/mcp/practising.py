@@ -37,6 +37,7 @@ class SaveProcedure(Tool):
 
     tool_name = "save_procedure"
     writes = True
+    is_idempotent = True
 
     name: str
     """In lower case with hyphens, such as release-package."""
@@ -62,7 +63,7 @@ class ReportProcedure(Tool):
     writes = True
 
     name: str
-    """Or name@2, for an older version."""
+    """Or name@2, for a version other than the current one."""
     outcome: str
     """"success", or a word or two for what happened, such as "timeout"."""
     failed_step: int | None = None

@@ -91,7 +91,10 @@ def _listed(tool: type[Tool]) -> types.Tool:
         description=" ".join((inspect.getdoc(tool) or "").split()),
         input_schema=schema,
         annotations=types.ToolAnnotations(
-            read_only_hint=not tool.writes, destructive_hint=tool.destroys, open_world_hint=False
+            read_only_hint=not tool.writes,
+            destructive_hint=tool.destroys,
+            idempotent_hint=tool.is_idempotent or not tool.writes,
+            open_world_hint=False,
         ),
     )
 

@@ -27,6 +27,9 @@ class Tool(Arguments):
     tool_name: ClassVar[str]
     writes: ClassVar[bool] = False
     destroys: ClassVar[bool] = False
+    """In MCP's sense: it may do more than add, even if the ledger keeps what it replaces."""
+    is_idempotent: ClassVar[bool] = False
+    """A second call with the same arguments writes nothing more."""
 
     scope: str | None = None
     """Leave it out for the usual one. A citation such as [personal:7] names another."""
