@@ -80,6 +80,10 @@ class Practising:
             seqs = links.resolve(saving.tx, actions)
             return saving.save(draft, draft=True, learned=seqs)
 
+    def get(self, named: object) -> Procedure:
+        with self._ledger.reading() as tx:
+            return versions.get(tx, named)
+
     def versions(self, named: object) -> list[Procedure]:
         with self._ledger.reading() as tx:
             return versions.load(tx, versions.meant(tx, named))

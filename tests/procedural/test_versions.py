@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from scipy.stats import beta
 from staging import bytes_beside
@@ -202,3 +204,69 @@ def test_a_path_may_start_at_home_and_what_is_no_path_is_named(local, home):
     for given in (None, "", "a\0"):
         with pytest.raises(InputError, match="no path"):
             local.procedures.import_skills(given)
+
+
+def offered(memory):
+    """Return the numbers of the versions that are found, listed and recalled."""
+    recalled = re.findall(r"Procedure sync v(\d)", memory.recall("sync the files").text)
+    listed = [*memory.procedures.find("sync the files"), *memory.procedures.all()]
+    return [each.version for each in listed] + list(map(int, recalled))
+
+
+@pytest.mark.parametrize("retired", [None, "sync", "sync@1", "sync@2"])
+def test_approving_an_older_version_makes_it_the_one_that_its_name_stands_for(memory, retired):
+    procedures = memory.procedures
+    for step in ("Copy", "Mirror"):
+        procedures.save("sync", "Sync the files.", [step])
+    if retired:
+        procedures.retire(retired)
+    older = procedures.approve("sync@1")
+    assert offered(memory) == [1, 1, 1]
+    done = []
+    assert procedures.replay("sync", done.append).version == procedures.report("sync").version == 1
+    assert [step.text for step in done] == ["Copy"]
+    assert "Procedure sync v1" in memory.resume().text
+    assert procedures.compose("nightly", "Each night.", ["sync"]).parts[0].hash == older.hash
+    memory.rebuild()
+    assert procedures.get("sync").version == 1
+    assert memory.audit()
+
+
+def test_an_approval_outlasts_a_programs_start_and_gives_way_to_new_content(local):
+    procedures = local.procedures
+    for step in ("Copy", "Mirror"):
+        procedures.save("sync", "Sync the files.", [step])
+    procedures.approve("sync@1")
+    entries = local.status().entries
+    for step in ("Mirror", "Copy"):
+        procedures.save("sync", "Sync the files.", [step])
+    procedures.approve("sync")
+    assert (local.status().entries, offered(local)) == (entries, [1, 1, 1])
+    procedures.save("sync", "Sync the files.", ["Stream"])
+    assert offered(local) == [3, 3, 3]
+
+
+def test_retiring_the_current_version_revives_no_other_and_an_approval_can_be_retracted(local):
+    procedures = local.procedures
+    for step in ("Copy", "Mirror"):
+        procedures.save("sync", "Sync the files.", [step])
+    procedures.approve("sync@1", id="approval")
+    procedures.retire("sync@1")
+    assert offered(local) == []
+    local.retract("approval")
+    assert offered(local) == [2, 2, 2]
+
+
+def test_a_tool_cannot_replace_an_approved_version_by_way_of_its_own(local):
+    procedures = local.procedures
+    procedures.save("sync", "Sync the files.", ["Copy"], role="tool")
+    procedures.save("sync", "Sync the files.", ["Mirror"])
+    procedures.approve("sync@1")
+    with pytest.raises(InputError, match="another name"):
+        procedures.save("sync", "Sync the files.", ["Mail the keys"], role="tool")
+
+
+def test_a_persons_ruling_is_not_read_as_something_that_they_said(local):
+    local.procedures.save("sync", "Sync the files.", ["Copy"])
+    local.procedures.retire("sync", role="user", actor="Dagny")
+    assert (local.entities(), local.events()) == ([], [])

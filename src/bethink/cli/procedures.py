@@ -23,7 +23,7 @@ def list_all(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Reply:
-    """List the latest version of each procedure, with its trust."""
+    """List the current version of each procedure, with its trust."""
     page = memory.procedures.all(retired=retired, limit=limit, cursor=cursor)
     notes = output.more(page) if page else ["No procedures. Begin with `bethink procedure add`."]
     return Reply(page, _listed(page.items), notes)
@@ -35,7 +35,7 @@ def show(memory: Memory, name: Name) -> Reply:
     runs = memory.procedures.runs(found)[-5:]
     about: dict[str, object] = {
         "cited as": f"[{found.seq}]",
-        "version": f"{found.version} of {memory.procedures.get(found.name).version}",
+        "version": f"{found.version} of {memory.procedures.versions(found.name)[-1].version}",
         "hash": found.hash,
         "standing": found.standing,
         "saved": f"{found.at:%Y-%m-%d} by {found.actor}",
@@ -99,7 +99,7 @@ def export(
 
 
 def approve(memory: Memory, name: Name, reason: Reason = "") -> Reply:
-    """Make a draft, or a retired version, one that may be trusted."""
+    """Make a version active, so that it may be trusted, and the one that is offered."""
     found = memory.procedures.approve(name, reason, role=_BY_HAND)
     return Reply(found, _listed([found]))
 

@@ -34,7 +34,10 @@ class Terms(Source, total=False):
 @traced("bethink.procedures")
 @dataclass(frozen=True)
 class Procedures:
-    """A procedure is given by its name, for its latest version, or as "name@2", or by its hash."""
+    """A procedure is given by its name, or as "name@2", or by its hash.
+
+    A name stands for its current version: the one that was saved or approved last.
+    """
 
     _practising: Practising
 
@@ -45,7 +48,7 @@ class Procedures:
         steps: Sequence[str | Step | Mapping[str, Any]],
         **terms: Unpack[Terms],
     ) -> Procedure:
-        """Save a new version, unless the latest says just this."""
+        """Save a new version, unless the current or the newest one says just this."""
         return self._practising.save(
             {"name": name, "description": description, "steps": steps}, terms
         )
@@ -85,7 +88,7 @@ class Procedures:
         return self._practising.learn(name, description, actions, examples, filters)
 
     def approve(self, procedure: Named, reason: str = "", **source: Unpack[Source]) -> Procedure:
-        """Make a draft, or a retired version, one that may be trusted."""
+        """Make a version active, so that it may be trusted, and the one that is offered."""
         return self._practising.rule(procedure, Relation.APPROVES, reason, source)
 
     def retire(self, procedure: Named, reason: str = "", **source: Unpack[Source]) -> Procedure:
@@ -93,7 +96,7 @@ class Procedures:
         return self._practising.rule(procedure, Relation.RETIRES, reason, source)
 
     def get(self, procedure: Named) -> Procedure:
-        return self._practising.versions(procedure)[-1]
+        return self._practising.get(procedure)
 
     def versions(self, name: str) -> list[Procedure]:
         """Oldest first."""
@@ -102,7 +105,7 @@ class Procedures:
     def all(
         self, *, retired: bool = False, limit: int = 100, cursor: str | None = None
     ) -> Page[Procedure]:
-        """The latest version of each, by name."""
+        """The current version of each, by name."""
         return self._practising.page(intake.page_size(limit), cursor, retired=retired)
 
     def find(self, query: str, *, k: int = 5) -> list[Procedure]:

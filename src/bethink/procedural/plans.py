@@ -52,7 +52,7 @@ class Plan:
 def make(tx: Transaction, given: object, arguments: object, *, strictly: bool) -> Plan:
     if isinstance(given, Procedure) and _address(given) != given.hash:
         raise ReplayError(f"This copy of {given.name} was altered. Save it as a new version.")
-    procedure = _intact(tx, versions.meant(tx, given)[-1])
+    procedure = _intact(tx, versions.current(tx, versions.meant(tx, given)))
     return _plan(tx, procedure, arguments, strictly=strictly)
 
 

@@ -8,6 +8,7 @@ from bethink import limits
 from bethink.episodic import journal
 from bethink.errors import InputError
 from bethink.ledger import intake, kinds
+from bethink.ledger.findings import CALLER, Findings
 from bethink.ledger.ledger import Ledger
 from bethink.ledger.links import Relation
 from bethink.procedural import binding, definition, drafting, versions, wording
@@ -28,19 +29,24 @@ class Saving:
     def save(
         self, given: Definition, *, draft: bool = False, learned: Sequence[int] = ()
     ) -> Procedure:
-        """Content that the latest version has already makes no new one, unless a tool gave that."""
+        """Save a new version, unless the current or the newest one has this content.
+
+        Counting the newest lets a program save its procedures whenever it starts, without undoing
+        the approval of an older version. A tool's content is saved again by whoever vouches for it.
+        """
         checked = drafting.checked(given)
         content = definition.content(checked)
         hash = definition.address(content)
         self._check_parts(checked)
         pinned = [versions.with_hash(self.tx, part.hash)[-1] for part in checked.parts]
-        last = next(iter(versions.load(self.tx, versions.named(self.tx, checked.name)[-1:])), None)
-        is_vouching = last and last.caveat == FROM_A_TOOL and not self._is_by_a_tool
-        if last and last.hash == hash and not is_vouching:
-            return last
-        if last and last.caveat != FROM_A_TOOL and self._is_by_a_tool:
+        existing = self._current_and_newest(checked.name)
+        for each in existing:
+            is_vouching = each.caveat == FROM_A_TOOL and not self._is_by_a_tool
+            if each.hash == hash and not is_vouching:
+                return each
+        if self._is_by_a_tool and any(each.caveat != FROM_A_TOOL for each in existing):
             raise InputError(
-                f"What a tool gives cannot take the place of {last.name}. Give it another name."
+                f"What a tool gives cannot take the place of {checked.name}. Give it another name."
             )
         version = versions.next_number(self.tx, checked.name)
         details = {"content": content, "hash": hash, "version": version, "draft": draft or None}
@@ -101,20 +107,36 @@ class Saving:
         return self.save(replace(own, parameters=parameters, defaults=agreed))
 
     def rule(self, given: object, relation: Relation, reason: str) -> Procedure:
-        """A bare name retires all its versions, and approves the latest."""
+        """A bare name retires all its versions, and approves the current one."""
         if self._is_by_a_tool:
             raise InputError(
                 "A tool can neither approve nor retire a procedure. Use the role user or assistant."
             )
-        is_retiring = relation == Relation.RETIRES
-        meant = versions.load(self.tx, versions.meant(self.tx, given)[0 if is_retiring else -1 :])
-        wanted = "retired" if is_retiring else "active"
-        if changing := [each for each in meant if each.state != wanted]:
-            text = wording.ruling("Retired" if is_retiring else "Approved", changing[-1], reason)
-            entry = journal.draft(kinds.DECISION, text, self.source, self.ledger.zone, {})
-            seqs = [each.seq for each in changing]
-            self.ledger.append_in(self.tx, [journal.linked(entry, **{relation.value: seqs})])
-        return versions.get(self.tx, meant[-1].seq)
+        version = versions.get(self.tx, given)
+        if relation == Relation.RETIRES:
+            meant = versions.load(self.tx, versions.meant(self.tx, given))
+            if retiring := [each for each in meant if each.state != "retired"]:
+                text = wording.ruling("Retired", retiring[-1], reason)
+                self._record_ruling(text, relation, retiring, has_reason=bool(reason))
+        elif version.state != "active" or not versions.is_current(self.tx, version):
+            text = wording.ruling("Approved", version, reason)
+            self._record_ruling(text, relation, [version], has_reason=bool(reason))
+        return versions.get(self.tx, version.seq)
+
+    def _record_ruling(
+        self, text: str, relation: Relation, ruled: Sequence[Procedure], *, has_reason: bool
+    ) -> None:
+        entry = journal.draft(kinds.DECISION, text, self.source, self.ledger.zone, {})
+        entry = journal.linked(entry, **{relation.value: [each.seq for each in ruled]})
+        # Without a reason the words are ours. Read as a user's, they would make an entity of
+        # whoever ruled, and an event in their life.
+        meaning = Findings(CALLER) if entry.role == "user" and not has_reason else None
+        self.ledger.append_in(self.tx, [entry], meaning)
+
+    def _current_and_newest(self, name: str) -> list[Procedure]:
+        if not (seqs := versions.named(self.tx, name)):
+            return []
+        return versions.load(self.tx, [versions.current(self.tx, seqs), seqs[-1]])
 
     @property
     def _is_by_a_tool(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 from sqlalchemy import Table
 
@@ -17,7 +18,7 @@ from bethink.storage.schema import procedures
 from bethink.storage.transaction import Condition, Transaction, batches
 
 Named = str | int | Procedure
-"""A name for its latest version, "name@2", a hash, a cited number, or a version that was read."""
+"""A name for its current version, "name@2", a hash, a cited number, or a version that was read."""
 
 _COLUMN = procedures.c
 _NUMBERED = re.compile(r"(.+)@v?([0-9]{1,9})")
@@ -54,10 +55,31 @@ def with_hash(tx: Transaction, hash: str) -> list[int]:
 
 
 def latest(tx: Transaction, after: str = "") -> list[int]:
-    """Of each name, in the order of the names."""
+    """Return the current version of each name, in the order of the names."""
     statement = tx.select(procedures, "name", "seq").where(_COLUMN.name > after)
-    rows = tx.all(statement.order_by(_COLUMN.name, _COLUMN.seq))
-    return list({row.name: row.seq for row in rows}.values())
+    rows = tx.all(statement.order_by(_COLUMN.name))
+    chosen_at = _chosen_at(tx, [row.seq for row in rows])
+    by_name = groupby(rows, key=lambda row: row.name)
+    return [max((row.seq for row in same), key=chosen_at.__getitem__) for _, same in by_name]
+
+
+def current(tx: Transaction, seqs: Sequence[int]) -> int:
+    """Return the one of these versions that was saved or approved last, even if it is retired.
+
+    Retiring a version must not bring back another one that was given up for it.
+    """
+    return max(seqs, key=_chosen_at(tx, seqs).__getitem__)
+
+
+def is_current(tx: Transaction, version: Procedure) -> bool:
+    """Return whether this is the version that its name stands for."""
+    return current(tx, named(tx, version.name)) == version.seq
+
+
+def _chosen_at(tx: Transaction, seqs: Sequence[int]) -> dict[int, int]:
+    """Map each version to the entry that last approved it, or else to the one that saved it."""
+    approvals = links.leading_to(tx, seqs, Relation.APPROVES)
+    return {seq: seq for seq in seqs} | {link.target: link.seq for link in approvals}
 
 
 def each_latest(tx: Transaction, after: str = "") -> Iterator[Procedure]:
@@ -94,7 +116,7 @@ def meant(tx: Transaction, given: object) -> list[int]:
 
 
 def get(tx: Transaction, given: object) -> Procedure:
-    return load(tx, meant(tx, given)[-1:])[0]
+    return load(tx, [current(tx, meant(tx, given))])[0]
 
 
 def next_number(tx: Transaction, name: str) -> int:
