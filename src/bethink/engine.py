@@ -11,7 +11,7 @@ from functools import cached_property
 
 from bethink import settings
 from bethink.errors import LLMError
-from bethink.extraction import jobs
+from bethink.extraction import corrections, jobs
 from bethink.extraction.llm.jobs import Run, queue_unenriched
 from bethink.extraction.llm.projection import Enrichment
 from bethink.extraction.projection import Facts
@@ -79,7 +79,7 @@ class Engine:
 
     def ledger(self, scope: str) -> Ledger:
         projections = (*_PROJECTIONS, Enrichment(has_llm=self.meter is not None))
-        return Ledger(self.database, scope, self.zone, projections)
+        return Ledger(self.database, scope, self.zone, projections, corrections.carry_over)
 
     def model(self, verb: str) -> Meter:
         if self.meter is None:

@@ -1,6 +1,6 @@
 """One scope's ledger. Each verb is one transaction, with the projections inside it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
@@ -34,6 +34,8 @@ class Ledger:
     scope: str
     zone: tzinfo
     projections: Sequence[Projection]
+    on_correction: Callable[[Transaction, StoredMessage, StoredMessage], None]
+    """Called with the old and the new message. It refuses the correction by raising."""
 
     def reading(self) -> AbstractContextManager[Transaction]:
         return self.database.read(self.scope)
@@ -85,7 +87,9 @@ class Ledger:
             )
         if message.text == clean and message.state != "retracted":
             return message
-        return self._revise(tx, message, Entry(Kind.CORRECTION, {"text": clean}, message.seq))
+        corrected = self._revise(tx, message, Entry(Kind.CORRECTION, {"text": clean}, message.seq))
+        self.on_correction(tx, message, corrected)
+        return corrected
 
     def retract(self, ref: Ref) -> StoredMessage:
         with self.writing() as tx:
