@@ -227,6 +227,9 @@ MISTAKES = [
     ({"command": "create", "path": GONE}, "Invalid `file_text`"),
     (insert(NOTES, "last", "a"), "Invalid `insert_line`"),
     (view(7), "Invalid `path`"),
+    (replace(NOTES, "rum", 7), "Invalid `new_str`"),
+    ({"command": "undo_edit", "path": NOTES}, "Invalid `command`"),
+    ({"path": NOTES}, "Invalid `command`"),
     (create(f"{NOTES}/inner"), "is a file, not a folder"),
     (create("/memories/" + "n" * 1000), "too long a name"),
     (rename(FOLDER, "/memories/" + "n" * 985), "too long a name"),
@@ -278,6 +281,64 @@ def test_a_file_of_a_million_lines_is_not_shown(tool):
     tool.call(create(NOTES, "\n" * 999_999))
     with pytest.raises(ToolError, match="exceeds maximum line limit of 999,999 lines"):
         tool.call(view(NOTES))
+
+
+@pytest.mark.parametrize("omitted", [{}, {"new_str": None}])
+def test_a_replacement_without_new_text_deletes_the_old(local, tool, omitted):
+    tool.call(create(NOTES, "tea, rum, gin"))
+    command = {"command": "str_replace", "path": NOTES, **omitted}
+    assert tool.call({**command, "old_str": "rum, "}).endswith("1\ttea, gin")
+    reply = asyncio.run(AsyncMemoryTool(local).call({**command, "old_str": ", gin"}))
+    assert reply.endswith("1\ttea")
+
+
+def test_a_file_of_16000_characters_is_shown_whole(tool):
+    tool.call(create(NOTES, "tea\n" * 3999 + "rum!"))
+    assert tool.call(view(NOTES)).endswith("4000\trum!")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(f"Note {number}\n" for number in range(5000)),
+        " ".join(f"word{number}" for number in range(5000)),
+        "\n".join(["first", "é\t" * 20_000, "", "x " * 7996 + "y", "z " * 9000, "last"]),
+    ],
+    ids=["short lines", "one line", "both"],
+)
+def test_a_long_view_is_truncated_and_its_directions_lead_to_all_the_rest(tool, text):
+    tool.call(create(NOTES, text))
+    lines, command, views = {}, view(NOTES), 0
+    while command:
+        _, *rows = tool.call(command).split("\n")
+        command, views = None, views + 1
+        if rows[-1].startswith("[Truncated"):
+            notice = rows.pop()
+            assert len("\n".join(rows)) <= 16_000
+            if more := re.search(r"view_range \[(\d+), (\d+)\]", notice):
+                command = view(NOTES, [int(more[1]), int(more[2])])
+            else:
+                command = view(re.search(r"view (/.*)\]", notice)[1])
+        for number, _, part in (row.partition("\t") for row in rows):
+            lines[int(number)] = lines.get(int(number), "") + part
+    assert views > 2
+    assert lines == dict(enumerate(text.split("\n"), 1))
+
+
+def test_a_snippet_and_a_message_are_truncated_like_a_file(local, tool):
+    said = local.add("la " * 20_000)
+    tool.call(create(NOTES, "tea " + "la " * 20_000))
+    for command in (replace(NOTES, "tea", "rum"), view(f"/memories/bethink/messages/{said.id}")):
+        reply = tool.call(command)
+        assert "[Truncated" in reply
+        assert len(reply) < 16_300
+
+
+def test_a_cited_number_shows_that_message_where_ids_are_numbers_too(local, tool):
+    for id, text in [("2", "first"), ("9", "second")]:
+        local.add(text, id=id, role="assistant")
+    for name, text in [("1", "first"), ("2", "second"), ("9", "second")]:
+        assert tool.call(view(f"/memories/bethink/messages/{name}")).endswith(text)
 
 
 def test_a_file_is_recalled_as_the_assistants_word_and_never_believed(local, tool):

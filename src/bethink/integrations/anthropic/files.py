@@ -20,12 +20,13 @@ class Files:
     documents: Documents
 
     def view(self, path: str, view_range: Sequence[int] | None) -> str:
+        path, offset = paths.split_continuation(path)
         if (text := recalling.read(self.documents.memory, path)) is not None:
-            return views.file(path, text, view_range)
+            return views.file(path, text, view_range, offset)
         key = paths.key(path)
         document = self.documents.get(key)
         if (text := document.text if document else recalling.FILES.get(key)) is not None:
-            return views.file(path, text, view_range)
+            return views.file(path, text, view_range, offset)
         texts = {each.key: each.text for each in self.documents.under(key)}
         texts |= {at: text for at, text in recalling.FILES.items() if paths.is_within(at, key)}
         if not texts:
@@ -58,9 +59,10 @@ class Files:
             return text.replace(old, new)
 
         stored, note = self._edit(path, replaced, f"{_missing(path)}{_ADVICE}")
+        snippet = views.numbered(path, stored.text, line - _AROUND, line + _AROUND)
         return (
             "The memory file has been edited. Here is the snippet showing the change (with line "
-            f"numbers):\n{views.numbered(stored.text, line - _AROUND, line + _AROUND)}{note}"
+            f"numbers):\n{snippet}{note}"
         )
 
     def insert(self, path: str, after: int, new: str) -> str:

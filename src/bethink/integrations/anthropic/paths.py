@@ -11,6 +11,8 @@ ROOT = ("", "memories")
 
 RESERVED = (*ROOT, "bethink")
 
+_CONTINUATION = re.compile(r"/memories/bethink/after/([0-9]{1,9})(/.+)", re.DOTALL)
+
 
 def key(path: str) -> Key:
     """No path reaches a disk, but one that tries to leave is a mistake worth telling."""
@@ -36,3 +38,14 @@ def is_within(key: Key, folder: Key) -> bool:
 
 def spelled(key: Key) -> str:
     return "/".join(key)
+
+
+def continuation(path: str, offset: int) -> str:
+    """Return a path that shows a file from this character on. A range cannot divide a line."""
+    return f"{spelled(RESERVED)}/after/{offset}{path}"
+
+
+def split_continuation(path: str) -> tuple[str, int]:
+    """Return the file that a path shows, and the number of characters that it skips."""
+    match = _CONTINUATION.fullmatch(path)
+    return (match[2], int(match[1])) if match else (path, 0)

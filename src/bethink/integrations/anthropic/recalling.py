@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from bethink import Memory, NotFoundError
+from bethink import Memory, NotFoundError, StoredMessage
 from bethink.integrations.anthropic.paths import RESERVED, spelled
 from bethink.integrations.documents import Key
 
@@ -25,9 +25,16 @@ def read(memory: Memory, path: str) -> str | None:
         context = memory.recall(path.removeprefix(start))
         return "\n".join([context.text or "Nothing in memory bears on this.", *context.notices])
     if path.startswith(start := f"{_FOLDER}/messages/"):
+        message = _find_message(memory, path.removeprefix(start))
+        if message and message.state != "retracted" and message.role != "system":
+            source = f"{message.speaker} ({message.role}), {message.at:%Y-%m-%d %H:%M}"
+            return f"[{message.seq}] {source}, id {message.id}\n{message.text}"
+    return None
+
+
+def _find_message(memory: Memory, name: str) -> StoredMessage | None:
+    """Try a number as a citation first, since citations are all that recall shows the model."""
+    for reference in (f"[{name}]", name):
         with suppress(NotFoundError):
-            message = memory.get(path.removeprefix(start))
-            if message.state != "retracted" and message.role != "system":
-                source = f"{message.speaker} ({message.role}), {message.at:%Y-%m-%d %H:%M}"
-                return f"[{message.seq}] {source}, id {message.id}\n{message.text}"
+            return memory.get(reference)
     return None

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from anthropic.lib.tools import ToolError
+from anthropic.lib.tools import BetaFunctionToolResultType, ToolError
 from anthropic.tools.memory import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool
 from anthropic.types.beta import BetaCacheControlEphemeralParam as CacheControl
+from anthropic.types.beta import BetaMemoryTool20250818Command as Command
 from anthropic.types.beta import BetaMemoryTool20250818CreateCommand as Create
 from anthropic.types.beta import BetaMemoryTool20250818DeleteCommand as Delete
 from anthropic.types.beta import BetaMemoryTool20250818InsertCommand as Insert
@@ -20,6 +21,8 @@ from bethink.integrations.anthropic import paths
 from bethink.integrations.anthropic.files import Files
 from bethink.integrations.documents import Documents
 
+_COMMANDS = ("view", "create", "str_replace", "insert", "delete", "rename")
+
 
 class MemoryTool(BetaAbstractMemoryTool):
     """Claude's memory files, kept as messages in the scope of `memory`."""
@@ -33,6 +36,10 @@ class MemoryTool(BetaAbstractMemoryTool):
         document = self._files.documents.get(paths.key(path))
         return document.message_id if document else None
 
+    def execute(self, command: Command) -> BetaFunctionToolResultType:
+        _require_known(command)
+        return super().execute(command)
+
     def view(self, command: View) -> str:
         with _obeying(command):
             return self._files.view(command.path, command.view_range)
@@ -42,6 +49,9 @@ class MemoryTool(BetaAbstractMemoryTool):
             return self._files.create(command.path, command.file_text)
 
     def str_replace(self, command: StrReplace) -> str:
+        # The SDK's type requires `new_str`, but the model leaves it out to delete `old_str`.
+        if getattr(command, "new_str", None) is None:
+            command = command.model_copy(update={"new_str": ""})
         with _obeying(command):
             return self._files.str_replace(command.path, command.old_str, command.new_str)
 
@@ -72,6 +82,10 @@ class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
     async def message_id(self, path: str) -> str | None:
         return await run_sync(self._tool.message_id, path)
 
+    async def execute(self, command: Command) -> BetaFunctionToolResultType:
+        _require_known(command)
+        return await super().execute(command)
+
     async def view(self, command: View) -> str:
         return await run_sync(self._tool.view, command)
 
@@ -92,6 +106,11 @@ class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
 
     async def clear_all_memory(self) -> str:
         return await run_sync(self._tool.clear_all_memory)
+
+
+def _require_known(command: object) -> None:
+    if getattr(command, "command", None) not in _COMMANDS:
+        raise ToolError(f"Error: Invalid `command` parameter. Use one of: {', '.join(_COMMANDS)}.")
 
 
 @contextmanager

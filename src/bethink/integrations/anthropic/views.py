@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from bethink import InputError
-from bethink.integrations.anthropic.paths import spelled
+from bethink.integrations.anthropic.paths import continuation, spelled
 from bethink.integrations.documents import Key
 
 _MOST_LINES = 999_999
+MAX_VIEW_CHARS = 16_000  # the tool's description tells the model that a longer view is truncated
 
 
-def file(path: str, text: str, view_range: Sequence[int] | None) -> str:
+def file(path: str, text: str, view_range: Sequence[int] | None, offset: int = 0) -> str:
+    """Return a file's numbered lines, leaving out its first `offset` characters."""
     count = text.count("\n") + 1
     if count > _MOST_LINES:
         raise InputError(f"File {path} exceeds maximum line limit of {_MOST_LINES:,} lines.")
@@ -21,13 +23,26 @@ def file(path: str, text: str, view_range: Sequence[int] | None) -> str:
             f"Error: Invalid `view_range` parameter: {view_range}. It should be a first and a "
             f"last line within the range of lines of the file: [1, {count}]"
         )
-    return f"Here's the content of {path} with line numbers:\n{numbered(text, first, last)}"
+    lines = numbered(path, text, first, last, offset)
+    return f"Here's the content of {path} with line numbers:\n{lines}"
 
 
-def numbered(text: str, first: int, last: int) -> str:
-    first = max(first, 1)
-    lines = text.split("\n")[first - 1 : last]
-    return "\n".join(f"{number:6}\t{line}" for number, line in enumerate(lines, first))
+def numbered(path: str, text: str, first: int, last: int, offset: int = 0) -> str:
+    """Return a range of lines with their numbers. A long range ends by saying how to go on."""
+    lines = text.split("\n")
+    start = max(len("\n".join([*lines[: max(first, 1) - 1], ""])), offset)
+    shown = text[start : len("\n".join(lines[:last]))]
+    first = text.count("\n", 0, start) + 1
+    rows = [f"{number:6}\t{line}" for number, line in enumerate(shown.split("\n"), first)]
+    if len(shown) <= MAX_VIEW_CHARS:
+        return "\n".join(rows)
+    cut = "\n".join(rows)[:MAX_VIEW_CHARS]
+    if whole_rows := cut.rpartition("\n")[0]:
+        following = first + cut.count("\n")
+        rest = f"use view_range [{following}, {min(last, len(lines))}]"
+        return f"{whole_rows}\n[Truncated. The file has {len(lines)} lines. For more, {rest}.]"
+    rest = continuation(path, start + len(cut.partition("\t")[2]))
+    return f"{cut}\n[Truncated within line {first}. For more, view {rest}]"
 
 
 def folder(path: str, top: Key, texts: Mapping[Key, str]) -> str:
