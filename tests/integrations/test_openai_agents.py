@@ -297,6 +297,121 @@ def test_the_runner_sends_no_half_of_a_forgotten_tool_call(session, local, lost)
     assert [item for item in model.last_call.input if "call_id" in item] == []
 
 
+def thought(id):
+    return {"type": "reasoning", "id": id, "summary": []}
+
+
+SEARCH = {"type": "web_search_call", "id": "ws_1", "status": "completed"}
+APPROVAL = {"type": "mcp_approval_request", "id": "mcpr_1", "name": "book", "arguments": "{}"}
+RESPONSES = [
+    [thought("rs_1"), reply("Let me look."), call("{}") | {"id": "fc_1"}],
+    [thought("rs_2"), *(call("{}", f"call_{n}") | {"id": f"fc_{n}"} for n in (2, 3))],
+    [thought("rs_3"), SEARCH],
+    [thought("rs_4"), reply("Take a coat.", "And boots.") | {"id": "msg_2"}],
+    [thought("rs_5"), APPROVAL],
+    [thought("rs_6"), reply("Booked.") | {"id": "msg_3"}],
+]
+BATCHES = [
+    [user("Is it wet?")],
+    [*RESPONSES[0], output("Drizzle")],
+    [*RESPONSES[1], output("Rain", "call_2"), output("Hail", "call_3")],
+    [*RESPONSES[2], *RESPONSES[3]],
+    [user("Book a cab.")],
+    RESPONSES[4],
+    [{"type": "mcp_approval_response", "approval_request_id": "mcpr_1", "approve": True}],
+    RESPONSES[5],
+]
+
+
+def rejections(history):
+    """Why the Responses API would refuse these items, given that it produced `RESPONSES`."""
+    ids = [item.get("id") for item in history]
+    for reasoning, following, *others in ([item["id"] for item in each] for each in RESPONSES):
+        if reasoning in ids and ids[ids.index(reasoning) + 1 :][:1] != [following]:
+            yield f"{reasoning} lacks its following item"
+        if reasoning not in ids and {following, *others} & set(ids):
+            yield f"an item lacks {reasoning}"
+    calls, outputs = (
+        {item["call_id"] for item in history if item.get("type") == kind}
+        for kind in ("function_call", "function_call_output")
+    )
+    yield from (f"{id} is only half there" for id in calls ^ outputs)
+    for item in history:
+        if item.get("approval_request_id") not in (None, *ids):
+            yield "an approval lacks its request"
+        if item.get("type") in (SEARCH["type"], APPROVAL["type"]) and "id" not in item:
+            yield f"a {item['type']} lacks its id"
+
+
+def conversation(memory):
+    session = BethinkSession(memory, "s")
+    for batch in BATCHES:
+        run(session.add_items(batch))
+    return session
+
+
+@pytest.mark.parametrize("verb", ["forget", "retract"])
+def test_the_history_stays_valid_whichever_message_is_lost(verb):
+    with Memory(":memory:", encoder=None) as store:
+        conversation(store)
+        for seq in range(1, store.status().messages + 1):
+            memory = store.scoped(f"without {seq}")
+            session, text = conversation(memory), memory.get(seq).text
+            getattr(memory, verb)(seq)
+            for _ in range(2):
+                history = run(session.get_items())
+                assert list(rejections(history)) == [], text
+                assert text not in json.dumps(history)
+                assert sum(item.get("type") == "reasoning" for item in history) >= 5
+                run(session.add_items([user("Go on.")]))
+
+
+def test_a_limit_gives_a_valid_history_of_that_length(local):
+    session, given = conversation(local), [item for batch in BATCHES for item in batch]
+    assert run(session.get_items()) == given
+    for limit in range(1, len(given) + 1):
+        history = run(session.get_items(limit))
+        assert (len(history), list(rejections(history))) == (limit, [])
+        assert history[-1]["content"] == given[-1]["content"]
+    assert run(session.get_items(2)) == RESPONSES[-1]
+
+
+@pytest.mark.parametrize("verb", ["forget", "retract"])
+def test_the_runner_sends_no_reasoning_of_a_lost_reply(memory, verb):
+    session = BethinkSession(memory, "s")
+    run(session.add_items([user("Which clinic?"), thought("rs_1"), reply("Zyxmoor.")]))
+    getattr(memory, verb)(memory.search("Zyxmoor")[0].message_id)
+    model = ScriptedModel([[assistant_message("Hello.")]])
+    run(Runner.run(Agent("aide", model=model), "Hi", session=session))
+    assert model.last_call.input == [user("Which clinic?"), user("Hi")]
+
+
+def test_a_call_waits_for_its_output_until_the_conversation_goes_on(session, local):
+    asking = [user("Wet?"), *RESPONSES[0]]
+    run(session.add_items(asking))
+    local.add("I live in Leith.", session="tuesday")
+    assert run(session.get_items()) == asking
+    run(session.add_items([output("Drizzle")]))
+    local.forget(local.search("Drizzle")[0].message_id)
+    run(session.add_items([user("Well?")]))
+    assert run(session.get_items()) == [*asking[:-1], user("Well?")]
+
+
+def test_a_turn_is_undone_pop_by_pop_and_is_valid_in_between(local):
+    session = conversation(local)
+    for item in reversed([item for batch in BATCHES for item in batch]):
+        assert run(session.pop_item()) == item
+        assert list(rejections(run(session.get_items()))) == []
+    assert run(session.pop_item()) is None
+
+
+def test_a_pop_passes_over_the_reasoning_of_a_forgotten_reply(session, local):
+    run(session.add_items([user("Which clinic?"), thought("rs_1"), reply("Zyxmoor.")]))
+    local.forget(local.search("Zyxmoor")[0].message_id)
+    assert run(session.pop_item()) == user("Which clinic?")
+    assert run(session.get_items()) == []
+
+
 def test_a_popped_item_leaves_recall_and_beliefs(memory):
     session = BethinkSession(memory, "s")
     run(session.add_items([user("I live in Leith."), photo("I moved to Ghent.", 50_000)]))

@@ -15,6 +15,8 @@ from bethink import InputError, Message, StoredMessage, limits
 from bethink.integrations.openai_agents import sealing, shapes
 
 KEY = "openai_agents"
+REASONED, ANSWERED = "reasoned", "answered"
+"""Noted on an item that was stored after its reasoning, and on a call stored with its output."""
 
 MOST_CHARACTERS = 100_000_000
 
@@ -26,6 +28,22 @@ class Item:
     messages: Sequence[StoredMessage]
     is_shaped: bool
     """If not, it is one message that stands for itself."""
+
+    @property
+    def note(self) -> dict[str, Any]:
+        return dict(self.messages[0].metadata[KEY]) if self.is_shaped else {}
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether none of it is retracted, and it is not the wordless remnant of an item."""
+        first = self.messages[0]
+        is_remnant = not self.is_shaped and first.role == "system" and _is_ours(first)
+        return not is_remnant and all(each.state != "retracted" for each in self.messages)
+
+    def summary(self) -> dict[str, Any]:
+        """Return one plain message that can stand in for the item."""
+        said = [each.value()["content"] for each in plain_items(self.messages)]
+        return {"role": "assistant", "content": "\n".join(said) or f"[{self.value().get('type')}]"}
 
     def value(self) -> dict[str, Any]:
         first = self.messages[0]
@@ -54,6 +72,27 @@ def call_id(item: dict[str, Any], *, answering: bool) -> str | None:
     return str(item["call_id"]) if "call_id" in item and is_output == answering else None
 
 
+def is_from_model(item: dict[str, Any]) -> bool:
+    """Return whether an item is part of a model's response, and not something sent to it."""
+    if "role" in item:
+        return bool(item["role"] == "assistant")
+    return "type" in item and not str(item["type"]).endswith(("_output", "_response"))
+
+
+def dependencies(items: Sequence[dict[str, Any]]) -> Iterator[dict[str, bool]]:
+    """Yield a note for each item of a batch, which tells later that a neighbour was forgotten."""
+    answered = {call_id(item, answering=True) for item in items} - {None}
+    has_reasoning = False
+    for item in items:
+        is_reasoning = item.get("type") == "reasoning"
+        has_reasoning = is_reasoning or (has_reasoning and is_from_model(item))
+        note = {
+            REASONED: has_reasoning and not is_reasoning and "id" in item,
+            ANSWERED: call_id(item, answering=False) in answered,
+        }
+        yield {name: True for name, holds in note.items() if holds}
+
+
 def as_json(item: object) -> dict[str, Any]:
     limits.check("item", item, MOST_CHARACTERS)
     try:
@@ -66,7 +105,12 @@ def as_json(item: object) -> dict[str, Any]:
 
 
 def to_messages(
-    item: dict[str, Any], session: str, *, call: Call | None, is_evidence: bool
+    item: dict[str, Any],
+    session: str,
+    *,
+    call: Call | None,
+    is_evidence: bool,
+    note: dict[str, bool],
 ) -> list[Message]:
     """What is no evidence has the role system."""
     role = item.get("role") if item.get("role") in ("user", "assistant") else None
@@ -91,7 +135,7 @@ def to_messages(
                 ("system", sealed[at : at + _SEALED_PER_MESSAGE], {"is_sealed": True})
                 for at in range(0, len(sealed), _SEALED_PER_MESSAGE)
             ]
-    first["of"] = len(parts)
+    first.update(note, of=len(parts))
     if call:
         first["answers"] = call.message_id
     tool = call.tool if call else item.get("name")
@@ -103,25 +147,27 @@ def to_messages(
             role=source if is_evidence else "system",
             speaker=str(tool)[:100] if tool and source == "tool" else None,
             session=session,
-            metadata={KEY: note},
+            metadata={KEY: own},
         )
-        for number, (source, text, note) in enumerate(parts, 1)
+        for number, (source, text, own) in enumerate(parts, 1)
     ]
 
 
 def from_messages(stored: Iterable[StoredMessage]) -> Iterator[Item]:
-    """Of an item that has lost a message, or its call, only what people and tools said is left."""
-    standing = (each for each in stored if each.state != "retracted")
-    whole: set[str | None] = {None}
-    for _, group in groupby(standing, key=lambda each: each.id.partition("#")[0]):
+    """Group messages into items, including those that are retracted or have lost a message."""
+    for _, group in groupby(stored, key=lambda each: each.id.partition("#")[0]):
         messages = list(group)
         note = messages[0].metadata[KEY] if all(map(_is_ours, messages)) else {}
-        if note.get("of") == len(messages) and note.get("answers") in whole:
-            whole.add(messages[0].id)
+        if note.get("of") == len(messages):
             yield Item(messages, is_shaped=True)
         else:
-            said = (each for each in messages if each.role != "system" or not _is_ours(each))
-            yield from (Item([each], is_shaped=False) for each in said)
+            yield from (Item([each], is_shaped=False) for each in messages)
+
+
+def plain_items(messages: Iterable[StoredMessage]) -> list[Item]:
+    """Return what people and tools said in an item that cannot be sent as it was."""
+    items = (Item([each], is_shaped=False) for each in messages)
+    return [each for each in items if each.is_whole]
 
 
 def _is_ours(message: StoredMessage) -> bool:

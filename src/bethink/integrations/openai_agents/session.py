@@ -8,12 +8,14 @@ from typing import Any, cast
 
 from bethink import InputError, Memory, Receipt, StoredMessage
 from bethink.errors import needing
+from bethink.integrations.openai_agents.history import History
 from bethink.integrations.openai_agents.items import (
     KEY,
     Call,
     Item,
     as_json,
     call_id,
+    dependencies,
     from_messages,
     to_messages,
 )
@@ -63,11 +65,12 @@ class BethinkSession:
         )
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """The latest `limit` items, oldest first."""
+        """The latest `limit` items, oldest first, without any that a lost item has orphaned."""
         limit = resolve_session_limit(limit, self.session_settings)
         if limit is not None and limit <= 0:
             return []
-        return await asyncio.to_thread(lambda: list(map(_value, self._items()[-(limit or 0) :])))
+        values = await asyncio.to_thread(lambda: self._history(self._stored()).latest(limit))
+        return cast(list[TResponseInputItem], values)
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Store all or none, without their secrets."""
@@ -90,9 +93,10 @@ class BethinkSession:
     def _add(self, given: list[TResponseInputItem]) -> None:
         items = list(map(as_json, given))
         calls, restated, messages = self._earlier_calls(items), self._restated(items), []
-        for number, item in enumerate(items):
+        for number, (item, note) in enumerate(zip(items, dependencies(items), strict=True)):
             call = calls.get(call_id(item, answering=True))
-            own = to_messages(item, self.session_id, call=call, is_evidence=number >= restated)
+            is_evidence = number >= restated
+            own = to_messages(item, self.session_id, call=call, is_evidence=is_evidence, note=note)
             if id := call_id(item, answering=False):
                 calls[id] = Call(item.get("name"), own[0].id)
             messages += own
@@ -108,7 +112,7 @@ class BethinkSession:
             return {}
         return {
             id: Call(value.get("name"), each.messages[0].id)
-            for each in self._items()
+            for each in self._stored()
             if (id := call_id(value := each.value(), answering=False))
         }
 
@@ -119,11 +123,23 @@ class BethinkSession:
 
     def _pop(self) -> TResponseInputItem | None:
         with _popping:
-            if not (items := self._items()):
+            if not (last := self._last()):
                 return None
-            for message in reversed(items[-1].messages):
+            item, value = last
+            for message in reversed(item.messages):
                 self._memory.retract(message.seq)
-        return _value(items[-1])
+        return cast(TResponseInputItem, value)
+
+    def _last(self) -> tuple[Item, dict[str, Any]] | None:
+        """The SDK undoes a turn pop by pop, and expects the items that each pop has orphaned."""
+        stored = self._stored()
+        is_unwinding = False
+        while stored and all(each.state == "retracted" for each in stored[-1].messages):
+            stored.pop()
+            is_unwinding = True
+        if is_unwinding and stored and stored[-1].is_whole:
+            return stored[-1], stored[-1].value()
+        return next(reversed(self._history(stored).entries()), None)
 
     def _clear(self) -> None:
         if self._items():
@@ -134,7 +150,15 @@ class BethinkSession:
                 metadata={KEY: _CLEARED},
             )
 
+    def _history(self, stored: list[Item]) -> History:
+        ends_in_reasoning = bool(stored) and stored[-1].value().get("type") == "reasoning"
+        is_cut = ends_in_reasoning and self._memory.status().entries > stored[-1].messages[-1].seq
+        return History(stored, is_cut=is_cut)
+
     def _items(self) -> list[Item]:
+        return [each for each in self._stored() if each.is_whole]
+
+    def _stored(self) -> list[Item]:
         return list(from_messages(self._messages(self._start(), metadata={KEY: {"ne": _CLEARED}})))
 
     def _start(self) -> str | None:
@@ -144,7 +168,3 @@ class BethinkSession:
 
     def _messages(self, cursor: str | None, **filters: Any) -> Iterator[StoredMessage]:
         return walk(self._memory, cursor, session=self.session_id, kind="message", **filters)
-
-
-def _value(item: Item) -> TResponseInputItem:
-    return cast(TResponseInputItem, item.value())
