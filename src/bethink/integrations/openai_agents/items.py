@@ -35,9 +35,8 @@ class Item:
 
     @property
     def is_whole(self) -> bool:
-        """Whether none of it is retracted, and it is not the wordless remnant of an item."""
-        first = self.messages[0]
-        is_remnant = not self.is_shaped and first.role == "system" and _is_ours(first)
+        """Whether none of the item's messages is forgotten or retracted."""
+        is_remnant = not self.is_shaped and _is_ours(self.messages[0])
         return not is_remnant and all(each.state != "retracted" for each in self.messages)
 
     def summary(self) -> dict[str, Any]:
@@ -166,8 +165,8 @@ def from_messages(stored: Iterable[StoredMessage]) -> Iterator[Item]:
 
 def plain_items(messages: Iterable[StoredMessage]) -> list[Item]:
     """Return what people and tools said in an item that cannot be sent as it was."""
-    items = (Item([each], is_shaped=False) for each in messages)
-    return [each for each in items if each.is_whole]
+    said = (each for each in messages if each.role != "system" or not _is_ours(each))
+    return [Item([each], is_shaped=False) for each in said if each.state != "retracted"]
 
 
 def _is_ours(message: StoredMessage) -> bool:

@@ -156,7 +156,7 @@ class BethinkSession:
         return History(stored, is_cut=is_cut)
 
     def _items(self) -> list[Item]:
-        return [each for each in self._stored() if each.is_whole]
+        return [item for item, _ in self._history(self._stored()).entries()]
 
     def _stored(self) -> list[Item]:
         return list(from_messages(self._messages(self._start(), metadata={KEY: {"ne": _CLEARED}})))
