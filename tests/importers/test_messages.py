@@ -36,10 +36,8 @@ def test_fields_are_read_and_other_keys_become_metadata(memory, write):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("utf-16-le"),
-        CLEAN.encode("utf-16-be"),
+        f"\ufeff{CLEAN}".encode("utf-16-be"),
         CLEAN.encode("utf-32"),
-        CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
         ("\n \n" + CLEAN.replace("\n", "\n\n\ufeff")).encode(),

@@ -29,7 +29,7 @@ def said(memory):
 SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "excel's unicode text": table("\t").replace("\n", "\r\n").encode("utf-16"),
-    "code page": table(";").encode("cp1252"),
+    "semicolons": table(";"),
     "bars": table("|"),
     "spaces after commas": table(", "),
     "a hint for excel": "sep=;\n" + table(";"),

@@ -44,15 +44,21 @@ def save(file, data=b"Do it."):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        *((SKILL, encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        *((SKILL, encoding) for encoding in ("utf-8-sig", "utf-16")),
         (SKILL.replace("\n", "\r\n"), "utf-8"),
         ("\n \n" + SKILL.replace("\n", " \t\n"), "utf-8"),
         (SKILL.replace("   ", "\t").replace("  ", "\t").replace(": ", ":\t"), "utf-8"),
     ],
-    ids=["bom", "utf-16", "utf-16-le", "cp1252", "crlf", "spaces", "tabs"],
+    ids=["bom", "utf-16", "crlf", "spaces", "tabs"],
 )
 def test_a_skill_is_the_same_however_it_was_saved(tmp_path, text, encoding):
     assert folders.read(save(tmp_path / "a.md", text.encode(encoding))) == [parse(SKILL, "other")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "cp1252"])
+def test_the_encoding_of_a_skill_is_not_guessed(tmp_path, encoding):
+    with pytest.raises(InputError, match=r"a\.md.* Save .*UTF-8"):
+        folders.read(save(tmp_path / "a.md", SKILL.encode(encoding)))
 
 
 def test_skills_are_found_at_any_depth_and_named_after_their_folders(tmp_path):

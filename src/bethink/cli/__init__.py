@@ -79,7 +79,9 @@ app.command("eval")(evaluating.evaluate)
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # not every terminal has every script
+            # A file or a pipe gets UTF-8. A terminal keeps its encoding, which may lack a script.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(errors="replace")
     logging.getLogger("bethink").setLevel(logging.INFO)

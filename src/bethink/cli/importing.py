@@ -26,7 +26,8 @@ def import_files(
         str | None, typer.Option(help="dmy, mdy or ymd, where a file's dates do not tell.")
     ] = None,
     encoding: Annotated[
-        str | None, typer.Option(help="The code page of files that are not Unicode.")
+        str | None,
+        typer.Option(help="The encoding of files with no byte order mark. By default UTF-8."),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")
@@ -66,7 +67,5 @@ def _counts(counts: Mapping[str, int], wording: str) -> Iterator[str]:
 def _notes(summary: ImportSummary, scope: str) -> Iterator[str]:
     if summary.undated:
         yield f"The time of the import stands for that of {counted(summary.undated, 'message')}."
-    for file, encoding in islice(summary.encodings.items(), _MOST_LISTED):
-        yield f"Read {file} as {encoding}. If that is not its code page, pass --encoding."
     if others := [name for name in summary.scopes if name != scope]:
         yield f"To read one of these scopes, pass it as in --scope {shlex.quote(others[0])}"

@@ -1,5 +1,6 @@
 """The verbs that put messages in, and take them out."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -8,6 +9,8 @@ import typer
 from bethink import Memory, Receipt, limits
 from bethink.cli.options import FilterOptions, json_object
 from bethink.cli.output import Reply, cited, confirm, counted
+from bethink.errors import InputError, at_place
+from bethink.importers import decoding
 
 Id = Annotated[str, typer.Argument(help="An id, or a number that was cited.")]
 
@@ -22,10 +25,13 @@ def add(
     at: Annotated[str | None, typer.Option(help="When it was said. By default, now.")] = None,
     id: Annotated[str | None, typer.Option(help="Adding an id again does nothing.")] = None,
     metadata: Annotated[str | None, typer.Option(help="A JSON object to filter by.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The encoding of standard input. By default UTF-8.")
+    ] = None,
 ) -> Reply:
     """Remember one message."""
     message = memory.add(
-        sys.stdin.read(limits.MOST_TEXT_BYTES + 1) if text == "-" else text,
+        _standard_input(encoding) if text == "-" else text,
         id=id,
         speaker=speaker,
         role=role,
@@ -100,6 +106,20 @@ def settled(memory: Memory) -> list[str]:
     return [
         f"Left for the LLM in {memory.scope}: {counted(waiting, 'message')}. Run `bethink settle`."
     ]
+
+
+def _standard_input(encoding: str | None) -> str:
+    """Read standard input as a file is read, whatever the locale."""
+    given = None if encoding is None else decoding.checked(encoding)
+    sent = sys.stdin.buffer.read(limits.MOST_TEXT_BYTES + 1)
+    if len(sent) > limits.MOST_TEXT_BYTES:
+        raise InputError("The input is over the limit of 10 MB. Split it into several messages.")
+    with (
+        at_place("Standard input", ", "),
+        decoding.opened(io.BytesIO(sent), given, remedy=decoding.NAME_THE_ENCODING) as text,
+    ):
+        text.reconfigure(newline="")
+        return text.read()
 
 
 def _receipt(done: str, receipt: Receipt, *, scope: str) -> Reply:

@@ -16,8 +16,8 @@ from bethink.importers.sources import Source
 
 def values(path: Path) -> Iterator[tuple[Any, str]]:
     """The items of a JSON array or of JSON Lines, however saved, each with where it stands."""
-    with Source(path).open() as stream, at_place(str(path), ", "):
-        for value, place in records.read(decoding.text_of(stream)):
+    with Source(path).open() as stream, at_place(str(path), ", "), decoding.opened(stream) as text:
+        for value, place in records.read(text):
             yield value, f"{path}, {place}"
 
 

@@ -70,10 +70,11 @@ def verdict(claim: Hypothesis, comparison: Comparison) -> Verdict:
 def read(path: Path) -> Registered:
     """The hash is of the text, so that it is the same whatever a checkout does to line ends."""
     with Source(path).open() as stream, at_place(str(path)):
+        with decoding.opened(stream) as decoded:
+            text = decoded.read()
         try:
-            text = decoding.text_of(stream).read()
             document = tomllib.loads(text)
-        except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        except tomllib.TOMLDecodeError as error:
             raise InputError(f"this is not valid TOML ({error}). Mend it.") from error
     tables = document.get("claim")
     if document.keys() != {"claim"} or not isinstance(tables, list) or not tables:

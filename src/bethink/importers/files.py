@@ -27,19 +27,24 @@ class File:
         self.source = source
         self._given = encoding
 
+    def sibling(self, source: Source) -> "File":
+        """Return another file of the same export, to be read with the same `--encoding`."""
+        return File(source, self._given)
+
     @cached_property
     def encoding(self) -> str:
         with self.source.open(called="it") as stream:
-            if decoding.is_binary(stream):
+            if decoding.is_binary(stream, self._given):
                 raise NoConversation(
                     "this is not text, and holds no conversation that can be read. Save a "
-                    "spreadsheet as CSV, and unpack any archive but a zip."
+                    "spreadsheet as CSV, and unpack any archive but a zip. For UTF-16 with no "
+                    "byte order mark, pass --encoding utf-16-le or utf-16-be."
                 )
             return decoding.encoding_of(stream, self._given)
 
     @cached_property
     def head(self) -> str:
-        with self.text() as text:
+        with self.text(may_be_cut=True) as text:
             return text.read(_HEAD)
 
     @cached_property
@@ -52,16 +57,21 @@ class File:
         return self.opening[0] if self.opening else {}
 
     @contextmanager
-    def text(self) -> Iterator[IO[str]]:
-        with self.source.open(called="it") as stream:
-            try:
-                yield decoding.text_of(stream, self.encoding)
-            except UnicodeError as error:
-                raise InputError("the text is damaged. Save the file as UTF-8.") from error
+    def text(self, *, may_be_cut: bool = False) -> Iterator[IO[str]]:
+        remedy = decoding.NAME_THE_ENCODING
+        with (
+            self.source.open(called="it") as stream,
+            decoding.opened(stream, self.encoding, remedy=remedy, may_be_cut=may_be_cut) as text,
+        ):
+            yield text
 
     def lines(self, *, cut: bool = False) -> Iterator[str]:
-        """With their ends, all alike. One that is too long is `cut`, or else an error."""
-        with self.text() as text:
+        """Yield the lines, each with its end as a line feed.
+
+        With `cut`, a line that is too long is cut short, and the file may end within a character.
+        Without it, each of those is an error.
+        """
+        with self.text(may_be_cut=cut) as text:
             pieces = iter(lambda: text.readline(MOST_LINE_CHARACTERS), "")
             for number, line in enumerate(pieces, 1):
                 if len(line) == MOST_LINE_CHARACTERS and not line.endswith("\n"):

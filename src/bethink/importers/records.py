@@ -171,12 +171,7 @@ class Scanner:
                 f"line {self.line}: this record is over {MOST_RECORD_CHARACTERS:,} characters. "
                 "Split it."
             )
-        try:
-            more = self._stream.read(min(max(_CHUNK, held), MOST_RECORD_CHARACTERS + 1 - held))
-        except UnicodeError as error:
-            raise InputError(
-                f"line {self.line} or later: the text is damaged. Save the file as UTF-8."
-            ) from error
+        more = self._stream.read(min(max(_CHUNK, held), MOST_RECORD_CHARACTERS + 1 - held))
         if more:
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)

@@ -24,7 +24,7 @@ class ImportSummary:
     skipped: dict[str, str]
     """The files that gave no message, each with the reason."""
     encodings: dict[str, str]
-    """The files that are not Unicode, each with the code page that it was read in."""
+    """The files that were read in a code page, each with the `encoding` that was given."""
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """Skills on disk: FOLDER/NAME/SKILL.md."""
 
-import io
 import logging
 import os
 import uuid
@@ -18,7 +17,6 @@ from bethink.skills import reading, writing
 logger = logging.getLogger("bethink")
 
 _FILE = "SKILL.md"
-_WIDEST = 4  # bytes of a character
 _VERSIONS = ".versions"  # hidden, so that an agent is offered one skill of each name
 _OF_OTHER_PROGRAMS = {".git", ".venv", "venv", "node_modules", "site-packages", "__MACOSX"}
 
@@ -86,12 +84,10 @@ def _is_skill(file: Path) -> bool:
 
 def _read(file: Path) -> Definition:
     with Source(file).open() as stream, at_place(str(file)):
-        try:
-            start = io.BytesIO(stream.read(_WIDEST * (drafting.MOST_UNTIDY_CHARACTERS + 2)))
-            with decoding.text_of(start) as decoded:
-                text = decoded.read(drafting.MOST_UNTIDY_CHARACTERS + 1)
-        except UnicodeError as error:
-            raise InputError("This is not text. Save the skill as Markdown, in UTF-8.") from error
+        if decoding.is_binary(stream):
+            raise InputError("This is not text. Save the skill as Markdown, in UTF-8.")
+        with decoding.opened(stream) as decoded:
+            text = decoded.read(drafting.MOST_UNTIDY_CHARACTERS + 1)
         name = file.parent.resolve().name if _is_skill(file) else file.stem
         definition = reading.parse(text, name)
     if _is_skill(file) and (bundled := _bundled(file)):

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from bethink.errors import InputError
 from bethink.importers import restoring
+from bethink.importers.decoding import EncodingError
 from bethink.importers.files import File, NoConversation
 from bethink.importers.formats import (
     chatgpt,
@@ -58,7 +59,7 @@ def of(file: File, *, is_named: bool) -> Format | None:
         if "json" in file.source.suffix or file.head.lstrip().startswith(("{", "[")):
             next(file.records(), None)  # which says so if it is not JSON after all
     except InputError as error:
-        if is_named:
+        if is_named or isinstance(error, EncodingError):
             raise
         raise NoConversation(str(error)) from error
     raise NoConversation("it is in no known format." + f" {KNOWN}" * is_named)

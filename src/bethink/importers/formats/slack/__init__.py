@@ -47,7 +47,7 @@ def read(file: File) -> Iterator[Found]:
 
 class _Day:
     def __init__(self, file: File) -> None:
-        listed, path = workspace.around(file.source), file.source.path
+        listed, path = workspace.around(file), file.source.path
         unlisted = Channel("", path.parent.name if _DAY.match(path.name) else path.stem)
         self._channel = listed.channel(path.parent.name) or unlisted
         self._edits: dict[str, Mapping[str, Any]] = {}

@@ -11,7 +11,6 @@ from zoneinfo import ZoneInfo, available_timezones
 from bethink.errors import at_place
 from bethink.importers import wrapping
 from bethink.importers.files import File
-from bethink.importers.sources import Source
 from bethink.importers.turns import optional
 
 # An organisation's export has its workspaces in teams/NAME.
@@ -43,11 +42,10 @@ class Workspace(NamedTuple):
         return self.channels.get(unicodedata.normalize("NFC", folder))  # macOS takes accents apart
 
 
-def around(source: Source) -> Workspace:
-    lists = {
-        name: found for name in (*_PEOPLE, *_CHANNELS, *_DIRECT) if (found := source.near(name))
-    }
-    key = ("Slack", *(each.path for each in lists.values()))
+def around(file: File) -> Workspace:
+    source, names = file.source, (*_PEOPLE, *_CHANNELS, *_DIRECT)
+    lists = {name: file.sibling(found) for name in names if (found := source.near(name))}
+    key = ("Slack", *(each.source.path for each in lists.values()))
     if key not in source.memo:
         people = _people(_listed(lists, _PEOPLE))
         source.memo[key] = Workspace(people, dict(_channels(lists, people)))
@@ -63,10 +61,10 @@ def name_in(record: object) -> str:
     return next(filter(None, names), "")
 
 
-def _listed(lists: Mapping[str, Source], names: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    for source in (lists[name] for name in names if name in lists):
-        with at_place(str(source), ", "):
-            for value, _ in wrapping.records(File(source), "members"):
+def _listed(lists: Mapping[str, File], names: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    for file in (lists[name] for name in names if name in lists):
+        with at_place(str(file.source), ", "):
+            for value, _ in wrapping.records(file, "members"):
                 for record in [value] if optional(value, "id", str) else ():
                     yield record["id"], record
 
@@ -94,7 +92,7 @@ def _zone(user: Mapping[str, Any]) -> tzinfo | None:
 
 
 def _channels(
-    lists: Mapping[str, Source], people: Mapping[str, Person]
+    lists: Mapping[str, File], people: Mapping[str, Person]
 ) -> Iterator[tuple[str, Channel]]:
     for names in (_CHANNELS, _DIRECT):
         for id, record in _listed(lists, names):
