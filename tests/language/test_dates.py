@@ -121,7 +121,7 @@ def test_a_relative_date_is_counted_from_today(words, days):
         ("Sunday, March 3rd 2024", "3 Mar 2024"),
         ("2024-03-03", "3 Mar 2024"),
         ("3/14/2024", "14 Mar 2024"),
-        ("3/4/24", "4 Mar 2024"),
+        ("3/14/24", "14 Mar 2024"),
         ("14.03.2024", "14 Mar 2024"),
         ("3.4.2024", "3 Apr 2024"),
         ("July 4, 1776", "4 Jul 1776"),

@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 from typing import Any
 
 from bethink.errors import InputError
-from bethink.language import times
+from bethink.language import date_order, times
 from bethink.language.dates import mentions
 
 
@@ -15,12 +15,17 @@ def narrowed(filters: Mapping[str, Any], when: object, now: object, zone: tzinfo
     if filters.get("since") or filters.get("until"):
         raise InputError("Name the days in words, or give since and until, but not both.")
     today = times.aware(now or datetime.now(zone), zone).astimezone(zone).date()
-    found = mentions(when, today) or mentions(f"in {when}", today) if isinstance(when, str) else []
+    usual = date_order.usual_in(zone)
+    found = []
+    if isinstance(when, str):
+        found = mentions(when, today, usual) or mentions(f"in {when}", today, usual)
     if len(found) != 1 or found[0].bound in ("before", "after"):
         raise InputError(
             f"{when!r:.60} names no span of days. Write it as in yesterday, last week, since "
             "Monday or 2025-03-04."
         )
+    if found[0].is_ambiguous:
+        raise times.ambiguous(str(when))
     (first, last), bound = found[0].past, found[0].bound
     since, until = (None if bound == "until" else first), (None if bound == "since" else last)
     return {**filters, "since": since, "until": until}

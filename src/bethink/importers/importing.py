@@ -14,7 +14,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from bethink.errors import InputError, at_place
-from bethink.importers import dating, decoding, formats, owners, restoring, writing
+from bethink.importers import decoding, formats, owners, restoring, writing
 from bethink.importers.files import File, NoConversation
 from bethink.importers.formats import Format
 from bethink.importers.reading import Item, Reader
@@ -22,6 +22,7 @@ from bethink.importers.sources import Source
 from bethink.importers.summary import OWN_FORMAT, ImportSummary, Tally
 from bethink.importers.turns import LeftOut, Turn, scope_of
 from bethink.importers.walking import walk
+from bethink.language import date_order
 from bethink.ledger import intake
 from bethink.ledger.ledger import Ledger
 from bethink.progress import Progress
@@ -59,7 +60,7 @@ class _Pass:
     """The first only checks. The second, which knows the `total`, writes."""
 
     def __init__(self, asked: Import, kept: scratch.Scratch, *, total: int | None) -> None:
-        order = None if asked.date_order is None else dating.checked(asked.date_order)
+        order = None if asked.date_order is None else date_order.checked(asked.date_order)
         self._encoding = None if asked.encoding is None else decoding.checked(asked.encoding)
         self._ledger, self._progress = asked.ledger, asked.progress
         self._reader = Reader(asked.ledger.zone, order, kept)

@@ -7,11 +7,12 @@ from itertools import count
 from typing import NamedTuple
 
 from bethink.errors import ConflictError, at_place
-from bethink.importers.dating import Dates, Order
+from bethink.importers.dating import Dates
 from bethink.importers.files import File
 from bethink.importers.formats import Format
 from bethink.importers.turns import LeftOut, Turn, fingerprint
-from bethink.language import times
+from bethink.language import date_order, times
+from bethink.language.date_order import Order
 from bethink.ledger import intake
 from bethink.ledger.intake import Draft
 from bethink.storage.scratch import Scratch
@@ -40,12 +41,16 @@ class Reader:
     def __init__(self, zone: tzinfo, order: Order | None, scratch: Scratch) -> None:
         self._zone = zone
         self._order = order
+        self._usual = date_order.usual_in(zone)
         self._scratch = scratch
         self._files = count()
         self._sittings: dict[str, _Sitting] = {}
 
     def items(self, file: File, format: Format) -> Iterator[Item | LeftOut]:
-        dates, number = Dates(lambda: format.read(file), self._order), next(self._files)
+        dates, number = (
+            Dates(lambda: format.read(file), self._order, self._usual),
+            next(self._files),
+        )
         for turn in format.read(file):
             if isinstance(turn, LeftOut):
                 yield turn
@@ -57,7 +62,7 @@ class Reader:
                 yield Item(draft, turn, f"{file.source}, {turn.place}")
 
     def _draft(self, turn: Turn, at: object, file: int) -> Draft:
-        moment = None if at is None else times.parse(at)
+        moment = None if at is None else times.parse(at, self._usual)
         given = {**turn.fields, "at": moment, "id": turn.id or turn.fields.get("id")}
         draft = intake.draft(given, self._zone)
         id = turn.id or self._id(draft, moment, (file, turn.history))

@@ -5,7 +5,9 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from bethink.errors import InputError
+from bethink.language import date_order
 from bethink.language.caches import remembering
+from bethink.language.date_order import Figures, Order, full_year
 from bethink.language.lexicon import rows
 
 Moment = datetime | date | str
@@ -17,6 +19,8 @@ MONTHS = (
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MIN_UNIX_SECONDS = 10**8  # March 1973. Below it only whole days, such as 0, are taken for one
+_DAY_SECONDS = 86_400
 _YEARS = range(1000, 9000)  # leaves room for any arithmetic on dates
 _COMPACT = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})?")  # as Unix time, none is near today
 _CLOCK = re.compile(
@@ -54,11 +58,6 @@ def month_number(word: str) -> int | None:
     return next(found, None)
 
 
-def full_year(short: int) -> int:
-    """Of two figures, as POSIX reads them."""
-    return short + (2000 if short < 69 else 1900)
-
-
 def zone(name: tzinfo | str) -> tzinfo:
     if isinstance(name, tzinfo):
         return name
@@ -76,21 +75,42 @@ def from_microseconds(count: int) -> datetime:
     return _EPOCH + timedelta(microseconds=count)
 
 
+def from_unix(count: float) -> datetime:
+    """Return the moment of a Unix time in seconds, or in a finer unit."""
+    while 1e11 <= abs(count) < 1e20:  # as seconds, past the year 5000
+        count /= 1000
+    try:
+        return _EPOCH + timedelta(seconds=count)
+    except (ValueError, OverflowError) as error:
+        raise _unreadable(count) from error
+
+
 def aware(value: object, default: tzinfo, *, end_of_day: bool = False) -> datetime:
-    """The moment with a fixed UTC offset. A bare day means its start, or else its end."""
-    moment = parse(value)
+    """Return the moment with a fixed UTC offset, which decides the day that it falls on.
+
+    A time that names no zone is in `default`. Unix time and UTC say nothing of where the speaker
+    was, so they are moved to that zone. Any other offset is kept. A bare day means its start, or
+    its end if `end_of_day` is set.
+    """
+    moment = parse(value, date_order.usual_in(default))
     if not isinstance(moment, datetime):
         moment = datetime.combine(moment, time.max if end_of_day else time.min)
-    offset = moment.utcoffset()
-    if offset is None:
-        offset = moment.replace(tzinfo=default).utcoffset() or timedelta()
-    return moment.replace(tzinfo=timezone(offset), fold=0)
+    if moment.utcoffset() is None:
+        moment = moment.replace(tzinfo=default)
+    elif _is_utc(moment):
+        moment = moment.astimezone(default)
+    if moment.year not in _YEARS:
+        raise _unreadable(value)
+    return moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta()), fold=0)
 
 
-def parse(value: object) -> datetime | date:
-    """Read a datetime, a date, Unix time, ISO 8601, or a spelling such as "4 March 2025, 9:00"."""
+def parse(value: object, usual: Order | None = None) -> datetime | date:
+    """Read a datetime, a date, Unix time, ISO 8601, or a spelling such as "4 March 2025, 9:00".
+
+    `usual` is the order of day and month in a date that does not show its own.
+    """
     try:
-        moment = _parse(value)
+        moment = _parse(value, usual)
         if moment.year in _YEARS:
             return moment
     except InputError:
@@ -100,7 +120,19 @@ def parse(value: object) -> datetime | date:
     raise _unreadable(value)
 
 
-def _parse(value: object) -> datetime | date:
+def ambiguous(text: str) -> InputError:
+    """Return the error for a date whose order of day and month nothing settles."""
+    return InputError(
+        f"In {text!r:.100} either number could be the month. Write the date as YYYY-MM-DD."
+    )
+
+
+def _is_utc(moment: datetime) -> bool:
+    """London's winter has no offset either, but it is the time of a place."""
+    return not moment.utcoffset() and moment.tzname() not in ("GMT", "WET")
+
+
+def _parse(value: object, usual: Order | None) -> datetime | date:
     if isinstance(value, date):
         return value
     if compact := _COMPACT.fullmatch(str(value).strip()):
@@ -116,21 +148,25 @@ def _parse(value: object) -> datetime | date:
     if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
         return date.fromisoformat(text)
     if _OTHER_CLOCK.search(text):  # to `fromisoformat`, 19.30 is just past seven
-        return _spelled(text)
+        return _spelled(text, usual)
     try:
         return datetime.fromisoformat(text)
     except ValueError:
-        return _spelled(text)
+        return _spelled(text, usual)
 
 
 def _unix(count: float) -> datetime:
-    while 1e11 <= abs(count) < 1e20:  # as seconds, past the year 5000: a finer unit
-        count /= 1000
-    return _EPOCH + timedelta(seconds=count)
+    """Read a bare number, which may have been meant as something else, such as the year 2025."""
+    if abs(count) < _MIN_UNIX_SECONDS and count % _DAY_SECONDS:
+        raise InputError(
+            f"{count!r} is too small to be a Unix time. "
+            "Write the day as 2025-03-04, or the time as 2025-03-04T09:00+01:00."
+        )
+    return from_unix(count)
 
 
 @remembering(64)  # the messages of one conversation often share a time
-def _spelled(text: str) -> datetime | date:
+def _spelled(text: str, usual: Order | None) -> datetime | date:
     lowered = text.lower()
     for pattern, respelled in _RESPELLINGS:
         lowered = pattern.sub(respelled, lowered)
@@ -139,8 +175,8 @@ def _spelled(text: str) -> datetime | date:
     lowered = _OTHER_CLOCK.sub(lambda found: ":".join(found.groups("00")), lowered)
     clock = _CLOCK.search(lowered)
     if clock is None:
-        return _day(lowered, text)
-    day = _day(f"{lowered[: clock.start()]} {lowered[clock.end() :]}", text)
+        return _day(lowered, text, usual)
+    day = _day(f"{lowered[: clock.start()]} {lowered[clock.end() :]}", text, usual)
     hour = int(clock["hour"])
     if clock["half"] and hour <= 12:
         hour = hour % 12 + (12 if clock["half"] == "p" else 0)
@@ -151,7 +187,7 @@ def _spelled(text: str) -> datetime | date:
     return datetime.combine(day, clock_time, given if clock["utc"] or clock["sign"] else None)
 
 
-def _day(text: str, whole: str) -> date:
+def _day(text: str, whole: str, usual: Order | None) -> date:
     parts = [part for part in re.findall(r"\d+|[^\W\d]+", text) if part not in _FILLER]
     if re.fullmatch(r"(\d\d? [^\W\d]+|[^\W\d]+ \d\d?) \d\d", " ".join(parts)):
         parts[2] = str(full_year(int(parts[2])))  # 4-Mar-25, as a spreadsheet writes it
@@ -165,15 +201,21 @@ def _day(text: str, whole: str) -> date:
         month, day = named, int(first)
     elif parts[0] == years[0]:
         month, day = int(first), int(second)
-    elif "." in text or int(first) > 12:  # nobody writes the month first with full stops
-        day, month = int(first), int(second)
-    elif int(second) > 12 or int(first) == int(second):
-        month, day = int(first), int(second)
     else:
-        raise InputError(
-            f"In {whole!r} either number could be the month. Write the date as YYYY-MM-DD."
-        )
+        has_stops = re.search(r"\d\. ?\d", text) is not None
+        figures = Figures((first, second, years[0]), has_stops, date_order.weekday_in(text))
+        return _day_in_figures(figures, whole, usual)
     return date(int(years[0]), month, day)
+
+
+def _day_in_figures(figures: Figures, whole: str, usual: Order | None) -> date:
+    order = date_order.order_of(figures, usual)
+    days = {figures.day(each) for each in ([order] if order else ("dmy", "mdy"))}
+    if len(days) > 1:
+        raise ambiguous(whole)
+    if (day := days.pop()) is None:
+        raise _unreadable(whole)
+    return day
 
 
 def _any_month(word: str) -> int | None:

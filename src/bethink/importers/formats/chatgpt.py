@@ -8,6 +8,7 @@ from bethink.errors import InputError
 from bethink.importers import enclosures, wrapping
 from bethink.importers.files import File
 from bethink.importers.turns import ABANDONED, Found, LeftOut, Turn, field, fingerprint, optional
+from bethink.language import times
 
 NAME = "ChatGPT"
 
@@ -54,7 +55,7 @@ def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
                 "role": role,
                 "speaker": author.get("name") if role == "tool" else None,
                 "session": session,
-                "at": at,
+                "at": times.from_unix(at) if isinstance(at, int | float) else at,
                 "metadata": metadata,
             }
             yield Turn(fields, f"message {id}", id=f"{session}/{id}")

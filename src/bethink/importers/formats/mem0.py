@@ -1,6 +1,8 @@
 """What mem0's `get_all` gives, saved as JSON: a list of memories, bare or under "results"."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from bethink.importers.files import File, placed
@@ -54,19 +56,28 @@ def _items(key: str, scanner: Scanner) -> Iterator[Found]:
 def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
     text = "" if _is_memory(record) and not record["memory"] else field(record, "memory", str)
     kept = {name: record[name] for name in _KEPT if record.get(name)}
+    user, id = record.get("user_id"), record.get("id")
+    at = record.get("updated_at") or record.get("created_at")
     fields = {
         "text": text,
         "role": "assistant" if record.get("role") == "assistant" else "user",
         "speaker": record.get("actor_id"),
         "actor": record.get("agent_id"),
         "session": record.get("run_id") or record.get("session_id"),
-        "at": record.get("updated_at") or record.get("created_at"),
+        "at": _in_utc(at) if id else at,  # with no id, the time as written is part of one
         "metadata": optional(record, "metadata", dict) | kept,
     }
-    user, id = record.get("user_id"), record.get("id")
     yield Turn(
         fields,
         history=str(user) if user else None,
         id=str(id) if id else None,
         is_edited=record.get("updated_at") not in (None, record.get("created_at")),
     )
+
+
+def _in_utc(at: object) -> object:
+    """mem0 writes Pacific time wherever it runs, so its offset says nothing of the user's day."""
+    with suppress(ValueError, OverflowError):  # any other spelling is read like other times
+        if (moment := datetime.fromisoformat(str(at))).tzinfo:
+            return moment.astimezone(UTC)
+    return at

@@ -74,7 +74,7 @@ def _weekday_of_month(today: date, place: int, weekly: Cycle, whole: Reading) ->
     return mapped(whole, pick, today)
 
 
-@rules.add("Anchor", "Step? Weekday ,? Simple", "Step? Weekday ( Simple )")
+@rules.add("Anchor", "Step? Weekday ,? Simple", "Step? Weekday ( Simple )", "Simple ( Weekday )")
 def _with_weekday(today: date, weekday: int, simple: Reading, step: int = 0) -> Reading | None:
     """The weekday settles which turn is meant. Where it fits neither, the date is trusted."""
     if width(simple.past) > 1 or (

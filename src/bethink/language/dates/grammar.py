@@ -2,7 +2,8 @@
 
 A pattern is a row of items. An item is some words, as in `ago|back`, or a symbol, as in `Month`,
 and a final `?` makes it optional. A rule's function gets today's date, and each symbol's value
-under the symbol's name in lower case, or under another, as in `Date:end`. None is a refusal.
+under the symbol's name in lower case, or under another, as in `Date:end`. None is a refusal. A
+pattern may also end with `Order`, which takes no word, and gives the order of day and month.
 
 No symbol may contain itself. A phrase therefore has a greatest length, and time is linear.
 """
@@ -11,6 +12,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple, TypeVar
+
+from bethink.language.date_order import Order
 
 Action = Callable[..., object]
 Parse = tuple[int, Any]
@@ -111,12 +114,14 @@ class Grammar:
 class Parser:
     """Finds every way to read a symbol at a place in one text, and finds it once."""
 
-    def __init__(self, grammar: Grammar, words: Sequence[str], today: date) -> None:
-        self._grammar, self._today = grammar, today
+    def __init__(self, grammar: Grammar, words: Sequence[str], today: date, order: Order) -> None:
+        self._grammar, self._today, self._order = grammar, today, order
         self._words = [*words, ""]
         self._known: dict[tuple[str, int], list[Parse]] = {}
 
     def parses(self, symbol: str, at: int) -> Sequence[Parse]:
+        if symbol == "Order":
+            return [(at, self._order)]
         word = self._words[at]
         rules = self._grammar.openers[symbol].get(word)
         if rules is None:

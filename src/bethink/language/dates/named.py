@@ -2,6 +2,7 @@
 
 from datetime import date, timedelta
 
+from bethink.language.date_order import Order
 from bethink.language.dates import vocabulary
 from bethink.language.dates.grammar import Rules
 from bethink.language.dates.readings import Cycle, Doubt, Reading, certain, nearest
@@ -57,9 +58,10 @@ def _day_of_month(today: date, day: int, month: int) -> Cycle:
     return Cycle("year", lambda first: day_of(first.year, month, day), relative=False)
 
 
-@rules.add("Yearly", "Digits:one / Digits:other")
-def _slashed(today: date, one: int, other: int) -> Cycle | None:
-    month, day = (one, other) if one <= 12 else (other, one)
+@rules.add("Yearly", "Digits:one / Digits:other Order")
+def _slashed(today: date, one: int, other: int, order: Order) -> Cycle | None:
+    is_day_first = one > 12 or (order == "dmy" and other <= 12)
+    day, month = (one, other) if is_day_first else (other, one)
     doubt = Doubt.FRACTION if (one, other) in _FRACTIONS else Doubt.DAY
     return (
         None if (one, other) in _IDIOMS else _day_of_month(today, day, month)._replace(doubt=doubt)
@@ -100,12 +102,18 @@ def _whole(today: date, year: int, month: int, day: int) -> Reading | None:
     return certain(day_of(year, month, day), relative=False)
 
 
-@rules.add("Simple", "Digits:month / Digits:day / Year", "Digits:month - Digits:day - Year")
-@rules.add("Simple", "Digits:month / Digits:day / ShortYear:year")
-@rules.add("Simple", "Digits:day . Digits:month . Year")
-def _in_either_order(today: date, year: int, month: int, day: int) -> Reading | None:
-    """Where both orders give a day, dots put the day first and other marks the month."""
-    return _whole(today, year, month, day) or _whole(today, year, day, month)
+@rules.add("Simple", "Digits:one / Digits:other / Year Order")
+@rules.add("Simple", "Digits:one - Digits:other - Year Order")
+@rules.add("Simple", "Digits:one / Digits:other / ShortYear:year Order")
+def _in_either_order(today: date, year: int, one: int, other: int, order: Order) -> Reading | None:
+    """`order` counts only where both orders give a day."""
+    day_first, month_first = _whole(today, year, other, one), _whole(today, year, one, other)
+    return (day_first or month_first) if order == "dmy" else (month_first or day_first)
+
+
+@rules.add("Simple", "Digits:one . Digits:other . Year")
+def _with_stops(today: date, year: int, one: int, other: int) -> Reading | None:
+    return _in_either_order(today, year, one, other, "dmy")
 
 
 @rules.add("Simple", "Cycle")

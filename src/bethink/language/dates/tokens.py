@@ -3,10 +3,13 @@
 import re
 from typing import NamedTuple
 
+from bethink.language.date_order import WEEKDAY
+
 BREAK = "\n"
 """The word of a token that ends a sentence or a line."""
 
 _TOKEN = re.compile(r"[^\W0-9_]+|[0-9]+|(?<=\w)['’][sS]\b|\n|\S")
+_BEFORE_FIGURES = re.compile(r",? ?[0-9]{1,2}[/-][0-9]")
 _ALIKE = {"’": "'", "’s": "'s", "–": "-", "~": "-", "!": BREAK, "?": BREAK, ";": BREAK}
 _SHORT_MONTHS = {
     "jan",
@@ -43,6 +46,8 @@ def tokens(text: str) -> list[Token]:
         if word == ".":
             previous = found[-1].word if found else ""
             if previous in _SHORT_MONTHS and text[end : end + 2].lstrip(" ")[:1].isdigit():
+                continue
+            if WEEKDAY.fullmatch(previous) and _BEFORE_FIGURES.match(text, end):  # "Tue., 3/4"
                 continue
             if previous != "st" and not text[end : end + 1].isalnum():
                 word = BREAK

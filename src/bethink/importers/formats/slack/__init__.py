@@ -3,7 +3,6 @@
 import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from typing import Any
 
 from bethink.errors import InputError
@@ -81,7 +80,7 @@ class _Day:
         text = markup.text(message, self._workspace, is_bot=sender.is_bot)
         if not text and message.get("files"):
             return enclosures.MEDIA
-        at = times.parse(float(stamp))
+        at = times.from_unix(float(stamp))
         # A stamp is unique only within its channel, whose id outlasts its name.
         channel, thread = self._channel, _stamp(message, "thread_ts")
         if not thread and (message.get("reply_count") or str(message["ts"]) in self._threads):
@@ -92,7 +91,7 @@ class _Day:
             "speaker": sender.name,
             "role": "tool" if sender.is_bot else "user",
             "session": f"slack/{channel.id or channel.name}/{thread}" if thread else None,
-            "at": at.astimezone(sender.zone) if sender.zone and isinstance(at, datetime) else at,
+            "at": at.astimezone(sender.zone) if sender.zone else at,
             "metadata": {"chat": channel.name},
         }
         chat = None if thread else channel.name
