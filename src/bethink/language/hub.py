@@ -1,26 +1,72 @@
 """Model files from the Hugging Face hub: the one connection that bethink makes unasked."""
 
+import hashlib
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from bethink import settings
 from bethink.errors import EncoderError
 
 
+class Pin(NamedTuple):
+    """What a repository must hold. No other file of it is used."""
+
+    commit: str
+    digests: Mapping[str, str]
+    """The SHA-256 of each file."""
+
+
+PINS = {
+    settings.DEFAULT_ENCODER: Pin(
+        "751bff37182d3f1213fa05d7196b954e230abad9",
+        {
+            "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+            "onnx/model_quantized.onnx": (
+                "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"
+            ),
+            # Never downloaded, but used if it is the one that another program left in the cache.
+            "onnx/model.onnx": "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e",
+        },
+    ),
+    "openai-community/gpt2": Pin(
+        "607a30d783dfa663caf39e06633721c8d4cfcd7e",
+        {"tokenizer.json": "8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6"},
+    ),
+}
+
+
 def cached(repository: str, filename: str) -> Path | None:
-    """The file if it was downloaded before. Never connects.
+    """The file if it was downloaded before. Never connects."""
+    found = (each for each in snapshots(repository) if holds(repository, each, filename))
+    return next((folder / filename for folder in found), None)
+
+
+def snapshots(repository: str) -> Iterator[Path]:
+    """Yield the folders in which the cache may have a repository: the pinned commit's, and main's.
 
     It follows the cache's documented layout, since the client takes a tenth of a second to import.
     """
-    folder = _cache() / f"models--{repository.replace('/', '--')}"
+    if pin := PINS.get(repository):
+        yield _folder(repository) / "snapshots" / pin.commit
     try:
-        path = folder / "snapshots" / (folder / "refs" / "main").read_text("utf-8") / filename
-        return path if path.is_file() else None
+        main = (_folder(repository) / "refs" / "main").read_text("utf-8")
     except (OSError, ValueError):  # what cannot be read is as good as absent, and is fetched again
-        return None
+        return
+    yield _folder(repository) / "snapshots" / main
+
+
+def holds(repository: str, snapshot: Path, filename: str) -> bool:
+    """Return whether the snapshot has the file, with the content that is pinned if any is."""
+    path, pin = snapshot / filename, PINS.get(repository)
+    try:
+        return path.is_file() and (pin is None or pin.digests.get(filename) == _digest(path))
+    except (OSError, ValueError):
+        return False
 
 
 def download(repository: str, choose: Callable[[set[str]], list[str]]) -> None:
@@ -29,12 +75,49 @@ def download(repository: str, choose: Callable[[set[str]], list[str]]) -> None:
     Asking for the list first fails at once without a network, where a download would keep trying.
     The client shows a progress bar.
     """
-    client = _client()
     with _explaining(repository):
-        available = {file.rfilename for file in client.model_info(repository, timeout=10).siblings}
-    for filename in choose(available):
+        listed = _client().model_info(repository, timeout=10).siblings
+    pin = PINS.get(repository)
+    filenames = choose(set(pin.digests) if pin else {file.rfilename for file in listed})
+    if pin:
+        with suppress(EncoderError):  # a mirror may serve only main, whose files may be the same
+            return _fetch(repository, pin.commit, filenames)
+    return _fetch(repository, "main", filenames)
+
+
+def _fetch(repository: str, revision: str, filenames: list[str]) -> None:
+    for filename in filenames:
+        # The client takes a cached file on trust, so a damaged one has to be replaced by force.
+        snapshot = _folder(repository) / "snapshots" / revision
+        is_damaged = (snapshot / filename).exists() and not holds(repository, snapshot, filename)
         with _explaining(repository):
-            client.hf_hub_download(repository, filename, cache_dir=_cache())
+            path = _client().hf_hub_download(
+                repository,
+                filename,
+                revision=revision,
+                cache_dir=_cache(),
+                force_download=is_damaged,
+            )
+            pin = PINS.get(repository)
+            is_expected = pin is None or pin.digests[filename] == _digest(Path(path))
+        if not is_expected:
+            raise EncoderError(
+                f"The hub's {filename} of {repository} is not the file that bethink expects: its "
+                f"SHA-256 differs. Check HF_ENDPOINT and any proxy, and delete "
+                f"{_folder(repository)}; or name a folder that holds the model."
+            )
+
+
+def _digest(path: Path) -> str:
+    status = path.stat()
+    return _read_digest(path, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=16)
+def _read_digest(path: Path, size: int, modified: int) -> str:
+    """The size and the time only tell the cache when the file has changed."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
@@ -47,6 +130,10 @@ def _explaining(repository: str) -> Iterator[None]:
             f"{repository} could not be downloaded ({cause}). "
             "Check its name and the connection, or name a folder that holds the model."
         ) from error
+
+
+def _folder(repository: str) -> Path:
+    return _cache() / f"models--{repository.replace('/', '--')}"
 
 
 def _cache() -> Path:

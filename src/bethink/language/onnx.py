@@ -32,16 +32,24 @@ class OnnxEncoder:
 
     def __init__(self, folder: Path, name: str) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, at import
-        import onnxruntime
-        from tokenizers import Tokenizer
+        try:
+            import onnxruntime
+            from tokenizers import Tokenizer
+        except (ImportError, OSError) as error:
+            raise EncoderError(
+                f"The encoder's libraries cannot be loaded ({error}). "
+                "Install onnxruntime and tokenizers again."
+            ) from error
 
-        model = next((folder / file for file in _MODELS if (folder / file).is_file()), None)
+        model = _model_file(folder)
         if model is None or not (folder / _TOKENIZER).is_file():
             raise _incomplete(str(folder))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         try:
-            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                folder / model, options, ["CPUExecutionProvider"]
+            )
             self._tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
             self._first_token = _settings(folder / _POOLING).get("pooling_mode_cls_token", False)
             prompts = _settings(folder / _PROMPTS).get("prompts", {})
@@ -95,10 +103,16 @@ def _settings(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_bytes())) if path.is_file() else {}
 
 
+def _model_file(folder: Path) -> str | None:
+    return next((file for file in _MODELS if (folder / file).is_file()), None)
+
+
 def _cached_folder(repository: str) -> Path | None:
-    tokenizer = hub.cached(repository, _TOKENIZER)
-    complete = tokenizer and any(hub.cached(repository, file) for file in _MODELS)
-    return tokenizer.parent if tokenizer and complete else None
+    for folder in hub.snapshots(repository):
+        model = _model_file(folder)
+        if model and all(hub.holds(repository, folder, file) for file in (_TOKENIZER, model)):
+            return folder
+    return None
 
 
 def _download(repository: str) -> Path:
