@@ -15,6 +15,7 @@ from bethink.engine import Engine
 from bethink.errors import BethinkError, InputError
 from bethink.extraction.jobs import extract_pending
 from bethink.extraction.llm.jobs import Run
+from bethink.llm import outages
 from bethink.progress import silent
 from bethink.storage import backlog, leases
 from bethink.storage.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, Queue
@@ -23,6 +24,8 @@ logger = logging.getLogger("bethink")
 
 _SLICE = 64  # messages of one scope, before the next has its turn
 _AFTER_A_FAILURE = 5.0  # seconds
+_MAX_BACKOFF = 60.0  # seconds between two tries of an LLM that is down
+_MAX_RETRY_AFTER = 3600.0  # seconds for which an LLM's own request to wait is heeded
 _LAST_WAIT = 2.0  # seconds; a model that is loading, or a request to an LLM, cannot be cut short
 
 
@@ -53,7 +56,7 @@ class _Local:
         return (EXTRACTION, EMBEDDING) if self.engine.embedder.load() else (EXTRACTION,)
 
     def work(self, scope: str, queue: Queue) -> int | None:
-        """Gives the number of jobs that it finished, or None if another worker has them."""
+        """Gives the number of jobs that it finished, or None if they could not be tried now."""
         database = self.engine.database
         with leases.held(database, scope, queue, _SLICE, wary=True) as seqs:
             if not seqs:
@@ -103,12 +106,25 @@ class _Modelled(_Local):
 
     poll: float = 5.0  # so that a request has several messages to read
     rest: float = 300.0
+    _backoff: float = 0.0
 
     def queues(self) -> Sequence[Queue]:
         return (ENRICHMENT,)
 
     def work(self, scope: str, queue: Queue) -> int | None:
-        return Run(self.engine.model("background"), scope, self._go_on).take_a_turn()
+        run = Run(self.engine.model("background"), scope, self._go_on)
+        finished = run.take_a_turn()
+        if run.paused_by and outages.is_outage(run.paused_by):
+            self._back_off(run.paused_by.retry_after or 0)
+            return None
+        if finished:
+            self._backoff = 0
+        return finished
+
+    def _back_off(self, retry_after: float) -> None:
+        """All scopes wait together, since they share the model. Each wait is twice the last."""
+        self._backoff = min(2 * self._backoff or self.poll, _MAX_BACKOFF)
+        self.stopping.wait(max(self._backoff, min(retry_after, _MAX_RETRY_AFTER)))
 
     def _go_on(self, *progress: object) -> None:
         if self.stopping.is_set():

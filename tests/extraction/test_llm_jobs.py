@@ -34,7 +34,6 @@ def opened(store, llm, **options):
         {"claims": ["passport"]},
         {"claims": [{"fact": "passport"}]},
         RuntimeError(PASSPORT),
-        LLMError("Down.", "busy"),
     ],
     ids=lambda bad: repr(bad)[:30],
 )
@@ -80,9 +79,8 @@ def test_a_rate_limit_pauses_an_import_and_resuming_repeats_nothing(store, monke
     assert sorted(read) == sorted(each["text"] for each in notes(500))
 
 
-@pytest.mark.parametrize("failure", ["no JSON", LLMError("Down.", "busy")], ids=["reply", "server"])
-def test_spending_is_flat_bounded_capped_and_open_to_see(path, failure):
-    llm = ScriptedLLM(lambda prompt: failure if "note 30" in shown(prompt) else NOTHING)
+def test_spending_is_flat_bounded_capped_and_open_to_see(path):
+    llm = ScriptedLLM(lambda prompt: "no JSON" if "note 30" in shown(prompt) else NOTHING)
     with opened(path, llm, token_cap=50_000) as memory:
         memory.add_many(notes(2000))
         status = memory.settle()

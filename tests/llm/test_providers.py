@@ -180,6 +180,7 @@ def test_text_blocks_are_joined_and_cached_tokens_are_input(completed):
     [
         ("openai", "length", "cut_off"),
         ("openai", "content_filter", "refused"),
+        ("openai", "content_filter: RECITATION", "refused"),
         ("anthropic", "max_tokens", "cut_off"),
         ("anthropic", "model_context_window_exceeded", "cut_off"),
         ("anthropic", "refusal", "refused"),
@@ -196,6 +197,7 @@ def test_a_reply_that_ends_early_keeps_its_usage(completed, stop, ending):
     [
         {"message": {"content": None, "refusal": "I cannot help."}, "finish_reason": "stop"},
         {"finish_reason": "content_filter"},
+        {"finish_reason": "content_filter: PROHIBITED_CONTENT"},
     ],
 )
 def test_a_refusal_without_content_keeps_its_usage(completed, choice):
@@ -298,6 +300,76 @@ def test_what_no_retry_can_mend_is_setup(failed, reply, remedy):
     failure = failed(reply)
     assert failure.kind == "setup"
     assert remedy in str(failure)
+
+
+def google(code, status, message, *details):
+    """An error of Gemini's OpenAI-compatible endpoint, which wraps it in a list."""
+    told = {"code": code, "message": message, "status": status, "details": details}
+    return Reply(code, [{"error": told}])
+
+
+def quota(message, *details):
+    violation = {"quotaMetric": "generate_content_free_tier_input_token_count"}
+    failure = {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [violation]}
+    return google(429, "RESOURCE_EXHAUSTED", message, failure, *details)
+
+
+def retry_info(delay):
+    return {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay}
+
+
+@only_openai
+@pytest.mark.parametrize(
+    ("reply", "seconds"),
+    [
+        (quota("You exceeded your current quota, check your billing.", retry_info("47s")), 47),
+        (quota("Please retry in 1.9s.", retry_info("1.5s")), 1.5),
+        (quota("Quota exceeded for metric: input_token_count\nPlease retry in 26.25s."), 26.25),
+        (quota("Please retry in 250ms."), 0.25),
+        (quota("Resource has been exhausted.", retry_info("soon")), None),
+        (Reply(429, quota("Over.", retry_info("8s")).body[0]), 8),
+        (Reply(429, quota("Over.", retry_info("8s")).body, {"retry-after": "3"}), 3),
+        (error(429, "Rate limit is exceeded. Please retry after 6 seconds.", code="429"), 6),
+        (error(200, "The provider is rate-limited. Please retry in 2s.", code=429), 2),
+    ],
+)
+def test_a_body_may_say_how_long_to_wait(failed, reply, seconds):
+    failure = failed(reply)
+    assert (failure.kind, failure.retry_after) == ("busy", seconds)
+
+
+def invalid(message, *details):
+    return google(400, "INVALID_ARGUMENT", message, *details)
+
+
+@only_openai
+@pytest.mark.parametrize(
+    ("reply", "kind", "told"),
+    [
+        (invalid("Please pass a valid API key"), "setup", "OPENAI_API_KEY"),
+        (invalid("API key expired. Please renew the API key."), "setup", "OPENAI_API_KEY"),
+        (invalid("Clé non valide.", {"reason": "API_KEY_INVALID"}), "setup", "OPENAI_API_KEY"),
+        (google(400, "FAILED_PRECONDITION", "Not available in your country."), "setup", "region"),
+        (quota("Your prepayment credits are depleted."), "setup", "credit"),
+        (
+            invalid("The input token count (9) exceeds the maximum number of tokens allowed (8)."),
+            "overflow",
+            "too long",
+        ),
+        (
+            error(400, "The response was filtered", code="content_filter", param="prompt"),
+            "refused",
+            "content filter",
+        ),
+        (error(400, "Output blocked by content filtering policy"), "refused", "content filter"),
+        (error(403, "Flagged", code="content_policy_violation"), "refused", "content filter"),
+        (invalid("Request contains an invalid argument."), "failed", "chat model"),
+    ],
+)
+def test_a_body_may_name_a_cause_that_the_status_does_not(failed, reply, kind, told):
+    failure = failed(reply)
+    assert failure.kind == kind
+    assert told in str(failure)
 
 
 VLLM = (

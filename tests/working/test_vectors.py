@@ -1,10 +1,13 @@
 import threading
+from itertools import cycle
+from types import SimpleNamespace
 
 import pytest
 from staging import NOTHING, HashEncoder, eventually, ids, sql
 
 from bethink import EncoderError, Memory, Message, ScriptedLLM, StoreError
 from bethink.extraction import jobs
+from bethink.language import encoder as encoders
 from bethink.memory.work import backlog
 
 
@@ -151,6 +154,64 @@ def test_while_the_encoder_is_down_work_waits_and_keywords_answer(store):
         assert (memory.settle().pending, memory.status().failed) == (3, 0)
         down.clear()
         assert memory.settle().pending == 0
+
+
+class StatusError(Exception):
+    status_code = 429
+
+
+@pytest.mark.parametrize("failure", [ConnectionResetError(), TimeoutError(), StatusError()])
+def test_an_encoder_that_is_down_for_every_other_request_parks_nothing(path, failure):
+    is_down = cycle([False, True])
+
+    def flap(texts):
+        if next(is_down):
+            raise failure
+
+    with Memory(path, encoder=Staged(flap)) as memory:
+        memory.add("first note")
+        assert memory.settle().failed == 0
+        assert sql(path, "SELECT attempts FROM bethink_jobs") == [(0,)]
+        assert memory.settle().pending == 0
+
+
+def test_what_is_embedded_before_a_rate_limit_is_kept(path):
+    def limit(texts):
+        if "note 2" in texts:
+            raise StatusError
+
+    with Memory(path, encoder=Staged(limit)) as memory:
+        memory.add_many(notes(4))
+        assert (memory.settle().pending, memory.status().failed) == (2, 0)
+
+
+def test_an_encoders_cache_does_not_hide_that_it_is_down(path):
+    known = set()
+
+    def serve_from_the_cache(texts):
+        if known and not known.issuperset(texts):
+            raise RuntimeError("the service is down")
+        known.update(texts)
+
+    with Memory(path, encoder=Staged(serve_from_the_cache)) as memory:
+        memory.add_many(notes(3))
+        assert (memory.settle().pending, memory.status().failed) == (3, 0)
+
+
+def test_an_encoder_that_did_not_load_is_tried_again_soon_and_then_less_often(monkeypatch):
+    now, tries = 0, []
+
+    def fail(texts):
+        tries.append(now)
+        raise ConnectionError
+
+    monkeypatch.setattr(encoders, "time", SimpleNamespace(monotonic=lambda: now))
+    lazy = encoders.LazyEncoder(Staged(fail))
+    while now < 2000:
+        with pytest.raises(EncoderError):
+            lazy.load()
+        now += 5
+    assert tries == [0, 5, 15, 35, 75, 155, 315, 635, 1235, 1835]
 
 
 def test_a_message_forgotten_while_it_is_embedded_leaves_no_vector(store):

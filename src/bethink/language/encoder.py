@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bethink import settings
+from bethink import causes, settings
 from bethink.errors import EncoderError, InputError
 from bethink.language.onnx import OnnxEncoder
 
@@ -18,7 +19,7 @@ Vectors = NDArray[np.float32]
 
 # Stores keep its vector, so it can never change.
 _PROBE = "On Tuesday my sister moved the old piano to Lisbon, and we fixed the server."
-_RETRY_AFTER = 600  # seconds
+_FIRST_RETRY, _MAX_RETRY = 5, 600  # seconds after a failure to load; each wait is twice the last
 
 
 class Encoder(Protocol):
@@ -49,8 +50,8 @@ class ReadyEncoder:
         return bool(gap @ gap < 0.1)  # one model differs a little from processor to processor
 
     def check(self) -> None:
-        """Raise if the encoder fails even on a text that it has handled before."""
-        self.encode([_PROBE])
+        """Raise if the encoder fails even on a plain text: a new one, which no cache can hold."""
+        self.encode([f"{_PROBE} {secrets.token_hex(4)}"])
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         return self._sized(self._run(self._encoder.encode, texts))
@@ -78,6 +79,12 @@ class ReadyEncoder:
         return vectors
 
 
+def is_outage(error: EncoderError) -> bool:
+    """Return whether an encoder was out of reach or overloaded, which no short text can cause."""
+    status = causes.http_status(error)
+    return status in (408, 429, 502, 503, 504) if status else causes.is_network_failure(error)
+
+
 class LazyEncoder:
     """Loads when first needed. A failure is remembered for a while, so that reads stay quick."""
 
@@ -85,6 +92,7 @@ class LazyEncoder:
         self._load = _loader(choice)
         self._lock = threading.Lock()
         self._failure: tuple[float, str] | None = None
+        self._backoff = 0
         self.loaded: ReadyEncoder | None = None
 
     @classmethod
@@ -109,7 +117,8 @@ class LazyEncoder:
                 try:
                     self.loaded = ReadyEncoder(self._load())
                 except EncoderError as error:
-                    self._failure = (time.monotonic() + _RETRY_AFTER, str(error))
+                    self._backoff = min(2 * self._backoff or _FIRST_RETRY, _MAX_RETRY)
+                    self._failure = (time.monotonic() + self._backoff, str(error))
                     raise
             return self.loaded
 

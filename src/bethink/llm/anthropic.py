@@ -44,7 +44,7 @@ class Anthropic:
 
 def _completion_of(body: object) -> Completion:
     if not isinstance(body, Mapping) or not isinstance(body.get("content"), list):
-        raise _API.no_completion()
+        raise _API.no_completion(body)
     reason = str(body.get("stop_reason"))
     return Completion(
         # The API says to discard such a reply, but it is paid for all the same.

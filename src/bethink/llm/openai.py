@@ -15,7 +15,7 @@ _API = Api(
     url="https://api.openai.com/v1",
     method="chat.completions.with_raw_response.create",
     optional={
-        "response_format": r"response.format|json.schema|structured.output|parse grammar",
+        "response_format": r"response.(format|schema)|json.schema|structured.output|parse grammar",
         **{name: rf"(?s)\A(?=.*{name}).*({_UNKNOWN})" for name in _LIMITS},
     },
     local_key="none",
@@ -65,11 +65,11 @@ def request_body(model: str, prompt: Prompt) -> dict[str, Any]:
 def completion_of(body: Mapping[str, Any]) -> Completion:
     match body:
         case {"choices": [{"message": dict(message)} as choice, *_]}:
-            ending = _ENDINGS.get(str(choice.get("finish_reason")), "complete")
-        case {"choices": [{"finish_reason": "content_filter"}, *_]}:
+            ending = _ending(choice)
+        case {"choices": [dict(choice), *_]} if _ending(choice) == "refused":
             message, ending = {}, "refused"
         case _:
-            raise _API.no_completion()
+            raise _API.no_completion(body)
     content = message.get("content")
     blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
     return Completion(
@@ -78,6 +78,11 @@ def completion_of(body: Mapping[str, Any]) -> Completion:
         input_tokens=tokens_of(body.get("usage"), "prompt_tokens"),
         output_tokens=tokens_of(body.get("usage"), "completion_tokens"),
     )
+
+
+def _ending(choice: Mapping[Any, Any]) -> Ending:
+    """Gemini adds its filter's reason after a colon."""
+    return _ENDINGS.get(str(choice.get("finish_reason")).partition(":")[0], "complete")
 
 
 def failure(status: int, body: object, retry_after: float | None = None) -> LLMError:

@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 
 from bethink.errors import Failure, LLMError
 from bethink.llm import bounded
+from bethink.llm.outages import HttpError, kind_of_status
 
 # A local model on a CPU is slow. And with a timeout of the caller's own, Anthropic's SDK does not
 # refuse a large `max_tokens` for want of streaming.
@@ -27,6 +28,16 @@ CONNECT_SECONDS = 10.0
 _NO_CREDIT = re.compile(
     r"insufficient_quota|credit.balance.(is.too.low|exhausted)|(spend|usage)_limit_"
     r"|billing_hard_limit|reached your [\w ]*usage limits"
+    r"|credits are depleted"  # Gemini
+)
+_BAD_KEY = re.compile(  # Gemini answers 400, and not 401
+    r"api.key.(not.valid|invalid|expired|not.found)|pass a valid api key"
+    r"|(invalid|incorrect).api.key|(missing|invalid) authorization header"
+)
+_NOT_AVAILABLE = re.compile(r"failed_precondition|location is not supported")  # Gemini
+_FILTERED = re.compile(
+    r"content.filter|content management policy|responsibleaipolicyviolation"  # Azure, Anthropic
+    r"|content_policy_violation|invalid_prompt"  # OpenAI, OpenRouter
 )
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceeds? the context window|string_above_max_length"  # OpenAI
@@ -36,11 +47,13 @@ _TOO_LONG = re.compile(
     r"|max_tokens must be at least 1, got"  # vLLM, of what the prompt leaves for the reply
     r"|exceed_context_size|exceeds the available context size"  # llama.cpp
     r"|exceeds the context length"  # Ollama
+    r"|exceeds the maximum number of tokens"  # Gemini
 )
 _LONGEST_REPLY = re.compile(
     r"(?:supports at most|max_tokens: \d+ >) ([1-9]\d{0,8})(?: completion|, which is the maximum)"
 )
 _NUMBER = re.compile(r"\d{1,9}(\.\d+)?")
+_RETRY_IN = re.compile(r"retry (?:in|after) (\d{1,9}(?:\.\d+)?) ?(ms|s)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,36 +80,53 @@ class Api:
         return os.environ.get(self.url_variable, "").strip()
 
     def failure(self, status: int, body: object, retry_after: float | None = None) -> LLMError:
-        def error(kind: Failure, cause: str, remedy: str) -> LLMError:
-            wait = retry_after if kind == "busy" else None
-            return LLMError(f"{cause} (HTTP {status}). {remedy}.", kind, retry_after=wait)
+        kind, cause, remedy = self._diagnose(status, _complaint(body))
+        wait = _wait_in_body(body) if retry_after is None else retry_after
+        return HttpError(
+            f"{cause} (HTTP {status}). {remedy}.",
+            kind,
+            retry_after=wait if kind == "busy" else None,
+            status=status,
+        )
 
-        said = _complaint(body)
-        if status in (401, 403):
-            remedy = f"Check {self.key_variable}, and that it may use this model"
-            return error("setup", "The server did not accept the key", remedy)
-        if status in (404, 405) or 300 <= status < 400:
-            remedy = f"Check the model's name, and {self.url_variable} if it is set"
-            return error("setup", "The model was not found at that address", remedy)
-        if status == 402 or _NO_CREDIT.search(said):
-            remedy = "Add credit, or raise its spending limit"
-            return error("setup", "The account can spend no more", remedy)
-        if status == 413 or _TOO_LONG.search(said):
-            remedy = "Use a model with a longer context, or raise the server's or account's limit"
-            return error("overflow", "The prompt is too long", remedy)
-        if status == 429:
-            return error("busy", "A rate limit was reached", "Try again later")
-        if status in (408, 409) or status >= 500:
-            return error("busy", "The server is overloaded or failing", "Try again later")
-        remedy = "Check that the model is a chat model, or try another"
-        return error("failed", "The server rejected the request", remedy)
-
-    def no_completion(self) -> LLMError:
-        return LLMError(
+    def no_completion(self, body: object = None) -> LLMError:
+        """Return the error for a success without a completion. A gateway may put one inside."""
+        match body:
+            case {"error": {"code": int(status)}} if 400 <= status < 600:
+                return self.failure(status, body)
+        return HttpError(
             f"The server's reply was not a completion. Check {self.url_variable} if it is set, "
             "or try again later.",
             "malformed",
+            status=200,
         )
+
+    def _diagnose(self, status: int, said: str) -> tuple[Failure, str, str]:
+        """Return the kind of an HTTP error, its cause and its remedy."""
+        if status in (400, 403) and _FILTERED.search(said):
+            remedy = "Relax the filter for this model, or use another"
+            return "refused", "The provider's content filter blocked the request", remedy
+        if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
+            remedy = f"Check {self.key_variable}, and that it may use this model"
+            return "setup", "The server did not accept the key", remedy
+        if status == 402 or _NO_CREDIT.search(said):
+            remedy = "Add credit, or raise its spending limit"
+            return "setup", "The account can spend no more", remedy
+        if (kind := kind_of_status(status)) == "setup":
+            remedy = f"Check the model's name, and {self.url_variable} if it is set"
+            return kind, "The model was not found at that address", remedy
+        if status == 400 and _NOT_AVAILABLE.search(said):
+            remedy = "Check the account's billing, and the provider's regions"
+            return "setup", "The model is not offered to this account or region", remedy
+        if status == 413 or _TOO_LONG.search(said):
+            remedy = "Use a model with a longer context, or raise the server's or account's limit"
+            return "overflow", "The prompt is too long", remedy
+        if status == 429:
+            return kind, "A rate limit was reached", "Try again later"
+        if kind == "busy":
+            return kind, "The server is overloaded or failing", "Try again later"
+        remedy = "Check that the model is a chat model, or try another"
+        return kind, "The server rejected the request", remedy
 
 
 class Server:
@@ -166,7 +196,7 @@ class Server:
     def _failure(self, request: Mapping[str, Any], error: Any) -> LLMError:
         failure = self._api.failure(error.status_code, error.body, _wait(error.response.headers))
         # llama-cpp-python answers 500 to a parameter that it does not know.
-        if error.status_code not in (400, 422, 500) or failure.kind in ("setup", "overflow"):
+        if error.status_code not in (400, 422, 500) or failure.kind not in ("failed", "busy"):
             return failure
         said = _complaint(error.body)
         if longest := _LONGEST_REPLY.search(said):
@@ -232,9 +262,22 @@ def _complaint(body: object) -> str:
     if isinstance(body, list):
         return " ".join(map(_complaint, body))
     if isinstance(body, Mapping):
-        fields = "error message type code param details error_code detail loc msg"
+        fields = "error message type code param status details reason error_code detail loc msg"
         return _complaint([body[field] for field in fields.split() if field in body])
     return str(body).lower()
+
+
+def _wait_in_body(body: object) -> float | None:
+    """Return the seconds that Google's `RetryInfo` gives, or else that the message names."""
+    if isinstance(body, list):
+        return next((wait for wait in map(_wait_in_body, body) if wait is not None), None)
+    if isinstance(body, Mapping):
+        if _NUMBER.fullmatch(delay := str(body.get("retryDelay")).removesuffix("s")):
+            return float(delay)
+        return _wait_in_body([body.get(field) for field in ("error", "details", "message")])
+    if named := _RETRY_IN.search(str(body).lower()):
+        return float(named[1]) / (1000 if named[2] == "ms" else 1)
+    return None
 
 
 def _wait(headers: Mapping[str, str]) -> float | None:

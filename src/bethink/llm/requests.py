@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from bethink.errors import LLMError
 from bethink.language.tokens import CountTokens
+from bethink.llm import outages
 from bethink.llm.protocol import LLM, Completion, Prompt
 
 T = TypeVar("T")
@@ -29,9 +30,7 @@ def send(llm: LLM, prompt: Prompt, count: CountTokens) -> Completion:
     except LLMError:
         raise
     except Exception as error:  # a caller's own model may raise anything
-        raise LLMError(
-            f"The LLM failed with {type(error).__name__}. Check its `complete` method."
-        ) from error
+        raise outages.from_exception(error) from error
     completion = Completion(reply) if isinstance(reply, str) else reply
     if not (isinstance(completion, Completion) and isinstance(completion.text, str)):
         raise LLMError(
@@ -68,15 +67,17 @@ def patiently(call: Callable[[], T]) -> T:
         try:
             return call()
         except LLMError as error:
-            if error.kind != "busy" or not wait_out(error, failures):
+            if error.kind != "busy" or not wait_out(error, _FIRST_WAIT * 2 ** (failures - 1)):
                 raise
     return call()
 
 
-def wait_out(error: LLMError, failures: int) -> bool:
-    """False, at once, if the model asks for more time than anyone would sit through."""
-    backing_off = _FIRST_WAIT * 2 ** (min(failures, _MOST_REQUESTS) - 1)
-    seconds = backing_off if error.retry_after is None else max(error.retry_after, 0)
+def wait_out(error: LLMError, default: float) -> bool:
+    """Sleep for as long as the model asks, or else for `default` seconds.
+
+    Return False, at once, if it asks for more time than anyone would sit through.
+    """
+    seconds = default if error.retry_after is None else max(error.retry_after, 0)
     if seconds <= _LONGEST_WAIT:
         time.sleep(seconds)
     return seconds <= _LONGEST_WAIT

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from sqlalchemy import and_, bindparam
+from sqlalchemy import and_, bindparam, or_
 
 from bethink.storage.schema import TRIED, jobs
 from bethink.storage.transaction import Condition, Select, Transaction, scoped
@@ -24,6 +24,8 @@ class Queue:
     is_shared: bool = False
     """Whether several workers may work on one scope's queue at once."""
     among: Sequence[int] | None = None
+    own_errors: tuple[str, ...] = ()
+    """If given, a job's attempts count only if its error begins with one of these."""
 
     def only(self, seqs: Sequence[int]) -> Self:
         """The same queue, in which only these are due."""
@@ -31,12 +33,25 @@ class Queue:
 
     @property
     def due(self) -> Condition:
-        due = (jobs.c.kind == self.kind) & (jobs.c.attempts < self.most_attempts)
+        due = (jobs.c.kind == self.kind) & ~self._is_given_up
         return due if self.among is None else due & jobs.c.seq.in_(self.among)
 
     @property
     def parked(self) -> Condition:
-        return and_(jobs.c.kind == self.kind, TRIED, jobs.c.attempts >= self.most_attempts)
+        return and_(jobs.c.kind == self.kind, TRIED, self._is_given_up)
+
+    @property
+    def refundable(self) -> Condition:
+        return and_(jobs.c.kind == self.kind, TRIED, ~self._is_to_blame)
+
+    @property
+    def _is_given_up(self) -> Condition:
+        is_spent = jobs.c.attempts >= self.most_attempts
+        return is_spent & self._is_to_blame if self.own_errors else is_spent
+
+    @property
+    def _is_to_blame(self) -> Condition:
+        return or_(jobs.c.error.is_(None), *map(jobs.c.error.startswith, self.own_errors))
 
     def add(self, tx: Transaction, seqs: Iterable[int]) -> None:
         tx.insert(jobs, ({"kind": self.kind, "seq": seq, "attempts": 0} for seq in seqs))
@@ -72,6 +87,10 @@ class Queue:
         """Give every job all its attempts again."""
         tx.update(jobs, jobs.c.kind == self.kind, jobs.c.attempts > 0, attempts=0, error=None)
 
+    def refund(self, tx: Transaction) -> None:
+        """Give back the attempts that do not count, because the error was not the job's own."""
+        tx.update(jobs, self.refundable, attempts=0, error=None)
+
     def pending(self, tx: Transaction) -> int:
         return tx.count(jobs, self.due)
 
@@ -84,7 +103,13 @@ class Queue:
         return row.error if row else None
 
 
+LLM_FAILED = "The LLM failed on this message. "
+"""Begins the stored error of every attempt that counts against a message."""
+# Version 0.1 counted outages as attempts too. Of the errors that it stored, these tell of none.
+_OLDER_OWN_ERRORS = ("The model's reply was", "The model refused", "The prompt is too long")
+
 EXTRACTION = Queue("extract")  # a message is read in the light of those before it
 EMBEDDING = Queue("embed", is_shared=True)
-ENRICHMENT = Queue("enrich", most_attempts=5)  # one request at a time keeps to the token cap
+# It is not shared, since one request at a time keeps to the token cap.
+ENRICHMENT = Queue("enrich", most_attempts=5, own_errors=(LLM_FAILED, *_OLDER_OWN_ERRORS))
 QUEUES = (EXTRACTION, EMBEDDING, ENRICHMENT)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bethink.errors import EncoderError
-from bethink.language.encoder import ReadyEncoder
+from bethink.language.encoder import ReadyEncoder, is_outage
 from bethink.language.passages import passages
 from bethink.language.terms import WORD
 from bethink.ledger import kinds, messages
@@ -108,12 +108,13 @@ def embed_pending(
         with database.write(scope) as tx:
             # In a new epoch these texts may have been corrected or forgotten.
             if tx.head.epoch == epoch:
-                _commit(tx, encoder, [seq for seq in seqs if seq not in errors], encoded)
+                finished = [seq for seq in seqs if seq in encoded or not texts.get(seq)]
+                _commit(tx, encoder, finished, encoded)
                 for seq, error in errors.items():
                     EMBEDDING.fail(tx, seq, error)
                 if tx.head.rebuilding and not EMBEDDING.next(tx, 1):
                     tx.set_head(rebuilding=False)
-                done += len(seqs) - len(errors)
+                done += len(finished)
         progress("Embedding", done, total)
 
 
@@ -127,19 +128,33 @@ def _encode(
     try:
         matrix = encoder.encode([text for some in texts.values() for text in some])
     except EncoderError as error:
+        if len(texts) == 1 and is_outage(error):
+            raise
         encoder.check()  # if it is the encoder that is down, all the work stays pending
         if len(texts) == 1:
             return {}, dict.fromkeys(texts, str(error))
-        encoded: dict[int, bytes] = {}
-        errors: dict[int, str] = {}
-        for seq, some in texts.items():
-            good, bad = _encode(encoder, {seq: some})
-            encoded |= good
-            errors |= bad
-        return encoded, errors
+        return _encode_each(encoder, texts)
     ends = np.cumsum([len(some) for some in texts.values()])
     parts = np.split(matrix.astype(COMPONENT), ends[:-1])
     return {seq: part.tobytes() for seq, part in zip(texts, parts, strict=True)}, {}
+
+
+def _encode_each(
+    encoder: ReadyEncoder, texts: dict[int, list[str]]
+) -> tuple[dict[int, bytes], dict[int, str]]:
+    """Encode one message at a time. An outage leaves the rest out, and what is done is kept."""
+    encoded: dict[int, bytes] = {}
+    errors: dict[int, str] = {}
+    for seq, some in texts.items():
+        try:
+            good, bad = _encode(encoder, {seq: some})
+        except EncoderError:
+            if not encoded:
+                raise
+            break
+        encoded |= good
+        errors |= bad
+    return encoded, errors
 
 
 def _commit(

@@ -55,6 +55,8 @@ def first_batch(tx: Transaction, seqs: Sequence[int], failures: int = 0) -> Batc
     room, lines = _CHARACTERS * most // _SIZES[0], list[Line]()
     for message in messages.load_all(tx, set(seqs[:most])).values():
         more = list(_lines(tx, message, lines[-1].message.seq if lines else 0))
+        if failures == len(_SIZES) - 1:  # it may be the turn before that the model refuses
+            more = more[-1:]
         lines += more
         if (room := room - sum(len(line.text) for line in more)) <= 0:
             break

@@ -12,18 +12,19 @@ from bethink.extraction.llm.batches import Batch, first_batch
 from bethink.extraction.llm.projection import UNTOLD, unenriched
 from bethink.language.redaction import redact
 from bethink.language.tokens import CountTokens
-from bethink.llm import requests
+from bethink.llm import outages, requests
 from bethink.llm.meter import Meter
 from bethink.progress import Progress
 from bethink.semantic.attributes import Vocabulary
-from bethink.storage import leases
-from bethink.storage.jobs import ENRICHMENT
+from bethink.storage import leases, schema
+from bethink.storage.jobs import ENRICHMENT, LLM_FAILED
 from bethink.storage.transaction import Transaction
 
 logger = logging.getLogger("bethink")
 
 _LOOKAHEAD = 100  # jobs; more than any batch takes
-_OUTAGE = 3  # different batches in a row that find the model busy
+_WAITS = (2.0, 6.0)  # seconds between the requests that meet an outage, before work pauses
+_MAX_IMMEDIATE_RETRIES = 5  # where the server wants no wait, as after it has refused a parameter
 _HOPELESS = 8  # different batches that fail, with none that succeeds
 _POLL = 0.2  # seconds
 _LONGEST_REASON = 500  # characters
@@ -60,14 +61,23 @@ def queue_unenriched(tx: Transaction) -> None:
 
 @dataclass
 class Run:
-    """Fresh work goes first, so that a batch that fails holds up no other."""
+    """Fresh work goes first, so that a batch that fails holds up no other.
+
+    An outage uses up no attempt. But a message can look like one, as when it crashes the server.
+    So a failure of that kind does count, once the model has answered a probe on each side of it.
+    """
 
     meter: Meter
     scope: str
     progress: Progress
+    paused_by: LLMError | None = None
     _done: int = 0
-    _failing: list[int] = field(default_factory=list)
-    """The first message of each batch that has failed since the last success."""
+    _failing: set[int] = field(default_factory=set)
+    """The first message of each batch that has used up an attempt since the last success."""
+    _unanswered: int = 0
+    """How many requests in a row have met an outage."""
+    _suspects: set[int] = field(default_factory=set)
+    """Messages that seemed to meet an outage, after which the model answered a probe."""
 
     def finish(self) -> None:
         """All of it, in turn with whoever else is at it."""
@@ -87,9 +97,10 @@ class Run:
     def _steps(self) -> Iterator[bool]:
         """True after each request, and False each time that another has the scope's turn."""
         database = self.meter.database
+        self._refund()
         for failures in range(ENRICHMENT.most_attempts):
             after = 0
-            while True:
+            while not self.paused_by:
                 with database.read(self.scope) as tx:
                     if not (seqs := ENRICHMENT.tried(tx, failures, after, _LOOKAHEAD)):
                         break
@@ -98,20 +109,30 @@ class Run:
                 self.progress("Enriching", self._done, self._done + pending)
                 wanted = ENRICHMENT.only(batch.seqs)
                 with leases.held(database, self.scope, wanted, len(batch.seqs)) as held:
-                    if is_ours := held == list(batch.seqs):
+                    is_ours = held == list(batch.seqs)
+                    if is_ours and self._attempt(batch, vocabulary):
                         after = batch.seqs[-1]
-                        if not self._attempt(batch, vocabulary):
-                            return
                 yield is_ours
 
+    def _refund(self) -> None:
+        with self.meter.database.read(self.scope) as tx:
+            is_owed = tx.count(schema.jobs, ENRICHMENT.refundable)
+        if is_owed:
+            with self.meter.database.write(self.scope) as tx:
+                ENRICHMENT.refund(tx)
+
     def _attempt(self, batch: Batch, vocabulary: Vocabulary) -> bool:
-        """Says whether to go on."""
+        """Return True to move on to the next batch, and False to come back to this one."""
         try:
             self._read(batch, vocabulary)
         except LLMError as error:
-            if error.kind != "deferred" and not self._goes_on_after(batch, error):
-                logger.warning("Extraction by the LLM is paused. %s", error)
-                return False
+            if outages.is_outage(error):
+                return self._handle_outage(batch, vocabulary, error)
+            if error.kind == "cap":
+                self._pause(batch, error)
+            elif error.kind != "deferred":
+                self._count_failure(batch, error)
+        self._unanswered = 0
         return True
 
     def _read(self, batch: Batch, vocabulary: Vocabulary) -> None:
@@ -124,23 +145,58 @@ class Run:
             tx.set_head(paused=None)
         self._failing.clear()
 
-    def _goes_on_after(self, batch: Batch, error: LLMError) -> bool:
-        self._failing.append(batch.seqs[0])
-        is_busy, batches = error.kind == "busy", len(set(self._failing))
-        goes_on = error.kind not in ("cap", "setup") and (
-            batches < _OUTAGE if is_busy else batches < _HOPELESS or self._done > 0
-        )
-        with self.meter.database.write(self.scope) as tx:
-            reason = _reason(tx, batch, error)
-            for seq in () if error.kind == "cap" else batch.seqs:
-                ENRICHMENT.fail(tx, seq, reason)
-            is_over = not ENRICHMENT.next(tx, 1)
-        if goes_on and is_busy and not is_over:
-            goes_on = requests.wait_out(error, len(self._failing))
+    def _handle_outage(self, batch: Batch, vocabulary: Vocabulary, error: LLMError) -> bool:
+        """Wait, probe or pause. Return whether the failure turned out to be the batch's own."""
+        self._unanswered += 1
+        is_suspect = self._suspects.issuperset(batch.seqs)
+        may_be_its_own = outages.may_be_due_to_prompt(error)
+        if may_be_its_own and is_suspect:
+            if is_its_own := self._answers_probe(batch, vocabulary, error):
+                self._count_failure(batch, error)
+            return is_its_own
+        if error.kind == "setup":  # waiting cannot help, so it is probed when the next run meets it
+            with self.meter.database.read(self.scope) as tx:
+                goes_on = is_repeated = may_be_its_own and bool(tx.head.paused)
+        else:
+            goes_on, is_repeated = self._wait(error), self._unanswered >= len(_WAITS)
         if not goes_on:
-            with self.meter.database.write(self.scope) as tx:
-                tx.set_head(paused=_reason(tx, batch, error))
-        return goes_on
+            self._pause(batch, error)
+        elif may_be_its_own and is_repeated and self._answers_probe(batch, vocabulary, error):
+            self._suspects.update(batch.seqs)
+        return False
+
+    def _wait(self, error: LLMError) -> bool:
+        """Wait before the next request, and return whether to make one."""
+        if error.retry_after == 0:
+            return self._unanswered < _MAX_IMMEDIATE_RETRIES
+        waits = _WAITS[self._unanswered - 1 :]
+        return bool(waits) and requests.wait_out(error, waits[0])
+
+    def _answers_probe(self, batch: Batch, vocabulary: Vocabulary, error: LLMError) -> bool:
+        """Send the same request without its messages, and pause unless the model answers."""
+        try:
+            self.meter.complete(self.scope, prompt.for_probe(vocabulary))
+        except LLMError as latest:
+            is_news = outages.is_outage(latest) or latest.kind == "cap"
+            self._pause(batch, latest if is_news else error)
+            return False
+        self._unanswered = 0
+        return True
+
+    def _count_failure(self, batch: Batch, error: LLMError) -> None:
+        with self.meter.database.write(self.scope) as tx:
+            reason = LLM_FAILED + _reason(tx, batch, error)
+            for seq in batch.seqs:
+                ENRICHMENT.fail(tx, seq, reason)
+        self._failing.add(batch.seqs[0])
+        if len(self._failing) >= _HOPELESS and not self._done:
+            self._pause(batch, error)
+
+    def _pause(self, batch: Batch, error: LLMError) -> None:
+        self.paused_by = error
+        with self.meter.database.write(self.scope) as tx:
+            tx.set_head(paused=_reason(tx, batch, error))
+        logger.warning("Extraction by the LLM is paused. %s", error)
 
 
 def _reason(tx: Transaction, batch: Batch, error: LLMError) -> str:

@@ -8,10 +8,10 @@ from bethink.ledger import findings, messages
 from bethink.ledger.findings import CALLER, MODEL
 from bethink.ledger.records import StoredMessage
 from bethink.storage import schema
-from bethink.storage.jobs import ENRICHMENT
+from bethink.storage.jobs import ENRICHMENT, LLM_FAILED
 from bethink.storage.transaction import Transaction, batches
 
-UNTOLD = "The LLM failed. Its error was dropped, in case it quoted a revised or forgotten message."
+UNTOLD = "The error was dropped, in case it quoted a revised or forgotten message."
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,10 @@ class Enrichment:
         """A caller's own model may have quoted any message of a batch in its error."""
         ENRICHMENT.remove(tx, seqs)
         if seqs:
+            ENRICHMENT.refund(tx)  # while the errors still tell which attempts count
             known = schema.jobs.c
             failed = (known.kind == ENRICHMENT.kind, known.error.is_not(None))
-            tx.update(schema.jobs, *failed, error=UNTOLD)
+            tx.update(schema.jobs, *failed, error=LLM_FAILED + UNTOLD)
             if tx.head.paused:
                 tx.set_head(paused=UNTOLD)
         return 0

@@ -1,7 +1,9 @@
 """What the model is told. It holds nothing from the store but the batch and declared attributes."""
 
 import json
+import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 
 from bethink.extraction.llm.batches import Batch
 from bethink.ledger.findings import Effect
@@ -109,6 +111,12 @@ def for_batch(batch: Batch, vocabulary: Vocabulary) -> Prompt:
         schema=_SCHEMA,
         max_tokens=_REPLY_TOKENS * min(batch.failures + 1, 2),
     )
+
+
+def for_probe(vocabulary: Vocabulary) -> Prompt:
+    """Return a request with no message to read, and a random word so that no cache answers it."""
+    empty = for_batch(Batch([]), vocabulary)
+    return replace(empty, user=json.dumps(json.loads(empty.user) | {"probe": secrets.token_hex(4)}))
 
 
 def _messages(batch: Batch) -> Iterator[dict[str, object]]:
