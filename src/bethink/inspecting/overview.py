@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from bethink.inspecting import curves
 from bethink.inspecting.curves import Point
+from bethink.inspecting.entity_search import EntitySearch
 from bethink.inspecting.nearest import Nearest
 from bethink.semantic.entities import Group
 from bethink.semantic.identity import Identity
-from bethink.semantic.keys import entity_key
 from bethink.semantic.records import Belief, Proposal
 from bethink.semantic.subject import Subject
 from bethink.storage import schema
@@ -21,7 +21,7 @@ _ATTRIBUTES = 24
 _VALUES = 4
 _SAMPLES = 16
 
-_CLAIM, _MENTION = schema.claims.c, schema.mentions.c
+_CLAIM = schema.claims.c
 
 
 @dataclass(frozen=True)
@@ -62,19 +62,19 @@ class Survey:
         self._knowledge = Nearest(tx, moment)
         self._entities = self._knowledge.entities
 
-    def everyone(self, beginning: str | None, cursor: str | None) -> Overview:
-        """The speakers, then the others by name; or all whose names have that beginning."""
-        prefix = entity_key(beginning) if beginning else ""
-        leading = [] if prefix else self._entities.speakers()[:_SPEAKERS]
+    def everyone(self, text: str | None, cursor: str | None) -> Overview:
+        """The speakers, then the others by name; or all whose names contain that text."""
+        search = EntitySearch(self._tx, text)
+        leading = [] if search.words else self._entities.speakers()[:_SPEAKERS]
         groups = [] if cursor else list(leading)
         cards = [card for card in map(self._card, groups) if card.topics]
-        keys, last = self._keys(prefix, cursor or ""), None
+        keys, last = search.keys(cursor or "", _NAMES + 1), None
         self._entities.prefetch(keys)
         for number, key in enumerate(keys):
             if len(cards) == _CARDS or number == _NAMES:
                 return self._overview(groups, cards, last)
             group, last = self._entities.group(key), key
-            if group not in leading and key == self._filed_under(group, prefix):
+            if group not in leading and key == self._filed_under(group, search):
                 groups.append(group)
                 cards += [card] if (card := self._card(group)).topics else []
         return self._overview(groups, cards, None)
@@ -84,18 +84,13 @@ class Survey:
         card = self._card(group, cursor or "")
         return self._overview([group], [card] if card.topics else [], card.cursor)
 
-    def _keys(self, prefix: str, after: str) -> list[str]:
-        names = self._tx.select(schema.mentions, "entity").distinct().order_by(_MENTION.entity)
-        names = names.where(_MENTION.entity > after if after else _MENTION.entity >= prefix)
-        rows = self._tx.all(names.limit(_NAMES + 1))
-        return [row.entity for row in rows if row.entity.startswith(prefix)]
-
-    def _filed_under(self, group: Group, prefix: str) -> str:
+    def _filed_under(self, group: Group, search: EntitySearch) -> str:
         """An entity with several names is listed once."""
-        fitting = [key for key in group.keys if key.startswith(prefix)]
+        fitting = list(filter(search.matches, group.keys))
         if len(fitting) == 1:
             return fitting[0]
-        return min(filter(self._entities.is_known, fitting), key=lambda key: (key != group.id, key))
+        is_known = self._entities.is_known
+        return min(fitting, key=lambda key: (not is_known(key), key != group.id, key))
 
     def _card(self, group: Group, after: str = "") -> Card:
         listed = self._tx.select(schema.claims, "attribute").distinct().order_by(_CLAIM.attribute)

@@ -13,6 +13,8 @@ from bethink.storage.transaction import Transaction
 @dataclass(frozen=True)
 class Record:
     procedure: Procedure
+    current: Procedure
+    """The version that the name stands for, and the only one that is offered."""
     parts: dict[str, Procedure]
     """By hash."""
     versions: Page[Procedure]
@@ -28,6 +30,7 @@ def record(tx: Transaction, named: str, of_versions: str | None, of_runs: str | 
     told = messages.load_all(tx, set(ran))
     return Record(
         procedure=procedure,
+        current=versions.get(tx, versions.current(tx, versions.named(tx, procedure.name))),
         parts={part.hash: part for part in versions.load(tx, pinned)},
         versions=Page(versions.load(tx, others.items), others.cursor),
         runs=Page([runs.read(told[seq]) for seq in ran], ran.cursor),

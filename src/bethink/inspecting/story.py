@@ -11,7 +11,7 @@ from bethink.ledger.records import Page
 from bethink.semantic.knowledge import Knowledge
 from bethink.semantic.records import OTHER, Belief, Delta
 from bethink.semantic.subject import Subject
-from bethink.semantic.timeline import COUPLED, DAY, RETRACTED
+from bethink.semantic.timeline import ASSERTING, CLOSING, COUPLED, DAY, RETRACTED
 from bethink.semantic.track import Update
 from bethink.storage.transaction import Transaction
 
@@ -86,6 +86,24 @@ def tell(tx: Transaction, asked: Asked, moment: int) -> Story:
         moves=Page([_move(subject, *each) for each in steps], steps.cursor),
         is_abridged=(group, asked.attribute) in nearest.abridged,
     )
+
+
+def next_spell(subject: Subject, value: str, moment: int) -> int | None:
+    """Return when the value of that moment was stated again after it had stopped, if ever."""
+    held = (belief for belief in subject.beliefs(moment) if belief.value == value)
+    evidence = {each.seq for belief in held for each in belief.evidence}
+    has_begun = has_stopped = False
+    for step in sorted((u.step for u in subject.updates), key=lambda step: step.heard.order):
+        is_same = subject.label(step) == value
+        if is_same and step.heard.seq in evidence:
+            has_begun, has_stopped = True, False
+        elif is_same and step.kind in ASSERTING and has_begun and has_stopped:
+            return step.heard.moment
+        elif is_same:
+            has_stopped |= step.kind in CLOSING
+        elif not subject.attribute.several:
+            has_stopped |= step.kind in ASSERTING
+    return None
 
 
 def _move(subject: Subject, number: int, update: Update) -> Move:

@@ -9,6 +9,7 @@ from bethink.episodic import events, journal
 from bethink.episodic.events import Event
 from bethink.episodic.journal import JournalEntry
 from bethink.inspecting import paging
+from bethink.inspecting.entity_search import entities_meant
 from bethink.inspecting.paging import REACH, SIZE
 from bethink.language import times
 from bethink.ledger import kinds, messages
@@ -16,7 +17,6 @@ from bethink.ledger.filters import Filter
 from bethink.ledger.findings import Claim
 from bethink.ledger.records import Page
 from bethink.semantic import claims
-from bethink.semantic.entities import Entities
 from bethink.storage import schema
 from bethink.storage.transaction import Condition, Row, Select, Transaction
 
@@ -51,7 +51,7 @@ class Timeline:
         self._tx, self._zone = tx, zone
         self._days = {name: filters.get(name) for name in ("since", "until")}
         self._tests = Filter({**filters, "since": None, "until": None}, zone).conditions
-        self._group = None if entity is None else Entities(tx).find(entity)
+        self._groups = None if entity is None else entities_meant(tx, entity)
 
     def messages(self, of_kinds: Sequence[str] | None, cursor: str | None) -> Page[Told]:
         """Each kind has its own stretch of the index, so each is asked for apart."""
@@ -87,14 +87,18 @@ class Timeline:
             tests += [_EVENT.first_day >= floor.first_day, ~paging.before(_place(floor), *order)]
         rows = self._tx.all(stretch.where(*tests).limit(SIZE + 1))
         last = rows[SIZE - 1] if len(rows) > SIZE else floor
-        found = events.read(self._tx, rows[:SIZE], self._group)
+        found = events.read(self._tx, rows[:SIZE], None)
+        if self._groups is not None:
+            ids = {group.id for group in self._groups}
+            found = [event for event in found if ids.intersection(event.entity_ids)]
         return Page(found, _place(last) if last else None)
 
     def _naming(self, seq: Any) -> list[Condition]:
-        if self._group is None:
+        if self._groups is None:
             return []
         naming = self._tx.select(schema.mentions, "seq").where(_MENTION.seq == seq)
-        return [naming.where(_MENTION.entity.in_(self._group.keys)).exists()]
+        keys = {key for group in self._groups for key in group.keys}
+        return [naming.where(_MENTION.entity.in_(keys)).exists()]
 
     def _floor(self, stretches: Iterable[Select]) -> int | None:
         """How far back a page may look for what passes the filters. None is to the beginning."""
@@ -107,7 +111,7 @@ class Timeline:
 
 def conversation(tx: Transaction, seq: int) -> Conversation:
     """No index leads to a session, so its turns are looked for among the nearest entries."""
-    message = messages.fetch(tx, seq)
+    message = messages.fetch(tx, f"[{seq}]")
     same = tx.select(schema.messages, "seq").where(_MESSAGE.session == message.session)
     sides = (
         same.where(_MESSAGE.seq.between(seq - REACH, seq - 1)).order_by(_MESSAGE.seq.desc()),

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
+from bethink.believing import Believing
 from bethink.episodic.events import Event
+from bethink.errors import InputError
 from bethink.extraction.rejections import Rejection
 from bethink.importers.summary import ImportSummary
 from bethink.inspecting import faults, practice, recalling, story, timeline
@@ -37,10 +39,38 @@ class Inspection:
     def has_llm(self) -> bool:
         return self._engine.meter is not None
 
+    @property
+    def zone(self) -> tzinfo:
+        """The time zone in which every day that is given to these methods begins and ends."""
+        return self._engine.zone
+
     def moment(self, day: str | None) -> datetime:
         """The end of that day, or now."""
         zone = self._engine.zone
         return times.aware(day or datetime.now(zone), zone, end_of_day=True)
+
+    def is_day_to_come(self, moment: datetime) -> bool:
+        return moment.astimezone(self.zone).date() > datetime.now(self.zone).date()
+
+    def acting_time(self, moment: datetime) -> datetime:
+        """Return the time of an observation that is made on a page that shows this moment."""
+        if self.is_day_to_come(moment):
+            raise InputError("Nothing can be recorded for a day to come. Go back to today's page.")
+        return min(moment, self.moment(None))
+
+    def correcting_time(
+        self, moment: datetime, entity: str, attribute: str, value: str
+    ) -> datetime:
+        """Return the time of a correction of the value that held at this moment.
+
+        A correction takes back the value's last spell before it. So it is dated as late as it can
+        be, to reach all that was said of this spell, but before the value's next one.
+        """
+        at = self.acting_time(moment)
+        subject = Believing(self._engine, self._scope).subject(entity, attribute, None)
+        if (again := story.next_spell(subject, value, times.microseconds(at))) is None:
+            return self.moment(None)
+        return times.from_microseconds(again - 1).astimezone(self.zone)
 
     def is_empty(self) -> bool:
         with self._engine.database.read(self._scope) as tx:
@@ -51,9 +81,9 @@ class Inspection:
         with self._engine.database.read(self._scope) as tx:
             return bool(EXTRACTION.next(tx, 1))
 
-    def everyone(self, moment: datetime, beginning: str | None, cursor: str | None) -> Overview:
+    def everyone(self, moment: datetime, text: str | None, cursor: str | None) -> Overview:
         with self._reading() as tx:
-            return Survey(tx, times.microseconds(moment)).everyone(beginning, cursor)
+            return Survey(tx, times.microseconds(moment)).everyone(text, cursor)
 
     def entity(self, moment: datetime, name: str, cursor: str | None) -> Overview:
         with self._reading() as tx:

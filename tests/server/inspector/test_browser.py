@@ -167,12 +167,24 @@ def test_procedures_show_parts_versions_runs_and_trust(page):
     expect(page.get_by_role("region", name="Runs")).to_contain_text("timeout")
 
 
-def test_a_procedure_is_retired_and_approved(page, own):
+def test_a_procedure_is_retired_and_approved_by_the_user(page, own):
     own.procedures.save("moor", "Moor the boat", ["Tie up"])
     visit(page, own, "/procedure", name="moor")
     for button, state in (("Retire", "retired"), ("Approve", "active")):
         press(page, button)
         assert own.procedures.get("moor").state == state
+    assert [each.role for each in own.journal.entries(kind="decision")] == ["user", "user"]
+
+
+def test_an_older_version_is_approved_and_then_offered(page, own):
+    for step in ("Tie up", "Drop the anchor"):
+        own.procedures.save("moor", "Moor the boat", [step])
+    visit(page, own, "/procedure", name="moor@1")
+    says(page, "v2 is the current version")
+    press(page, "Approve")
+    assert [each.version for each in own.procedures.find("moor the boat")] == [1]
+    expect(page.get_by_role("link", name=re.compile("^v1"))).to_contain_text("current")
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
 
 
 def test_health_shows_faults_and_mends_them(page, own, site):
@@ -188,8 +200,11 @@ def test_health_shows_faults_and_mends_them(page, own, site):
     sql(site.store, "DELETE FROM bethink_claims WHERE scope = :scope", scope=own.scope)
     press(page, "Run the audit")
     says(page, "can be repaired")
+    expect(page.locator("h1 .bad")).to_have_text(re.compile(r"\d+ breach"))
+    expect(page.locator("h1 .good")).to_have_count(0)
     press(page, "Repair")
     says(page, "Every invariant holds")
+    expect(page.locator("h1 .good")).to_have_count(1)
     assert own.belief("user", "lives_in").value == "Leith"
 
 
@@ -222,6 +237,56 @@ def test_a_belief_is_corrected_changed_and_ended(page, own):
     assert own.belief("Ilka", "lives_in", as_of="2025-06-01").value == "Lille"
     press(page, "It has ended")
     assert own.beliefs("Ilka") == []
+
+
+@pytest.mark.parametrize("attribute", ["lives_in", "likes"])
+def test_enter_in_the_value_does_not_say_that_the_old_one_was_never_true(page, own, attribute):
+    own.observe("Ilka", attribute, "Leith", at="2025-01-01")
+    visit(page, own, "/why", entity="Ilka", attribute=attribute)
+    page.get_by_label("The right value").fill("Ghent")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert own.belief("Ilka", attribute).value == "Ghent"
+    assert own.belief("Ilka", attribute, as_of="2025-01-02").value == "Leith"
+
+
+@pytest.mark.parametrize(
+    ("button", "then"),
+    [("Correct", "Oslo"), ("Record a change", "Oslo"), ("It has ended", None)],
+)
+def test_the_buttons_of_a_past_day_act_on_that_day(page, own, button, then):
+    own.add("I live in Leith.", speaker="Ilka", at="2025-01-01")
+    own.add("I moved to Ghent.", speaker="Ilka", at="2025-09-01")
+    visit(page, own, "/why", entity="Ilka", attribute="lives_in", on="2025-03-01")
+    page.get_by_label("The right value").fill("Oslo")
+    press(page, button)
+    expect(page.get_by_label("As of")).to_have_value("2025-03-01")
+    assert getattr(own.belief("Ilka", "lives_in", as_of="2025-03-01"), "value", None) == then
+    assert own.belief("Ilka", "lives_in").value == "Ghent"
+
+
+def test_a_past_conflict_is_settled_on_its_day(page, own):
+    own.observe("Pickle", "age", "four", speaker="Ilka", at="2025-01-01")
+    own.observe("Pickle", "age", "six", speaker="Tobiah", at="2025-01-02")
+    own.observe("Pickle", "age", "seven", kind="change", at="2025-09-01")
+    visit(page, own, on="2025-01-05")
+    press(page, "It is four")
+    assert own.conflicts(as_of="2025-01-05") == []
+    assert own.belief("Pickle", "age").value == "seven"
+
+
+def test_the_text_of_a_step_is_corrected_and_its_claim_follows(page, own):
+    own.observe("Ilka", "lives_in", "Gent", kind="change")
+    visit(page, own, "/why", entity="Ilka", attribute="lives_in")
+    press(page, "now Gent", "link")
+    press(page, "Correct", "link")
+    page.get_by_label("Text").fill("It is spelt with an h")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("Ilka lives in: VALUE")
+    expect(page.get_by_label("Text")).to_have_value("It is spelt with an h")
+    page.get_by_label("Text").fill("Ilka lives in: now Ghent")
+    press(page, "Save")
+    assert [each.value for each in own.history("Ilka", "lives_in")] == ["Ghent"]
 
 
 def test_a_conflict_is_settled(page, own):

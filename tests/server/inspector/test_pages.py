@@ -159,6 +159,57 @@ def test_the_timeline_filters_and_finds_what_is_beyond_one_pages_reach(
     assert found(role="tool") == []
 
 
+def test_an_entity_is_found_by_any_part_of_any_of_its_names(memory, serve):
+    for name in ("staging API", "billing-api", "Café 100%", "Dagny Holt"):
+        memory.observe(name, "colour", "red")
+    memory.add("My sister Wren lives in Oban.", speaker="Ilka")
+    memory.merge("Dagny Holt", memory.observe("Holt", "age", 40).entity)
+    client = serve(memory)
+
+    def found(text):
+        links = map(fields, get(client, "/", find=text).links())
+        return [each["entity"] for each in links if each.keys() == {"scope", "entity"}]
+
+    assert found("api") == ["billing-api", "staging API"]
+    assert found("API stag") == ["staging API"]
+    assert found("cafe") == found("%") == ["Café 100%"]
+    assert (found("holt"), found("sister"), found("_")) == (["Dagny Holt"], ["Wren"], [])
+    assert cited(get(client, "/timeline", entity="api")) == [3, 1]
+    memory.add("I visited Ghent yesterday.", speaker="Corvin Adair")
+    assert "Ghent" in get(client, "/timeline", tab="Events", entity="adair").text
+
+
+def test_health_is_not_green_before_an_audit_or_while_work_still_fails(local, path, serve):
+    said = local.add("I live in Leith.")
+    local.settle()
+    client = serve(local)
+    assert not get(client, "/upkeep").all("span", **{"class": "tag good"})
+    fail(path, local.scope, [said.seq], "It broke")
+    assert not get(client, "/upkeep", done="retried").all("p", **{"class": "note good"})
+
+
+def test_a_ruling_is_recorded_under_the_name_of_the_key(local, serve):
+    local.procedures.save("moor", "Moor", ["Tie up"])
+    client = serve(local)
+    client.headers["Authorization"] = f"Bearer {local.keys.create('Dagny', write=True).secret}"
+    client.post("/retire", data={"name": "moor@1"})
+    [ruling] = local.journal.entries(kind="decision")
+    assert (ruling.role, ruling.actor) == ("user", "Dagny")
+
+
+def test_links_and_forms_mean_the_cited_message_where_ids_are_digits(local, serve):
+    local.add_many({"text": f"Ticket {id}", "id": id} for id in ("3", "1", "2"))
+    client = serve(local)
+    assert "Ticket 3" in get(client, "/forget", seq=1).text
+    client.post("/correct", data={"seq": "2", "text": "Mended"})
+    client.post("/retract", data={"seq": "3"})
+    client.post("/forget", data={"seq": "1"})
+    assert {each.id: each.state for each in local.messages()} == {
+        "1": "corrected",
+        "2": "retracted",
+    }
+
+
 def test_a_rejected_claim_is_found_beyond_one_pages_reach(local, serve, monkeypatch):
     monkeypatch.setattr(faults, "REACH", 4)
     local.add("Hello", claims=[{"entity": "Nobody", "attribute": "job", "value": "pilot"}])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 
 from bethink.memory.inspection import Point
 
@@ -18,24 +18,25 @@ class Axis:
     def x(self, at: datetime) -> float:
         return round(100 * ((at - self.start) / (self.end - self.start)), 2)
 
-    def ticks(self) -> list[tuple[float, str]]:
+    def ticks(self, zone: tzinfo) -> list[tuple[float, str]]:
         """On the first of a month, or over a short span on days. None crowds an edge."""
         is_short = (self.end - self.start).days < 75
-        marks = self._days() if is_short else self._months()
+        marks = self._days(zone) if is_short else self._months(zone)
         return [(self.x(at), label) for at, label in marks if 3 < self.x(at) < 97]
 
-    def _days(self) -> Iterator[tuple[datetime, str]]:
+    def _days(self, zone: tzinfo) -> Iterator[tuple[datetime, str]]:
         length = (self.end - self.start).days + 1
-        midnight = self.start.replace(hour=0, minute=0, second=0, microsecond=0)
+        midnight = self.start.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0)
         for number in range(1, length + 1, -(-length // _MOST_TICKS)):
             at = midnight + timedelta(days=number)
             yield at, f"{at.day} {at:%b}"
 
-    def _months(self) -> Iterator[tuple[datetime, str]]:
-        first, last = (12 * at.year + at.month - 1 for at in (self.start, self.end))
+    def _months(self, zone: tzinfo) -> Iterator[tuple[datetime, str]]:
+        ends = (self.start.astimezone(zone), self.end.astimezone(zone))
+        first, last = (12 * at.year + at.month - 1 for at in ends)
         apart = next(each for each in _MONTHS_APART if last - first <= each * _MOST_TICKS)
         for month in range(first + apart - first % apart, last + 1, apart):
-            at = datetime(month // 12, month % 12 + 1, 1, tzinfo=UTC)
+            at = datetime(month // 12, month % 12 + 1, 1, tzinfo=zone)
             yield at, f"{at:%Y}" if apart >= 12 else f"{at:%b} ’{at:%y}"
 
 

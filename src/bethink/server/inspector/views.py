@@ -72,7 +72,7 @@ def recall(visit: Visit, **more: object) -> Response:
 
 def ask(visit: Visit) -> Response:
     answer = visit.memory.ask(visit.need("query"), as_of=visit.get("on"))
-    cited = [visit.memory.get(citation.seq) for citation in answer.citations[:_PAGE]]
+    cited = [visit.memory.get(f"[{citation.seq}]") for citation in answer.citations[:_PAGE]]
     return recall(visit, answer=answer, cited=cited)
 
 
@@ -123,4 +123,4 @@ def scopes(visit: Visit) -> Response:
 
 def _to_change(visit: Visit) -> StoredMessage:
     """A key that only reads is refused now, and not after the form is filled in."""
-    return visit.access.open(visit.scope, write=True).get(visit.number("seq"))
+    return visit.access.open(visit.scope, write=True).get(visit.citation)

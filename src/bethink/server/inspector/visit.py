@@ -1,6 +1,6 @@
 """One request for a page: what it asks, what its key reaches, and the links that lead on."""
 
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import cached_property
 from urllib.parse import parse_qsl, urlencode
 
@@ -40,6 +40,14 @@ class Visit:
         """The end of the day that the date control names, or now."""
         return self.inspection.moment(self.get("on"))
 
+    @cached_property
+    def zone(self) -> tzinfo:
+        return self.inspection.zone
+
+    def local(self, moment: datetime) -> datetime:
+        """Return the moment in the zone that the filters use, which is how a page must show it."""
+        return moment.astimezone(self.zone)
+
     def get(self, name: str) -> str | None:
         """A field of a form that was left blank is as one that was not sent."""
         return self._given.get(name, "").strip() or None
@@ -57,6 +65,11 @@ class Visit:
             raise InputError(f"The {name} must be a whole number, up to {most:,}. Go back to it.")
         return int(given)
 
+    @property
+    def citation(self) -> str:
+        """The message that the field `seq` names. A bare number could be another message's id."""
+        return f"[{self.number('seq')}]"
+
     def link(self, path: str, /, **query: object) -> str:
         """To another page of this scope. What is None is left out."""
         kept = {name: value for name, value in query.items() if value is not None}
@@ -70,8 +83,8 @@ class Visit:
         return rendering.page(template, {"visit": self, **values})
 
     def go(self, path: str, done: str, **query: object) -> Response:
-        """After a change, so that to reload the page does not make it again."""
-        return rendering.redirect(self.link(path, **query, done=done))
+        """After a change, so that to reload the page does not make it again. It keeps the day."""
+        return rendering.redirect(self.link(path, **query, on=self.get("on"), done=done))
 
 
 def fields(encoded: bytes) -> dict[str, str]:

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import date, datetime
+from datetime import date, datetime, timedelta, timezone
 
 from bethink import Event
 from bethink.language.dates import spell
@@ -19,6 +19,15 @@ _LEAD = 200  # characters that are kept before a quote, where a long text is cut
 
 def day(moment: date) -> str:
     return f"{moment.day} {moment:%b} {moment.year}"
+
+
+def clock(moment: datetime) -> str:
+    return f"{moment:%H:%M}"
+
+
+def offset(moment: datetime) -> str:
+    """Name the moment's offset, as in "UTC-08:00"."""
+    return str(timezone(moment.utcoffset() or timedelta()))
 
 
 def days(event: Event) -> str:
@@ -84,7 +93,7 @@ def cited(context: str) -> Iterator[tuple[str, bool]]:
 
 
 FILTERS: dict[str, Callable[..., object]] = {
-    **{f.__name__: f for f in (day, days, span, age, counted, percent)},
+    **{f.__name__: f for f in (day, clock, offset, days, span, age, counted, percent)},
     **{f.__name__: f for f in (deed, gist, weightiest, clip, marked, cited, shlex.quote)},
     "number": "{:,}".format,
     "spaced": lambda name: name.replace("_", " "),
