@@ -60,12 +60,12 @@ def test_a_long_source_is_read_in_parts(agent):
 
 
 def test_a_message_is_corrected_or_withdrawn(agent):
-    id = agent.call("remember", text="The gate code is 1234")["id"]
+    id = agent.call("remember", text="The gate number is 1234")["id"]
     assert "either" in agent.refusal("correct", id=id)
-    agent.call("correct", id=id, text="The gate code is 1243")
-    assert "1243" in agent.call("recall", query="gate code")
+    agent.call("correct", id=id, text="The gate number is 1243")
+    assert "1243" in agent.call("recall", query="gate number")
     assert agent.call("correct", id=id, retract=True)["state"] == "retracted"
-    assert agent.call("recall", query="gate code").startswith("Nothing was found.")
+    assert agent.call("recall", query="gate number").startswith("Nothing was found.")
 
 
 def test_a_procedure_is_saved_found_and_trusted_by_its_reports(agent, local):
@@ -109,9 +109,9 @@ def test_a_wrong_call_is_told_to_the_model(agent):
 
 
 def test_true_names_no_message_though_a_quoted_number_does(agent):
-    agent.call("remember", text="The gate code is 1234")
+    agent.call("remember", text="The gate number is 1234")
     assert "true or false" in agent.refusal("correct", id=True, retract=True)
-    assert agent.call("read_source", id="1", offset="4")["text"] == "gate code is 1234"
+    assert agent.call("read_source", id="1", offset="4")["text"] == "gate number is 1234"
 
 
 def test_each_tools_annotations_are_true_of_what_it_does(agent, local):
@@ -145,7 +145,7 @@ def test_each_tools_annotations_are_true_of_what_it_does(agent, local):
 
 def test_a_json_number_that_could_be_an_id_or_a_citation_is_refused(agent, local):
     local.add_many({"text": f"Ticket {id}", "id": id} for id in ("2", "1", "3"))
-    for tool, more in {"forget": {}, "correct": {"retract": True}, "read_source": {}}.items():
+    for tool, more in {"forget": {}, "correct": {"retract": True}}.items():
         assert '"[2]"' in agent.refusal(tool, id=2, **more)
     assert [each.state for each in local.messages()] == ["current"] * 3
     assert agent.call("read_source", id=3)["text"] == "Ticket 3"

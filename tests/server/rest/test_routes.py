@@ -171,3 +171,26 @@ def test_indexes_are_bounded_however_many_scopes_are_read(serve, path, monkeypat
             [hit] = client.post(f"/v1/search?scope={scope}", json={"query": "boat"}).json()
             assert hit["text"] == f"The boat of {scope}"
             assert len(memory._engine.reader.indexes._slots) <= 4
+
+
+@pytest.mark.parametrize("name", ["session", "until", "older_than", "metadata"])
+def test_a_null_filter_of_forget_is_refused_and_an_absent_one_is_not(local, serve, name):
+    local.add("I live in Leith.", speaker="Ana", session="a")
+    client = serve(local)
+    refused = client.post("/v1/forget", json={"speaker": "Ana", name: None})
+    assert (refused.status_code, local.status().messages) == (422, 1)
+    assert name in refused.json()["error"]["message"]
+    assert client.post("/v1/forget", json={"speaker": "Ana"}).json()["messages"] == 1
+
+
+def test_brackets_tell_a_citation_from_an_id_of_digits(local, serve):
+    local.add_many({"text": f"Ticket {id}", "id": id} for id in ("7", "8", "1"))
+    client = serve(local)
+    assert [client.get(f"/v1/messages/{ref}").json()["id"] for ref in ("1", "%5B1%5D")] == [
+        "1",
+        "7",
+    ]
+    assert client.post("/v1/forget", json={"id": "2"}).status_code == 404
+    assert client.patch("/v1/messages/2", json={"text": "Mended"}).status_code == 404
+    client.post("/v1/forget", json={"id": "[2]"})
+    assert [each.text for each in local.messages()] == ["Ticket 7", "Ticket 1"]

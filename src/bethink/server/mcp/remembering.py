@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from bethink import Context, InputError, Memory, NotFoundError, StoredMessage
+from bethink import Context, InputError, StoredMessage
 from bethink.server.mcp.tool import Call, Tool
 from bethink.server.strictness import Arguments
 
@@ -122,19 +122,6 @@ class _OnAMessage(Tool):
             self.scope, self.id = cited[1], f"[{cited[2]}]"
         return self
 
-    def reference(self, memory: Memory) -> int | str:
-        """Return what names the message, or refuse a JSON number that could name two.
-
-        A model sends 2 as readily for the id "2" as for the citation "[2]".
-        """
-        id = self.id
-        if isinstance(id, int) and _cited_number(memory, id) != _cited_number(memory, str(id)):
-            raise InputError(
-                f"This scope has ids that are made of digits, so {id} is ambiguous. "
-                f'Give "[{id}]" for the citation, or the string "{id}" for the id.'
-            )
-        return id
-
 
 class ReadSource(_OnAMessage):
     """Read in full a message that was cited, or shown only in part. Give its citation, as "[2]"."""
@@ -145,7 +132,7 @@ class ReadSource(_OnAMessage):
     """For a long message, the `next_offset` of the last reply."""
 
     def run(self, call: Call) -> dict[str, Any]:
-        message, end = call.memory.get(self.reference(call.memory)), self.offset + _PART
+        message, end = call.memory.get(self.id), self.offset + _PART
         told = ("speaker", "role", "session", "at", "kind", "state")
         return {
             **_stored(message),
@@ -174,8 +161,10 @@ class Correct(_OnAMessage):
     def run(self, call: Call) -> dict[str, Any]:
         if self.retract == (self.text is not None):
             raise InputError("Give either the new text, or retract: true.")
-        memory, id = call.memory, self.reference(call.memory)
-        message = memory.retract(id) if self.text is None else memory.correct(id, self.text)
+        memory = call.memory
+        message = (
+            memory.retract(self.id) if self.text is None else memory.correct(self.id, self.text)
+        )
         return {**_stored(message), "state": message.state}
 
 
@@ -192,19 +181,12 @@ class Forget(_OnAMessage):
     is_idempotent = True
 
     def run(self, call: Call) -> dict[str, Any]:
-        receipt = call.memory.forget(self.reference(call.memory))
+        receipt = call.memory.forget(self.id)
         return {
             **{name: getattr(receipt, name) for name in ("messages", "entries", "derived")},
             "repeats": [{"id": each.message_id, "cited_as": each.seq} for each in receipt.repeats],
             "truncated": receipt.truncated,
         }
-
-
-def _cited_number(memory: Memory, reference: int | str) -> int | None:
-    try:
-        return memory.get(reference).seq
-    except NotFoundError:
-        return None
 
 
 def _stored(message: StoredMessage) -> dict[str, Any]:
