@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from functools import cached_property
+from typing import Any
 
 from bethink import settings
 from bethink.errors import LLMError
@@ -17,6 +18,7 @@ from bethink.extraction.llm.projection import Enrichment
 from bethink.extraction.projection import Facts
 from bethink.language import caches, tokens
 from bethink.language.encoder import EncoderChoice, LazyEncoder
+from bethink.ledger.expiry import ExpirySchedule
 from bethink.ledger.ledger import Ledger
 from bethink.ledger.links import Links
 from bethink.ledger.projection import Catalogue, Projection, Tabular
@@ -45,7 +47,7 @@ _WARM_UP = 1.5  # seconds from a drainer's start in which a read waits for the e
 class Options:
     """The arguments of `Memory`, checked."""
 
-    encoder: EncoderChoice | None = "auto"
+    encoder: EncoderChoice | LazyEncoder | None = "auto"
     count_tokens: tokens.CountTokens | None = None
     zone: tzinfo = UTC
     progress: Progress = silent
@@ -58,7 +60,8 @@ class Options:
 class Engine:
     def __init__(self, store: str | os.PathLike[str] | None, options: Options) -> None:
         # These come first, so that a wrong name creates no store.
-        encoder = LazyEncoder.chosen(options.encoder)
+        given = options.encoder
+        self._encoder = given if isinstance(given, LazyEncoder) else LazyEncoder.chosen(given)
         llm = None if options.llm is None else choice.chosen(options.llm)
         self._options = options
         self.zone = options.zone
@@ -66,7 +69,8 @@ class Engine:
         self.database = Database(
             settings.default_store() if store is None else store, create=options.create
         )
-        self.embedder = Embedder(self.database, encoder, self.progress)
+        self._expiry = ExpirySchedule()
+        self.embedder = Embedder(self.database, self._encoder, self.progress)
         self.reader = Reader(self.database, self.embedder, self.count, self.extract)
         self.database.watch.listeners.append(self._drop_caches)
         limits = (options.llm_window, options.token_cap)
@@ -131,6 +135,7 @@ class Engine:
             return True
         self.embedder.has_tried.wait(max(self.draining_since + _WARM_UP - time.monotonic(), 0))
         for scope in scopes:
+            self.expire(scope)
             with self.database.read(scope) as tx:
                 unread, unembedded = (len(q.next(tx, _FEW + 1)) for q in (EXTRACTION, EMBEDDING))
             if 0 < unread <= _FEW:
@@ -151,7 +156,12 @@ class Engine:
             queue_unenriched(tx)
         return self.settle(scope)
 
+    def expire(self, scope: str) -> None:
+        """Retract what has expired. Every read does this first, even one that does not wait."""
+        self._expiry.retract_expired(self.ledger(scope))
+
     def extract(self, scope: str, limit: int = sys.maxsize) -> int:
+        self.expire(scope)
         return jobs.extract_pending(self.database, scope, self.progress, limit)
 
     def reextract(self, scope: str) -> int:
@@ -174,6 +184,10 @@ class Engine:
             tx.set_head(rebuilding=bool(self.embedder.pending(tx)))
         return self.settle(scope, local=True)
 
+    def scratch_options(self) -> dict[str, Any]:
+        """Return the arguments for a `Memory` that shares this engine's encoder."""
+        return {"encoder": self._encoder, "timezone": self.zone}
+
     def close(self) -> None:
         self.reader.indexes.clear()
         self.database.close()
@@ -189,3 +203,4 @@ class Engine:
         caches.clear()
         if scope is not None:
             self.reader.forget(scope)
+            self._expiry.forget(scope)

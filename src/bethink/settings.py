@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 
 from platformdirs import user_data_path, user_state_path
@@ -11,6 +13,8 @@ DEFAULT_SCOPE = "default"
 PERSONAL_SCOPE = "personal"
 DIRECTORY_SCOPE = "mem0:directory"
 """Its messages name other scopes. The actor of each is the `directory_digest` of that name."""
+MEM0_COLLECTION_KEY = "mem0_collection"
+MEM0_EXPIRY_KEY = "expiration_date"
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_WINDOW = 128_000
 
@@ -28,6 +32,14 @@ def url_scheme(store: str) -> str | None:
 
 def directory_digest(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+def expiration_date(metadata: Mapping[str, object]) -> date | None:
+    """Return a mem0 memory's last day. As in mem0, a date that cannot be read is no date."""
+    try:
+        return date.fromisoformat(str(metadata.get(MEM0_EXPIRY_KEY)))
+    except ValueError:
+        return None
 
 
 def state_folder() -> Path:

@@ -239,7 +239,7 @@ def test_times_are_those_given_and_an_updates_is_not_made_up(m):
     assert m.get(old)["updated_at"] is None
 
 
-def test_a_typical_config_is_ignored_aloud_once_and_no_model_is_asked(path, monkeypatch, caplog):
+def test_a_typical_config_is_warned_of_once_and_no_model_is_asked(path, monkeypatch, caplog):
     config = {
         "llm": {"provider": "openai", "config": {"model": "gpt", "api_key": SECRET}},
         "vector_store": {"provider": "qdrant", "config": {"collection_name": "test"}},
@@ -254,10 +254,11 @@ def test_a_typical_config_is_ignored_aloud_once_and_no_model_is_asked(path, monk
             with make() as m:
                 m.add("I like tea", **ALICE)
                 found = m.search("tea", **ALICE)
-    assert len(texts(found)) == 3
+    assert len(texts(found)) == 2
     assert server.requests == []
     assert caplog.messages == [
-        f"bethink ignores these mem0 settings: llm, vector_store. The memories are in {path}."
+        "bethink connects to nothing in these mem0 settings: llm, vector_store. "
+        f"The memories are in {path}, in the collection {m.collection}."
     ]
 
 
@@ -406,6 +407,9 @@ def test_filters_apply_before_top_k(m):
         (lambda m: m.add("tea", **ALICE, run_id=SECRET), "looks like a secret"),
         (lambda m: m.get({"results": []}), "no memory's id"),
         (lambda m: Memory("agent.db"), "store="),
+        (lambda m: Memory({"vector_store": "qdrant"}), "vector_store"),
+        (lambda m: m.add("tea", **ALICE, metadata={"mem0_collection": "x"}), "cannot set"),
+        (lambda m: m.adopt(user_id=None), "is None"),
     ],
 )
 def test_bad_input_is_named_and_stores_nothing(m, call, complaint):
@@ -458,6 +462,24 @@ def test_delete_all_deletes_only_what_has_every_id_named(memory):
     m.delete_all("alice", "a")
     assert texts(m.get_all(**ALICE)) == ["alice A", "alice None"]
     assert texts(m.get_all(agent_id="a")) == ["bob a"]
+
+
+@pytest.mark.parametrize(("key", "other"), [("agent_id", "run_id"), ("run_id", "agent_id")])
+def test_an_id_of_none_never_widens_delete_all(m, key, other):
+    m.add("plain", **ALICE)
+    m.add("tagged", **ALICE, **{key: "x"})
+    with pytest.raises(InputError, match=f"{key} is None"):
+        m.delete_all(**ALICE, **{key: None})
+    assert texts(m.get_all(**ALICE)) == ["plain", "tagged"]
+    m.delete_all(**ALICE, **{other: None})
+    assert texts(m.get_all(**ALICE)) == []
+
+
+def test_delete_all_tells_apart_names_that_differ_by_an_accent(m):
+    for agent in ("José", "Jose"):
+        m.add(agent, **ALICE, agent_id=agent)
+    m.delete_all(agent_id="Jose")
+    assert texts(m.get_all(**ALICE)) == ["José"]
 
 
 def test_a_deleted_user_or_run_leaves_no_name_and_may_come_back(m, local, path):

@@ -9,7 +9,6 @@ from bethink.exporting import rows
 from bethink.exporting.rows import EntryRow, UnsoundError
 from bethink.ledger import erasure, messages, premises, tombstones, verification
 from bethink.ledger.chain import Kind
-from bethink.ledger.findings import ENGLISH, IDENTITY
 from bethink.ledger.ledger import Ledger
 from bethink.ledger.projection import Projection
 from bethink.semantic import pace
@@ -110,20 +109,21 @@ class _Graft:
             yield row
 
     def _drop_own_readings(self) -> None:
-        """Any read after a restore may have appended what the built-in extractor found.
+        """Any read after a restore may have appended the built-in findings, or expiries.
 
         Nobody said those entries, and whatever the source has not read is queued and read again.
         So they alone may give way.
         """
         for row in rows.stored(self._tx, after=self.shared):
-            is_reading = row.kind == Kind.EXTRACTION and row.payload is not None
-            if not is_reading or row.content().get("extractor") not in (ENGLISH, IDENTITY):
+            if not row.is_automatic:
                 parting = f"from entry {self.shared + 1} on" if self.shared else "altogether"
                 raise ConflictError(
                     f"Scope {self._tx.scope!r} holds a history that differs {parting}, and two "
                     "cannot be joined. Restore into an empty scope, which --scope names."
                 )
             self._stale.add(row.target or 0)
+            if row.kind == Kind.RETRACTION:
+                self._stale.update(premises.leaning_on(self._tx, [row.target or 0]).values())
         self._tx.delete(entries, entries.c.seq > self.shared)
 
     def _forget(self, forgetting: EntryRow) -> None:

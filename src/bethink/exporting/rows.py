@@ -8,6 +8,7 @@ from bethink.errors import InputError
 from bethink.exporting import shapes
 from bethink.ledger import chain
 from bethink.ledger.chain import Kind
+from bethink.ledger.findings import ENGLISH, IDENTITY
 from bethink.storage.schema import entries
 from bethink.storage.transaction import Head, Transaction
 
@@ -33,6 +34,16 @@ class EntryRow(NamedTuple):
 
     def content(self) -> Any:
         return json.loads((self.payload or b"{}").decode())
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether a mere read appended it: what the built-in extractor found, or an expiry."""
+        if self.kind == Kind.RETRACTION:
+            return "expired" in self.content()
+        return self.kind == Kind.EXTRACTION and self.content().get("extractor") in (
+            ENGLISH,
+            IDENTITY,
+        )
 
 
 class UnsoundError(InputError):

@@ -169,7 +169,7 @@ _ATTRIBUTE = _record(
 _PAYLOADS: dict[str, Shape] = {
     Kind.MESSAGE: _message,
     Kind.CORRECTION: _record(_texts("text")),
-    Kind.RETRACTION: _record({}),
+    Kind.RETRACTION: _record({}, expired=_FLAG),
     Kind.EXTRACTION: _FINDINGS,
     Kind.DECLARATION: lambda value: _TRUST(value) or _ATTRIBUTE(value),
     Kind.FORGETTING: _record({"destroyed": _list(_seq), "tombstones": _map(_text, _seq)}),

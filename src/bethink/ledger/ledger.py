@@ -94,13 +94,22 @@ class Ledger:
     def retract(self, ref: Ref) -> StoredMessage:
         with self.writing() as tx:
             message = messages.fetch(tx, ref)
-            if message.state == "retracted":
+            if message.state == "retracted" and not message.expired:
                 return message
             return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
 
+    def expire_in(self, tx: Transaction, seqs: Sequence[int]) -> None:
+        """Retract messages whose time is up, in a way that can be told from a deletion."""
+        if seqs:
+            self._append_revisions(tx, [Entry(Kind.RETRACTION, {"expired": True}, n) for n in seqs])
+
     def _revise(self, tx: Transaction, message: StoredMessage, entry: Entry) -> StoredMessage:
-        chain.append(tx, [entry])
-        leaning = premises.leaning_on(tx, [message.seq])
-        reproject(tx, [message.seq, *leaning.values()], self.projections)
-        tx.start_epoch()
+        self._append_revisions(tx, [entry])
         return messages.revised(message, entry)
+
+    def _append_revisions(self, tx: Transaction, revisions: Sequence[Entry]) -> None:
+        chain.append(tx, revisions)
+        seqs = [entry.target for entry in revisions if entry.target]
+        leaning = premises.leaning_on(tx, seqs)
+        reproject(tx, [*seqs, *leaning.values()], self.projections)
+        tx.start_epoch()

@@ -54,9 +54,10 @@ def from_entry(entry: Entry) -> StoredMessage:
 
 def revised(message: StoredMessage, entry: Entry) -> StoredMessage:
     if entry.kind == Kind.RETRACTION:
-        return replace(message, state="retracted")
+        return replace(message, state="retracted", expired="expired" in entry.payload)
     earlier = (*message.earlier_texts, message.text)
-    return replace(message, text=entry.payload["text"], state="corrected", earlier_texts=earlier)
+    text = entry.payload["text"]
+    return replace(message, text=text, state="corrected", expired=False, earlier_texts=earlier)
 
 
 def seqs_by_id(tx: Transaction, ids: Iterable[str]) -> dict[str, int]:

@@ -45,6 +45,8 @@ class StoredMessage(Message):
     recorded_at: datetime
     state: Literal["current", "corrected", "retracted", "forgotten"] = "current"
     """Only adding a forgotten id again gives "forgotten", with no text."""
+    expired: bool = False
+    """Whether it was retracted only because it is a mem0 memory whose last day has passed."""
     earlier_texts: tuple[str, ...] = ()
     """What corrections replaced, oldest first."""
     kind: str = kinds.MESSAGE

@@ -112,6 +112,9 @@ class Handle:
     ) -> Request:
         zone = self._engine.zone
         scopes = list(dict.fromkeys([self._scope, *_scopes(also)]))
+        if not wait:
+            for scope in scopes:
+                self._engine.expire(scope)
         return Request(
             text=query,
             scopes=scopes,

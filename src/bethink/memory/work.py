@@ -1,5 +1,6 @@
-"""Pending work, as hooks and metrics need it. It is for bethink's own doors, and is not public."""
+"""What bethink's own adapters need of a `Memory`'s engine. It is not public."""
 
+from bethink.memory import Memory
 from bethink.memory.handle import Handle
 from bethink.storage.backlog import Backlog, counted
 from bethink.working.records import Status
@@ -14,3 +15,8 @@ def advance(memory: Handle, limit: int) -> Status:
 def backlog(memory: Handle) -> list[Backlog]:
     """The jobs of every scope, counted by kind."""
     return counted(memory._engine.database, memory._engine.drained)
+
+
+def scratch(memory: Handle) -> Memory:
+    """Open an empty store in RAM that ranks as this one does."""
+    return Memory(":memory:", **memory._engine.scratch_options())

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import Any
 
-from bethink import InputError, Memory, Message, StoredMessage
+from bethink import InputError, Message, StoredMessage
 from bethink.errors import at_place
 from bethink.integrations.mem0 import names
+from bethink.integrations.mem0.collection import Collection
 from bethink.integrations.mem0.names import AGENT, IDS, RUN
 from bethink.integrations.mem0.records import EXPIRY, listed
+from bethink.settings import MEM0_COLLECTION_KEY
 
 _REDACTED = re.compile(r"\[(?:secret|recalled memory) removed\]")
 _ENTRIES_PER_MESSAGE = 4  # itself, what extractors found in it, and room for corrections
@@ -24,6 +26,10 @@ def tags(
     for key in IDS:
         if given.get(key) is not None and str(given[key]) != ids.get(key):
             raise InputError(f"Metadata cannot set the {key}. Pass it as an argument of `add`.")
+    if MEM0_COLLECTION_KEY in given:
+        raise InputError(
+            f"Metadata cannot set {MEM0_COLLECTION_KEY}. The config's vector_store does."
+        )
     kept = {key: value for key, value in given.items() if key not in IDS}
     if memory_type not in (None, "procedural_memory"):
         raise InputError(f"The memory_type {memory_type!r:.40} is unknown. Leave it out.")
@@ -72,19 +78,21 @@ def drafts(
             )
 
 
-def resent(memory: Memory, messages: Sequence[Message], ids: Mapping[str, str]) -> int:
+def resent(collection: Collection, messages: Sequence[Message], ids: Mapping[str, str]) -> int:
     """How many of the first are the last that were stored.
 
     Programs pass mem0 the whole conversation after every turn, and it keeps what is new.
     """
     if len(messages) < 2:
         return 0
+    memory = collection.store.scoped(names.home(ids))
     # A cursor is the number of the last entry that is left out.
     start = max(memory.status().entries - _ENTRIES_PER_MESSAGE * len(messages) - 200, 0)
     stored = [
         each.message
         for each in listed(memory, str(start))
         if each.is_ours and all(each.message.metadata.get(k) == ids.get(k) for k in (AGENT, RUN))
+        if collection.shows(each)
     ]
     for count in range(min(len(messages), len(stored)), 0, -1):
         last = stored[-count:]

@@ -26,6 +26,11 @@ class AsyncMemory:
     delete_all = offloaded(Memory.delete_all)
     history = offloaded(Memory.history)
     reset = offloaded(Memory.reset)
+    adopt = offloaded(Memory.adopt)
+
+    @property
+    def collection(self) -> str:
+        return self.sync.collection
 
     def close(self) -> None:
         self.sync.close()

@@ -6,6 +6,7 @@ from itertools import count
 
 from bethink import InputError, Memory
 from bethink.integrations.mem0 import names
+from bethink.integrations.mem0.collection import Collection
 from bethink.integrations.mem0.filters import Selection
 from bethink.integrations.mem0.names import AGENT, RUN, USER
 from bethink.integrations.mem0.records import Record, fetched, listed
@@ -39,12 +40,20 @@ class Directory:
         if USER in ids:
             return [ids[USER]]
         found = sorted(set.intersection(*(self._written_by(*pair) for pair in ids.items())))
-        if selection.lacks_user and any(map(names.user_of, found)):
+        if USER in selection.passed_as_none and any(map(names.user_of, found)):
             raise InputError(
                 "The user_id is None, and users have memories with this agent or run. "
                 "Name the user, or leave user_id out to reach them all."
             )
         return found
+
+    def strike(self, scope: str) -> None:
+        """Remove the listings of a scope that has no memories left."""
+        self._own.forget(actor=_digest(scope))
+
+    def erase_if_empty(self) -> None:
+        if not self._own.status().messages:
+            self._own.erase()
 
     def remember(self, records: Iterable[Record]) -> None:
         """Note where other doors' ids were seen, since they do not say so themselves."""
@@ -55,7 +64,7 @@ class Directory:
                 if len(self._shown) > _MOST_REMEMBERED:
                     del self._shown[next(iter(self._shown))]
 
-    def find(self, id: object, user: object) -> Record | None:
+    def find(self, collection: Collection, id: object, user: object) -> Record | None:
         if not isinstance(id, str):
             raise InputError(f"{id!r:.40} is no memory's id. Give the `id` of a result.")
         if user is not None:
@@ -66,7 +75,7 @@ class Directory:
             page = self._memory.scopes(limit=_MOST_SEARCHED)
             scopes = self._shown.get(id, set()) | set([] if page.cursor else page)
         records = (fetched(self._memory.scoped(scope), id) for scope in scopes)
-        found = [each for each in records if each and each.is_memory]
+        found = [each for each in records if each and each.is_memory and collection.shows(each)]
         if len(found) > 1:
             raise InputError(f"Several users have the id {id!r:.80}. Pass user_id as well.")
         return found[0] if found else None

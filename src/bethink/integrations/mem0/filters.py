@@ -28,8 +28,8 @@ class Selection:
 
     ids: Mapping[str, str]
     """Those that every one of them has."""
-    lacks_user: bool
-    """The caller passed a `user_id` of None, perhaps by mistake."""
+    passed_as_none: frozenset[str]
+    """The ids that the caller passed as None, perhaps by mistake."""
     is_whole_user: bool
     """A user is named, and nothing else is asked."""
     test: Test
@@ -40,12 +40,12 @@ class Selection:
         if unknown := [key for key in keywords if key not in IDS]:
             raise InputError(f"There is no argument {unknown[0]!r}. Put conditions in `filters`.")
         limits.check("filter", filters, limits.MOST_FILTER_CHARACTERS)
-        ids, rest, lacks_user = dict[str, str](), [], False
+        ids, rest, empty = dict[str, str](), [], set[str]()
         for key, value in [*keywords.items(), *_conjuncts({} if filters is None else filters)]:
             if key not in IDS or value == ANY or isinstance(value, Mapping | list):
                 rest.append({key: value})
             elif value is None:
-                lacks_user |= key == USER
+                empty.add(key)
             else:
                 rest.append({key: ids.setdefault(key, name := names.checked(key, value))})
                 if ids[key] != name:
@@ -55,7 +55,7 @@ class Selection:
                 "At least one of user_id, agent_id and run_id must be named, "
                 "as in filters={'user_id': 'alice'}."
             )
-        return cls(ids, lacks_user, rest == [{USER: ids.get(USER)}], _test({"AND": rest}))
+        return cls(ids, frozenset(empty), rest == [{USER: ids.get(USER)}], _test({"AND": rest}))
 
     @property
     def narrowing(self) -> dict[str, Any]:

@@ -10,11 +10,14 @@ from typing import Any, Self
 import bethink
 from bethink import InputError, Receipt
 from bethink.integrations.mem0 import adding, names, removing
+from bethink.integrations.mem0.collection import Collection
+from bethink.integrations.mem0.config import collection_name, given_settings
 from bethink.integrations.mem0.directory import Directory
 from bethink.integrations.mem0.filters import Selection
-from bethink.integrations.mem0.names import IDS
+from bethink.integrations.mem0.names import IDS, USER
 from bethink.integrations.mem0.records import EXPIRY, Record, listed
 from bethink.integrations.mem0.searching import Search
+from bethink.settings import MEM0_COLLECTION_KEY
 
 Store = str | os.PathLike[str] | bethink.Memory
 Results = dict[str, list[dict[str, Any]]]
@@ -24,20 +27,27 @@ class Memory:
     """A user is a scope, an agent an actor, a run a session, and a memory a message.
 
     Args:
-        config: mem0's, as a dict or a `MemoryConfig`. None of it is used, and a warning says so.
+        config: mem0's, as a dict or a `MemoryConfig`. Its `vector_store` names a collection, whose
+            memories are kept apart from other collections'. The rest is not used.
         store: As for `bethink.Memory`; or one of those, which stays yours to close.
     """
 
     def __init__(self, config: object = None, *, store: Store | None = None) -> None:
-        settings = getattr(config, "model_fields_set", config or {})
-        if not isinstance(settings, Mapping | set):
-            raise InputError("The config must be a dict or a MemoryConfig. A store goes in store=.")
+        settings = given_settings(config)
+        self._collection = collection_name(config)
         self._memory = store if isinstance(store, bethink.Memory) else bethink.Memory(store)
         self._is_owner = self._memory is not store
         self._directory = Directory(self._memory)
-        if ignored := ", ".join(sorted(str(key) for key in settings if key != "version")):
-            where = self._memory.status().store
-            _warn(f"bethink ignores these mem0 settings: {ignored}. The memories are in {where}.")
+        if ignored := ", ".join(sorted(settings.keys() - {"version"})):
+            _warn(
+                f"bethink connects to nothing in these mem0 settings: {ignored}. The memories are "
+                f"in {self._memory.status().store}, in the collection {self._collection}."
+            )
+
+    @property
+    def collection(self) -> str:
+        """The name of this config's collection, which its memories have as `mem0_collection`."""
+        return self._collection
 
     @classmethod
     def from_config(cls, config_dict: object, *, store: Store | None = None) -> Self:
@@ -72,13 +82,15 @@ class Memory:
         ids = {key: names.checked(key, value) for key, value in given if value is not None}
         memory = self._memory.scoped(names.home(ids))
         tags = adding.tags(metadata, ids, expiration_date, memory_type)
+        tags[MEM0_COLLECTION_KEY] = self._collection
         created_at = tags.pop("created_at", None)
         at = adding.moment(created_at if timestamp is None else timestamp)
         drafts = list(adding.drafts(messages, ids, tags, at))
         if prompt:
             _warn("bethink ignores the `prompt` of mem0's `add`: it keeps what was said.")
         self._directory.enter(ids)
-        stored = memory.add_many(drafts[adding.resent(memory, drafts, ids) if infer else 0 :])
+        already_stored = adding.resent(self._view(), drafts, ids) if infer else 0
+        stored = memory.add_many(drafts[already_stored:])
         self._directory.enter(ids)  # a `delete_all` may have struck it meanwhile
         return {"results": [Record(memory.scope, message).added() for message in stored]}
 
@@ -104,7 +116,7 @@ class Memory:
             raise InputError(f"The threshold must be from 0 to 1, not {threshold!r:.40}.")
         if not isinstance(query, str) or not query.strip():
             raise InputError("The query is empty. Ask a question, or give some keywords.")
-        search = Search(self._memory, query, selection, show_expired, adding.moment(reference_date))
+        search = Search(self._view(), query, selection, show_expired, adding.moment(reference_date))
         found = search.best(self._directory.scopes(selection), _most(top_k, limit, ids), threshold)
         self._directory.remember(each.record for each in found)
         return {"results": [each.shown(threshold if explain else None) for each in found]}
@@ -120,12 +132,12 @@ class Memory:
         **ids: object,
     ) -> Results:
         """In the order in which they were added, a user at a time."""
-        selection = Selection.of(filters, ids)
+        selection, collection = Selection.of(filters, ids), self._view()
         every = (
             record
             for scope in self._directory.scopes(selection)
             for record in listed(self._memory.scoped(scope), **selection.narrowing)
-            if selection.shows(record, expired=show_expired)
+            if selection.shows(record, expired=show_expired) and collection.shows(record)
         )
         records = list(islice(every, _most(top_k, limit, ids)))
         self._directory.remember(records)
@@ -133,11 +145,11 @@ class Memory:
 
     def get(self, memory_id: str, *, user_id: object = None) -> dict[str, Any] | None:
         """Here and below, a `user_id` looks in that user's scope and no other."""
-        record = self._directory.find(memory_id, user_id)
+        record = self._directory.find(self._view(), memory_id, user_id)
         return {**record.shown(), "score": None} if record and not record.is_deleted else None
 
     def history(self, memory_id: str, *, user_id: object = None) -> list[dict[str, Any]]:
-        record = self._directory.find(memory_id, user_id)
+        record = self._directory.find(self._view(), memory_id, user_id)
         return record.history() if record else []
 
     def update(
@@ -174,26 +186,48 @@ class Memory:
 
     def forget(self, memory_id: str, *, user_id: object = None) -> Receipt:
         """Destroy it with its history, deleted or not. mem0 has no such call."""
-        if record := self._directory.find(memory_id, user_id):
+        if record := self._directory.find(self._view(), memory_id, user_id):
             return self._memory.scoped(record.scope).forget(record.message.id)
         self._memory.forget([])  # it scrubs, in case this repeats a call that was killed
         raise _not_found(memory_id)
 
     def delete_all(
-        self, user_id: object = ..., agent_id: object = None, run_id: object = None
+        self, user_id: object = ..., agent_id: object = ..., run_id: object = ...
     ) -> dict[str, str]:
-        """Destroy them, history and all. A `user_id` alone erases that user's whole scope."""
+        """Destroy this collection's memories that have all these ids, with their history.
+
+        A `user_id` alone also destroys what other adapters wrote in that user's scope. An id that
+        is None is refused if that would delete memories which have one.
+        """
         given = zip(IDS, (user_id, agent_id, run_id), strict=True)
         selection = Selection.of(None, {key: value for key, value in given if value is not ...})
-        removing.delete_all(self._memory, self._directory, selection)
+        removing.delete_all(self._view(), self._directory, selection)
         return {"message": "Memories deleted successfully!"}
 
     def reset(self) -> None:
-        """Destroy every message of the store that was added through this class, and no other."""
-        removing.reset(self._memory)
+        """Destroy every memory of this collection, and no other message."""
+        removing.reset(self._view(), self._directory)
+
+    def adopt(self, *, user_id: object = ...) -> int:
+        """Make this collection the owner of what bethink 0.1 stored, and return how many that is.
+
+        Other collections stop showing those memories, and `delete_all` and `reset` destroy them
+        instead of hiding them. Those that they have hidden already are destroyed at once.
+
+        Args:
+            user_id: Adopt only this user's memories.
+        """
+        if user_id is None:
+            raise InputError("The user_id is None. Name a user, or leave it out for every user.")
+        return removing.adopt(
+            self._view(), None if user_id is ... else names.checked(USER, user_id)
+        )
+
+    def _view(self) -> Collection:
+        return Collection(self._memory, self._collection)
 
     def _standing(self, id: str, user: object) -> Record:
-        record = self._directory.find(id, user)
+        record = self._directory.find(self._view(), id, user)
         if record is None or record.is_deleted:
             raise _not_found(id)
         return record

@@ -12,8 +12,10 @@ from bethink import Memory, NotFoundError, StoredMessage
 from bethink.integrations.mem0 import names
 from bethink.integrations.mem0.names import AGENT, RUN, USER
 from bethink.integrations.pages import walk
+from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY, expiration_date
 
-EXPIRY = "expiration_date"
+EXPIRY = MEM0_EXPIRY_KEY
+_NOT_METADATA = (*names.IDS, EXPIRY, MEM0_COLLECTION_KEY)
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,12 @@ class Record:
 
     @property
     def is_deleted(self) -> bool:
-        return self.message.state == "retracted"
+        return self.message.state == "retracted" and not self.message.expired
 
     @property
     def is_expired(self) -> bool:
-        day = self.message.metadata.get(EXPIRY)
-        return isinstance(day, str) and day < datetime.now(UTC).date().isoformat()
+        day = expiration_date(self.message.metadata)
+        return self.message.expired or (day is not None and day < datetime.now(UTC).date())
 
     @property
     def is_ours(self) -> bool:
@@ -47,7 +49,7 @@ class Record:
 
     def shown(self) -> dict[str, Any]:
         message = self.message
-        metadata = {k: v for k, v in message.metadata.items() if k not in (*names.IDS, EXPIRY)}
+        metadata = {k: v for k, v in message.metadata.items() if k not in _NOT_METADATA}
         promoted = {
             USER: names.user_of(self.scope),
             **self._ids(),

@@ -8,8 +8,10 @@ from datetime import date
 from typing import Any
 
 from bethink import Hit, Memory
+from bethink.integrations.mem0.collection import Collection
 from bethink.integrations.mem0.filters import Selection
 from bethink.integrations.mem0.records import Record, fetched, listed
+from bethink.memory.work import scratch
 
 _CHECKED = 4000  # tokens of the best messages, in which outdated ones are looked for
 _MOST_FETCHED = 500  # hits, one at a time; for more, pages of all the messages are quicker
@@ -35,27 +37,61 @@ class Found:
         return shown
 
 
-@dataclass(frozen=True)
+@dataclass
 class Search:
-    memory: Memory
+    collection: Collection
     query: str
     selection: Selection
     show_expired: bool
     now: str | date | None
     _records: dict[tuple[str, int], Record | None] = field(default_factory=dict)
+    _has_met_others: bool = False
+    _filters: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def memory(self) -> Memory:
+        return self.collection.store
 
     @property
     def _options(self) -> dict[str, Any]:
-        return {**self.selection.narrowing, "now": self.now}
+        return {**self.selection.narrowing, **self._filters, "now": self.now}
 
     def best(self, scopes: Sequence[str], most: int, threshold: float) -> list[Found]:
         if not scopes or not most:
             return []
+        found = self._current(scopes, most, threshold)
+        if self._has_met_others:  # a filter on metadata is slow, so it is used only when needed
+            self._filters = self.collection.filters
+            found = self._current(scopes, most, threshold)
+        if self.show_expired:
+            found += self._expired(scopes, most)
+        ordered = sorted(found, key=lambda each: -each.score)
+        return [each for each in ordered if each.score >= threshold][:most]
+
+    def _current(self, scopes: Sequence[str], most: int, threshold: float) -> list[Found]:
         found = {each.record.place: each for each in self._ranked(scopes, most, threshold)}
         for scope in {scope for scope, _ in found}:
             self._put_current_first(found, scope)
-        ordered = sorted(found.values(), key=lambda each: -each.score)
-        return [each for each in ordered if each.score >= threshold][:most]
+        return list(found.values())
+
+    def _expired(self, scopes: Sequence[str], most: int) -> list[Found]:
+        """Expired memories have left the index, so rank them in a temporary store."""
+        records = [
+            record
+            for scope in scopes
+            for record in listed(self.memory.scoped(scope), **self.selection.narrowing)
+            if record.message.expired and self._passes(record)
+        ]
+        if not records:
+            return []
+        by_id = {}
+        with scratch(self.memory) as memory:
+            for record in records:
+                said = record.message
+                copy = memory.add(said.text, speaker=said.speaker, role=said.role, at=said.at)
+                by_id[copy.id] = record
+            hits = memory.search(self.query, k=most, now=self.now)
+        return [Found(by_id[hit.message_id], scaled(hit, hits[0])) for hit in hits]
 
     def _ranked(self, scopes: Sequence[str], most: int, threshold: float) -> list[Found]:
         """Ask for more and more hits, until enough pass the filters that bethink does not have."""
@@ -64,9 +100,10 @@ class Search:
             hits = memory.search(self.query, k=k, also=scopes[1:], **self._options)
             found: list[Found] = []
             for hit in hits:
+                record = self._shown(hit.scope, hit.seq)
                 if (score := scaled(hit, hits[0])) < threshold:
                     return found
-                if record := self._shown(hit.scope, hit.seq):
+                if record:
                     found.append(Found(record, score))
                 if len(found) == most:
                     return found
@@ -104,8 +141,13 @@ class Search:
         return sum(record is not None for record in self._records.values())
 
     def _note(self, place: tuple[str, int], record: Record | None) -> None:
-        is_shown = record and self.selection.shows(record, expired=self.show_expired)
-        self._records[place] = record if is_shown else None
+        if record and self.collection.is_foreign(record):
+            self._has_met_others = True
+        self._records[place] = record if record and self._passes(record) else None
+
+    def _passes(self, record: Record) -> bool:
+        is_selected = self.selection.shows(record, expired=self.show_expired)
+        return is_selected and self.collection.shows(record)
 
     def _shown(self, scope: str, seq: int) -> Record | None:
         if (scope, seq) not in self._records:

@@ -151,8 +151,8 @@ def _link_calls(nodes: Sequence[_Node]) -> None:
                 node.is_lost = True
         if node.value.get("type") == "mcp_approval_request":
             calls[str(node.value.get("id"))] = node
-        elif id := call_id(node.value, answering=False):
-            calls[id] = node
+        elif own_id := call_id(node.value, answering=False):
+            calls[own_id] = node
     _lose_unanswered_calls(nodes)
 
 
