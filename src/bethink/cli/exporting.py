@@ -57,6 +57,10 @@ def move(
     entries = counted(sum(done.copied.values()), "entry")
     told = [f"Copied and verified {entries} of {counted(len(done.copied), 'scope')}."]
     told += [f"Already there: {counted(len(done.kept), 'scope')}."] * bool(done.kept)
+    if done.erased:
+        told.append(
+            f"Erased in the target, as in the source: {counted(len(done.erased), 'scope')}."
+        )
     told += [f"Scope {scope!r} was not moved. {why}" for scope, why in done.refused.items()]
     if done.changed:
         told.append(
@@ -65,5 +69,5 @@ def move(
         )
     if not done:
         return Reply(done, "\n".join(told), failure="The move is not complete.")
-    told.append("The source is left as it was. Point --store or BETHINK_STORE at the new store.")
+    told.append("The source keeps its data. Point --store or BETHINK_STORE at the new store.")
     return Reply(done, "\n".join(told))

@@ -26,6 +26,8 @@ class MoveSummary:
     """Each scope that the target was left without, or with its own, and why."""
     changed: list[str] = field(default_factory=list)
     """The scopes that were written to in the source meanwhile."""
+    erased: list[str] = field(default_factory=list)
+    """The scopes that were erased in the source since an earlier move, and so in the target."""
 
     def __bool__(self) -> bool:
         return not (self.refused or self.changed)

@@ -50,7 +50,8 @@ class ExportVerbs(Handle):
     def move(self, to: str | os.PathLike[str]) -> MoveSummary:
         """Copy the whole store into another, a file or a postgresql:// URL, and check the copy.
 
-        This store stays as it is. Run it again to finish, or to bring over what has changed.
+        This store keeps all that it has. Run it again to finish, or to bring over what has been
+        added, forgotten or erased since.
         """
         from bethink.exporting import moving
 

@@ -10,17 +10,15 @@ from bethink.storage.schema import keys
 from bethink.storage.transaction import Row, Transaction
 
 
-def copy_scope(original: Transaction, copy: Transaction) -> int:
-    """In place of all that the copy's scope held. Gives the number of those rows."""
-    replaced = 0
+def copy_scope(original: Transaction, copy: Transaction) -> None:
+    """In place of all that the copy's scope held."""
     for table in schema.metadata.sorted_tables:
         if "scope" in table.c and table is not schema.scopes:
-            replaced += copy.delete(table)
+            copy.delete(table)
             for rows in _pages(original, table):
                 copy.insert(table, (row._asdict() for row in rows))
     copy.set_head(**vars(original.head))
     copy.start_epoch(destroying=True)
-    return replaced
 
 
 def copy_keys(source: Database, target: Database) -> None:

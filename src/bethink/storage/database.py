@@ -84,7 +84,8 @@ class Database:
         """Also those whose head or whose entries are lost."""
         named = (table for table in schema.metadata.tables.values() if "scope" in table.c)
         with self.begin(writing=False) as connection:
-            return sorted(connection.scalars(union(*(select(table.c.scope) for table in named))))
+            names = connection.scalars(union(*(select(table.c.scope) for table in named)))
+            return sorted(name for name in names if name != schema.NO_SCOPE)
 
     def scrub(self) -> None:
         with self._translating():

@@ -21,6 +21,9 @@ from sqlalchemy import (
 
 metadata = MetaData()
 
+NO_SCOPE = ""
+"""No scope can have this name. The tombstones under it are the marks of `storage.moves`."""
+
 _Name = Text().with_variant(Text(collation="C"), "postgresql")  # sorts as on SQLite
 _LEASED = text("leased_until IS NOT NULL")
 TRIED = text("attempts > 0")
