@@ -37,7 +37,7 @@ def test_a_write_leaves_the_llms_work_to_settle_and_a_failure_to_retry(bethink, 
     assert "bethink settle" in bethink("add 'ok, carry on'").stderr
     assert server.requests == []
     assert "Pass --llm" in bethink("settle --llm none").stderr
-    server.play(error(400, "Down"))
+    server.play(error(400, "Not a chat model"))
     failed = bethink("settle")
     assert (failed.exit_code, len(server.requests)) == (1, 5)
     assert "bethink retry" in failed.stderr

@@ -130,19 +130,16 @@ def test_a_server_that_comes_and_goes_parks_nothing(path, is_down):
     ],
 )
 def test_a_message_that_always_fails_is_parked_alone(path, server, failure, requests):
-    def is_bad(request):
-        return "note 3." in request.body["messages"][-1]["content"]
+    def prompt_of(request):
+        return SimpleNamespace(user=request.body["messages"][-1]["content"])
 
-    server.play(lambda request: failure if is_bad(request) else NOTHING)
+    server.play(lambda request: failure if "note 3." in prompt_of(request).user else NOTHING)
     with opened(path, "openai:m") as memory:
         memory.add_many(notes(30))
         for _ in range(3):
             status = memory.settle()
     assert (status.enriched, status.failed, status.pending) == (29, 1, 0)
-    prompts = (
-        SimpleNamespace(user=each.body["messages"][-1]["content"]) for each in server.requests
-    )
-    assert sum("note 3." in shown(prompt) for prompt in prompts) == requests
+    assert sum("note 3." in shown(prompt_of(each)) for each in server.requests) == requests
 
 
 def test_a_message_that_is_forgotten_during_an_outage_is_not_sent_again(path):
