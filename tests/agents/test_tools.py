@@ -119,6 +119,76 @@ def test_any_other_command_is_kept_with_its_output(command):
     )
 
 
+def powershell(command, stdout=""):
+    given = {"command": command, "description": "Do it"}
+    return use("PowerShell", given, {"stdout": stdout, "stderr": "", "interrupted": False})
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        r"Get-Content .\src\a.py -TotalCount 20",
+        r"cd C:\shop\; GC a.py",
+        "$text = type a.py; $text",
+        "Get-ChildItem -Recurse | sls price",
+        "Get-ChildItem | ForEach-Object {Cat $_}",
+        "Import-Csv prices.csv | Format-Table",
+        "Format-Hex a.py",
+        "[IO.File]::ReadAllText('a.py')",
+        "(New-Object IO.StreamReader 'a.py').ReadToEnd()",
+        r"${C:\shop\a.py}",
+        'Write-Host "Text: $(Import-Csv a.csv)"',
+        "switch -File a.py { default { $_ } }",
+        'cmd /c "type a.py"',
+        r"& 'C:\Program Files\Git\bin\git.exe' show HEAD:a.py",
+        "(Invoke-WebRequest -Uri https://example.org/a.py).Content",
+        """py -c "print(open('a.py').read())" """,
+    ],
+)
+def test_what_powershell_prints_of_a_file_is_not_kept(command):
+    assert powershell(command, BODY).output == ""
+    failed = use("PowerShell", {"command": command}, error=f"Exit code 1\n{BODY}")
+    assert failed.output == "Exit code 1"
+
+
+@pytest.mark.parametrize(
+    ("command", "kept"),
+    [
+        (f"@'\nit's {BODY}; x\n'@ | Set-Content a.py; make", "… | Set-Content a.py ; make"),
+        (f'$text = @"\r\n"{BODY}\r\n"@\r\nsc a.py $text', "$text = … ; sc a.py …"),
+        (f"Set-Content -Path 'a b.py' -Value '{BODY}'", "Set-Content -Path 'a b.py' -Value …"),
+        ("add-content -Value BODY -LiteralPath a.py", "add-content -Value … -LiteralPath a.py"),
+        ("Set-Content BODY -Path a.py", "Set-Content … -Path a.py"),
+        (f'"say `"{BODY}`"" >> a.py', "… >> a.py"),
+        (f"Write-Output {BODY} | Out-File a.py", "Write-Output … | Out-File a.py"),
+        (f"New-Item a.py -Value ('{BODY}')", "New-Item a.py -Value ( … )"),
+        (f"(gc a.py) -replace 'x', '{BODY}' | sc a.py", "( gc a.py ) -replace … | sc a.py"),
+        (f"[IO.File]::WriteAllText('a.py', '{BODY}')", "[IO.File]::WriteAllText ( … )"),
+        (f"'{BODY}' | python -", "… | python -"),
+        (f"$text='{BODY}'", "…"),
+    ],
+)
+def test_what_powershell_writes_to_a_file_is_not_kept(command, kept):
+    assert powershell(command).target == kept
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "dotnet test 2>&1 | Select-Object -Last 20",
+        r"Set-Location C:\shop\ ; .\build.ps1 2> $null",
+        'git commit -m "Cut the tail of the list"',
+        r"& 'C:\Program Files\nodejs\npm.cmd' test | Out-Host",
+        "Get-Process | Where-Object { $_.Name -eq 'node' }",
+        "Invoke-RestMethod http://127.0.0.1:8000/health",
+    ],
+)
+def test_any_other_powershell_command_is_kept_with_its_output(command):
+    assert powershell(command, "3 passed") == tools.Use(
+        "PowerShell", command, "success", "3 passed"
+    )
+
+
 @pytest.mark.parametrize("hunk", ["@@ -1 +1 @@", "\x1b[36m@@ -1 +1 @@\x1b[m", "  @@@ -1 -1 +1 @@@"])
 def test_a_diff_is_not_kept_whatever_printed_it(hunk):
     diff = f"--- a.py\n{hunk}\n+{BODY}"
@@ -163,6 +233,7 @@ def test_no_cut_leaves_a_part_of_a_secret():
     assert "a1B2" not in bash(f"deploy {'.' * 120} --auth {KEY} {'.' * 400}").target
 
 
-@given(st.text("ab \n'\"\\|&;<>()$`-=", max_size=40) | st.just("sh -c " + '"$(' * 2000))
+@given(st.text("ab \n'\"\\|&;<>(){}@$`-=", max_size=40) | st.just("sh -c " + '"$(' * 2000))
 def test_no_command_is_too_broken_to_record(command):
     assert len(bash(command, "out").target.encode()) <= 300
+    assert len(powershell(command, "out").target.encode()) <= 300

@@ -1,6 +1,6 @@
 """What may be kept of a shell command that prints or writes a file's text.
 
-This is no parser of the shell. Where it is in doubt it keeps less.
+This is no parser of Bash or of PowerShell. Where it is in doubt it keeps less.
 """
 
 import re
@@ -14,6 +14,28 @@ _TOKEN = re.compile(
       | (?:"(?:\\.|[^"\\])*+"?|'[^']*+'?|\\.|\$(?!\()|[^\s"'\\|&;<>()`$])++""",
     re.VERBOSE | re.DOTALL,
 )
+# A backslash is a plain character there, a backtick escapes, and @'…'@ is a here-string.
+_POWERSHELL_TOKEN = re.compile(
+    r"""(?P<redirect>[\d*]?>&\d|[\d*]?>>?)
+      | (?P<joint>\|\|?|&&?|[;\n(){}]|[$@]\(|@\{)
+      | (?: @(?P<quote>["'])[ \t\r]*\n.*?(?:\n(?P=quote)@|\Z)
+          | "(?:`.|[^"`])*+"? | '[^']*+'? | `. | \$\{[^}]*+\}? | [$@](?!\()
+          | [^\s"'`|&;>(){}$@]
+        )++""",
+    re.VERBOSE | re.DOTALL,
+)
+_POWERSHELL_READS = re.compile(
+    r"gc|type|sls|import-(?:csv|clixml|powershelldatafile)|ipcsv|format-hex|fhx|select-xml"
+    r"|compare(?:-object)?|fc|certutil|get-clipboard|gcb|invoke-expression|iex|switch"
+)
+_DOTNET_READS = re.compile(r"(?i)(?:::|\.)(?:read|open|load|download)\w*\(|reader\b|\$\{\w:")
+_POWERSHELL_WRITES = re.compile(r"(?:set|add)-content|sc|ac|out-file|tee(?:-object)?|new-item|ni")
+_DOTNET_WRITES = re.compile(r"(?i)(?:::|\.)(?:write|append|save)\w*\(")
+_POWERSHELL_ALIASES = {
+    **dict.fromkeys(["invoke-webrequest", "iwr", "invoke-restmethod", "irm"], "curl"),
+    **dict.fromkeys(["write-output", "write"], "echo"),
+}
+_POWERSHELL_NAMING = re.compile(r"(?i)-(?:(?:literal|file)?path|name|encoding|(?:item)?type)")
 # Each with the operands that it takes before any file. Fed by a pipe, they only pass it on.
 _FILTERS = {
     **dict.fromkeys(["grep", "egrep", "fgrep", "rg", "sed", "awk", "gawk", "jq", "yq"], 1),
@@ -38,9 +60,11 @@ _PRINTS_WITH = {
     "unzip": r"-\w*[pc]\w*",
     "tar": r"-?\w*O\w*|--to-stdout",
 }
-_INTERPRETER = re.compile(r"python[\d.]*|node|deno|bun|tsx|ruby|perl|php|Rscript|pwsh|powershell")
-_INLINE = re.compile(r"-\w{0,3}[ceprE]|--eval|--print|eval|-Command")
-_SHELL = re.compile(r"(?:ba|z|da|fi|s)?sh|su|eval|watch")
+_INTERPRETER = re.compile(
+    r"py|python[\d.]*|node|deno|bun|tsx|ruby|perl|php|[Rr]script|pwsh|powershell"
+)
+_INLINE = re.compile(r"-\w{0,3}[ceprE]|--eval|--print|eval|(?i:-(?:encoded)?command)")
+_SHELL = re.compile(r"(?:ba|z|da|fi|s)?sh|su|eval|watch|cmd")
 _EDITS_IN_PLACE = re.compile(r"-\w*i\S*|--in-place.*")
 _RECURSIVE = re.compile(r"-\w*[rR]\w*|--.*recursive")
 _SUBSTITUTION = re.compile(r"s[/#,:@].*")
@@ -53,36 +77,47 @@ class _Stage(NamedTuple):
     joint: str
     """What comes before it, such as a pipe."""
     words: list[str]
+    is_powershell: bool = False
 
     @property
     def names(self) -> list[str]:
         """Any word may be the program, as after `sudo`, `xargs` or `docker exec`."""
-        return [word.strip("\"'\\").rpartition("/")[2] for word in self.words]
+        if self.is_powershell:
+            names = (re.split(r"[/\\]", word.strip("\"'").lower())[-1] for word in self.words)
+            return [_POWERSHELL_ALIASES.get(name, name).removesuffix(".exe") for name in names]
+        return [word.strip("\"'\\").rpartition("/")[2].removesuffix(".exe") for word in self.words]
 
 
-def may_print_a_file(command: str) -> bool:
-    return any(map(_may_print, _stages(command)))
+def may_print_a_file(command: str, *, powershell: bool = False) -> bool:
+    if powershell and _DOTNET_READS.search(command):
+        return True
+    return any(map(_may_print, _stages(command, powershell=powershell)))
 
 
-def without_bodies(command: str) -> str:
+def without_bodies(command: str, *, powershell: bool = False) -> str:
     """Less its here-documents, its inline programs, and the text that it sends somewhere."""
-    stages = list(_stages(command))
+    stages = list(_stages(command, powershell=powershell))
     sends = any(stage.joint.startswith("|") or any(_writes(stage)) for stage in stages)
+    if powershell:
+        writes = bool(_DOTNET_WRITES.search(command)) or any(map(_is_powershell_writer, stages))
+        stages = [_without_strings(stage, writes=writes, sends=sends) for stage in stages]
     parts = (part for stage in stages for part in (stage.joint, *_kept(stage, sends=sends)))
     runs = groupby(filter(None, parts))
     return " ".join(part if part == _LEFT_OUT else " ".join(run) for part, run in runs)
 
 
-def _stages(command: str) -> Iterator[_Stage]:
+def _stages(command: str, *, powershell: bool) -> Iterator[_Stage]:
     """They end with the line that opens a here-document."""
-    stage, has_document = _Stage("", []), False
-    for token in _TOKEN.finditer(command.strip()):
+    stage, has_document = _Stage("", [], powershell), False
+    if powershell:
+        command = re.sub(r"`\r?\n", " ", command)
+    for token in (_POWERSHELL_TOKEN if powershell else _TOKEN).finditer(command.strip()):
         if token[0] == "\n" and has_document:
             break
-        has_document |= token[0] in ("<<", "<<-")
+        has_document |= not powershell and token[0] in ("<<", "<<-")
         if token["joint"] and (stage.words or token[0] != "\n"):
             yield stage
-            stage = _Stage(token[0].replace("\n", ";"), [])
+            stage = _Stage(token[0].replace("\n", ";"), [], powershell)
         elif token[0].strip("\\\n"):
             stage.words.append(token[0])
     yield stage
@@ -96,7 +131,9 @@ def _may_print(stage: _Stage) -> bool:
         return True
     if names[:1] in (["type"], ["gc"]):  # on Windows; elsewhere they are only common words
         return True
-    if any(map(may_print_a_file, _inner(stage))):
+    if stage.is_powershell and any(map(_POWERSHELL_READS.fullmatch, names)):
+        return True
+    if any(may_print_a_file(inner, powershell=stage.is_powershell) for inner in _inner(stage)):
         return True
     if stage.joint in ("|", "|&") and names and names[0] in _FILTERS:
         operands = [word for word in words[1:] if not re.match(r"[-+]|\d+$|\d?>", word)]
@@ -133,8 +170,37 @@ def _program_at(stage: _Stage) -> int | None:
 def _writes(stage: _Stage) -> Iterator[int]:
     """Where it names a file that its output goes to."""
     for at, word in enumerate(stage.words[:-1], 1):
-        if word.endswith(">") and stage.words[at] != "/dev/null":
+        if word.endswith(">") and stage.words[at].lower() not in ("/dev/null", "$null"):
             yield at
+
+
+def _is_powershell_writer(stage: _Stage) -> bool:
+    return any(_writes(stage)) or any(map(_POWERSHELL_WRITES.fullmatch, stage.names))
+
+
+def _without_strings(stage: _Stage, *, writes: bool, sends: bool) -> _Stage:
+    """Leave out of a PowerShell command what may be a file's text, but keep the file's name.
+
+    A string can reach a file from anywhere in the command, by a pipe or a variable.
+    """
+    words, names = stage.words, stage.names
+    writer = next((at for at, name in enumerate(names) if _POWERSHELL_WRITES.fullmatch(name)), None)
+    named = {at + 1 for at, word in enumerate(words) if _POWERSHELL_NAMING.fullmatch(word)}
+    named.update(_writes(stage))
+    if writer is not None and not any(words[at - 1].lower().endswith("path") for at in named):
+        named.add(writer + 1)  # a path that no option names comes first
+    is_assignment = any(word.endswith("=") or (word[0] == "$" and "=" in word) for word in words)
+
+    def is_text(at: int, word: str) -> bool:
+        if at in named or re.fullmatch(r"-\w+|[\d*]?>.*", word):
+            return False
+        if re.search("[\"']", word) and (writes or is_assignment or (sends and at == 0)):
+            return stage.joint != "&" or at > 0  # after the call operator it is the program
+        return writer is not None and at > writer
+
+    return stage._replace(
+        words=[_LEFT_OUT if is_text(*each) else each[1] for each in enumerate(words)]
+    )
 
 
 def _kept(stage: _Stage, *, sends: bool) -> Iterator[str]:

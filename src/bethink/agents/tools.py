@@ -71,9 +71,10 @@ def read(tool: str, arguments: object, answer: Answer, top: str) -> Use | None:
         outcome = "failure"
     else:
         outcome = "success"
-    if tool.lower() == "bash":
-        command = str(given.get("command", ""))
-        target, output = shell.without_bodies(redact(command)), _printed(command, response, error)
+    if tool.lower() in ("bash", "powershell"):
+        command, powershell = str(given.get("command", "")), tool.lower() == "powershell"
+        target = shell.without_bodies(redact(command), powershell=powershell)
+        output = _printed(shell.may_print_a_file(command, powershell=powershell), response, error)
     elif tool == "AskUserQuestion" and not error:
         target, output = "", _answered(told.get("answers") or given.get("answers"))
     else:
@@ -83,11 +84,11 @@ def read(tool: str, arguments: object, answer: Answer, top: str) -> Use | None:
     return Use(tool, _within(_MOST_TARGET, target), outcome, _within(_MOST_OUTPUT, output))
 
 
-def _printed(command: str, response: object, error: str) -> str:
+def _printed(may_be_a_file: bool, response: object, error: str) -> str:
     streams = _mapping(response)
     printed = "\n".join(_text(streams.get(name)) for name in ("stdout", "stderr"))
     output = _ESCAPES.sub("", error or (printed if streams else _text(response)))
-    if shell.may_print_a_file(command) or streams.get("isImage") or _DIFF.search(output):
+    if may_be_a_file or streams.get("isImage") or _DIFF.search(output):
         return status[0] if (status := _EXIT.match(error)) else ""
     return output
 
