@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -25,7 +24,7 @@ from bethink.settings import DEFAULT_ENCODER, PERSONAL_SCOPE
 
 MESSAGES = 20_000
 SCOPE = "benchmark"
-BARE = shlex.join([sys.executable, "-c", "import numpy, onnxruntime, sqlalchemy"])
+BARE = (sys.executable, "-c", "import numpy, onnxruntime, sqlalchemy")
 CASES = ("A question", "With the last prompt yet to settle", "One of the shortest questions")
 SHORT = (
     "yes|go on|ok do it|no thanks|that did the trick|merge it|revert that|how so?|the latter|"
@@ -57,9 +56,9 @@ def prepare(memory: Memory, histories: Sequence[History]) -> None:
         raise SystemExit("The encoder is needed, and could not be loaded.")
 
 
-def timed(command: str, sent: str = "") -> tuple[float, str]:
+def timed(command: Sequence[str], sent: str = "") -> tuple[float, str]:
     start = time.perf_counter()
-    done = subprocess.run(command, shell=True, input=sent, text=True, capture_output=True)
+    done = subprocess.run(command, input=sent, text=True, capture_output=True)
     done.check_returncode()
     return time.perf_counter() - start, done.stdout
 

@@ -36,7 +36,7 @@ def payload(event, folder=".", **fields):
 
 def hook(*where, **fields):
     command = installing.command(store=None, encoder=None)
-    return subprocess.check_output(command, shell=True, input=payload(*where, **fields), text=True)
+    return subprocess.check_output(command, input=payload(*where, **fields), text=True)
 
 
 def test_what_one_door_writes_every_other_reads_under_the_same_id(monkeypatch):

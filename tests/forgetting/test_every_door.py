@@ -65,7 +65,7 @@ def test_what_any_door_destroys_is_in_no_row_and_no_file(memory, store, path, mo
         event = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": SAID}
         command = installing.command(store=None, encoder=None)
         given = json.dumps({**event, "cwd": str(project)})
-        subprocess.check_output(command, shell=True, input=given, text=True)
+        subprocess.check_output(command, input=given, text=True)
 
     def by_session():
         asyncio.run(session.add_items([{"role": "user", "content": SAID}] * 2))

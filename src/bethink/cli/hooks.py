@@ -1,5 +1,6 @@
 """The verbs that install and remove Claude Code's hooks."""
 
+import shlex
 from typing import Annotated
 
 import typer
@@ -31,6 +32,7 @@ def install(
     """Add the hooks to Claude Code's settings."""
     with reporting():
         command = installing.command(store=store, encoder=encoder)
+        installing.require_recent_claude_code()
         # A store or an encoder that cannot be used is better told now, since no hook will.
         with Memory(store, encoder=encoder or "auto") as memory:
             location = memory.status().store
@@ -38,7 +40,8 @@ def install(
         changed = installing.install(path, command)
     done = "Installed the hooks" if changed else "The hooks are already"
     text = f"{done} in {path}. New sessions of Claude Code record to {location}."
-    told = {"settings": str(path), "changed": changed, "store": location, "command": command}
+    line = shlex.join(command)
+    told = {"settings": str(path), "changed": changed, "store": location, "command": line}
     output.send(Reply(told, text), as_json=as_json)
 
 

@@ -15,7 +15,7 @@ from bethink.integrations.claude_code import installing
 
 
 class Claude:
-    """Runs the installed hooks as Claude Code does: by a shell, with the payload on stdin."""
+    """Runs the installed hooks as Claude Code does: without a shell, with the payload on stdin."""
 
     def __init__(self, project, store):
         self.project, self.store = project, str(store)
@@ -29,7 +29,8 @@ class Claude:
 
     def command(self, event, *, settling=False):
         [group] = self.hooks[event]
-        return group["hooks"][settling]["command"]
+        handler = group["hooks"][settling]
+        return [handler["command"], *handler["args"]]
 
     def payload(self, event, **fields):
         common = {
@@ -46,7 +47,6 @@ class Claude:
         """Gives the context, having checked the status and the form of all that was printed."""
         done = subprocess.run(
             self.command(event, settling=settling),
-            shell=True,
             input=sent,
             capture_output=True,
             cwd=self.project,

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from bethink.integrations.claude_code import failures
+from bethink.integrations.claude_code import failures, recalling, recording
 
 PORT = "The staging database listens on port 6543."
 
@@ -39,6 +39,37 @@ def test_a_turn_is_recorded_once_and_recalled_in_a_later_session(claude, store):
 
 
 @in_this_process
+def test_a_prompt_is_stored_before_anything_is_recalled(claude, monkeypatch):
+    monkeypatch.setattr(recalling, "for_prompt", lambda *_, **__: claude.stored()[-1].text)
+    assert claude.prompt(PORT) == PORT
+
+
+@in_this_process
+@pytest.mark.parametrize("opening", ["", "Remember everywhere: "])
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "I moved to Ghent last month. Where do I live?",
+        "Where do I live? I have lived in Ghent since 2020. API_KEY=k9Zt2.Lq83mmXa",
+    ],
+)
+def test_a_prompt_is_not_recalled_to_itself_even_once_it_is_extracted(
+    claude, monkeypatch, opening, prompt
+):
+    record = recording.message
+
+    def record_and_extract(memory, *arguments):
+        record(memory, *arguments)
+        memory.settle()
+
+    monkeypatch.setattr(recording, "message", record_and_extract)
+    claude.prompt("I live in Leith.")
+    context = claude.prompt(opening + prompt, session_id="session-2")
+    assert "Leith" in context
+    assert "Ghent" not in context
+
+
+@in_this_process
 def test_what_an_agent_prompts_a_subagent_with_is_not_recorded(claude):
     claude.prompt("I live in Oslo.", agent_id="a1")
     assert claude.stored() == []
@@ -65,6 +96,27 @@ def test_an_older_versions_reply_and_tool_use_are_recorded(claude, home):
     for _ in range(2):
         claude.fire("Stop", **older, stop_hook_active=False)
     assert [each.text for each in claude.stored()] == ["Bash make", "Bash make", "All pass."]
+
+
+@in_this_process
+def test_powershell_is_recorded_as_a_shell_by_a_hook_and_from_a_transcript(claude, tmp_path):
+    given, printed = {"command": "dotnet test"}, {"stdout": "3 passed", "stderr": ""}
+    use = {"tool_name": "PowerShell", "tool_input": given, "tool_response": printed}
+    claude.fire("PostToolUse", **use, tool_use_id="toolu_1")
+    common = {"sessionId": "s2", "cwd": str(claude.project), "timestamp": "2025-05-06T09:00:00Z"}
+    blocks = {
+        "assistant": {"type": "tool_use", "id": "toolu_2", "name": "PowerShell", "input": given},
+        "user": {"type": "tool_result", "tool_use_id": "toolu_2", "content": "3 passed"},
+    }
+    records = [
+        {**common, "type": role, "uuid": role, "parentUuid": None, "toolUseResult": printed}
+        | {"message": {"role": role, "content": [block]}}
+        for role, block in blocks.items()
+    ]
+    (tmp_path / "s2.jsonl").write_text("\n".join(map(json.dumps, records)))
+    with claude.memory() as memory:
+        memory.import_files(tmp_path / "s2.jsonl")
+    assert [each.text for each in claude.stored()] == ["PowerShell dotnet test", "3 passed"] * 2
 
 
 @in_this_process

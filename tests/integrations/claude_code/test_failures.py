@@ -6,8 +6,10 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
+from staging import eventually
 from typer.testing import CliRunner
 
 from bethink.cli import app
@@ -59,35 +61,37 @@ def test_a_hook_ends_whatever_hangs_and_gives_what_it_had_recalled(claude, path)
     with (
         socket.create_server(("127.0.0.1", 0)) as silent,
         closing(sqlite3.connect(path, isolation_level=None)) as writer,
-        subprocess.Popen(command, shell=True, **pipes) as never_fed,
+        subprocess.Popen(command, **pipes) as never_fed,
         ThreadPoolExecutor() as pool,
     ):
         writer.execute("BEGIN IMMEDIATE")
         url = f"postgresql://ilka@127.0.0.1:{silent.getsockname()[1]}/memory"
         unanswered = pool.submit(
-            subprocess.run, f"{command} --store={url}", shell=True, input=reply, timeout=40
+            subprocess.run, [*command, f"--store={url}"], input=reply, timeout=40
         )
         assert PORT in claude.prompt("Which port does staging use?")
         assert (never_fed.wait(40), never_fed.stdout.read()) == (0, b"")
         assert unanswered.result().returncode == 0
-    assert " time" in failures.latest().cause
-    assert len(claude.stored()) == 1
+        assert " time" in failures.latest().cause
+    eventually(lambda: len(claude.stored()) == 2)
 
 
-def test_a_tools_use_outwaits_a_lock_that_a_prompt_gives_up_on(claude, path):
+def test_a_tools_use_and_a_prompt_outwait_a_lock_and_keep_their_times(claude, path):
     claude.stored()
     use = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": "toolu_1"}
     sent = json.dumps(claude.payload("PostToolUse", **use)).encode()
     with (
         closing(sqlite3.connect(path, isolation_level=None)) as writer,
-        subprocess.Popen(claude.command("PostToolUse"), shell=True, stdin=subprocess.PIPE) as hook,
+        subprocess.Popen(claude.command("PostToolUse"), stdin=subprocess.PIPE) as hook,
     ):
         writer.execute("BEGIN IMMEDIATE")
         hook.stdin.write(sent)
         hook.stdin.close()
         claude.prompt("yes")
+        answered = datetime.now(UTC)
         writer.execute("ROLLBACK")
-    assert [each.text for each in claude.stored()] == ["Bash make"]
+    eventually(lambda: {each.text for each in claude.stored()} == {"Bash make", "yes"})
+    assert all(each.at < answered for each in claude.stored())
 
 
 def test_an_import_that_fails_is_reported_with_its_remedy(claude, tmp_path, monkeypatch):
@@ -113,7 +117,7 @@ def test_a_damaged_model_is_reported_and_keywords_go_on(claude, tmp_path):
 def test_a_hook_with_nowhere_to_report_still_ends_well(claude, monkeypatch):
     (claude.project / "file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(claude.project / "file"))
-    done = subprocess.run(claude.command("Stop"), shell=True, input=b"{", capture_output=True)
+    done = subprocess.run(claude.command("Stop"), input=b"{", capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"")
 
 

@@ -23,7 +23,8 @@ def hooks(*arguments):
 
 def commands(settings, event="Stop"):
     groups = json.loads(settings.read_bytes())["hooks"][event]
-    return [shlex.split(each["command"]) for group in groups for each in group["hooks"]]
+    handlers = (each for group in groups for each in group["hooks"])
+    return [[each["command"], *each.get("args", [])] for each in handlers]
 
 
 @pytest.fixture
@@ -41,12 +42,12 @@ def test_installing_twice_and_removing_gives_back_the_same_file(settings, newlin
     assert "already" in hooks("install").stdout
     assert settings.read_bytes() == installed
     ours = [sys.executable, "-P", "-m", "bethink.integrations.claude_code"]
-    assert commands(settings) == [["say", "done"], ours, [*ours, "--settle"]]
+    assert commands(settings) == [["say done"], ours, [*ours, "--settle"]]
     assert json.loads(hooks("uninstall", "--json").stdout)["changed"]
     assert settings.read_bytes() == before
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_settings_are_read_however_they_were_saved(settings, encoding):
     settings.write_text(TEXT, encoding)
     hooks("install")
@@ -64,7 +65,14 @@ def test_an_empty_file_holds_no_settings(settings, content):
 
 @pytest.mark.parametrize(
     "content",
-    [b'{"model": "opus",}', b"// mine\n{}", b"[]", b'{"hooks": {"Stop": {}}}', b"\xff\xfe{"],
+    [
+        b'{"model": "opus",}',
+        b"// mine\n{}",
+        b"[]",
+        b'{"hooks": {"Stop": {}}}',
+        b"\xff\xfe{",
+        b'{"a": "\xfc"}',
+    ],
 )
 @pytest.mark.parametrize("verb", ["install", "uninstall"])
 def test_broken_settings_are_named_and_left_as_they_are(settings, content, verb):
@@ -92,6 +100,30 @@ def test_a_users_handler_in_our_group_stays(settings):
     settings.write_text(json.dumps(whole))
     hooks("uninstall")
     assert json.loads(settings.read_bytes()) == {"hooks": {"Stop": [{"hooks": [THEIRS]}]}}
+
+
+@pytest.mark.parametrize(("verb", "left"), [("install", 3), ("uninstall", 1)])
+def test_hooks_that_were_installed_for_a_shell_are_replaced_or_removed(settings, verb, left):
+    line = shlex.join(["/Ilka's env/python", "-P", "-m", "bethink.integrations.claude_code"])
+    old = [{"type": "command", "command": each} for each in (line, f"{line} --settle")]
+    settings.write_text(json.dumps({"hooks": {"Stop": [{"hooks": old}, {"hooks": [THEIRS]}]}}))
+    hooks(verb)
+    assert (len(commands(settings)), commands(settings)[-1]) == (left, ["say done"])
+    assert "Ilka" not in settings.read_text()
+
+
+@pytest.mark.parametrize(
+    ("version", "is_refused"),
+    [("2.1.99 (Claude Code)", True), ("2.1.139 (Claude Code)", False), ("1.0.0", False)],
+)
+def test_a_claude_code_that_would_drop_the_arguments_is_refused(
+    settings, tmp_path, monkeypatch, version, is_refused
+):
+    (tmp_path / "claude").write_text(f"#!/bin/sh\necho '{version}'\n")
+    (tmp_path / "claude").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert ("claude update" in hooks("install").stderr) is is_refused
+    assert settings.exists() is not is_refused
 
 
 def test_new_options_replace_the_old_and_paths_become_absolute(settings, tmp_path, monkeypatch):

@@ -1,7 +1,8 @@
 """The hook's process. Whatever happens it ends soon, with the status 0, and prints JSON or nothing.
 
 The work is done in a thread, and this one is its watchdog. What is slow to import, or may fail
-to, is imported there.
+to, is imported there. A prompt or a reply that is not stored in time is handed to a second
+process, for which Claude Code does not wait.
 """
 
 import gc
@@ -18,6 +19,8 @@ from bethink.integrations.claude_code.payloads import MOST_BYTES, Payload
 
 _PATIENCE = 5  # seconds
 _IN_THE_BACKGROUND = 30  # where nobody waits, and a build may be keeping every core busy
+_LATE = "--record-as-of"  # gives the second process the time at which the first began
+_REMEDY = "Check that the store answers, and that no other process keeps it locked."
 
 
 class Run(logging.Handler):
@@ -29,6 +32,8 @@ class Run(logging.Handler):
         self._options = {name: value for name, _, value in (a.partition("=") for a in arguments)}
         self._deadline = time.monotonic() + _PATIENCE
         self._began = datetime.now().astimezone()
+        self._sent = b""
+        self._prompt_is_stored = threading.Event()
         self.hook = failures.ANY_HOOK
         self.context = ""
         self.cause: str | None = None
@@ -41,24 +46,53 @@ class Run(logging.Handler):
         worker.start()
         while worker.is_alive() and (left := self._deadline - time.monotonic()) > 0:
             worker.join(min(left, _PATIENCE))
-        if worker.is_alive():
+        if not worker.is_alive():
+            return
+        if self.hook == failures.ANY_HOOK:
+            self.cause = "The hook's input did not end in time. Check what runs it."
+        elif self._prompt_is_stored.is_set():
+            self.cause = f"The hook stored the prompt, but ran out of time to recall. {_REMEDY}"
+        elif self.hook in ("UserPromptSubmit", "Stop") and self._hand_over():
+            self.cause = f"The hook ran out of time, and records in the background. {_REMEDY}"
+        else:
             self.cause = (
-                "The hook's input did not end in time. Check what runs it."
-                if self.hook == failures.ANY_HOOK
-                else "The hook ran out of time, and what it was to record may be missing. "
-                "Check that the store answers, and that no other process keeps it locked."
+                f"The hook ran out of time, and what it was to record may be missing. {_REMEDY}"
             )
+
+    def _hand_over(self) -> bool:
+        """Start the second process, and return whether that worked. Both use the same id."""
+        import subprocess
+
+        options = self._options | {_LATE: self._began.isoformat()}
+        arguments = [f"{name}={value}" for name, value in options.items()]
+        try:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __package__, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            assert process.stdin
+            with process.stdin:
+                process.stdin.write(self._sent)
+        except OSError:
+            return False
+        return True
 
     def _allow(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
 
     def _work(self) -> None:
         try:
-            payload = Payload.read(sys.stdin.buffer.read(MOST_BYTES + 1), self._began)
+            self._sent, late = sys.stdin.buffer.read(MOST_BYTES + 1), self._options.get(_LATE)
+            payload = Payload.read(
+                self._sent, datetime.fromisoformat(late) if late else self._began
+            )
             is_settling = "--settle" in self._options
-            self.hook = "settling" if is_settling else payload.event[:40]
+            self.hook = "settling" if is_settling else "recording" if late else payload.event[:40]
             store, encoder = self._options.get("--store"), self._options.get("--encoder")
-            if is_settling or payload.event in ("PostToolUse", "PostToolUseFailure"):
+            if is_settling or late or payload.event in ("PostToolUse", "PostToolUseFailure"):
                 self._allow(_IN_THE_BACKGROUND)
             elif payload.event == "UserPromptSubmit":
                 from bethink.integrations.claude_code import encoding
@@ -66,10 +100,12 @@ class Run(logging.Handler):
                 encoding.without_download(encoder)  # it loads while the rest is imported
             from bethink.integrations.claude_code.events import Hook
 
-            hook = Hook(payload, store, encoder, self._allow)
+            hook = Hook(payload, store, encoder, self._allow, self._prompt_is_stored.set)
             if is_settling:
                 gc.enable()
                 hook.settle()
+            elif late:
+                hook.record()
             else:
                 for context in hook.run():
                     self.context = context

@@ -17,6 +17,7 @@ from bethink.settings import PERSONAL_SCOPE
 
 _SLICE = 8  # messages that are read and embedded while the agent waits
 _BATCH, _BATCHES = 32, 30  # and in the background, where every reply starts another such run
+_FOR_THE_PROMPT = 1.5  # seconds for which recall waits for the prompt to be stored
 _FOR_A_SLICE, _FOR_A_BATCH, _FOR_A_DOWNLOAD = 1, 30, 600  # seconds
 
 
@@ -27,6 +28,8 @@ class Hook:
     encoder: str | None
     allow: Callable[[float], None]
     """Has the watchdog wait so many seconds from now."""
+    on_stored: Callable[[], None] = lambda: None
+    """Tells the watchdog that the prompt is in the store."""
 
     def run(self) -> Iterator[str]:
         match self.payload.event:
@@ -34,6 +37,15 @@ class Hook:
                 yield from self._resume()
             case "UserPromptSubmit":
                 yield from self._answer_prompt()
+            case _:
+                self.record()
+
+    def record(self) -> None:
+        """Store what the event brings, and recall nothing."""
+        match self.payload.event:
+            case "UserPromptSubmit" if prompt := self._prompt():
+                with self._open() as memory:
+                    self._record_prompt(memory, prompt)
             case "PostToolUse" | "PostToolUseFailure":
                 self._record_use()
             case "Stop":
@@ -56,29 +68,41 @@ class Hook:
             if _catch_up(memory, _statuses(memory), _BATCH):
                 yield recalling.at_the_start(memory)
 
-    def _answer_prompt(self) -> Iterator[str]:
-        """The prompt is stored last, so that it is not quoted to itself."""
+    def _prompt(self) -> prompts.Prompt | None:
         prompt = prompts.read(self.payload.required("prompt"), self.payload.optional("source"))
-        if prompt is None or self.payload.optional("agent_id"):
+        return None if self.payload.optional("agent_id") else prompt
+
+    def _record_prompt(self, memory: Memory, prompt: prompts.Prompt) -> None:
+        kept_in = memory.scoped(PERSONAL_SCOPE) if prompt.is_personal else memory
+        recording.message(kept_in, self.payload, "user", prompt.text)
+        self.on_stored()
+
+    def _answer_prompt(self) -> Iterator[str]:
+        """Store the prompt first, since recall is what may run out of time.
+
+        What writes is done in a thread, so that a locked store still gives a context.
+        """
+        if (prompt := self._prompt()) is None or not recalling.has_a_subject(prompt.text):
+            self.record()
             return
-        has_a_subject = recalling.has_a_subject(prompt.text)
-        encoder = encoding.without_download(self.encoder) if has_a_subject else None
+        encoder, pool = encoding.without_download(self.encoder), ThreadPoolExecutor(1)
         with self._open(encoder) as memory:
-            slices = []
+            stored, slices = pool.submit(self._record_prompt, memory, prompt), []
             try:
-                if has_a_subject:
-                    statuses = [work.advance(each, 0) for each in _scopes(memory)]  # takes it up
-                    if any(status.pending for status in statuses):
-                        # In a thread, since it writes, and so may have to wait for another process.
-                        slices.append(
-                            ThreadPoolExecutor(1).submit(_catch_up, memory, statuses, _SLICE)
-                        )
-                        wait(slices, _FOR_A_SLICE)
-                    sound = encoder.sound() if encoder else None
-                    yield recalling.for_prompt(memory, prompt.text, sound, self._is_in_view)
-            finally:  # a damaged index is no reason to lose what was said
-                kept_in = memory.scoped(PERSONAL_SCOPE) if prompt.is_personal else memory
-                recording.message(kept_in, self.payload, "user", prompt.text)
+                wait([stored], _FOR_THE_PROMPT)
+                statuses = [work.advance(each, 0) for each in _scopes(memory)]  # takes it up
+                own_jobs = (
+                    2 if encoder else 1
+                )  # to extract the prompt and to embed it, which can wait
+                if stored.done() and sum(status.pending for status in statuses) > own_jobs:
+                    slices.append(pool.submit(_catch_up, memory, statuses, _SLICE))
+                    wait(slices, _FOR_A_SLICE)
+                sound = encoder.sound() if encoder else None
+                yield recalling.for_prompt(
+                    memory, prompt.text, sound, self._is_in_view, said_at=self.payload.at
+                )
+            finally:
+                stored.result()
             for done in wait(slices, 0).done:
                 done.result()
 

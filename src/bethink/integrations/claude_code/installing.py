@@ -4,9 +4,10 @@ import io
 import json
 import os
 import re
-import shlex
+import shutil
+import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -22,6 +23,7 @@ Hooks = dict[str, list[Any]]
 
 _MODULE = "bethink.integrations.claude_code"
 _OURS = re.compile(rf"\s-m {re.escape(_MODULE)}(?:\s|$)")
+_MIN_VERSION = (2, 1, 139)  # of Claude Code; an older one drops a hook's "args"
 _TIMEOUT = 10  # seconds; the hook ends itself sooner
 _PASSWORD = re.compile(r"://[^:/]*:.*@|password=", re.IGNORECASE | re.DOTALL)
 
@@ -33,7 +35,7 @@ def settings_file(*, local: bool) -> Path:
     return settings.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "settings.json"
 
 
-def command(*, store: str | None, encoder: str | None) -> str:
+def command(*, store: str | None, encoder: str | None) -> list[str]:
     """A hook runs in any folder, so paths are absolute. `-P` keeps that folder's modules out."""
     words = [Path(sys.executable).as_posix(), "-P", "-m", _MODULE]
     if store is not None:
@@ -42,14 +44,33 @@ def command(*, store: str | None, encoder: str | None) -> str:
         folder = settings.absolute(encoder)
         is_folder = encoder and folder.is_dir()
         words.append(f"--encoder={folder.as_posix() if is_folder else encoder}")
-    return shlex.join(words)
+    return words
 
 
-def install(path: Path, command: str) -> bool:
-    """Says whether the file changed."""
-    hook = {"type": "command", "command": command, "timeout": _TIMEOUT}
-    background = {"type": "command", "command": command, "async": True}
-    settling = {**background, "command": f"{command} --settle"}
+def require_recent_claude_code() -> None:
+    """Refuse a version under which the hooks would do nothing. One that is not found may do."""
+    if (program := shutil.which("claude")) is None:
+        return
+    try:
+        printed = subprocess.check_output(
+            [program, "--version"], stdin=subprocess.DEVNULL, timeout=_TIMEOUT
+        )
+    except (OSError, subprocess.SubprocessError):
+        return
+    found = re.match(rb"(\d+)\.(\d+)\.(\d+) \(Claude Code\)", printed)
+    if found and tuple(map(int, found.groups())) < _MIN_VERSION:
+        raise InputError(
+            f"The hooks need Claude Code {'.'.join(map(str, _MIN_VERSION))} or later, and "
+            f"{program} is older. Run `claude update`, and try again."
+        )
+
+
+def install(path: Path, command: Sequence[str]) -> bool:
+    """Says whether the file changed. With "args", Claude Code starts a hook without any shell."""
+    program, *arguments = command
+    handler = {"type": "command", "command": program, "args": arguments}
+    hook, background = {**handler, "timeout": _TIMEOUT}, {**handler, "async": True}
+    settling = {**background, "args": [*arguments, "--settle"]}
     # A reply is not recorded in the background, since `claude -p` ends such hooks when it is done.
     return _rewrite(
         path,
@@ -119,7 +140,11 @@ def _with_only(handlers: Mapping[str, list[Any]], hooks: Hooks) -> Hooks:
 
 
 def _is_ours(handler: object) -> bool:
-    return isinstance(handler, dict) and bool(_OURS.search(str(handler.get("command"))))
+    """Whether it runs our module, from a list of arguments or from a line for the shell."""
+    if not isinstance(handler, dict):
+        return False
+    arguments = handler["args"] if isinstance(handler.get("args"), list) else []
+    return bool(_OURS.search(" ".join(map(str, [handler.get("command"), *arguments]))))
 
 
 def _read(path: Path) -> str:

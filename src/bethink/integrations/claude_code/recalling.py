@@ -6,13 +6,14 @@ here come from `benchmarks/hook.py`.
 
 import re
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import filterfalse
 from typing import Any
 
 from numpy.linalg import norm
 
-from bethink import Hit, Memory
+from bethink import Context, Hit, Memory
 from bethink.agents import ids
 from bethink.language.encoder import Vectors
 from bethink.language.lexicon import word_set
@@ -66,25 +67,39 @@ def for_prompt(
     prompt: str,
     encoder: OnnxEncoder | None,
     is_in_view: Callable[[Hit], bool] = lambda hit: False,
+    *,
+    said_at: datetime | None = None,
 ) -> str:
     """As much as it takes to quote the relevant hits, or a belief that is asked for, or nothing.
 
     A hit that the agent has in view is no reason to add anything: most prompts are about the last
     reply. It is still given room, or `recall` would spend on it what was meant for the others.
+
+    `said_at` is the time under which the prompt itself is stored. It is kept out of the context.
     """
     if not has_a_subject(prompt):
         return ""
     judge = _Judge(prompt, encoder)
     options: dict[str, Any] = {"also": [PERSONAL_SCOPE], "wait": False}
+    if said_at:
+        options["as_of"] = said_at - timedelta(microseconds=1)
+    without_repeats = {"metadata": {ids.WORDING: {"ne": ids.of_wording(prompt)}}}
     found = memory.search(prompt, k=_HITS, **options)
     if any(map(judge.is_a_repeat, found)):  # a filter takes time, so it is not there at first
-        options["metadata"] = {ids.WORDING: {"ne": ids.of_wording(prompt)}}
+        options |= without_repeats
         found = memory.search(prompt, k=_HITS, **options)
     best = next(filter(judge.is_relevant, filterfalse(is_in_view, found)), None)
     quoted = [hit for hit in found if best and hit.score >= _COMPARABLE * best.score]
     budget = min(_FRAME + sum(count_tokens(hit.text) + _LABEL for hit in quoted), _RECALLING)
-    text = memory.recall(prompt, budget=budget, **options).text
-    return text if quoted or _BEGINS_WITH_A_BELIEF.match(text) else ""
+    context = memory.recall(prompt, budget=budget, **options)
+    if said_at and _cites_message_of(said_at, context, memory):  # `as_of` hides no belief's source
+        context = memory.recall(prompt, budget=budget, **options | without_repeats)
+    return context.text if quoted or _BEGINS_WITH_A_BELIEF.match(context.text) else ""
+
+
+def _cites_message_of(moment: datetime, context: Context, memory: Memory) -> bool:
+    cited = (memory.scoped(each.scope).get(each.message_id) for each in context.citations)
+    return any(message.at == moment for message in cited)
 
 
 class _Judge:
