@@ -129,3 +129,27 @@ def test_empty_conversations_and_messages_do_not_stop_the_rest(memory, write):
     summary = memory.import_files(write({"conversations": listed}))
     assert [each.text for each in memory.messages()] == ["[file: cv.pdf]\nHi"]
     assert summary.left_out["conversations without messages"] == 1
+
+
+def _exchange(format, asked, answered):
+    said = [("user", "Which wax for pine?", asked), ("assistant", "Beeswax suits pine.", answered)]
+    if format == "ChatGPT":
+        ask, answer = said
+        return {"id": "c", "mapping": {"a": node(None, *ask), "b": node("a", *answer)}}
+    key = "chat_messages" if format == "Claude.ai" else "messages"
+    return {key: [{"role": role, "text": text, "created_at": at} for role, text, at in said]}
+
+
+@pytest.mark.parametrize("format", ["ChatGPT", "Claude.ai", "JSON messages"])
+def test_a_reply_that_is_stamped_before_its_prompt_still_follows_it(memory, write, format):
+    summary = memory.import_files(write(_exchange(format, 1740000000.5, 1739999998.25)))
+    prompt, reply = memory.messages()
+    assert (summary.formats, reply.at) == ({format: 2}, prompt.at)
+    text = memory.recall("wax for pine").text
+    assert text.index("Which wax") < text.index("Beeswax")
+
+
+def test_a_conversation_that_is_listed_newest_first_keeps_its_times(memory, write):
+    listed = _exchange("JSON messages", 1740000000, 1740000005)["messages"][::-1]
+    memory.import_files(write({"messages": listed}))
+    assert [each.at.timestamp() for each in memory.messages()] == [1740000005, 1740000000]

@@ -334,3 +334,20 @@ def test_a_prompt_of_the_type_human_is_the_users(memory, write):
     lines = [{"type": kind, "message": {"content": kind}} for kind in ("human", "assistant")]
     memory.import_files(write(*lines))
     assert [each.role for each in memory.messages()] == ["user", "assistant"]
+
+
+def test_a_folder_outside_any_repository_goes_where_its_hooks_look(memory, write, tmp_path):
+    (folder := tmp_path / "letters").mkdir()
+    session = Session(folder).prompt("Draft the letter").reply("Here it is.")
+    assert memory.import_files(write(*session.records)).scopes == {project_scope(folder): 2}
+
+
+def test_what_an_earlier_import_put_in_the_default_scope_is_not_added_again(
+    memory, write, tmp_path
+):
+    session = Session(folder := tmp_path / "letters").prompt("My clinic is Zyxmoor").reply("Noted.")
+    assert memory.import_files(write(*session.records)).scopes == {"default": 2}
+    memory.forget(role="user")
+    folder.mkdir()
+    memory.import_files(write(*session.prompt("Draft the letter").records))
+    assert said(memory.scoped(project_scope(folder))) == [("user", "Draft the letter")]

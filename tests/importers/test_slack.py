@@ -156,3 +156,11 @@ def test_a_history_from_the_api_is_not_taken_for_plain_messages(memory, write):
 def test_a_parent_that_does_not_name_its_thread_is_in_it(memory, write):
     memory.import_files(write([message(1, "Lunch?"), message(2, "Yes", thread_ts=stamp(1))]))
     assert memory.get(1).session == memory.get(2).session
+
+
+@pytest.mark.parametrize("name", ["users.json", "users (1).json"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_list_of_people_that_is_chosen_with_a_day_gives_the_names(memory, write, name, step):
+    day = write([message(1, "Hi <@U2>")], name="one/2024-03-23.json")
+    summary = memory.import_files(*[write(USERS, name=f"other/place/{name}"), day][::step])
+    assert (said(memory), summary.skipped) == ([("Ines Vaz", "Hi @Teo")], {})

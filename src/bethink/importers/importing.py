@@ -8,17 +8,18 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
 from bethink.errors import InputError, at_place
-from bethink.importers import decoding, formats, owners, restoring, writing
+from bethink.importers import decoding, formats, owners, replies, restoring, writing
 from bethink.importers.files import File, NoConversation
-from bethink.importers.formats import Format
+from bethink.importers.formats import Format, whatsapp
+from bethink.importers.formats.whatsapp.matching import Matcher
 from bethink.importers.reading import Item, Reader
-from bethink.importers.sources import Source
+from bethink.importers.sources import Chosen, Source
 from bethink.importers.summary import OWN_FORMAT, ImportSummary, Tally
 from bethink.importers.turns import LeftOut, Turn, scope_of
 from bethink.importers.walking import walk
@@ -46,11 +47,11 @@ class Import:
             raise InputError("Give the path of each file, folder or zip as an argument of its own.")
         paths = [absolute(path) for path in given]
         with scratch.opened() as kept:
-            checked = _Pass(self, kept, total=None).over(paths)
+            checked = _Pass(self, paths, kept, total=None).run()
         if dry_run:
             return checked.summary()
         with scratch.opened() as kept:
-            summary = _Pass(self, kept, total=checked.formats.total()).over(paths).summary()
+            summary = _Pass(self, paths, kept, total=checked.formats.total()).run().summary()
         for scope in summary.scopes if OWN_FORMAT in summary.formats else ():
             self.ledger.database.watch.announce(scope)  # a restore forgets what its source forgot
         return summary
@@ -59,27 +60,34 @@ class Import:
 class _Pass:
     """The first only checks. The second, which knows the `total`, writes."""
 
-    def __init__(self, asked: Import, kept: scratch.Scratch, *, total: int | None) -> None:
+    def __init__(
+        self, asked: Import, paths: Sequence[Path], kept: scratch.Scratch, *, total: int | None
+    ) -> None:
         order = None if asked.date_order is None else date_order.checked(asked.date_order)
         self._encoding = None if asked.encoding is None else decoding.checked(asked.encoding)
         self._ledger, self._progress = asked.ledger, asked.progress
         self._reader = Reader(asked.ledger.zone, order, kept)
+        self._chosen = Chosen(paths)
         self._owner = owners.Owner(asked.user)
         self._scratch, self._total, self._tally = kept, total, Tally()
         self._restored, self._added_to = Counter[str](), set[str]()
         self._is_in_use = cache(self._has_entries)
 
-    def over(self, paths: Sequence[Path]) -> Tally:
-        is_dry = self._total is None
+    def run(self) -> Tally:
+        paths, is_dry = self._chosen.paths, self._total is None
         apply = writing.check if is_dry else writing.write
         for scope, batch in _in_batches(each for path in paths for each in self._under(path)):
-            changes = apply(replace(self._ledger, scope=scope), batch, self._scratch)
+            changes = apply(
+                replace(self._ledger, scope=scope), self._unplaced(scope, batch), self._scratch
+            )
             self._added_to.add(scope)
             self._tally.scopes[scope] += len(changes.new)
             self._tally.edited += len(changes.edited)
             self._tally.undated += sum(item.draft.at is None for item in changes.new)
             done = self._tally.formats.total()
             self._progress("Checking" if is_dry else "Importing", done, self._total)
+        for name in self._chosen.consulted:
+            self._tally.skipped.pop(name, None)
         if not self._tally.formats:
             raise _nothing_in(paths, self._tally)
         self._owner.require_heard()
@@ -93,7 +101,7 @@ class _Pass:
         return self._tally
 
     def _under(self, path: Path) -> Iterator[tuple[str, Item]]:
-        for source in walk(path):
+        for source in walk(path, self._chosen):
             if isinstance(source, LeftOut):
                 self._tally.left_out[source.what] += 1
                 continue
@@ -110,19 +118,41 @@ class _Pass:
                 return self._restore(file)
             is_chosen = self._ledger.scope != DEFAULT_SCOPE  # only then is it worth a read
             several = is_chosen and _has_several_histories(file, format)
-            for item in self._reader.items(file, format):
-                if isinstance(item, LeftOut):
-                    self._tally.left_out[item.what] += 1
-                else:
-                    with at_place(item.turn.place):
-                        scope = self._scope(item.turn, several)
-                    self._tally.formats[format.NAME] += 1
-                    self._owner.hear(scope, item.draft)
-                    yield scope, item
+            for item in self._identified(file, format):
+                with at_place(item.turn.place):
+                    scope = self._scope(item.turn, several)
+                self._tally.formats[format.NAME] += 1
+                self._owner.hear(scope, item.draft)
+                yield scope, item
         if self._tally.formats.total() == before:
             raise NoConversation(f"it is in the format of {format.NAME}, and has no messages.")
         if not decoding.is_unicode(file.encoding):
             self._tally.encodings[str(source)] = file.encoding
+
+    def _identified(self, file: File, format: Format) -> Iterator[Item]:
+        """Yield the file's messages. Those with no ids are first compared with the scope's."""
+        items = self._messages(file, format)
+        if format is whatsapp:
+            return self._whatsapp.identified(items, is_titled=whatsapp.is_titled(file))
+        return replies.told_apart(self._ledger, self._scratch, items)
+
+    def _messages(self, file: File, format: Format) -> Iterator[Item]:
+        for item in self._reader.items(file, format.read):
+            if isinstance(item, LeftOut):
+                self._tally.left_out[item.what] += 1
+            else:
+                yield item
+
+    @cached_property
+    def _whatsapp(self) -> Matcher:
+        return Matcher(self._ledger, self._scratch)
+
+    def _unplaced(self, scope: str, batch: list[Item]) -> list[Item]:
+        """Leave out what an earlier import put in the default scope, or it would be in both."""
+        home = batch[0].turn.home
+        if scope != self._ledger.scope and home and home.may_be_in_default:
+            return writing.unknown_to(self._ledger, batch)
+        return batch
 
     def _restore(self, file: File) -> None:
         is_dry = self._total is None

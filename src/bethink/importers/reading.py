@@ -1,22 +1,28 @@
 """One file into drafts with lasting ids and sessions, whatever its format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from itertools import count
 from typing import NamedTuple
 
-from bethink.errors import ConflictError, at_place
+from bethink.errors import ConflictError, InputError, at_place
 from bethink.importers.dating import Dates
 from bethink.importers.files import File
-from bethink.importers.formats import Format
-from bethink.importers.turns import LeftOut, Turn, fingerprint
+from bethink.importers.turns import Found, LeftOut, Turn, fingerprint
 from bethink.language import date_order, times
 from bethink.language.date_order import Order
 from bethink.ledger import intake
 from bethink.ledger.intake import Draft
 from bethink.storage.scratch import Scratch
+from bethink.storage.transaction import batches
 
+EDITED_AT = "edited_at"
+"""The key in the metadata of a message that had been edited when it was first imported."""
+
+_CHUNK_MESSAGES = 500
+_MAX_CLOCK_ERROR = timedelta(hours=1)
 _LONGEST_PAUSE, _LONGEST_SITTING = timedelta(hours=3), timedelta(days=1)
 _LONGEST_CHAT_NAME = 200
 
@@ -25,6 +31,30 @@ class Item(NamedTuple):
     draft: Draft
     turn: Turn
     place: str
+    edited_at: datetime | None = None
+    is_known: bool = False
+    """Whether the scope has had this message, though perhaps under another id."""
+
+    @property
+    def has_content_id(self) -> bool:
+        """Whether only its words, speaker and time tell it from other messages."""
+        turn = self.turn
+        return not (turn.id or turn.fields.get("id") or turn.fields.get("session") or turn.history)
+
+    def with_id(self, id: str) -> "Item":
+        """Return the item under an id that is settled, so that other text there is no conflict."""
+        turn = self.turn._replace(id=id, former_ids=())
+        return self._replace(draft=replace(self.draft, id=id), turn=turn)
+
+
+def content_id(text: str, speaker: str, role: str, at: str | None) -> str:
+    """Return the id of a message that has none of its own."""
+    return fingerprint(text, speaker, role, at)
+
+
+def in_chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
+    """Yield as many items at a time as are looked up in the store together."""
+    return batches(items, _CHUNK_MESSAGES, lambda item: len(item.draft.text))
 
 
 @dataclass
@@ -45,38 +75,51 @@ class Reader:
         self._scratch = scratch
         self._files = count()
         self._sittings: dict[str, _Sitting] = {}
+        self._latest: tuple[str | None, datetime] | None = None
 
-    def items(self, file: File, format: Format) -> Iterator[Item | LeftOut]:
-        dates, number = (
-            Dates(lambda: format.read(file), self._order, self._usual),
-            next(self._files),
-        )
-        for turn in format.read(file):
+    def items(
+        self, file: File, read: Callable[[File], Iterator[Found]]
+    ) -> Iterator[Item | LeftOut]:
+        dates, number = Dates(lambda: read(file), self._order, self._usual), next(self._files)
+        self._latest = None
+        for turn in read(file):
             if isinstance(turn, LeftOut):
                 yield turn
             elif isinstance(text := turn.fields.get("text"), str) and not text.strip():
                 yield LeftOut("messages without text")
             else:
                 with at_place(turn.place):
-                    draft = self._draft(turn, dates.spelled_out(turn.fields.get("at")), number)
-                yield Item(draft, turn, f"{file.source}, {turn.place}")
+                    at = dates.spelled_out(turn.fields.get("at"))
+                    item = self._item(turn, at, number, f"{file.source}, {turn.place}")
+                yield item
 
-    def _draft(self, turn: Turn, at: object, file: int) -> Draft:
+    def _item(self, turn: Turn, at: object, file: int, place: str) -> Item:
         moment = None if at is None else times.parse(at, self._usual)
         given = {**turn.fields, "at": moment, "id": turn.id or turn.fields.get("id")}
         draft = intake.draft(given, self._zone)
-        id = turn.id or self._id(draft, moment, (file, turn.history))
-        session = self._sitting(turn.chat, draft.at) if turn.chat and draft.at else draft.session
-        draft = replace(draft, id=id, session=session)
+        if not turn.id:
+            written, within = moment.isoformat() if moment else None, (file, turn.history)
+            id = self._id(draft, written, within)
+            if draft.text != (whole := str(given["text"])):  # other rules for secrets kept it whole
+                former_id = self._id(replace(draft, text=whole), written, (within, "whole"))
+                turn = turn._replace(former_ids=(*turn.former_ids, former_id))
+            draft = replace(draft, id=id)
+        if turn.chat and draft.at:
+            draft = replace(draft, session=self._sitting(turn.chat, draft.at))
+        if turn.is_in_order:
+            draft = self._in_order(draft)
         if deed := turn.deed:
-            return replace(draft, kind=deed.kind, details=deed.details)
-        return draft
+            draft = replace(draft, kind=deed.kind, details=deed.details)
+        edited_at = self._edited_at(turn, draft)
+        if edited_at and edited_at != draft.at:
+            draft = replace(draft, metadata=draft.metadata | {EDITED_AT: edited_at.isoformat()})
+        return Item(draft, turn, place, edited_at)
 
-    def _id(self, draft: Draft, at: date | None, within: object) -> str:
+    def _id(self, draft: Draft, at: str | None, within: object) -> str:
         """The same on every import, whatever the file's name and the default time zone."""
         if draft.id and draft.session:
             return f"{draft.session}/{draft.id}"
-        content = fingerprint(draft.text, draft.speaker, draft.role, at and at.isoformat())
+        content = content_id(draft.text, draft.speaker, draft.role, at)
         if draft.id:  # two files may both number their messages from 1
             text = hash(draft.text)
             if self._scratch.claim(("own id", within, draft.id), text) not in (None, text):
@@ -85,6 +128,25 @@ class Reader:
         id = f"{draft.session}/{content}" if draft.session else content
         occurrence = self._scratch.count(("content", within, id))
         return id if occurrence == 1 else f"{id}-{occurrence}"
+
+    def _in_order(self, draft: Draft) -> Draft:
+        """A prompt and its reply are stamped by different clocks, which may disagree."""
+        if draft.at is None:
+            return draft
+        at = draft.at
+        session, latest = self._latest or (None, at)
+        if session == draft.session and latest - _MAX_CLOCK_ERROR <= at < latest:
+            at = latest
+        self._latest = (draft.session, at)
+        return replace(draft, at=at)
+
+    def _edited_at(self, turn: Turn, draft: Draft) -> datetime | None:
+        """An edit whose time cannot be read is taken to have followed its message at once."""
+        if turn.edited_at is None or draft.at is None:
+            return None
+        with suppress(InputError):
+            return max(draft.at, times.aware(turn.edited_at, draft.at.tzinfo or self._zone))
+        return draft.at
 
     def _sitting(self, chat: str, at: datetime) -> str:
         sitting = self._sittings.get(chat)

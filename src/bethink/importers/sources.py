@@ -10,7 +10,7 @@ import re
 import time
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -36,13 +36,23 @@ _UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, 
 
 
 @dataclass(frozen=True)
+class Chosen:
+    """The paths of one import. One file may hold what is needed to read another."""
+
+    paths: Sequence[Path] = ()
+    consulted: set[str] = field(default_factory=set)
+    """The files that were read for that purpose, and so are not reported as skipped."""
+    memo: dict[object, Any] = field(default_factory=dict)
+    """What a format need work out only once for all of them."""
+
+
+@dataclass(frozen=True)
 class Source:
     path: Path
     """For a file in a zip, the zip's path and then the file's."""
     archive: zipfile.ZipFile | None = None
     member: str = ""
-    memo: dict[object, Any] = field(default_factory=dict)
-    """Shared by the files that one path led to, for what a format need work out only once."""
+    chosen: Chosen = field(default_factory=Chosen)
 
     def __str__(self) -> str:
         return str(self.path)

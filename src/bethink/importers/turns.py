@@ -25,6 +25,8 @@ class Home(NamedTuple):
     scope: str
     if_new: bool
     """Whether to use it even if the store has no such scope yet."""
+    may_be_in_default: bool = False
+    """Whether an earlier import may have put the turn in the default scope instead."""
 
 
 class Turn(NamedTuple):
@@ -37,8 +39,12 @@ class Turn(NamedTuple):
     """Set where a file holds the separate histories of several people."""
     id: str | None = None
     """An id that is the same in every export, to be stored as it is. Other text is no conflict."""
-    is_edited: bool = False
-    """Its text is to replace what an earlier export had under that `id`."""
+    former_ids: tuple[str, ...] = ()
+    """Other ids under which an earlier import may have stored it."""
+    edited_at: object = None
+    """When it was edited, if it was. Its text then replaces any older one under its `id`."""
+    is_in_order: bool = False
+    """It is known to follow the session's previous turn, even if its time is a little earlier."""
     chat: str | None = None
     """In place of a session: the name of a chat that goes on for years, to be cut at its pauses."""
     deed: Deed | None = None

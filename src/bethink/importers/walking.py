@@ -13,7 +13,7 @@ from typing import IO
 
 from bethink.errors import InputError, at_place
 from bethink.importers import layouts
-from bethink.importers.sources import Source, check_expansion, reading
+from bethink.importers.sources import Chosen, Source, check_expansion, reading
 from bethink.importers.turns import LeftOut
 
 MOST_NESTING = 2
@@ -28,7 +28,7 @@ _READABLE = re.compile(
 _OTHER_FILES = LeftOut("attachments and files of other kinds")
 
 
-def walk(path: Path) -> Iterator[Source | LeftOut]:
+def walk(path: Path, chosen: Chosen) -> Iterator[Source | LeftOut]:
     """A source in a zip can be read until the next one is asked for."""
     with reading(path):
         if not path.exists():
@@ -36,7 +36,7 @@ def walk(path: Path) -> Iterator[Source | LeftOut]:
         if not path.is_dir() and not path.is_file():
             raise InputError(f"{path} cannot be read twice. Save it as a file, and import that.")
         names = sorted(_below(path)) if path.is_dir() else None
-    top = Source(path)
+    top = Source(path, chosen=chosen)
     if names is None:
         yield from _opened(top, 0)
         return
@@ -122,7 +122,9 @@ def _members(source: Source, archive: zipfile.ZipFile, depth: int) -> Iterator[S
         check_expansion(sum(e.compress_size for e in read), sum(e.file_size for e in read))
     for name in names:
         if name:
-            member = Source(source.path / name, archive, files[name].filename, source.memo)
+            member = replace(
+                source, path=source.path / name, archive=archive, member=files[name].filename
+            )
             yield from _opened(member, depth)
         else:
             yield _OTHER_FILES

@@ -32,6 +32,13 @@ def test_files_and_zips_are_imported_once(memory, serve):
     assert memory.belief("Ilka", "lives_in").value == "Ghent"
 
 
+def test_slacks_list_of_people_names_the_senders_of_a_day(local, serve):
+    day = b'[{"type": "message", "user": "U1", "text": "Hi", "ts": "1711184400.000100"}]'
+    people = b'[{"id": "U1", "real_name": "Ines Vaz"}]'
+    page = upload(serve(local), ("2024-03-23.json", day), ("users.json", people))
+    assert (local.get(1).speaker, "Skipped" in page.text) == ("Ines Vaz", False)
+
+
 def test_a_broken_file_changes_nothing_and_is_called_by_its_own_name(local, serve, tmp_path):
     page = upload(serve(local), ("good.jsonl", LINE), ("<x-y>.jsonl", LINE + b"{broken"))
     assert "<x-y>.jsonl, line 2" in page.text

@@ -58,7 +58,7 @@ def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
                 "at": times.from_unix(at) if isinstance(at, int | float) else at,
                 "metadata": metadata,
             }
-            yield Turn(fields, f"message {id}", id=f"{session}/{id}")
+            yield Turn(fields, f"message {id}", id=f"{session}/{id}", is_in_order=True)
 
 
 def _kept_branch(nodes: Mapping[str, Any], current: object) -> dict[str, Any]:

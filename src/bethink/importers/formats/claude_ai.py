@@ -44,7 +44,7 @@ def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
         text = "\n".join(filter(None, [*_attached(message), _said(message, blocks)]))
         fields = {"text": text, "role": role, "session": session, "at": at, "metadata": metadata}
         id = message.get("uuid") or fingerprint(number, at)
-        yield Turn(fields, f"message {number}", id=f"{session}/{id}")
+        yield Turn(fields, f"message {number}", id=f"{session}/{id}", is_in_order=True)
 
 
 def _kept_branch(listed: Sequence[_Message], leaf: str) -> list[_Message]:

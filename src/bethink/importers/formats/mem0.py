@@ -71,7 +71,7 @@ def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
         fields,
         history=str(user) if user else None,
         id=str(id) if id else None,
-        is_edited=record.get("updated_at") not in (None, record.get("created_at")),
+        edited_at=None if at == record.get("created_at") else at,
     )
 
 

@@ -1,6 +1,6 @@
 """Plain messages: `text` and its fields, `role` and `content`, or a list of them in `messages`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from bethink.errors import InputError
@@ -47,20 +47,35 @@ def _conversation(fields: dict[str, Any]) -> Iterator[Turn]:
 
     A log that repeats the conversation so far on each line therefore gives each message once.
     """
-    parts, places, trail = [], [], [""]
+    parts, places = [], []
     for number, item in enumerate(field(fields, "messages", list), 1):
         if not isinstance(item, Mapping):
             raise InputError(f"message {number} is not a JSON object. Mend or remove it.")
         for part in _parts(keys.fields_in(item)):
-            parts.append(whole := _within(fields, part))
+            parts.append(_within(fields, part))
             places.append(f"message {number}")
-            source = [whole.get(name) for name in ("speaker", "role", "at")]
-            trail.append(fingerprint(trail[-1], redact(str(whole["text"])), *source))
+    roles = [part.get("role") for part in parts if part.get("role") != "system"]
+    is_in_order = roles[:1] + roles[-1:] == ["user", "assistant"]  # some lists are newest first
+    # Under other rules for secrets, an earlier import may have kept the texts whole.
+    names = zip(_names(fields, parts, redact), _names(fields, parts, str), strict=True)
+    for part, place, (name, whole) in zip(parts, places, names, strict=True):
+        former = whole | part
+        former_ids = (f"{former['session']}/{former['id']}",) if whole != name else ()
+        yield Turn(name | part, place, former_ids=former_ids, is_in_order=is_in_order)
+
+
+def _names(
+    fields: dict[str, Any], parts: list[dict[str, Any]], stored: Callable[[str], str]
+) -> list[dict[str, Any]]:
+    """Return the id and the session of each part, for those that name none."""
+    trail = [""]
+    for part in parts:
+        source = [part.get(name) for name in ("speaker", "role", "at")]
+        trail.append(fingerprint(trail[-1], stored(str(part["text"])), *source))
     spoken = [n for n, part in enumerate(parts, 1) if part.get("role") != "system"]
     first_exchange = trail[max(spoken[:2], default=0)]
     session = fields.get("session") or fields.get("id") or f"chat-{first_exchange}"
-    for part, place, mark in zip(parts, places, trail[1:], strict=True):
-        yield Turn({"id": mark, "session": session} | part, place)
+    return [{"id": mark, "session": session} for mark in trail[1:]]
 
 
 def _within(conversation: dict[str, Any], message: dict[str, Any]) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class Recorder:
         home = Home(PERSONAL_SCOPE, True) if is_personal else self._home(thread.project)
         id = fields.pop("id")
         fields |= {"session": thread.session, "at": self.at}
-        yield from self._once(Turn(fields, id=id, home=home))
+        yield from self._once(Turn(fields, id=id, home=home, is_in_order=True))
 
     def call(self, thread: Thread, key: str, call: Call) -> Iterator[Found]:
         """`key` is what its answer will name it by."""
@@ -151,7 +151,10 @@ def _use(call: Call, answer: Answer, top: str) -> Use | None:
 def _home(project: str) -> Home | None:
     if not _could_be_here(project):
         return None
-    return Home(projects.project_scope(project), if_new=projects.repository(project) is not None)
+    # Hooks use the scope of any folder. One that is not on this machine may have had any scope.
+    is_repository = projects.repository(project) is not None
+    is_here = is_repository or os.path.isdir(project)  # noqa: PTH112 - which never raises
+    return Home(projects.project_scope(project), is_here, may_be_in_default=not is_repository)
 
 
 def _top(folder: str, project: str) -> str:

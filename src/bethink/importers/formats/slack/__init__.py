@@ -57,7 +57,7 @@ class _Day:
             if name := workspace.name_in(optional(record, "user_profile", dict)):
                 met[optional(record, "user", str)] = Person(name)
             if edit := _edit(record):
-                self._edits[_stamp(edit, "ts")] = edit
+                self._edits[_stamp(edit, "ts")] = {"edited": {"ts": record.get("ts")}, **edit}
         self._workspace = listed._replace(people=ChainMap(listed.people, met))
 
     def turns(self, record: Mapping[str, Any]) -> Iterator[Found]:
@@ -85,7 +85,11 @@ class _Day:
         channel, thread = self._channel, _stamp(message, "thread_ts")
         if not thread and (message.get("reply_count") or str(message["ts"]) in self._threads):
             thread = stamp  # a parent does not always name its own thread
-        within = channel.id or optional(message, "user", str) or optional(message, "bot_id", str)
+        sender_id = optional(message, "user", str) or optional(message, "bot_id", str)
+        id, id_outside_export = (
+            f"slack/{each}/{stamp}" for each in (channel.id or sender_id, sender_id)
+        )
+        edited_at = _stamp(optional(message, "edited", dict), "ts") or stamp
         fields = {
             "text": text,
             "speaker": sender.name,
@@ -95,7 +99,13 @@ class _Day:
             "metadata": {"chat": channel.name},
         }
         chat = None if thread else channel.name
-        return Turn(fields, id=f"slack/{within}/{stamp}", is_edited=is_edited, chat=chat)
+        return Turn(
+            fields,
+            id=id,
+            former_ids=(id_outside_export,),
+            edited_at=times.from_unix(float(edited_at)) if is_edited else None,
+            chat=chat,
+        )
 
     def _sender(self, message: Mapping[str, Any]) -> Person:
         """A person who posts through an app has its `bot_id` too."""

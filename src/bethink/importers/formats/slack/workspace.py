@@ -1,5 +1,6 @@
 """The lists at the top of a Slack export: its people and its conversations."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, MutableMapping
@@ -11,11 +12,15 @@ from zoneinfo import ZoneInfo, available_timezones
 from bethink.errors import at_place
 from bethink.importers import wrapping
 from bethink.importers.files import File
+from bethink.importers.sources import Source
 from bethink.importers.turns import optional
 
 # An organisation's export has its workspaces in teams/NAME.
 _PEOPLE = ("../../../org_users.json", "../org_users.json", "../users.json", "users.json")
 _CHANNELS, _DIRECT = ("../channels.json", "../groups.json"), ("../dms.json", "../mpims.json")
+_LIST_NAME = re.compile(  # a browser numbers a second download
+    r"(users|org_users|channels|groups|dms|mpims)(?: ?\(\d+\))?\.json", re.IGNORECASE
+)
 _DAY = 86_400
 _SLACKBOT = "USLACKBOT"
 
@@ -43,14 +48,23 @@ class Workspace(NamedTuple):
 
 
 def around(file: File) -> Workspace:
+    """Return what the lists beside a day's file say, or else those that were chosen with it."""
     source, names = file.source, (*_PEOPLE, *_CHANNELS, *_DIRECT)
-    lists = {name: file.sibling(found) for name in names if (found := source.near(name))}
+    near = {name: found for name in names if (found := source.near(name))}
+    lists = {name: file.sibling(each) for name, each in (_chosen_lists(source) | near).items()}
+    source.chosen.consulted.update(str(each.source) for each in lists.values())
     key = ("Slack", *(each.source.path for each in lists.values()))
-    if key not in source.memo:
+    if key not in source.chosen.memo:
         people = _people(_listed(lists, _PEOPLE))
-        source.memo[key] = Workspace(people, dict(_channels(lists, people)))
-    workspace: Workspace = source.memo[key]
+        source.chosen.memo[key] = Workspace(people, dict(_channels(lists, people)))
+    workspace: Workspace = source.chosen.memo[key]
     return workspace
+
+
+def _chosen_lists(source: Source) -> dict[str, Source]:
+    """Return the lists that are paths of the import, each under its usual place in an export."""
+    named = ((_LIST_NAME.fullmatch(path.name), path) for path in source.chosen.paths)
+    return {f"../{name[1].lower()}.json": Source(path) for name, path in named if name}
 
 
 def name_in(record: object) -> str:

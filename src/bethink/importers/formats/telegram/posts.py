@@ -46,12 +46,15 @@ def turns(post: object, chat: Chat) -> Iterator[Found]:
             "at": _moment(post),
             "metadata": metadata,
         }
-        id, is_edited = (
-            _lasting(chat, post, "id"),
-            bool(post.keys() & {"edited", "edited_unixtime"}),
-        )
         # Two contacts may have one name.
-        yield Turn(fields, id=id, is_edited=is_edited, chat=f"{chat.name} {chat.id}".strip())
+        name = f"{chat.name} {chat.id}".strip()
+        yield Turn(fields, id=_lasting(chat, post, "id"), edited_at=_edited_at(post), chat=name)
+
+
+def _edited_at(post: Mapping[str, Any]) -> object:
+    """Older exports give every message an `edited`, which is in 1970 if there was no edit."""
+    edited = post.get("edited_unixtime") or post.get("edited")
+    return None if not edited or str(edited).startswith(("1969-", "1970-")) else edited
 
 
 def _id(record: Mapping[str, Any], key: str) -> str:

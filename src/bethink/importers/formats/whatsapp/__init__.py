@@ -10,6 +10,7 @@ from bethink.errors import InputError, at_place
 from bethink.importers import enclosures
 from bethink.importers.files import File
 from bethink.importers.formats.whatsapp import bodies, headers, splitting, wording
+from bethink.importers.formats.whatsapp.catalogue import EDITED
 from bethink.importers.formats.whatsapp.headers import Header, Shape
 from bethink.importers.turns import Found, LeftOut, Turn
 
@@ -59,20 +60,26 @@ def read(file: File) -> Iterator[Found]:
             yield from [LeftOut("lines above the first message")] if entry.line.strip() else ()
             continue
         header, place = entry.header, f"line {entry.number}"
+        text = "\n".join(line.rstrip() for line in (header.text, *entry.following))
         with at_place(place):
-            at, words = header.at, _words(entry, header, has_marks)
+            at, words = header.at, _words(entry, header, text, has_marks)
         if isinstance(words, LeftOut):
             yield words._replace(at=at)
         else:
             role = "tool" if header.speaker in _BOTS else "user"
             fields = {"text": words, "speaker": header.speaker, "role": role, "at": at}
-            yield Turn(fields | {"metadata": {"chat": chat}}, place, chat=chat)
+            metadata = {"chat": chat, EDITED: True} if bodies.is_edited(text) else {"chat": chat}
+            yield Turn(fields | {"metadata": metadata}, place, chat=chat)
 
 
-def _words(entry: splitting.Entry, header: Header, has_marks: bool) -> str | LeftOut:
+def is_titled(file: File) -> bool:
+    """Return whether the file or its zip has the name that WhatsApp gave it, after the chat."""
+    return bool(_CHAT_WITH.match(_name(file.source.path)))
+
+
+def _words(entry: splitting.Entry, header: Header, text: str, has_marks: bool) -> str | LeftOut:
     if header.speaker is None:
         return enclosures.NOTICE
-    text = "\n".join(line.rstrip() for line in (header.text, *entry.following))
     is_ios = header.shape.form.endswith("iOS")
     has_media = is_ios and entry.line.startswith(wording.OWN_MARK)
     return bodies.words(bodies.Body(header.speaker, text, is_ios, has_marks, has_media))
@@ -111,6 +118,10 @@ def _shapes(file: File) -> set[Shape]:
 
 
 def _chat(path: PurePath) -> str:
+    return _CHAT_WITH.sub("", _name(path)) or NAME
+
+
+def _name(path: PurePath) -> str:
     """iOS calls every file _chat.txt, and names the zip."""
     name = path.parent.name if path.name.startswith("_chat") else path.name
-    return _CHAT_WITH.sub("", wording.plain(_SUFFIXES.sub("", name))) or NAME
+    return wording.plain(_SUFFIXES.sub("", name))

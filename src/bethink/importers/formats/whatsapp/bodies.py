@@ -48,6 +48,10 @@ def words(body: Body) -> str | LeftOut:
     return enclosures.NOTICE if is_whatsapps and 0 < len(text) <= _LONGEST_NOTICE else text
 
 
+def is_edited(text: str) -> bool:
+    return _without_edit_mark(text.strip()) != text.strip()
+
+
 def _without_edit_mark(text: str) -> str:
     found = _LAST_REMARK.search(text, max(len(text) - _LONGEST_REMARK - 2, 0))
     if not found or _IOS_FILE.match(plain(found[0])):
