@@ -1,6 +1,6 @@
 """The WhatsApp messages of a scope, by the time that the phone showed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from datetime import datetime
 from typing import NamedTuple
 
@@ -45,6 +45,11 @@ class Catalogue:
             # Other rules for secrets also make other words of the same message.
             is_reworded = bool(each.earlier_texts) or "[secret removed]" in each.text
             self._add(each, each.seq, is_reworded, file=0)
+
+    @property
+    def names(self) -> KeysView[str]:
+        """The names of all its chats and senders."""
+        return self._numbers.keys()
 
     def add(self, draft: Draft, file: int) -> None:
         self._add(draft, None, False, file)

@@ -6,7 +6,7 @@ another chat has the same. Whether a message with that id is this one shows in t
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -30,6 +30,7 @@ from bethink.storage.transaction import Transaction
 
 _NEIGHBOURS = 5  # messages on each side that are weighed
 _CONVINCING = 4  # of them, which no coincidence explains
+_MAX_PROBES = 5  # unknown messages of a sender that are tried under every other name
 
 
 @dataclass(eq=False)
@@ -60,6 +61,7 @@ class Matcher:
             self._catalogue = Catalogue(tx, scratch)
         self._file = 0
         self._former_names = defaultdict[str, set[str]](set)
+        self._probed = Counter[str]()
 
     def identified(self, items: Iterable[Item], *, is_titled: bool) -> Iterator[Item]:
         """Yield one file's items as known, as edits, or under a free id.
@@ -68,6 +70,7 @@ class Matcher:
         """
         self._file += 1
         self._former_names.clear()
+        self._probed.clear()
         before: list[_Line] = []
         for chunk in in_chunks(items):
             new = [self._line(item) for item in chunk]
@@ -93,8 +96,8 @@ class Matcher:
         }
         kept = {each.id: each for some in records.values() for each in some}
         _find_by_id(tx, lines, kept)
-        titles = self._learn_names(lines, records)
-        self._find_by_digest(tx, lines, kept, titles)
+        self._learn_names(tx, lines, records)
+        self._find_by_digest(tx, lines, kept)
         claimed = {each.id for line in lines for each in line.candidates}
         unmatched = defaultdict[tuple[str, str], list[_Line]](list)
         for line in lines:
@@ -106,23 +109,38 @@ class Matcher:
                 own, [e for e in records[clock] if e.speaker in names and e.id not in claimed]
             )
 
-    def _learn_names(self, lines: Sequence[_Line], records: dict[str, list[Record]]) -> set[str]:
-        """Note what each sender may once have been called, and return the same for the chat."""
-        speakers, titles = {line.speaker for line in lines}, set[str]()
+    def _learn_names(
+        self, tx: Transaction, lines: Sequence[_Line], records: dict[str, list[Record]]
+    ) -> None:
+        """Note what each sender may have been called in an earlier export."""
+        speakers, probes = {line.speaker for line in lines}, list[_Line]()
         for line in lines:
-            for each in records[line.clock]:
-                if each.text_hash == line.text_hash:
-                    titles.add(str(each.chat))
-                    self._former_names[line.speaker] |= {str(each.speaker)} - speakers
-        return titles - speakers
+            names = {str(e.speaker) for e in records[line.clock] if e.text_hash == line.text_hash}
+            self._former_names[line.speaker] |= names - speakers
+            if not line.candidates and self._probed[line.speaker] < _MAX_PROBES:
+                self._probed[line.speaker] += 1
+                probes.append(line)
+        if not probes or not tx.first(tx.select(schema.tombstones)):
+            return
+        # If all that a sender said is forgotten, another chat or a title may still have the name.
+        for line in probes:
+            ids = {_digest(line, name): name for name in self._catalogue.names - speakers}
+            self._former_names[line.speaker].update(ids[id] for id in tombstones.find(tx, ids))
 
     def _find_by_digest(
-        self, tx: Transaction, lines: Sequence[_Line], kept: dict[str, Record], titles: set[str]
+        self, tx: Transaction, lines: Sequence[_Line], kept: dict[str, Record]
     ) -> None:
-        """Find the ids of version 0.1, which depend on the sender's name. A title may be one."""
+        """Find the ids of version 0.1, which depend on the sender's name."""
         if not self._catalogue.last_seq:
             return
-        ids = {line: _digests(line, self._former_names[line.speaker] | titles) for line in lines}
+        ids = {
+            line: [
+                str(line.item.draft.id),
+                *line.item.turn.former_ids,
+                *(_digest(line, name) for name in self._former_names[line.speaker]),
+            ]
+            for line in lines
+        }
         others = {id for own in ids.values() for id in own} - kept.keys()
         # These were forgotten, or came from a file in another format.
         seqs = tombstones.find(tx, others) | messages.seqs_by_id(tx, others)
@@ -166,11 +184,11 @@ def _find_by_id(tx: Transaction, lines: Sequence[_Line], kept: dict[str, Record]
             line.candidates.append(taken[line.free_id])
 
 
-def _digests(line: _Line, former_names: Iterable[str]) -> list[str]:
+def _digest(line: _Line, speaker: str) -> str:
+    """Return the id that version 0.1 would have given the line under another name."""
     draft = line.item.draft
     _, dash, occurrence = str(draft.id).partition("-")
-    renamed = (content_id(draft.text, name, draft.role, line.clock) for name in former_names)
-    return [str(draft.id), *line.item.turn.former_ids, *(id + dash + occurrence for id in renamed)]
+    return content_id(draft.text, speaker, draft.role, line.clock) + dash + occurrence
 
 
 def _pair_edits(lines: Sequence[_Line], records: Sequence[Record]) -> None:
