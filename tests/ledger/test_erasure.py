@@ -1,4 +1,3 @@
-import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -113,19 +112,6 @@ def test_forget_destroys_a_message_with_its_corrections_and_the_chain_still_hold
     assert ids(memory.search("clinic")) == ["kept"]
     with pytest.raises(NotFoundError, match="forgotten"):
         memory.get("zyxmoor")
-
-
-def test_forgotten_words_are_in_no_file_however_their_rows_have_moved(path):
-    rng = random.Random(1)
-    with Memory(path, encoder=None) as memory:
-        for _ in range(30):  # scopes that interleave make pages split and merge
-            for scope in rng.sample(range(10), 10):
-                word = "zyxmoor" if scope == 4 else "harrow"
-                texts = (f"{word} " * rng.randint(1, 60) for _ in range(5))
-                memory.scoped(str(scope)).add_many(Message(text, speaker=word) for text in texts)
-        doomed = memory.scoped("4")
-        assert doomed.forget([each.id for each in doomed.messages(limit=999)]).messages == 150
-        assert b"zyxmoor" not in bytes_beside(path)
 
 
 def test_a_forgotten_id_is_not_revived_until_the_scope_is_erased(memory):

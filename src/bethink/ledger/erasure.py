@@ -62,5 +62,6 @@ def erase(tx: Transaction, projections: Sequence[Projection]) -> tuple[int, int,
     derived = sum(projection.clear(tx) for projection in projections)
     derived += tx.delete(schema.tombstones) + tx.delete(schema.usage)
     counts = messages, tx.delete(entries), derived
+    tx.destroys_data |= any(counts)
     tx.set_head(**vars(Head()))
     return counts

@@ -30,8 +30,14 @@ class Backend(Protocol):
     def upsert(self, table: Table) -> "sqlite.Insert | postgresql.Insert":
         """An insert that takes `on_conflict_do_update`."""
 
+    def after_write(self) -> None:
+        """Do any upkeep that is due after a commit. This never raises."""
+
+    def request_scrub(self, connection: Connection) -> None:
+        """Note, as part of this transaction, that it destroys data."""
+
     def scrub(self) -> None:
-        """Remove what is left of deleted rows from the files that bethink owns."""
+        """Remove what is left of destroyed data from the files that bethink owns."""
 
     def files(self) -> list[Path]:
         """Those that the store is in, or may come to be in."""

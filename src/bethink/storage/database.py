@@ -55,8 +55,11 @@ class Database:
             yield transaction
             if dry_run:
                 connection.rollback()
-            elif not transaction.head.seq:
+                return
+            if not transaction.head.seq:
                 transaction.delete(schema.scopes)
+            if transaction.destroys_data:
+                self.request_scrub(connection)
 
     @contextmanager
     def begin(self, *, writing: bool) -> Iterator[Connection]:
@@ -87,7 +90,11 @@ class Database:
             names = connection.scalars(union(*(select(table.c.scope) for table in named)))
             return sorted(name for name in names if name != schema.NO_SCOPE)
 
+    def request_scrub(self, connection: Connection) -> None:
+        self._backend.request_scrub(connection)
+
     def scrub(self) -> None:
+        """Finish every destruction so far, in any process. With none to finish it only reads."""
         with self._translating():
             self._backend.scrub()
 
@@ -123,6 +130,8 @@ class Database:
                     "or may not be stored. Check the server. A message with an id can be added "
                     "again safely."
                 ) from error
+        if writing:
+            self._backend.after_write()
 
     def _migrate(self, create: bool) -> None:
         with self._begin(writing=False) as connection:

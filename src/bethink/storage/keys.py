@@ -39,6 +39,7 @@ def release(database: Database, scope: str) -> list[str]:
     with database.begin(writing=True) as connection:
         naming = [row for row in connection.execute(alike) if scope in json.loads(row.scopes)]
         for row in (each for each in naming if each.revoked_at is not None):
+            database.request_scrub(connection)
             this = keys.c.id == row.id
             if others := [each for each in json.loads(row.scopes) if each != scope]:
                 listed = json.dumps(others, ensure_ascii=False)

@@ -75,6 +75,12 @@ class Postgres:
     def upsert(self, table: Table) -> Insert:
         return insert(table)
 
+    def after_write(self) -> None:
+        """The server does its own upkeep."""
+
+    def request_scrub(self, connection: Connection) -> None:
+        """There is no scrub to ask for."""
+
     def scrub(self) -> None:
         """The server's files, logs and backups are its operator's."""
 

@@ -14,6 +14,7 @@ from bethink import settings
 from bethink.errors import StoreError
 from bethink.storage import schema
 from bethink.storage.backend import DAMAGED, PATIENCE, side_files
+from bethink.storage.sqlite_log import MAX_LOG_BYTES, WriteAheadLog, scrub_request
 
 _LEAST_PAGE = 512  # bytes
 _REMEDIES = {
@@ -37,6 +38,7 @@ class SQLite:
         self._folder = TemporaryDirectory(prefix="bethink-") if name == ":memory:" else None
         self._path = _create(Path(self._folder.name, "memory.db") if self._folder else path)
         self.location = str(self._path)
+        self._log = WriteAheadLog(self._path, self._connect)
         self.engine = create_engine(
             "sqlite://",
             creator=self._connect,
@@ -58,16 +60,20 @@ class SQLite:
     def upsert(self, table: Table) -> Insert:
         return insert(table)
 
+    def after_write(self) -> None:
+        self._log.checkpoint_if_over(MAX_LOG_BYTES)
+
+    def request_scrub(self, connection: Connection) -> None:
+        connection.exec_driver_sql(scrub_request())
+
     def scrub(self) -> None:
-        # `secure_delete` is not enough: rows that moved between pages leave copies behind.
-        with closing(self._connect()) as connection:
-            connection.execute("VACUUM")
-            is_truncated = _truncate_log(connection)
-        if not is_truncated:
+        try:
+            self._log.scrub()
+        except OSError as error:
             raise StoreError(
-                f"The text is deleted, but a long read in another process keeps it in "
-                f"{self._path}-wal. Repeat this when that process is done."
-            )
+                f"The text is deleted, but could not be wiped from {self._path} ({error}). "
+                "Check the disk and the file's permissions, and repeat this."
+            ) from error
 
     def files(self) -> list[Path]:
         return [self._path, *side_files(self._path)]
@@ -90,7 +96,9 @@ class SQLite:
         return _REMEDIES.get(_code(error), "If it is damaged, restore it from a backup.")
 
     def close(self) -> None:
+        self._log.checkpoint_if_over(0)  # Otherwise SQLite would, and wipe nothing.
         self.engine.dispose()
+        self._log.close()
         if self._folder:
             self._folder.cleanup()
 
@@ -109,6 +117,8 @@ class SQLite:
             _enter_wal(connection)
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA secure_delete = ON")
+            connection.execute("PRAGMA wal_autocheckpoint = 0")
+            connection.execute(f"PRAGMA journal_size_limit = {MAX_LOG_BYTES}")
         except BaseException:
             connection.close()
             raise
@@ -164,16 +174,6 @@ def _create(path: Path) -> Path:
             f"The store {path} cannot be created ({error}). Choose a folder you may write to."
         ) from error
     return path
-
-
-def _truncate_log(connection: sqlite3.Connection) -> bool:
-    """SQLite does not apply its timeout while another connection makes a checkpoint."""
-    deadline = time.monotonic() + PATIENCE
-    while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.01)
-    return True
 
 
 def _enter_wal(connection: sqlite3.Connection) -> None:

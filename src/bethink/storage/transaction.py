@@ -44,6 +44,7 @@ class Transaction:
     def __init__(self, connection: Connection, scope: str) -> None:
         self._connection = connection
         self.scope = scope
+        self.destroys_data = False
         rows = self.all(self.select(schema.scopes, *Head.__dataclass_fields__))
         self.head = Head(*rows[0]) if rows else Head()
 
@@ -52,6 +53,7 @@ class Transaction:
         self.head = replace(self.head, **values)
 
     def start_epoch(self, *, destroying: bool = False) -> None:
+        self.destroys_data |= destroying
         kept = "" if destroying else era(self.head.epoch)
         self.set_head(epoch=kept + new_epoch()[len(kept) :])
 
