@@ -80,7 +80,7 @@ def test_a_bad_message_is_named_and_nothing_is_stored(path, message, cause):
 
 def test_a_message_is_fetched_by_id_or_by_its_cited_number(memory):
     memory.add_many([Message("first", id="2"), Message("second", id="b"), Message("third", id="c")])
-    assert [memory.get(ref).text for ref in ("2", 2, "[2]", "3")] == [
+    assert [memory.get(ref).text for ref in ("2", 2, "[2]", "[3]")] == [
         "first",
         "second",
         "second",

@@ -12,7 +12,7 @@ from bethink.cli.output import Reply, cited, confirm, counted
 from bethink.errors import InputError, at_place
 from bethink.importers import decoding
 
-Id = Annotated[str, typer.Argument(help="An id, or a number that was cited.")]
+Id = Annotated[str, typer.Argument(help="An id, or a citation such as '[2]'.")]
 
 
 def add(
@@ -64,7 +64,7 @@ def forget(
     memory: Memory,
     filters: FilterOptions,
     ids: Annotated[
-        list[str] | None, typer.Argument(help="Ids, or numbers as a context cites them.")
+        list[str] | None, typer.Argument(help="Ids, or citations such as '[2]'.")
     ] = None,
     older_than: Annotated[
         str | None, typer.Option(help="Only what was said longer ago: 36h, 90d, 6w or 2y.")
@@ -77,13 +77,9 @@ def forget(
     ] = False,
 ) -> Reply:
     """Destroy messages, by id or by filters, and all that was derived from them."""
-    receipt = memory.forget(
-        ids or None,
-        older_than=older_than,
-        all_scopes=all_scopes,
-        dry_run=dry_run,
-        **filters.keywords(),
-    )
+    options = {"older_than": older_than, **filters.keywords()}
+    given = {name: value for name, value in options.items() if value is not None}
+    receipt = memory.forget(ids or None, all_scopes=all_scopes, dry_run=dry_run, **given)
     if not (receipt.messages or ids or dry_run):
         return Reply(receipt, "")  # cron mails whatever is printed
     return _receipt("Would forget" if dry_run else "Forgot", receipt, scope=memory.scope)
@@ -127,6 +123,9 @@ def _receipt(done: str, receipt: Receipt, *, scope: str) -> Reply:
         f"{counted(receipt.entries, 'ledger entry')}, {counted(receipt.derived, 'derived row')}"
     )
     lines = [f"{done} {counted(receipt.messages, 'message')} ({details})."]
+    if receipt.retracted:
+        replies = (f"[{cited(each.scope, each.seq, scope)}]" for each in receipt.retracted)
+        lines.append(f"Replies that repeat the words leave recall: {' '.join(replies)}")
     if receipt.repeats:
         repeats = (f"[{cited(each.scope, each.seq, scope)}]" for each in receipt.repeats)
         lines.append(f"Some of the words are also in: {' '.join(repeats)}")

@@ -7,12 +7,16 @@ from typing import Any, NamedTuple
 
 from bethink.errors import InputError
 from bethink.language.times import microseconds
-from bethink.ledger.filters import Filter
+from bethink.ledger.filters import Filter, Filters
 from bethink.ledger.records import Ref
 
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "y": 365 * 24}  # no "m", which is minutes or months
 _DURATION = re.compile(r"([0-9]{1,6}) ?([hdwy])")
 _LONGEST = timedelta(days=10_000 * 365)  # no message is older, and a database can hold the number
+
+
+class ForgetFilters(Filters, total=False):
+    older_than: timedelta | str | None
 
 
 class Named(NamedTuple):
@@ -21,20 +25,25 @@ class Named(NamedTuple):
 
 class Matching(NamedTuple):
     filter: Filter
-    all_scopes: bool
+    all_scopes: bool = False
+    spares_used_since: int | None = None
+    """With an age, the microsecond from which any use of an old message keeps it."""
 
 
 def chosen(
     id: Ref | list[Any] | tuple[Ref, ...] | None,
-    older_than: object,
-    filters: Mapping[str, Any],
+    given: Mapping[str, Any],
     zone: tzinfo,
     *,
     all_scopes: object,
 ) -> Named | Matching:
-    filter = _filter(older_than, filters, zone)
+    filters = dict(given)
+    age = filters.pop("older_than", None)
+    before = None if age is None else _cut_off(_duration(age))
+    filter = Filter(filters, zone, before=before, exact=True)
     if not isinstance(all_scopes, bool):  # "false" is true
         raise InputError(f"all_scopes must be True or False, not {all_scopes!r:.40}.")
+    _refuse_empty(given)
     if id is not None:
         if filter or all_scopes:
             raise InputError("Ids take no filter, and belong to one scope. Give them alone.")
@@ -44,23 +53,20 @@ def chosen(
             "Nothing was named to forget. Give an id, or a filter such as an age or a session. "
             "For a whole scope, use `erase`."
         )
-    return Matching(filter, all_scopes)
+    return Matching(filter, all_scopes, before)
 
 
-def _filter(older_than: object, filters: Mapping[str, Any], zone: tzinfo) -> Filter:
-    """False if nothing was given."""
-    before = None if older_than is None else _cut_off(_duration(older_than))
-    filter = Filter(filters, zone, before=before)
+def _refuse_empty(filters: Mapping[str, Any]) -> None:
     for name, value in filters.items():
-        if isinstance(value, Sized) and not len(value):
-            raise InputError(f"The filter {name} is empty. Give it a value, or leave it out.")
-    for key, wanted in (filters.get("metadata") or {}).items():
+        if value is None or (isinstance(value, Sized) and not len(value)):
+            state = "None" if value is None else "empty"
+            raise InputError(f"The filter {name} is {state}. Give it a value, or leave it out.")
+    for key, wanted in filters.get("metadata", {}).items():
         if wanted is None:
             raise InputError(
                 f"The filter on {key!r:.40} is None, which matches every message without that "
                 'key. If you mean that, write {"eq": None}.'
             )
-    return filter
 
 
 def _duration(given: object) -> timedelta:

@@ -17,11 +17,13 @@ class Receipt:
     derived: int
     """Rows of keywords, vectors and the like."""
     repeats: tuple[Citation, ...] = ()
-    """Surviving messages that have a rare word or a phrase of the forgotten ones, closest first."""
+    """Surviving messages that repeat words of the forgotten ones, closest first."""
     truncated: bool = False
     """Whether the search for those met one of its limits, so that there may be more."""
     key_ids: tuple[str, ...] = ()
     """After `erase`, the servers' keys that are in force and still name the scope."""
+    retracted: tuple[Citation, ...] = ()
+    """Direct replies that repeated the forgotten words. They have left recall, not the ledger."""
 
 
 def joined(first: Receipt, second: Receipt) -> Receipt:
@@ -32,4 +34,5 @@ def joined(first: Receipt, second: Receipt) -> Receipt:
         first.derived + second.derived,
         repeats[:MOST_NAMED],
         first.truncated or second.truncated or len(repeats) > MOST_NAMED,
+        retracted=first.retracted + second.retracted,
     )

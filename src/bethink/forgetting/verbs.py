@@ -1,6 +1,7 @@
-"""Each verb ends with a scrub, even if it found nothing: the last one may have been killed."""
+"""`forget` and `erase`. Each ends with a scrub, which also finishes any that was interrupted."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from bethink import settings
 from bethink.engine import Engine
@@ -19,28 +20,28 @@ _MOST_TOLD = 5  # scopes that failed
 def forget(engine: Engine, scope: str, choice: Named | Matching, *, dry_run: bool) -> Receipt:
     """What was destroyed before a failure is scrubbed too."""
     if isinstance(choice, Matching) and choice.all_scopes:
-        return _forget_everywhere(engine, choice.filter, dry_run=dry_run)
+        return _forget_everywhere(engine, choice, dry_run=dry_run)
     sweep, receipt = Sweep(engine.ledger(scope), dry_run=dry_run), None
     try:
         if isinstance(choice, Named):
             sweep.named(choice.refs)
         else:
-            sweep.matching(choice.filter, engine.progress)
+            sweep.matching(choice, engine.progress)
         receipt = joined(sweep.so_far, sweep.findings())
     finally:
         if not dry_run and (receipt or sweep.so_far.messages):
-            _clean_up(engine, scope)
+            _clean_up(engine, scope, sweep.so_far)
     return receipt
 
 
-def _forget_everywhere(engine: Engine, filter: Filter, *, dry_run: bool) -> Receipt:
+def _forget_everywhere(engine: Engine, choice: Matching, *, dry_run: bool) -> Receipt:
     """A scope that fails is told of once the others are done."""
     total, failed, causes = Receipt(0, 0, 0), 0, dict[str, Exception]()
     for scope in _scopes(engine):
         has_room = len(total.repeats) < MOST_NAMED
         sweep = Sweep(engine.ledger(scope), dry_run=dry_run, names_repeats=has_room)
         try:
-            sweep.matching(filter, engine.progress)
+            sweep.matching(choice, engine.progress)
             total = joined(total, sweep.findings())
         except Exception as error:  # noqa: BLE001 - damaged rows can raise anything; see below
             failed += 1
@@ -51,7 +52,7 @@ def _forget_everywhere(engine: Engine, filter: Filter, *, dry_run: bool) -> Rece
             engine.reader.forget(scope)
     try:
         if not dry_run:
-            _clean_up(engine, None)
+            _clean_up(engine, None, total)
     except StoreError as error:
         if not causes:
             raise
@@ -62,25 +63,26 @@ def _forget_everywhere(engine: Engine, filter: Filter, *, dry_run: bool) -> Rece
 
 
 def erase(engine: Engine, scope: str) -> Receipt:
-    ledger, is_erased = engine.ledger(scope), False
+    ledger, receipt = engine.ledger(scope), None
     try:
         try:
             # First, so that a write that comes between the two is never left out of the directory.
             listings = _strike_from_directory(engine, scope)
         finally:
             with ledger.writing() as tx:
-                messages, entries, derived = erasure.erase(tx, ledger.projections)
-            is_erased = True
+                counts = erasure.erase(tx, ledger.projections)
+            receipt = Receipt(*counts)
         in_force = keys.release(engine.database, scope)
     finally:
-        if is_erased:
-            _clean_up(engine, scope)
-    return Receipt(messages, entries, derived + listings, key_ids=tuple(in_force))
+        if receipt:
+            _clean_up(engine, scope, receipt)
+    return replace(receipt, derived=receipt.derived + listings, key_ids=tuple(in_force))
 
 
 def _strike_from_directory(engine: Engine, scope: str) -> int:
     sweep = Sweep(engine.ledger(settings.DIRECTORY_SCOPE), dry_run=False, names_repeats=False)
-    sweep.matching(Filter({"actor": settings.directory_digest(scope)}, engine.zone), silent)
+    listings = Filter({"actor": settings.directory_digest(scope)}, engine.zone)
+    sweep.matching(Matching(listings), silent)
     return sweep.so_far.messages
 
 
@@ -92,8 +94,9 @@ def _scopes(engine: Engine) -> Iterator[str]:
         after = names[-1]
 
 
-def _clean_up(engine: Engine, scope: str | None) -> None:
-    engine.database.watch.announce(scope)
+def _clean_up(engine: Engine, scope: str | None, receipt: Receipt) -> None:
+    if receipt.entries:
+        engine.database.watch.announce(scope)
     engine.database.scrub()
 
 

@@ -34,7 +34,7 @@ class Wording:
 
     def take(self, text: str) -> None:
         said = words(text)
-        self._keep(1, [term(word) for word in _rare(text, said)])
+        self._keep(1, [term(word) for word in rare_words(text, said)])
         length = min(_PHRASE, len(said))
         weighty = np.array([word not in word_set("function") for word in said], np.uint64)
         if length > 1:
@@ -60,7 +60,7 @@ def runs(terms: Marks, length: int) -> Marks:
     return mixed
 
 
-def _rare(text: str, said: Sequence[str]) -> set[str]:
+def rare_words(text: str, said: Sequence[str]) -> set[str]:
     unlisted = {
         word
         for word in said

@@ -88,7 +88,7 @@ class Documents:
         return _standing(added)
 
     def destroy(self, keys: Iterable[Key] = (), *, under: Key | None = None) -> None:
-        """Forget every version, all at once: on SQLite each call rewrites the file."""
+        """Forget every version of the documents, all in one transaction."""
         filters = [*map(self._at, keys), *([] if under is None else [self._below(under)])]
         ids = [message.id for each in filters for message in walk(self.memory, **each)]
         self.memory.forget(ids)  # with none it still scrubs, after a call that was killed

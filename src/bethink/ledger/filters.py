@@ -2,6 +2,7 @@
 
 import json
 import operator
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from typing import Any, TypedDict
@@ -9,12 +10,12 @@ from typing import Any, TypedDict
 from bethink import limits
 from bethink.errors import InputError
 from bethink.language import times
-from bethink.language.redaction import redact
 from bethink.language.terms import fold
 from bethink.ledger import intake
 from bethink.ledger.kinds import KINDS
+from bethink.ledger.messages import load
 from bethink.storage.schema import messages
-from bethink.storage.transaction import Condition, Transaction
+from bethink.storage.transaction import Condition, Transaction, batches
 
 MOST_NAMES = 5000  # each is a parameter of one statement, and SQLite takes 32,766
 
@@ -64,7 +65,9 @@ class Filter:
         *,
         except_actor: object = None,
         before: int | None = None,
+        exact: bool = False,
     ) -> None:
+        """With `exact`, speakers and actors must match in case and accents too."""
         if unknown := [name for name in given if name not in Filters.__annotations__]:
             known = ", ".join(Filters.__annotations__)
             raise InputError(f"There is no filter {unknown[0]!r}. The filters are: {known}.")
@@ -73,6 +76,11 @@ class Filter:
         self.names_kinds = "kind" in active
         self._tests = list(_metadata_tests(active.pop("metadata", {})))
         self._conditions = [_condition(name, value, zone) for name, value in active.items()]
+        self._exact_names = {
+            name: {_composed(each) for each in _names(name, active[name])}
+            for name in ("speaker", "actor")
+            if exact and name in active
+        }
         if except_actor is not None:
             self._conditions.append(~_condition("actor", except_actor, zone))
         if before is not None:
@@ -87,6 +95,18 @@ class Filter:
         return list(self._conditions)
 
     def seqs(self, tx: Transaction, after: int = 0, last: int | None = None) -> Iterator[int]:
+        """Yield the sequence numbers of the messages that pass, in order."""
+        listed = self._listed(tx, after, last)
+        if not self._exact_names:
+            yield from listed
+            return
+        for batch in batches(listed, 200):  # The catalogue has names only in their folded form.
+            for message in load(tx, batch).values():
+                wanted = self._exact_names.items()
+                if all(_composed(getattr(message, name)) in names for name, names in wanted):
+                    yield message.seq
+
+    def _listed(self, tx: Transaction, after: int, last: int | None) -> Iterator[int]:
         """Metadata is tested here and not in SQL, where the backends compare JSON differently."""
         statement = tx.select(messages, "seq", "metadata").where(*self._conditions)
         statement = statement if last is None else statement.where(messages.c.seq <= last)
@@ -101,16 +121,30 @@ def _condition(name: str, value: object, zone: tzinfo) -> Condition:
         return messages.c.at >= times.microseconds(times.aware(value, zone))
     if name == "until":
         return messages.c.at <= times.microseconds(times.aware(value, zone, end_of_day=True))
-    options = value if isinstance(value, list | tuple | set | frozenset) else [value]
-    options = list(limits.bounded(f"names in the filter `{name}`", options, MOST_NAMES))
+    options = _options(name, value)
     if name == "kind":
         if unknown := [option for option in options if option not in KINDS]:
             raise InputError(f"The kind {unknown[0]!r:.40} is unknown. Use: {', '.join(KINDS)}.")
         return messages.c.kind.in_(list(options))
     if name == "role":
         return messages.c.role.in_([intake.role(option) for option in options])
-    names = [redact(intake.name(name, option)).strip() for option in options]
+    names = _names(name, options)
     return messages.c[name].in_(names if name == "session" else [fold(each) for each in names])
+
+
+def _options(name: str, value: object) -> list[Any]:
+    options = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    return list(limits.bounded(f"names in the filter `{name}`", options, MOST_NAMES))
+
+
+def _names(name: str, value: object) -> list[str]:
+    """Return the names as they would be stored."""
+    return [intake.label(name, intake.name(name, each)) or "" for each in _options(name, value)]
+
+
+def _composed(name: str) -> str:
+    """Return the one spelling of a name whose accents Unicode can encode in two ways."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _metadata_tests(given: object) -> Iterator[tuple[str, str, Any]]:

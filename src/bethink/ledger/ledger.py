@@ -80,7 +80,7 @@ class Ledger:
             return self.correct_in(tx, ref, clean)
 
     def correct_in(self, tx: Transaction, ref: Ref, clean: str) -> StoredMessage:
-        message = messages.fetch(tx, ref)
+        message = messages.fetch(tx, ref, to_change=True)
         if message.kind in kinds.GENERATED:
             raise InputError(
                 f"A {message.kind} cannot be corrected. Retract it, and record another."
@@ -93,10 +93,12 @@ class Ledger:
 
     def retract(self, ref: Ref) -> StoredMessage:
         with self.writing() as tx:
-            message = messages.fetch(tx, ref)
-            if message.state == "retracted" and not message.expired:
-                return message
-            return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
+            return self.retract_in(tx, messages.fetch(tx, ref, to_change=True))
+
+    def retract_in(self, tx: Transaction, message: StoredMessage) -> StoredMessage:
+        if message.state == "retracted" and not message.expired:
+            return message
+        return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
 
     def expire_in(self, tx: Transaction, seqs: Sequence[int]) -> None:
         """Retract messages whose time is up, in a way that can be told from a deletion."""

@@ -1,5 +1,6 @@
 """Which earlier messages a message points at, and how."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from functools import cache
@@ -33,6 +34,7 @@ class Relation(StrEnum):
 MOST_NAMED = 10_000
 
 _IN_ITS_OWN_WORDS = (Relation.GROUNDS, Relation.REPLACES)
+_SETTLING = (Relation.RESULT, Relation.APPROVES, Relation.RETIRES)
 
 
 class Link(NamedTuple):
@@ -81,6 +83,31 @@ def with_dependents(tx: Transaction, seqs: Collection[int]) -> set[int]:
         new -= _retiring_others(tx, new, found)
         found |= new
     return found
+
+
+def in_use(tx: Transaction, seqs: Collection[int], since: int) -> set[int]:
+    """Return those of the messages that something recorded at or after `since` still needs.
+
+    A message needs what it was made from, as a run needs its procedure. It also needs the entries
+    that settle its state: an action its results, and a procedure its approval or retirement.
+    """
+    standing = tx.select(links, *Link._fields).where(links.c.stands == true())
+    made_from = standing.where(links.c.relation.not_in(_IN_ITS_OWN_WORDS))
+    settling = standing.where(links.c.relation.in_(_SETTLING))
+    needs = defaultdict[int, set[int]](set)
+    seen, new = set(seqs), set(seqs)
+    while new:
+        pairs = [(row.seq, row.target) for row in tx.among(made_from, links.c.target, new)]
+        pairs += [(row.target, row.seq) for row in tx.among(settling, links.c.seq, new)]
+        for user, needed in pairs:
+            needs[user].add(needed)
+        new = {user for user, _ in pairs} - seen
+        seen |= new
+    used, new = set[int](), messages.written_since(tx, seen, since)
+    while new:
+        used |= new
+        new = {needed for user in new for needed in needs[user]} - used
+    return used.intersection(seqs)
 
 
 def _retiring_others(tx: Transaction, seqs: set[int], going: set[int]) -> set[int]:

@@ -1,9 +1,11 @@
 """Read messages out of the ledger: by number, by id, and in their present state."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import datetime
+
+from sqlalchemy import func
 
 from bethink.errors import InputError, NotFoundError, StoreError
 from bethink.language.times import from_microseconds
@@ -18,6 +20,11 @@ _CITATION = re.compile(r"\[([0-9]{1,18})\]")
 _MESSAGES = scoped(entries).where(chain.KEPT, entries.c.kind == Kind.MESSAGE)
 _REVISIONS = scoped(entries).where(
     chain.KEPT, (entries.c.kind == Kind.CORRECTION) | (entries.c.kind == Kind.RETRACTION)
+)
+_ID = schema.messages.c.id
+# The range lets the index skip every id that does not begin with a digit.
+_NUMERIC_IDS = scoped(schema.messages, "id").where(
+    _ID >= "0", _ID < ":", func.ltrim(_ID, "0123456789") == ""
 )
 
 
@@ -65,29 +72,69 @@ def seqs_by_id(tx: Transaction, ids: Iterable[str]) -> dict[str, int]:
     return {row.id: row.seq for row in tx.among(statement, schema.messages.c.id, ids)}
 
 
-def resolve(tx: Transaction, ref: Ref) -> int:
-    """The number of the message, kept or forgotten, that the reference names.
+def written_since(tx: Transaction, seqs: Collection[int], since: int) -> set[int]:
+    """Return those of the messages that were said or corrected at or after that microsecond."""
+    catalogue = schema.messages
+    said = tx.select(catalogue, "seq").where(catalogue.c.at >= since)
+    corrected = tx.select(entries, "target").where(
+        chain.KEPT, entries.c.kind == Kind.CORRECTION, entries.c.recorded_at >= since
+    )
+    rows = [*tx.among(said, catalogue.c.seq, seqs), *tx.among(corrected, entries.c.target, seqs)]
+    return {seq for (seq,) in rows}
 
-    An id comes before a number, even a forgotten id: forgetting "41" twice must not destroy
-    whichever message is the forty-first.
+
+def resolve(tx: Transaction, ref: Ref, *, to_change: bool = False) -> int:
+    """Return the sequence number of the message, kept or forgotten, that the reference names.
+
+    "[41]" is always a citation. "41" is an id, and stands for the citation only in a scope where no
+    id is made of digits. The integer 41 is the citation too, but in such a scope it might equally
+    be an id, so it is accepted `to_change` a message only if it cannot be mistaken.
     """
     if isinstance(ref, bool) or not isinstance(ref, str | int):
         raise InputError(f"{ref!r:.40} names no message. Give its id or its sequence number.")
-    if isinstance(ref, str) and intake.is_printable(ref):
-        by_id = seqs_by_id(tx, [ref]) or tombstones.find(tx, [ref])
-        if by_id:
-            return by_id[ref]
-    if cited := _CITATION.fullmatch(str(ref)) or _CITATION.fullmatch(f"[{ref}]"):
-        seq = int(cited[1])
-        if tx.count(entries, entries.c.seq == seq, entries.c.kind == Kind.MESSAGE):
-            return seq
+    if citation := _CITATION.fullmatch(str(ref)):
+        seq = _with_number(tx, int(citation[1]))
+    elif _CITATION.fullmatch(f"[{ref}]"):
+        seq = _resolve_bare_number(tx, ref, to_change)
+    else:
+        seq = _with_id(tx, str(ref))
+    if seq is None:
+        raise NotFoundError(
+            f"Message {ref!r:.80} was not found in scope {tx.scope!r}. Check the id and the scope."
+        )
+    return seq
+
+
+def _resolve_bare_number(tx: Transaction, ref: Ref, to_change: bool) -> int | None:
+    by_id, by_number = _with_id(tx, str(ref)), _with_number(tx, int(ref))
+    if by_number in (None, by_id) or (by_id and isinstance(ref, str)):
+        return by_id
+    if (isinstance(ref, int) and not to_change) or not (by_id or tx.first(_NUMERIC_IDS)):
+        return by_number
+    if by_id:
+        raise InputError(
+            f"{ref} is the id of one message and the citation of another. "
+            f'Write "{ref}" for the id, or "[{ref}]" for the citation.'
+        )
     raise NotFoundError(
-        f"Message {ref!r:.80} was not found in scope {tx.scope!r}. Check the id and the scope."
+        f"No message has the id {ref} in scope {tx.scope!r}, where ids are numbers. "
+        f'For the message that is cited by that number, write "[{ref}]".'
     )
 
 
-def fetch(tx: Transaction, ref: Ref) -> StoredMessage:
-    seq = resolve(tx, ref)
+def _with_id(tx: Transaction, id: str) -> int | None:
+    """A forgotten id counts, so that forgetting "41" twice cannot destroy a second message."""
+    if not intake.is_printable(id):
+        return None
+    return (seqs_by_id(tx, [id]) or tombstones.find(tx, [id])).get(id)
+
+
+def _with_number(tx: Transaction, seq: int) -> int | None:
+    return seq if tx.count(entries, entries.c.seq == seq, entries.c.kind == Kind.MESSAGE) else None
+
+
+def fetch(tx: Transaction, ref: Ref, *, to_change: bool = False) -> StoredMessage:
+    seq = resolve(tx, ref, to_change=to_change)
     if message := load(tx, [seq]).get(seq):
         return message
     raise NotFoundError(f"Message {ref!r} was not found: it has been forgotten.")

@@ -11,7 +11,7 @@ from bethink.ledger import kinds
 T = TypeVar("T")
 
 Ref = str | int
-"""A message's id, or its sequence number: 41, "[41]" or, unless that is an id, "41"."""
+"""A message's id, or its citation: "[41]". Unless the scope's ids are numbers, 41 or "41" too."""
 
 
 @dataclass(frozen=True)
