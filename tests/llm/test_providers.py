@@ -348,6 +348,7 @@ def invalid(message, *details):
     [
         (invalid("Please pass a valid API key"), "setup", "OPENAI_API_KEY"),
         (invalid("API key expired. Please renew the API key."), "setup", "OPENAI_API_KEY"),
+        (invalid("Missing or invalid Authorization header."), "setup", "OPENAI_API_KEY"),
         (invalid("Clé non valide.", {"reason": "API_KEY_INVALID"}), "setup", "OPENAI_API_KEY"),
         (google(400, "FAILED_PRECONDITION", "Not available in your country."), "setup", "region"),
         (quota("Your prepayment credits are depleted."), "setup", "credit"),

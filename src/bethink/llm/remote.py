@@ -30,10 +30,8 @@ _NO_CREDIT = re.compile(
     r"|billing_hard_limit|reached your [\w ]*usage limits"
     r"|credits are depleted"  # Gemini
 )
-_BAD_KEY = re.compile(  # Gemini answers 400, and not 401
-    r"api.key.(not.valid|invalid|expired|not.found)|pass a valid api key"
-    r"|(invalid|incorrect).api.key|(missing|invalid) authorization header"
-)
+# Gemini answers a bad key with 400, and not 401, in several wordings.
+_BAD_KEY = re.compile(r"api.?key|authenticat|authori[sz]ation|unauthori[sz]ed|credentials")
 _NOT_AVAILABLE = re.compile(r"failed_precondition|location is not supported")  # Gemini
 _FILTERED = re.compile(
     r"content.filter|content management policy|responsibleaipolicyviolation"  # Azure, Anthropic

@@ -156,9 +156,11 @@ class Run:
             return is_its_own
         if error.kind == "setup":  # waiting cannot help, so it is probed when the next run meets it
             with self.meter.database.read(self.scope) as tx:
-                goes_on = is_repeated = may_be_its_own and bool(tx.head.paused)
+                is_repeated = bool(tx.head.paused)
+            goes_on = may_be_its_own and is_repeated
         else:
-            goes_on, is_repeated = self._wait(error), self._unanswered >= len(_WAITS)
+            is_repeated = self._unanswered >= len(_WAITS)
+            goes_on = self._wait(error)
         if not goes_on:
             self._pause(batch, error)
         elif may_be_its_own and is_repeated and self._answers_probe(batch, vocabulary, error):

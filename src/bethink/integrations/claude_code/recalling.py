@@ -93,7 +93,8 @@ def for_prompt(
     budget = min(_FRAME + sum(count_tokens(hit.text) + _LABEL for hit in quoted), _RECALLING)
     context = memory.recall(prompt, budget=budget, **options)
     if said_at and _cites_message_of(said_at, context, memory):  # `as_of` hides no belief's source
-        context = memory.recall(prompt, budget=budget, **options | without_repeats)
+        options |= without_repeats
+        context = memory.recall(prompt, budget=budget, **options)
     return context.text if quoted or _BEGINS_WITH_A_BELIEF.match(context.text) else ""
 
 
