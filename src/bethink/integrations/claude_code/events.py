@@ -3,6 +3,7 @@
 What a prompt does not need is imported where it is used.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -91,11 +92,11 @@ class Hook:
             try:
                 wait([stored], _FOR_THE_PROMPT)
                 statuses = [work.advance(each, 0) for each in _scopes(memory)]  # takes it up
-                own_jobs = (
-                    2 if encoder else 1
-                )  # to extract the prompt and to embed it, which can wait
-                if stored.done() and sum(status.pending for status in statuses) > own_jobs:
-                    slices.append(pool.submit(_catch_up, memory, statuses, _SLICE))
+                # The prompt's own jobs, to extract it and to embed it, come last and can wait.
+                jobs_each = 2 if encoder else 1
+                earlier = math.ceil(sum(status.pending for status in statuses) / jobs_each) - 1
+                if stored.done() and earlier > 0:
+                    slices.append(pool.submit(_catch_up, memory, statuses, min(earlier, _SLICE)))
                     wait(slices, _FOR_A_SLICE)
                 sound = encoder.sound() if encoder else None
                 yield recalling.for_prompt(
