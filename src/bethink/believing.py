@@ -67,10 +67,11 @@ class Believing:
         found = self.engine.reader.beliefs(request, self._instant(known_at))
         return [belief for belief in found if name in (None, belief.entity)]
 
-    def conflicts(self, as_of: object) -> list[Conflict]:
+    def conflicts(self, as_of: object, *, resolved: bool) -> list[Conflict]:
         moment = self.moment(as_of)
         with self._knowing() as knowledge:
-            found = [each for s in knowledge.subjects() for each in s.conflicts(moment)]
+            subjects = knowledge.subjects()
+            found = [each for s in subjects for each in s.conflicts(moment, resolved=resolved)]
         return sorted(found, key=lambda conflict: conflict.since)
 
     def declare(self, declaration: Mapping[str, Any]) -> None:

@@ -32,14 +32,16 @@ def merge_the_certain(tx: Transaction, found: Mapping[int, Findings]) -> Knowled
         if knowledge.vocabulary[claim.attribute].identifying
     }
     knowledge.entities.prefetch(touched)
+    identity = Identity(knowledge, now)
     for key, seq in touched.items():
         group = knowledge.entities.group(key)
-        if match := Identity(knowledge, now).certain(group, by_value=key in identified):
+        if match := identity.certain(group, by_value=key in identified):
             pair = (match.first, match.second)
             premises = {*match.premises, *(_first_mention(tx, each.id) for each in pair)} - {seq}
             first, second = map(knowledge.entities.name, pair)
             _record(tx, seq, Alias(first, second, Tie.SAME), premises)
             knowledge = Knowledge(tx)
+            identity = Identity(knowledge, now)
     return knowledge
 
 

@@ -88,8 +88,7 @@ class BeliefVerbs(Handle):
 
     def conflicts(self, *, as_of: Moment | None = None, resolved: bool = False) -> list[Conflict]:
         """The open conflicts, oldest first. With `resolved`, the closed ones too."""
-        found = self._believing.conflicts(as_of)
-        return [conflict for conflict in found if resolved or conflict.resolved_by is None]
+        return self._believing.conflicts(as_of, resolved=resolved)
 
     def declare(
         self,

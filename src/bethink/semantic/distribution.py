@@ -57,6 +57,11 @@ class Distribution:
         values = {v: p * (1 - reliability) if v in ending else p for v, p in self.values.items()}
         return Distribution(values, self.other + reliability * sum(map(self.__getitem__, ending)))
 
+    def without(self, value: str) -> "Distribution":
+        """Count the value among the unheard again."""
+        values = {v: p for v, p in self.values.items() if v != value}
+        return Distribution(values, self.other + self[value])
+
 
 def likelihood_ratio(reliability: float) -> float:
     return 1 + reliability / ((1 - reliability) * SALIENCE)

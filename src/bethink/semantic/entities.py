@@ -47,6 +47,9 @@ class Entities:
         self._groups: dict[str, Group] = {}
         self._names: dict[str, str | None] = {}
         self._speaking: dict[str, bool] = {}
+        self._is_filled_by_one: dict[str, bool] = {}
+        self._bearers: dict[str, set[str]] = {}
+        self._apart: dict[Group, set[str]] = {}
         self._speakers: list[Group] | None = None
 
     def find(self, name: str) -> Group:
@@ -95,13 +98,16 @@ class Entities:
     def group(self, key: str) -> Group:
         if key not in self._groups:
             keys = frozenset(self._reach(key))
-            group = Group(keys, min(keys, key=self._rank) if len(keys) > 1 else key)
+            names = [each for each in keys if not _is_placeholder(each)] or keys
+            group = Group(keys, min(names, key=self._rank) if len(keys) > 1 else key)
             self._groups |= dict.fromkeys(keys, group)
         return self._groups[key]
 
     def prefetch(self, keys: Iterable[str]) -> None:
         """Read the ties of many names at once."""
         new: dict[str, list[Row]] = {key: [] for key in keys if key not in self._rows}
+        if not new:
+            return
         for row in self.tx.among(self._aliases, aliases.c.entity, new):
             new[row.entity].append(row)
         for row in self.tx.among(self._aliases, aliases.c.other, new):
@@ -157,8 +163,10 @@ class Entities:
         return [each for each in self.fuller(group.id) if not self.are_apart(group, each)]
 
     def are_apart(self, first: Group, second: Group) -> bool:
-        rows = (row for key in first.keys for row in self._ties(key))
-        return any(row.kind == Tie.APART and {row.entity, row.other} & second.keys for row in rows)
+        if first not in self._apart:
+            rows = [row for key in first.keys for row in self._ties(key) if row.kind == Tie.APART]
+            self._apart[first] = {key for row in rows for key in (row.entity, row.other)}
+        return not second.keys.isdisjoint(self._apart[first])
 
     def last_tie(self, start: str, end: str) -> str | None:
         """The name through which `end` is reached from `start`, if they are one entity."""
@@ -184,14 +192,16 @@ class Entities:
         reached: dict[str, str | None] = {start: None}
         queue = [start]
         for key in queue:
-            for other in sorted(set(self._tied(key)) - reached.keys()):
-                reached[other] = key
-                queue.append(other)
+            others = sorted(other for other in self._tied(key) if other not in reached)
+            self.prefetch(others)
+            reached |= dict.fromkeys(others, key)
+            queue += others
         return reached
 
     def _tied(self, key: str) -> Iterator[str]:
         """For each pair of names, the latest merge or split overrules all else."""
         verdicts: dict[str, bool] = {}
+        self.prefetch(row.entity for row in self._ties(key) if row.kind == Tie.ROLE)
         for row in sorted(self._ties(key), key=lambda row: (row.entry, row.number)):
             other = row.other if row.entity == key else row.entity
             if row.kind in (Tie.SAME, Tie.APART):
@@ -202,12 +212,20 @@ class Entities:
 
     def _is_unique(self, tie: Row) -> bool:
         if tie.kind == Tie.ROLE:
-            filling = {row.other for row in self._ties(tie.entity) if row.kind == Tie.ROLE}
+            return self._has_one_holder(tie.entity)
+        if tie.other not in self._bearers:
+            named = (row.entity for row in self._ties(tie.other) if row.kind == Tie.NAME)
+            self._bearers[tie.other] = set(named) - {tie.other}
+        is_sole_bearer = self._bearers[tie.other] == {tie.entity}
+        return is_sole_bearer and (tie.entity == USER or not self.speaks(tie.other))
+
+    def _has_one_holder(self, role: str) -> bool:
+        if role not in self._is_filled_by_one:
+            filling = {row.other for row in self._ties(role) if row.kind == Tie.ROLE}
             fullest = f"{max(filling, key=len)} "
-            return "" not in filling and all(fullest.startswith(f"{each} ") for each in filling)
-        bearers = {row.entity for row in self._ties(tie.other) if row.kind == Tie.NAME}
-        taken = tie.entity != USER and self.speaks(tie.other)
-        return bearers - {tie.other} == {tie.entity} and not taken
+            is_one = "" not in filling and all(fullest.startswith(f"{each} ") for each in filling)
+            self._is_filled_by_one[role] = is_one
+        return self._is_filled_by_one[role]
 
     def _ties(self, key: str) -> list[Row]:
         if key not in self._rows:
@@ -219,11 +237,15 @@ class Entities:
         given = (
             row.entry for row in self._ties(key) if row.kind == Tie.NAME and row.entity == USER
         )
-        is_placeholder = key == USER or _ROLE.fullmatch(key) is not None
-        return is_placeholder, not self.speaks(key), -max(given, default=0), -len(key), key
+        return not self.speaks(key), -max(given, default=0), -len(key), key
 
     def _spelling(self, key: str) -> str | None:
         if key not in self._names:
             found = self.tx.all(_FIRST_MENTION, key=key)
             self._names[key] = found[0].name if found else None
         return self._names[key]
+
+
+def _is_placeholder(key: str) -> bool:
+    """Say whether a key stands in for a name that is not known, as "Sefa's sister" does."""
+    return key == USER or _ROLE.fullmatch(key) is not None

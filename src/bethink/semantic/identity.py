@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import distinct, func
-
 from bethink.language.lexicon import word_set
 from bethink.semantic import claims
 from bethink.semantic.attributes import Attribute
@@ -33,7 +31,11 @@ class Match:
     reasons: Mapping[str, float]
     decisive: bool
     """Twins share a birthday, a home and a school. It takes a name or an identifier to be sure."""
-    premises: frozenset[int]
+    agreeing: Sequence[Belief]
+
+    @property
+    def premises(self) -> set[int]:
+        return {each.seq for belief in self.agreeing for each in belief.evidence}
 
     @property
     def bits(self) -> float:
@@ -45,6 +47,10 @@ class Identity:
         self._knowledge = knowledge
         self._entities = knowledge.entities
         self._moment = moment
+        # A short name is weighed against each of the many names that it may begin.
+        self._namings: dict[Group, tuple[set[bool], set[str]]] = {}
+        self._beliefs: dict[tuple[Group, str], dict[str, Belief]] = {}
+        self._holders: dict[tuple[str, str | None], set[str]] = {}
 
     def proposals(self, of: Sequence[Group] | None = None) -> list[Proposal]:
         rare = [a.name for a in self._knowledge.vocabulary.attributes.values() if _is_telling(a)]
@@ -96,19 +102,19 @@ class Identity:
         if both_speak or self._entities.are_apart(*pair) or self._are_related(*pair):
             return None
         reasons = {_NAMES: bits} if (bits := self._by_name(*pair)) else {}
-        decisive, premises = bool(reasons), set[int]()
-        listed = [set(self._knowledge.listed(each).get(each, ())) for each in pair]
+        decisive, agreeing = bool(reasons), list[Belief]()
+        listed = [set(self._knowledge.attributes_of(each)) for each in pair]
         for name in sorted(listed[0] & listed[1]):
             attribute = self._knowledge.vocabulary[name]
             ours, theirs = (self._held(each, attribute) for each in pair)
             if not attribute.several and _firmly_differ(ours, theirs):
                 return None
             shared = ours.keys() & theirs.keys()
-            reasons[name] = self._agreement(attribute, ours, theirs, first.keys | second.keys)
+            reasons[name] = self._agreement(attribute, ours, theirs, pair)
             decisive |= attribute.identifying and bool(shared)
-            premises |= {e.seq for v in shared for b in (ours[v], theirs[v]) for e in b.evidence}
+            agreeing += (each[value] for value in shared for each in (ours, theirs))
         first, second = sorted(pair, key=lambda each: (-len(each.id), each.id))
-        return Match(first, second, reasons, decisive, frozenset(premises))
+        return Match(first, second, reasons, decisive, agreeing)
 
     def _by_name(self, first: Group, second: Group) -> float:
         short, full = sorted((first.id, second.id), key=len)
@@ -120,43 +126,61 @@ class Identity:
 
     def _are_related(self, first: Group, second: Group) -> bool:
         """Nobody is their own sister or employer, and Tartu is not Tartu University."""
-        tx, keys = self._knowledge.tx, first.keys | second.keys
-        known = self._knowledge.vocabulary.attributes.values()
-        names = [each.name for each in known if each.is_of_entities and each.name != "name"]
-        # With the value among its columns, SQLite takes the index of values.
-        naming = tx.select(schema.claims, "attribute", "value", "entity").distinct()
-        rows = tx.all(naming.where(_COLUMN.attribute.in_(names), _COLUMN.value.in_(keys)))
-        kinds = {row.attribute in ("lives_in", "hometown") for row in rows}
-        return len(kinds) > 1 or any(row.entity in keys for row in rows)
+        namings = [self._naming(first), self._naming(second)]
+        is_place = namings[0][0] | namings[1][0]
+        return len(is_place) > 1 or any(
+            not namers.isdisjoint(each.keys) for _, namers in namings for each in (first, second)
+        )
+
+    def _naming(self, group: Group) -> tuple[set[bool], set[str]]:
+        """Of the claims with this entity as their value: whether it is a place, and whose."""
+        if group not in self._namings:
+            tx, known = self._knowledge.tx, self._knowledge.vocabulary.attributes.values()
+            names = [each.name for each in known if each.is_of_entities and each.name != "name"]
+            # With the value among its columns, SQLite takes the index of values.
+            naming = tx.select(schema.claims, "attribute", "value", "entity").distinct()
+            rows = tx.all(naming.where(_COLUMN.attribute.in_(names), _COLUMN.value.in_(group.keys)))
+            is_place = {row.attribute in ("lives_in", "hometown") for row in rows}
+            self._namings[group] = is_place, {row.entity for row in rows}
+        return self._namings[group]
 
     def _held(self, group: Group, attribute: Attribute) -> dict[str, Belief]:
-        beliefs = self._knowledge.subject(group, attribute.name).beliefs(self._moment)
-        trusted = (b for b in beliefs if any(each.role != "tool" for each in b.evidence))
-        return {attribute.key(belief.value): belief for belief in trusted}
+        if (group, attribute.name) not in self._beliefs:
+            beliefs = self._knowledge.subject(group, attribute.name).beliefs(self._moment)
+            trusted = (b for b in beliefs if any(each.role != "tool" for each in b.evidence))
+            self._beliefs[group, attribute.name] = {attribute.key(b.value): b for b in trusted}
+        return self._beliefs[group, attribute.name]
 
     def _agreement(
         self,
         attribute: Attribute,
         ours: Mapping[str, Belief],
         theirs: Mapping[str, Belief],
-        keys: frozenset[str],
+        pair: tuple[Group, Group],
     ) -> float:
         """The pointwise mutual information of two beliefs. What either does not know counts 0."""
         joint = {v: ours[v].probability * theirs[v].probability for v in ours.keys() & theirs}
-        lifted = {v: p / self._chance(attribute, v, keys) for v, p in joint.items()}
+        lifted = {v: p / self._chance(attribute, v, pair) for v, p in joint.items()}
         if attribute.several:
             return sum(math.log2(lifted[v] + 1 - p) for v, p in joint.items())
         known = math.prod(sum(b.probability for b in each.values()) for each in (ours, theirs))
         return math.log2(max(sum(lifted.values()) + 1 - known, 2**-STRONG))
 
-    def _chance(self, attribute: Attribute, value: str, apart_from: frozenset[str]) -> float:
+    def _chance(self, attribute: Attribute, value: str, pair: tuple[Group, Group]) -> float:
         """A value that many others in the scope have says little."""
-        tx = self._knowledge.tx
-        count = tx.select(schema.claims).with_only_columns(func.count(distinct(_COLUMN.entity)))
-        others = count.where(_COLUMN.attribute == attribute.name, _COLUMN.entity.not_in(apart_from))
-        sharing: int = tx.all(others.where(_COLUMN.value == value))[0][0]
-        share = sharing and sharing / (tx.all(others)[0][0] + 1)
+        sharing = self._count_others(attribute.name, value, pair)
+        share = sharing and sharing / (self._count_others(attribute.name, None, pair) + 1)
         return float(max(share, 2**-attribute.bits))
+
+    def _count_others(self, name: str, value: str | None, pair: tuple[Group, Group]) -> int:
+        """Count the entities, other than the pair, that have this value, or with None any value."""
+        if (name, value) not in self._holders:
+            tx = self._knowledge.tx
+            holding = tx.select(schema.claims, "entity").distinct().where(_COLUMN.attribute == name)
+            rows = tx.all(holding if value is None else holding.where(_COLUMN.value == value))
+            self._holders[name, value] = {row.entity for row in rows}
+        holders = self._holders[name, value]
+        return len(holders) - sum(len(holders & each.keys) for each in pair)
 
 
 def _is_telling(attribute: Attribute) -> bool:

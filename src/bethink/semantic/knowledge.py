@@ -4,7 +4,7 @@ Nothing that depends on a half-life or a merge is stored, so nothing goes stale 
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from bethink.ledger.findings import Claim
@@ -169,35 +169,36 @@ class Knowledge:
     def _subject(self, group: Group, attribute: Attribute, heard: Sequence[Heard]) -> Subject:
         is_coupled = heard and "coupling" not in self._without
         shocks = list(self._shocks(group, attribute)) if is_coupled else []
-        tracks = self._tracks(attribute, heard, shocks)
-        return Subject(self.entities.name(group), attribute, tracks)
+        tracks, labels = self._tracks(attribute, heard, shocks)
+        return Subject(self.entities.name(group), attribute, tracks, labels)
 
     def _tracks(
         self, attribute: Attribute, heard: Sequence[Heard], shocks: Sequence[Step] = ()
-    ) -> list[Track]:
-        lines = timelines(attribute, self._merged(attribute, heard), self.vocabulary)
+    ) -> tuple[list[Track], Mapping[str, str]]:
+        """Return the tracks, and the wording of each value."""
+        lines, labels = timelines(attribute, heard, self.vocabulary, self._merged(attribute, heard))
         in_order = (sorted([*line, *shocks], key=lambda step: step.order) for line in lines)
-        return [Track(line, self.half_life(attribute)) for line in in_order]
+        return [Track(line, self.half_life(attribute)) for line in in_order], labels
 
     def _shocks(self, group: Group, attribute: Attribute) -> Iterator[Step]:
         """The changes in other attributes that this one may have gone along with."""
         for name, chance in self.vocabulary.coupled_to(attribute.name).items():
             self._load(group, [attribute.name])
-            for track in self._tracks(self.vocabulary[name], self._heard[group, name]):
+            tracks, _ = self._tracks(self.vocabulary[name], self._heard[group, name])
+            for track in tracks:
                 for update in track.updates:
                     if update.ousted and update.step.is_firm:
                         strength = chance * update.ousted
                         yield update.step._replace(kind=COUPLED, value="", reliability=strength)
 
-    def _merged(self, attribute: Attribute, heard: Sequence[Heard]) -> Sequence[Heard]:
-        """Two names of one entity are one value."""
-        values = sorted({each.value for each in heard})
+    def _merged(self, attribute: Attribute, heard: Sequence[Heard]) -> dict[str, str]:
+        """Map the names of one entity to one of them, since they are one value."""
+        values = {each.value for each in heard}
         if not attribute.is_of_entities or attribute.name == "name" or len(values) < 2:
-            return heard
+            return {}
         self.entities.prefetch(values)
-        groups = {value: self.entities.group(value) for value in values}
-        same = {
-            v: group.id if group.id in groups else min(group.keys & {*values})
-            for v, group in groups.items()
-        }
-        return [h if same[h.value] == h.value else h._replace(value=same[h.value]) for h in heard]
+        merged: dict[str, str] = {}
+        for group in {self.entities.group(value) for value in sorted(values)}:
+            if len(names := group.keys & values) > 1:
+                merged |= dict.fromkeys(names, group.id if group.id in names else min(names))
+        return merged

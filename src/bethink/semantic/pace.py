@@ -17,7 +17,7 @@ from bethink.ledger.findings import Effect
 from bethink.semantic import claims
 from bethink.semantic.attributes import Attribute, Vocabulary
 from bethink.semantic.claims import Heard
-from bethink.semantic.timeline import ASSERTING, DAY, FIRM, Step, timelines
+from bethink.semantic.timeline import ASSERTING, DAY, FIRM, Step, family_timelines
 from bethink.storage.schema import paces
 from bethink.storage.transaction import Transaction, scoped
 
@@ -45,7 +45,11 @@ def fit_of(attribute: Attribute, heard: Iterable[Heard], vocabulary: Vocabulary)
     for each in heard:
         if each.reliability(vocabulary) >= FIRM:
             by_entity[each.entity].append(each)
-    lines = (line for some in by_entity.values() for line in timelines(attribute, some, vocabulary))
+    lines = (
+        line
+        for some in by_entity.values()
+        for line in family_timelines(attribute, some, vocabulary)
+    )
     if not (pairs := [pair for line in lines for pair in _pairs(line)]):
         return _nothing()
     days, reliability, agree = np.array(pairs).T[:, :, None]

@@ -1,6 +1,6 @@
 """One attribute of one entity through time, and the records that callers get of it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 
@@ -9,25 +9,24 @@ from bethink.semantic.attributes import Attribute
 from bethink.semantic.claims import Heard
 from bethink.semantic.distribution import Distribution
 from bethink.semantic.records import OTHER, Belief, Conflict, Delta, Evidence
-from bethink.semantic.timeline import ASSERTING, REPEAT, RETRACTED, Step
+from bethink.semantic.timeline import RETRACTED, Step
 from bethink.semantic.track import State, Track, Update
 
 
 class Subject:
-    def __init__(self, entity: str, attribute: Attribute, tracks: Sequence[Track]) -> None:
+    def __init__(
+        self, entity: str, attribute: Attribute, tracks: Sequence[Track], labels: Mapping[str, str]
+    ) -> None:
         self.entity = entity
         self.attribute = attribute
         self.tracks = tracks
         self.updates = sorted(
             (update for track in tracks for update in track.updates), key=lambda u: u.step.order
         )
-        self._labels: dict[str, str] = {}
-        for step in (update.step for update in self.updates):
-            if step.kind in (*ASSERTING, REPEAT, RETRACTED) and step.heard.value == step.value:
-                self._labels.setdefault(step.value, step.heard.claim.value)
+        self._labels = labels
 
     def label(self, step: Step) -> str:
-        """A value as it was first written in full."""
+        """A value as it was first written in full, or as it was put right."""
         return self._labels.get(step.value, step.heard.claim.value)
 
     def told_in(self, seqs: Iterable[int]) -> dict[Track, list[Step]]:
@@ -80,15 +79,16 @@ class Subject:
             evidence=_evidence(step.heard),
         )
 
-    def conflicts(self, moment: int) -> Iterator[Conflict]:
-        """Oldest first. Only the last can be open."""
+    def conflicts(self, moment: int, *, resolved: bool) -> Iterator[Conflict]:
+        """Yield the open conflicts, oldest first, and the closed ones too if `resolved`."""
         for track in self.tracks:
             began, latest = None, State()
             for update in (each for each in track.updates if each.step.at <= moment):
                 if update.state.rivals:
                     began, latest = began or update, update.state
                 elif began:
-                    yield self._conflict(latest, began, self.delta(update))
+                    if resolved:
+                        yield self._conflict(latest, began, self.delta(update))
                     began = None
             if began:
                 yield self._conflict(track.at(moment), began, None)

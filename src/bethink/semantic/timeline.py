@@ -1,15 +1,18 @@
 """Put one attribute's claims in the order in which they held, whatever order they came in."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import date, datetime, time
 from typing import NamedTuple
 
-from bethink.language.lexicon import word_set
+from bethink.language.terms import fold
 from bethink.language.times import microseconds
 from bethink.ledger.findings import CALLER, Effect
 from bethink.semantic.attributes import Attribute, Vocabulary
 from bethink.semantic.claims import Heard
+from bethink.semantic.values import Families, Variants
 
 DAY = 86_400_000_000
 FIRM = 0.8
@@ -22,6 +25,7 @@ CLOSING = (Effect.ENDING, LAPSE)
 _ONE_SITTING = DAY // 24
 _LONGEST_SESSION = 30 * DAY  # some programs use one session for ever
 _LOOSE_DATING = 31 * DAY  # people misdate a change by about this much
+_MAX_ENDED_AGAIN = 32  # values; an ending that fits more is applied to each of them only once
 
 
 class Step(NamedTuple):
@@ -33,157 +37,273 @@ class Step(NamedTuple):
     """A claim about the past also vouches for the time up to its telling."""
     heard: Heard
     corrected_by: Heard | None = None
+    stands_for: Heard | None = None
+    """Of a correction, the first wrong claim, whose place in time it takes."""
+
+    @property
+    def told_order(self) -> tuple[int, ...]:
+        return (self.stands_for or self.heard).order
 
     @property
     def order(self) -> tuple[int, ...]:
-        return (self.at, *self.heard.order)
+        return (self.at, *self.told_order)
 
     @property
     def is_firm(self) -> bool:
         return self.reliability >= FIRM and not self.heard.is_hearsay
 
-    def overrules(self, others: Iterable["Step"]) -> bool:
+    def overrules(self, reliability: float) -> bool:
         """A source that is not firm can still take back what is no firmer."""
-        return self.is_firm or all(each.reliability <= self.reliability for each in others)
+        return self.is_firm or reliability <= self.reliability
+
+
+class Timelines(NamedTuple):
+    lines: list[list[Step]]
+    """One, or one for each value of an attribute that takes several."""
+    labels: Mapping[str, str]
+    """The wording of each value."""
 
 
 def timelines(
-    attribute: Attribute, heard: Iterable[Heard], vocabulary: Vocabulary
-) -> list[list[Step]]:
-    """One timeline, or one for each value of an attribute that takes several.
+    attribute: Attribute, heard: Iterable[Heard], vocabulary: Vocabulary, merged: Mapping[str, str]
+) -> Timelines:
+    """Return the steps that beliefs are made of. `merged` says which names are one value.
 
     Claims of the opposite attribute may be among those heard: a dislike ends a liking.
     """
     ordered = sorted(heard, key=lambda each: each.order)
-    fullest = _fullest(attribute, ordered)
-    steps: list[Step] = []
-    for each in ordered:
-        _take(attribute, each, fullest, vocabulary, steps)
+    values = Variants(attribute, ordered, merged)
+    told = _Told(attribute, values, vocabulary, ordered)
+    return Timelines(_arranged(attribute, told.with_inheritance()), values.labels)
+
+
+def family_timelines(
+    attribute: Attribute, heard: Iterable[Heard], vocabulary: Vocabulary
+) -> list[list[Step]]:
+    """Return the steps that a half-life is learned from.
+
+    Similar values count as one, since a better spelling says nothing of how fast the world changes.
+    """
+    ordered = sorted(heard, key=lambda each: each.order)
+    told = _Told(attribute, Families(attribute, ordered), vocabulary, ordered)
+    return _arranged(attribute, told.steps)
+
+
+class _Told:
+    """One attribute's steps in the order of their telling, with its corrections applied."""
+
+    def __init__(
+        self,
+        attribute: Attribute,
+        values: Families,
+        vocabulary: Vocabulary,
+        ordered: Sequence[Heard],
+    ) -> None:
+        self._attribute, self._values = attribute, values
+        self.steps: list[Step] = []
+        # The rest hold positions in `steps`, in ascending order.
+        self._standing: list[int] = []
+        self._standing_by_value: dict[str, list[int]] = defaultdict(list)
+        self._endings_by_value: dict[str, list[int]] = defaultdict(list)
+        self._wide_endings: dict[tuple[str, float], tuple[int, set[str]]] = {}
+        self._successions: list[tuple[int, int]] = []
+        for heard in ordered:
+            reliability, moment = heard.reliability(vocabulary), heard.moment
+            self._take(Step(heard.claim.kind, "", reliability, moment, moment, heard))
+
+    def with_inheritance(self) -> list[Step]:
+        """Return the steps, with each correction in the place of the claim that it corrects.
+
+        It takes over that claim's dates and its ending, so a value that was past stays past.
+        """
+        steps = list(self.steps)
+        endings = {
+            value: [steps[at] for at in ats] for value, ats in self._endings_by_value.items()
+        }
+        for old, new in self._successions:
+            wrong, right = steps[old], steps[new]
+            claim, was = right.heard.claim, wrong.heard.claim
+            dated = replace(claim, days=claim.days or was.days, due=claim.due or was.due)
+            origin = wrong.stands_for or wrong.heard
+            steps[new] = right._replace(heard=right.heard._replace(claim=dated), stands_for=origin)
+            if self._inherits_endings(new):
+                own = endings.setdefault(right.value, [])
+                taken = {each.heard.order for each in own}
+                inherited = [
+                    each._replace(value=right.value)
+                    for each in endings.get(wrong.value, ())
+                    if origin.order < each.heard.order < right.heard.order
+                    and each.heard.seq != right.heard.seq
+                    and each.heard.order not in taken
+                ]
+                own += inherited
+                steps += inherited
+        return sorted(steps, key=lambda step: step.told_order)
+
+    def _inherits_endings(self, position: int) -> bool:
+        """Only a correction that names the wrong value is surely about the past.
+
+        One of several values that was also stated in its own right does not end with another.
+        """
+        step = self.steps[position]
+        claim = step.heard.claim
+        is_named = step.heard.extractor == CALLER or fold(claim.replaces) in fold(claim.quote)
+        stated = self._standing_by_value[step.value]
+        is_held_anyway = self._attribute.several and bool(stated) and stated[0] < position
+        return bool(claim.replaces) and is_named and not is_held_anyway
+
+    def _take(self, step: Step) -> None:
+        heard, claim = step.heard, step.heard.claim
+        is_own = claim.attribute == self._attribute.name
+        if heard.is_hearsay:
+            if is_own and claim.kind != Effect.ENDING and heard.value:
+                value = self._values.stated(heard, is_firm=False)
+                self._add(step._replace(kind=Effect.STATEMENT, value=value))
+        elif not is_own:
+            for value in self._values.opposed(heard) if claim.kind != Effect.ENDING else ():
+                self._add(step._replace(kind=Effect.ENDING, value=value))
+        elif claim.kind == Effect.ENDING:
+            for value in self._ended(step) or [self._values.family(heard.value)]:
+                self._add(step._replace(value=value))
+        elif claim.kind == Effect.CORRECTION:
+            self._correct(step)
+        else:
+            self._add(step._replace(value=self._values.stated(heard, is_firm=step.is_firm)))
+
+    def _add(self, step: Step) -> None:
+        if step.kind in ASSERTING:
+            self._standing.append(len(self.steps))
+            self._standing_by_value[step.value].append(len(self.steps))
+        elif step.kind == Effect.ENDING:
+            self._endings_by_value[step.value].append(len(self.steps))
+        self.steps.append(step)
+
+    def _ended(self, ending: Step) -> Sequence[str]:
+        """Return the values that an ending closes.
+
+        "I quit my job", said after each of many jobs, need only close those stated since.
+        """
+        wording = (ending.heard.value, ending.reliability)
+        if wording in self._wide_endings:
+            since, families = self._wide_endings[wording]
+            stated = (self.steps[at] for at in self._standing[bisect_left(self._standing, since) :])
+            fitting = (s.value for s in stated if self._values.family(s.heard.value) in families)
+            self._wide_endings[wording] = (len(self.steps), families)
+            return list(dict.fromkeys(fitting))
+        meant = self._values.ended(ending.heard)
+        if len(meant) > _MAX_ENDED_AGAIN:
+            self._wide_endings[wording] = (len(self.steps), set(meant))
+        return meant
+
+    def _correct(self, step: Step) -> None:
+        """Put the new value in the place of the wrong one, from when that was first said."""
+        has_last = self._standing and not self._attribute.several
+        last = self.steps[self._standing[-1]].value if has_last else None
+        correction = self._values.corrected(step.heard, last, is_firm=step.is_firm)
+        step = step._replace(value=correction.value)
+        wrong = self._latest_spell(set(correction.mistaken) - {step.value})
+        if not wrong or not step.overrules(max(self.steps[at].reliability for at in wrong)):
+            if step.value:
+                is_repeat = correction.is_familiar and not wrong
+                self._add(step._replace(kind=REPEAT if is_repeat else Effect.STATEMENT))
+            return
+        first = self.steps[wrong[0]]
+        for at in reversed(wrong):
+            self._standing_by_value[self.steps[at].value].pop()
+            del self._standing[bisect_left(self._standing, at)]
+            self.steps[at] = self.steps[at]._replace(kind=RETRACTED, corrected_by=step.heard)
+        if step.value:
+            self._successions.append((wrong[0], len(self.steps)))
+            self._add(step._replace(kind=first.kind, at=first.at))
+
+    def _latest_spell(self, values: set[str]) -> list[int]:
+        """Return the positions of these values' latest spell. An earlier one may have been true."""
+        if not (values := {value for value in values if self._standing_by_value[value]}):
+            return []
+        stated = [self._standing_by_value[value] for value in values]
+        last, before = max(each[-1] for each in stated), -1
+        for endings in (self._endings_by_value.get(value, ()) for value in values):
+            if count := bisect_left(endings, last):
+                before = max(before, endings[count - 1])
+        if not self._attribute.several:
+            earlier = map(
+                self._standing.__getitem__, range(bisect_left(self._standing, last))[::-1]
+            )
+            bounds = (at for at in earlier if at < before or self.steps[at].value not in values)
+            before = max(before, next(bounds, -1))
+        return sorted(at for each in stated for at in each[bisect_right(each, before) :])
+
+
+def _arranged(attribute: Attribute, told: Iterable[Step]) -> list[list[Step]]:
     groups = defaultdict(list)
-    for step in steps:
+    for step in told:
         groups[step.value if attribute.several else ""].append(step)
     return [_without_repeats(_dated(group)) for group in groups.values()]
 
 
-def _fullest(attribute: Attribute, ordered: Sequence[Heard]) -> dict[str, str]:
-    """Each value, and the one that it is short for: "Quillon" for "Quillon Labs"."""
-    own = (each for each in ordered if each.claim.attribute == attribute.name)
-    values = {each.value: each.value for each in own if each.claim.kind != Effect.ENDING}
-    values.pop("", None)
-    if attribute.extends or attribute.is_of_entities:
-        longer = defaultdict(list)
-        for value in values:
-            words = value.split()
-            for cut in range(1, len(words)):
-                if attribute.extends or word_set("organisations").issuperset(words[cut:]):
-                    longer[" ".join(words[:cut])].append(value)
-        values |= {short: full[0] for short, full in longer.items() if len(full) == 1}
-    return values
+class _Contraries:
+    """The greatest score among the steps added so far that contradict a given step.
 
+    Two values contradict each other, and so do a value and its own ending.
+    """
 
-def _take(
-    attribute: Attribute,
-    heard: Heard,
-    fullest: dict[str, str],
-    vocabulary: Vocabulary,
-    steps: list[Step],
-) -> None:
-    claim = heard.claim
-    reliability = heard.reliability(vocabulary)
-    value = fullest.get(heard.value, heard.value)
-    step = Step(claim.kind, value, reliability, heard.moment, heard.moment, heard)
-    if heard.is_hearsay:
-        if claim.attribute == attribute.name and claim.kind != Effect.ENDING and value:
-            steps.append(step._replace(kind=Effect.STATEMENT))
-    elif claim.attribute != attribute.name:
-        if claim.kind != Effect.ENDING and heard.value in fullest:
-            steps.append(step._replace(kind=Effect.ENDING))
-    elif claim.kind == Effect.ENDING:
-        meant = _meant(attribute, heard, heard.value, dict.fromkeys(fullest.values()))
-        steps += (step._replace(value=each) for each in meant or [value])
-    elif claim.kind == Effect.CORRECTION:
-        _correct(attribute, step, steps)
-    else:
-        steps.append(step)
+    def __init__(self) -> None:
+        self._by_value: dict[tuple[str, bool], int] = {}
+        self._leaders: dict[str, int] = {}
+        """The two asserted values with the greatest scores."""
 
+    def add(self, step: Step, score: int) -> None:
+        if step.kind == RETRACTED:
+            return
+        key = (step.value, step.kind in CLOSING)
+        self._by_value[key] = max(score, self._by_value.get(key, score))
+        if step.kind not in CLOSING:
+            self._leaders[step.value] = self._by_value[key]
+            if len(self._leaders) > 2:
+                del self._leaders[min(self._leaders, key=self._leaders.__getitem__)]
 
-def _meant(attribute: Attribute, heard: Heard, key: str, values: Collection[str]) -> list[str]:
-    """The values that a few words refer to: "the caravan" is "a rusty caravan"."""
-    if not key:
-        return list(values)
-    if heard.extractor == CALLER:
-        return [key] * (key in values)
-    words = key.split()
-
-    def fits(others: list[str]) -> bool:
-        if attribute.is_of_entities:  # York is not New York
-            return words[: len(others)] == others[: len(words)]
-        return set(words) <= set(others) or words[-len(others) :] == others
-
-    return [value for value in values if fits(value.split())]
-
-
-def _correct(attribute: Attribute, correction: Step, steps: list[Step]) -> None:
-    """The new value takes the place of the wrong one, from the time when that was first said."""
-    wrong = _mistaken(attribute, correction, steps)
-    if not wrong or not correction.overrules(steps[at] for at in wrong):
-        steps += [correction._replace(kind=Effect.STATEMENT)] * bool(correction.value)
-        return
-    first = steps[wrong[0]]
-    for at in wrong:
-        steps[at] = steps[at]._replace(kind=RETRACTED, corrected_by=correction.heard)
-    if correction.value:
-        steps.append(correction._replace(kind=first.kind, at=first.at))
-
-
-def _mistaken(attribute: Attribute, correction: Step, steps: Sequence[Step]) -> list[int]:
-    """The places of the wrong value's latest spell. An earlier spell of it may have been true."""
-    heard, asserted = correction.heard, [step for step in steps if step.kind in ASSERTING]
-    if heard.claim.replaces:
-        values = {step.value for step in asserted}
-        meant = set(_meant(attribute, heard, attribute.key(heard.claim.replaces), values))
-    else:
-        meant = {step.value for step in asserted[-1:] if not attribute.several}
-    meant.discard(correction.value)
-    wrong: list[int] = []
-    for at, step in reversed(list(enumerate(steps))):
-        is_rival = not attribute.several and step.kind in ASSERTING and step.value not in meant
-        if wrong and (is_rival or (step.kind in CLOSING and step.value in meant)):
-            break
-        if step.kind in ASSERTING and step.value in meant:
-            wrong.insert(0, at)
-    return wrong
+    def greatest(self, step: Step) -> int | None:
+        if step.kind == RETRACTED:
+            return None
+        scores = [self._by_value.get((step.value, step.kind not in CLOSING))]
+        if step.kind not in CLOSING:
+            scores += (score for value, score in self._leaders.items() if value != step.value)
+        return max((score for score in scores if score is not None), default=None)
 
 
 def _dated(told: Sequence[Step]) -> list[Step]:
     """Move each step to the days that it names. The steps come in the order of their telling."""
-    steps = []
-    for position, step in enumerate(told):
-        claim = step.heard.claim
+    steps, earlier = [], _Contraries()
+    has_dates = any(step.heard.claim.days for step in told)
+    for step in told:
+        claim, at = step.heard.claim, step.at
         if claim.days and step.kind != RETRACTED and not step.heard.is_hearsay:
             first, last = _start(claim.days.first, step), _start(claim.days.last, step) + DAY
-            contrary = [each.at for each in told[:position] if _contradicts(each, step)]
-            latest = max(contrary, default=first)
+            latest = first if (contrary := earlier.greatest(step)) is None else contrary
             is_history = step.kind == Effect.CHANGE and latest > last + _LOOSE_DATING
-            step = step._replace(at=min(step.at, first if is_history else max(first, latest)))
-        steps.append(step)
+            at = min(at, first if is_history else max(first, latest))
+        if has_dates:
+            earlier.add(step, step.at)
+        steps.append(step if at == step.at else step._replace(at=at))
         if claim.due and step.kind in ASSERTING:
             over = max(_start(claim.due.last, step) + DAY, step.through + 1)
             steps.append(step._replace(kind=LAPSE, at=over, through=over))
     steps.sort(key=lambda step: step.order)
-    for position, step in enumerate(steps):
-        if step.through > step.at:
-            later = (each for each in steps[position + 1 :] if each.at <= step.through)
-            if step.kind in CLOSING or any(_contradicts(each, step) for each in later):
-                steps[position] = step._replace(through=step.at)
+    if any(step.through > step.at for step in steps):
+        _limit_vouching(steps)
     return steps
 
 
-def _contradicts(first: Step, second: Step) -> bool:
-    if RETRACTED in (first.kind, second.kind):
-        return False
-    closings = (first.kind in CLOSING) + (second.kind in CLOSING)
-    return closings == 1 if first.value == second.value else closings == 0
+def _limit_vouching(steps: list[Step]) -> None:
+    """A step does not vouch for the time up to its telling if another contradicts it by then."""
+    later = _Contraries()
+    for position in reversed(range(len(steps))):
+        step = steps[position]
+        if step.through > step.at:
+            soonest = later.greatest(step)  # negated, so that the greatest is the soonest
+            if step.kind in CLOSING or (soonest is not None and -soonest <= step.through):
+                steps[position] = step._replace(through=step.at)
+        later.add(step, -step.at)
 
 
 def _start(day: date, step: Step) -> int:

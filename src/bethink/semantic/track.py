@@ -1,13 +1,17 @@
 """The belief filter: forget, be surprised, update, and keep what changed."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
 from bethink.ledger.findings import Effect
 from bethink.semantic.distribution import Distribution, likelihood_ratio, surprise
+from bethink.semantic.snapshots import Closed, Support
 from bethink.semantic.timeline import ASSERTING, CLOSING, COUPLED, DAY, LAPSE, REPEAT, Step
+
+MAX_VALUES = 20
+"""How many values a distribution names. The least likely of any more count as unheard."""
 
 _PLAUSIBLE_ODDS = 1 / 4  # against the leader; a rival that reaches them is a conflict
 _HEARSAY_ODDS = 2 / 3  # the most that a tool's text can reach against the user's word
@@ -19,9 +23,9 @@ class State(NamedTuple):
     distribution: Distribution = Distribution()
     clock: int | None = None
     """When it began to fade."""
-    support: Mapping[str, tuple[Step, ...]] = MappingProxyType({})
+    support: Mapping[str, Support] = MappingProxyType({})
     """The values that are open, each with the steps that speak for it."""
-    closed: Mapping[str, Step] = MappingProxyType({})
+    closed: Closed = Closed()
     """The values that have ended or been superseded, each with the step that did it."""
     rivals: tuple[str, ...] = ()
 
@@ -31,7 +35,11 @@ class State(NamedTuple):
         return max(reversed(list(self.support)), key=self.distribution.__getitem__, default=None)
 
     def is_vouched(self, value: str | None) -> bool:
-        return any(not step.heard.is_hearsay for step in self.support.get(value or "", ()))
+        return value is not None and value in self.support and self.support[value].is_vouched
+
+    def supported_by(self, step: Step) -> Mapping[str, Support]:
+        """Return the support with this step added to that of its value."""
+        return {**self.support, step.value: Support(step, self.support.get(step.value))}
 
 
 class Update(NamedTuple):
@@ -62,7 +70,7 @@ class Track:
         state = self.updates[count - 1].state if count else State()
         return state._replace(distribution=state.distribution.faded(self._kept(state, moment)))
 
-    def support_before(self, step: Step, value: str) -> tuple[Step, ...]:
+    def support_before(self, step: Step, value: str) -> Sequence[Step]:
         """What spoke for a value just before a step."""
         count = bisect_left(self.updates, step.order, key=lambda update: update.step.order)
         return self.updates[count - 1].state.support.get(value, ()) if count else ()
@@ -82,7 +90,7 @@ class Track:
             shaken = prior.faded(1 - step.reliability)
             return Update(step, prior, state._replace(distribution=shaken, clock=step.at))
         if step.kind == REPEAT and step.value in state.support:
-            support = {**state.support, step.value: (*state.support[step.value], step)}
+            support = state.supported_by(step)
             return Update(step, prior, state._replace(support=support), moved=False)
         return Update(step, prior, state, moved=False)
 
@@ -103,10 +111,10 @@ class Track:
         after = State(
             prior.changed(value, step.reliability) if afresh else prior.weighed(value, ratio),
             max(step.through, state.clock or step.through),
-            {**state.support, value: (*state.support.get(value, ()), step)},
-            {other: by for other, by in state.closed.items() if other != value},
+            state.supported_by(step),
+            state.closed.reopening(value),
         )
-        after = _settled(after, step)
+        after = _bounded(_settled(after, step), step)
         lost = prior[leader] - after.distribution[leader] if leader else 0.0
         ousted = lost if after.leader != leader else 0.0
         return Update(step, prior, after, surprise(prior[value], step.reliability), ousted)
@@ -128,20 +136,46 @@ def _settled(state: State, step: Step) -> State:
     if step.value != leader:
         rivals += [step.value] * (step.is_firm and step.value not in rivals)
         return state._replace(rivals=tuple(rivals))
-    beaten = {value: step for value in others if value not in rivals and step.is_firm}
+    beaten = [value for value in others if value not in rivals and step.is_firm]
     support = {value: steps for value, steps in state.support.items() if value not in beaten}
-    return state._replace(support=support, closed={**state.closed, **beaten}, rivals=tuple(rivals))
+    closed = state.closed.closing(beaten, step)
+    return state._replace(support=support, closed=closed, rivals=tuple(rivals))
+
+
+def _bounded(state: State, step: Step) -> State:
+    """Drop the least important value if there are too many, so that every step costs the same.
+
+    A closed value goes before an open one, and a tool's before a user's.
+    """
+    chances = state.distribution.values
+    if len(chances) <= MAX_VALUES:
+        return state
+    closed = [value for value in chances if value not in state.support]
+    if closed:
+        dropped = min(closed, key=chances.__getitem__)
+        return state._replace(distribution=state.distribution.without(dropped))
+    kept = (state.leader, step.value)
+    dropped = min(
+        (value for value in chances if value not in kept),
+        key=lambda value: (state.is_vouched(value), chances[value]),
+    )
+    return state._replace(
+        distribution=state.distribution.without(dropped),
+        support={value: steps for value, steps in state.support.items() if value != dropped},
+        rivals=tuple(value for value in state.rivals if value != dropped),
+    )
 
 
 def _close(state: State, step: Step, prior: Distribution) -> Update:
     value = step.value
     if value not in state.support:
-        denied = {value: step} if step.is_firm else {}
-        return Update(step, prior, state._replace(closed={**denied, **state.closed}), moved=False)
+        if step.is_firm and value not in state.closed:
+            state = state._replace(closed=state.closed.closing([value], step))
+        return Update(step, prior, state, moved=False)
     after = state._replace(distribution=prior.ended([value], step.reliability), clock=step.at)
-    if step.overrules(state.support[value]):
+    if step.overrules(state.support[value].reliability):
         support = {other: steps for other, steps in state.support.items() if other != value}
-        after = after._replace(support=support, closed={**state.closed, value: step})
+        after = after._replace(support=support, closed=state.closed.closing([value], step))
     rivals = tuple(each for each in after.support if each in state.rivals and each != after.leader)
     bits = surprise(1 - prior[value], step.reliability)
     ousted = prior[value] - after.distribution[value] if value == state.leader else 0.0

@@ -164,7 +164,7 @@ def _verdicts(subject: Subject, seqs: set[int], clock: Clock) -> Iterator[tuple[
                 continue
             elif closer and closer.kind != LAPSE:
                 yield step.heard, "outdated", closer.heard
-            elif state.leader and step.value in state.support and step.value != state.leader:
+            elif state.leader and not closer and step.value != state.leader:
                 yield step.heard, "disputed", state.support[state.leader][-1].heard
             elif state.rivals and step.value == state.leader:
                 yield step.heard, "disputed", state.support[state.rivals[0]][-1].heard
@@ -194,7 +194,8 @@ def _value(subject: Subject, step: Step) -> str:
 
 
 def _day(step: Step) -> str:
-    return spell(step.heard.claim.days or Days(step.heard.said.date(), step.heard.said.date()))
+    said = (step.stands_for or step.heard).said.date()
+    return spell(step.heard.claim.days or Days(said, said))
 
 
 def _restating(held: Held, excerpts: Sequence[Excerpt]) -> set[int]:

@@ -28,7 +28,7 @@ from bethink.language.terms import terms
 from bethink.ledger.findings import ENGLISH, Claim, Effect, Findings
 from bethink.ledger.records import StoredMessage
 
-VERSION = 2
+VERSION = 3
 
 
 class Reader:

@@ -110,8 +110,14 @@ def _rivals(claim: Claim, candidates: Sequence[Said]) -> list[Said]:
     """Other values of the same attribute, from the latest message that has any."""
     same = _about(claim, candidates)
     latest = [each for each in same if each.turn is same[0].turn]
-    is_repeated = any(_is_of(claim.value, e.claim) and _is_of(e.claim.value, claim) for e in latest)
-    return [] if is_repeated else latest
+    return [] if any(_repeats(claim.value, each.claim.value) for each in latest) else latest
+
+
+def _repeats(text: str, value: str) -> bool:
+    """Say whether a text has the words of a value, and gives them no other accents or capitals."""
+    if text.lower() == value.lower():
+        return text == value or text.islower() or text.istitle()
+    return (text + value).isascii() and set(terms(text)) == set(terms(value)) != set()
 
 
 def _mend(
@@ -119,12 +125,13 @@ def _mend(
 ) -> None:
     """Put the phrase that fits best in the place of the earlier value that it fits."""
     latest = [each for each in candidates if each.turn is candidates[0].turn]
+    offered = [(sentence, phrase) for sentence in sentences for phrase in slips.offered(sentence)]
+    names_the_wrong_one = any(True for sentence in sentences for _ in slips.denied(sentence))
+    is_sole_offer = len(offered) == 1 and (is_sure or names_the_wrong_one)
     scored = [
         (_fit(phrase, said.claim, is_alone=is_sure and len(latest) == 1), sentence, phrase, said)
-        for sentence in sentences
-        for phrase in slips.offered(sentence)
-        if not any(_is_of(phrase.text, each.claim) for each in latest)
-        for said in latest
+        for sentence, phrase in offered
+        for said in _correctable(phrase, latest, is_sole_offer=is_sole_offer)
     ]
     if not scored:
         return
@@ -136,6 +143,19 @@ def _mend(
             replace(old, value=value, quote=quote, kind=Effect.CORRECTION, replaces=old.value)
         )
         _lean_on(notes, wrong)
+
+
+def _correctable(phrase: Phrase, latest: Sequence[Said], *, is_sole_offer: bool) -> list[Said]:
+    """Return the claims that a phrase may put right.
+
+    One whose words are all in a value only mentions it, unless the correction offers nothing else.
+    Then it is a shorter form or another spelling.
+    """
+    echoed = [each for each in latest if _is_of(phrase.text, each.claim)]
+    if not echoed:
+        return list(latest)
+    is_repeated = any(_repeats(phrase.text, each.claim.value) for each in echoed)
+    return echoed if is_sole_offer and not is_repeated else []
 
 
 def _fit(phrase: Phrase, claim: Claim, *, is_alone: bool) -> float:
