@@ -1,7 +1,7 @@
 """After a fact has changed, how often memory still gives the old value as the present one.
 
 No model reads the context, so its answer is taken by rule: the first belief that has either value,
-or else the best-ranked line that has one and is not marked as outdated, or perhaps so.
+or else the best-ranked line that has one. What is marked as outdated, or perhaps so, is passed over.
 """
 
 import re
@@ -77,7 +77,8 @@ def _of_beliefs(context: str, case: Case) -> str | None:
     leading = re.split(r"^\w{3} \d+ \w{3} \d{4}$", context, flags=re.MULTILINE)[0]
     for line in leading.splitlines():
         holding, _, past = line.partition(": ")[2].partition("was ")
-        holding = re.sub(r"\(\d+%.*?\)|\[\d+\]", "", holding)
+        values = re.findall(r"(.*?) \(\d+%.*?\) (?:\[\d+\])+( \(perhaps outdated.*?\))?", holding)
+        holding = " ".join(value for value, mark in values if not mark)
         places = {
             name: _place(case[key], holding) for name, key in (("stale", "old"), ("fresh", "new"))
         }

@@ -30,7 +30,8 @@ def test_a_change_that_no_claim_follows_marks_the_old_line(memory, old, new, que
     [marked] = [each for each in lines if old in each]
     assert marked.endswith(f"outdated, see [{memory.get('new').seq}])")
     assert any(new in each for each in lines)
-    assert not any(f"[{memory.get('old').seq}]" in each for each in lines if "%" in each)
+    believed = (each for each in lines if "%" in each and f"[{memory.get('old').seq}]" in each)
+    assert all("outdated" in each for each in believed)
 
 
 @pytest.mark.parametrize(
@@ -70,3 +71,84 @@ def test_a_tool_overtakes_nothing(memory):
     memory.add("Choir is on Tuesdays.", at="2025-02-01")
     memory.add("Choir has moved to Thursdays.", role="tool", at="2025-06-01")
     assert "outdated" not in memory.recall("When is choir?").text
+
+
+def test_a_guess_marks_a_belief_and_does_not_remove_it(memory):
+    told = ("My favourite cheese is Comté.", "Manchego's my number one cheese lately.")
+    text = context(memory, *told, "What's my favourite cheese?")
+    old, new = (memory.get(each).seq for each in ("old", "new"))
+    belief = text.splitlines()[1]
+    assert belief.startswith("Ines favorite cheese: Comté (")
+    assert belief.endswith(f"[{old}] (perhaps outdated, see [{new}])")
+
+
+RECORDS = {
+    "split": lambda memory: memory.split("Dara Quill", "Dara"),
+    "merge": lambda memory: memory.merge("Dara Quill", "Dara"),
+    "change": lambda memory: memory.observe("Dara Quill", "desk", "Tamar House", kind="change"),
+    "ending": lambda memory: memory.observe("Dara Quill", "works on", "Tamar", kind="ending"),
+    "correction": lambda memory: memory.observe("Dara Quill", "job", "vet", kind="correction"),
+    "decision": lambda memory: memory.journal.decide("Dara Quill moved to the Tamar rota now"),
+}
+
+
+@pytest.mark.parametrize("record", RECORDS)
+def test_our_own_records_overtake_nothing(path, minilm, record):
+    with Memory(path, encoder=minilm) as memory:
+        memory.add("Dara owes me a ladder.", at="2025-01-01")
+        memory.add("Dara Quill works at Tamar.", at="2025-02-01")
+        RECORDS[record](memory)
+        for query in ("Where does Dara Quill work?", "Dara Quill"):
+            assert "outdated" not in memory.recall(query).text
+        assert "employer: Tamar" in memory.recall("Where does Dara Quill work?").text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "query"),
+    [
+        (
+            "In the EU, staff get 25 days of leave.",
+            "In the US, staff get 15 days of leave.",
+            "leave",
+        ),
+        ("In the EU, staff get 25 days off.", "In the US, staff now get 15 days off.", "days off"),
+        ("EU orders ship within 3 days.", "US orders now ship within 5 days.", "shipping time"),
+        ("Notice is 3 months in Spain.", "Notice is now 2 weeks in Ohio.", "notice in Spain"),
+        ("Data is kept in Paris for France.", "Data is kept in Leeds for Wales.", "data location"),
+        ("Interns get 10 days of leave.", "Managers get 30 days of leave.", "days of leave"),
+        ("Staff in Italy are owed 26 days of leave.", "Leave is 10 days for Canada.", "leave days"),
+    ],
+)
+def test_the_rule_of_one_case_does_not_overtake_that_of_another(path, minilm, old, new, query):
+    with Memory(path, encoder=minilm) as memory:
+        text = context(memory, old, new, query)
+    assert old in text
+    assert "outdated" not in text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "query"),
+    [
+        (
+            "In the EU, staff get 25 days of leave.",
+            "In the EU, staff get 28 days of leave.",
+            "leave",
+        ),
+        ("Choir is at 9 in Room Ash.", "Choir is now at 10 in Room Elm.", "When is choir?"),
+        ("AWS hosts our website.", "GCP hosts our website now.", "Who hosts our website?"),
+    ],
+)
+def test_a_new_rule_for_the_same_case_overtakes_the_old(path, minilm, old, new, query):
+    with Memory(path, encoder=minilm) as memory:
+        assert f"{old} (perhaps outdated" in context(memory, old, new, query)
+
+
+def test_a_document_does_not_overtake_itself(memory, tmp_path):
+    handbook = tmp_path / "handbook.md"
+    handbook.write_text(
+        "Staff get 25 days of leave.\n\nDays of leave are reduced to 20 for interns."
+    )
+    memory.import_files(handbook)
+    text = memory.recall("How many days of leave do staff get?").text
+    assert "25 days" in text
+    assert "outdated" not in text

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
 from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
@@ -16,6 +17,11 @@ from bethink.language.terms import stem, terms, words
 _LONGEST_CUE = 3  # words
 _IDENTIFYING = re.compile(r"\b(?i:my|our) ((?:\w{1,30} ){1,3})is (?:an? |the )?[a-z]?[A-Z\d]")
 _NAME = re.compile(r"(?<=[\w,] )[a-z]?[A-Z]\w+")
+_SETTING = re.compile(
+    r"\W*(?:[\w'’-]+ ){0,4}?(?i:in|for|at|within|across|under) (?:the |our )?([A-Z][\w.]+)"
+    r"|\W*(?:(?i:the|our|all) )?([A-Z][A-Z.]+|[A-Z]\w+(?=[-:]))"
+)
+_AUXILIARY = re.compile(r"\b(?:am|is|are|was|were|has|have|had|I|[Ww]e)\b")
 _SELF = {"i", "me", "my", "mine", "im", "ive"}
 
 
@@ -45,6 +51,10 @@ class Wording(NamedTuple):
     is_personal: bool
     cues: set[str]
     """The kinds of `words/changes.txt`."""
+    stems: Sequence[str]
+    """All its words, in order."""
+    setting: str
+    """The place or group to which its opening confines it: the "eu" of "In the EU, …"."""
 
 
 @remembering(1 << 10)
@@ -67,6 +77,8 @@ def read(text: str) -> Wording:
         is_present=not all(map(is_past, stated)),
         is_personal=not _SELF.isdisjoint(said),
         cues=cues,
+        stems=terms(text),
+        setting=_setting(text),
     )
 
 
@@ -84,6 +96,41 @@ def bearing(old: Wording, new: Wording) -> Bearing:
     if "contrasting" in new.cues:
         return Bearing.CONTRASTS
     return Bearing.BEGINS if "beginning" in new.cues else Bearing.DIFFERS
+
+
+def are_parallel(old: Wording, new: Wording) -> bool:
+    """Say whether two statements give the rules of two cases, so that both can hold.
+
+    A change keeps its subject and swaps one value. "In the EU, staff get 25 days" and "In the US,
+    staff get 15 days" swap the case as well.
+    """
+    if old.setting and new.setting and old.setting not in new.stems:
+        return not old.terms - {old.setting} <= new.terms
+    if bearing(old, new) >= Bearing.CONTRASTS:
+        return False
+    pairs = ((old.names, new.names), (old.numbers, new.numbers))
+    has_others = all(ours and theirs and ours.isdisjoint(theirs) for ours, theirs in pairs)
+    return (has_others and not old.is_personal) or _count_swaps(old, new) > 1
+
+
+def _count_swaps(old: Wording, new: Wording) -> int:
+    """Count the separate places in which one statement has other terms than the other."""
+    dropped = (old.terms | old.names) - set(new.stems)
+    added = (new.terms | new.names) - set(old.stems)
+    edits = SequenceMatcher(None, old.stems, new.stems, autojunk=False).get_opcodes()
+    return sum(
+        not dropped.isdisjoint(old.stems[start:end]) and not added.isdisjoint(new.stems[at:until])
+        for _, start, end, at, until in edits
+    )
+
+
+def _setting(text: str) -> str:
+    """After a verb such as "is", a name is the statement's value and no setting."""
+    found = _SETTING.match(text)
+    if found and not _AUXILIARY.search(found[0]):
+        return " ".join(terms((found[1] or found[2]).replace(".", "")))
+    opening = words(text)[:1]
+    return stem(opening[0]) if opening and opening[0] in word_set("places") else ""
 
 
 def _cues(found: Sequence[str]) -> set[str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 
 from bethink.language.dates import Days, spell
 from bethink.language.passages import passages
@@ -59,11 +60,10 @@ class Briefing:
         suspects = [each for each in own[:_MOST_DOUBTED] if not marks[each.message.seq]]
         overtaken = overtake(suspects) if overtake else {}
         for seq, later in overtaken.items():
-            see = cite(scope, later.message.seq, self.home)
-            marks[seq].append(("", f"perhaps outdated, see {see}"))
+            marks[seq].append(("", _doubt(later, self.home)))
         self._follow_best(overtaken.values())
-        standing = (topic.without(overtaken) for topic in topics)
-        self.lines += (belief_line(scope, t, own, self.home) for t in standing if t.is_worth_a_line)
+        shown = (topic for topic in topics if topic.is_worth_a_line)
+        self.lines += (belief_line(scope, each, own, self.home, overtaken) for each in shown)
         self.excerpts = [
             _marked(e, marks[e.message.seq]) if e.scope == scope else e for e in self.excerpts
         ]
@@ -116,24 +116,34 @@ def backlog(tx: Transaction) -> list[str]:
     return ["The beliefs do not reflect the newest messages yet."] * len(EXTRACTION.next(tx, 1))
 
 
-def belief_line(scope: str, topic: Topic, excerpts: Sequence[Excerpt], home: str) -> LeadLine:
-    subject, cited = topic.subject, list[Heard]()
+def belief_line(
+    scope: str,
+    topic: Topic,
+    excerpts: Sequence[Excerpt],
+    home: str,
+    overtaken: Mapping[int, Excerpt] = MappingProxyType({}),
+) -> LeadLine:
+    """Word a belief. A value whose last words are `overtaken` stays, and is marked as they are."""
+    subject, cited = topic.subject, list[Citation]()
 
     def citing(steps: Sequence[Step]) -> str:
         heard = list({step.heard.seq: step.heard for step in steps}.values())
         shown = (
             heard if len(heard) <= _MOST_CITATIONS else [heard[0], *heard[1 - _MOST_CITATIONS :]]
         )
-        cited.extend(shown)
+        cited.extend(Citation(scope, each.seq, each.message_id) for each in shown)
         return "".join(cite(scope, each.seq, home) for each in shown)
+
+    def worded(held: Held) -> str:
+        text = f"{_holding(subject, held)} {citing(held.steps)}"
+        if later := overtaken.get(held.steps[-1].heard.seq):
+            cited.append(Citation(scope, later.message.seq, later.message.id))
+            return f"{text} ({_doubt(later, home)})"
+        return text
 
     held = [each for each in topic.values if each.value in each.state.support]
     is_conflict = any(each.state.rivals for each in held) and len(held) > 1
-    parts = [
-        (" or " if is_conflict else ", ").join(
-            f"{_holding(subject, h)} {citing(h.steps)}" for h in held
-        )
-    ]
+    parts = [(" or " if is_conflict else ", ").join(map(worded, held))]
     for past in (each for each in topic.values if each not in held):
         was, by = past.steps
         ended = f", ended {_day(by)} {citing([by])}" if not past.state.support else ""
@@ -141,10 +151,14 @@ def belief_line(scope: str, topic: Topic, excerpts: Sequence[Excerpt], home: str
     name = label(f"{subject.entity} {subject.attribute.name.replace('_', ' ')}")
     return LeadLine(
         f"{name}{' (conflict)' * is_conflict}: {'; '.join(filter(None, parts))}",
-        [Citation(scope, each.seq, each.message_id) for each in cited],
+        cited,
         topic.is_asked,
-        {(scope, seq) for each in held for seq in _restating(each, excerpts)},
+        {(scope, seq) for each in held for seq in _restating(each, excerpts) - set(overtaken)},
     )
+
+
+def _doubt(later: Excerpt, home: str) -> str:
+    return f"perhaps outdated, see {cite(later.scope, later.message.seq, home)}"
 
 
 def _passage(scope: str, message: StoredMessage, quote: str) -> Excerpt | None:

@@ -2,6 +2,7 @@
 
 The extractor knows a few dozen attributes, and anything can change. "Therapy has moved to
 Thursdays" makes no belief, yet whoever reads "I have therapy on Tuesdays" must be told of it.
+It is only a guess, so it adds a mark and takes nothing away.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,10 @@ import numpy as np
 from bethink.language import changes
 from bethink.language.changes import Bearing, Wording
 from bethink.language.terms import stem
-from bethink.ledger import kinds
-from bethink.ledger.findings import Effect
+from bethink.ledger import findings, kinds
+from bethink.ledger.findings import CALLER, Effect
+from bethink.ledger.records import StoredMessage
+from bethink.ledger.sessions import is_unnamed
 from bethink.semantic.attributes import built_in
 from bethink.semantic.knowledge import Knowledge
 from bethink.working.arrays import Floats, Ints, greatest
@@ -114,7 +117,32 @@ class Overtaking:
             "is not the best passage": rank > 0,
         }
         odds = sum(_WEIGHTS[name] * sign for name, sign in signs.items())
-        return bool(odds > 0) and not self._is_settled(old, rival.excerpt, bearing)
+        return (
+            bool(odds > 0)
+            and not changes.are_parallel(was, new)
+            and not self._is_of_another_name(was, new)
+            and self._is_said_later(old.message, rival.excerpt.message)
+            and not self._is_settled(old, rival.excerpt, bearing)
+        )
+
+    def _is_of_another_name(self, was: Wording, new: Wording) -> bool:
+        """Say whether the query asks about one name, and the later words are about another."""
+        asked = was.names.intersection(map(stem, self._query.words))
+        has_a_value = bool((was.names | was.numbers) - asked - self._asked)
+        is_left_out = bool(asked) and asked.isdisjoint(new.stems)
+        return has_a_value and is_left_out and bool(new.names - was.names)
+
+    def _is_said_later(self, old: StoredMessage, new: StoredMessage) -> bool:
+        """Say whether somebody said the new message, on another occasion than the old.
+
+        The parts of one document have one time and one session. An observation, a merge or a split
+        is a record in our own words, and all that it means is in its findings.
+        """
+        is_one_document = (old.at, old.session) == (new.at, new.session)
+        if new.kind != kinds.MESSAGE or (is_one_document and not is_unnamed(old.session)):
+            return False
+        readings = findings.load(self._knowledge.tx, [new])
+        return all(each.findings.extractor != CALLER for each in readings)
 
     def _is_settled(self, old: Excerpt, new: Excerpt, bearing: Bearing) -> bool:
         """Claims of one attribute leave no doubt, unless the words say that one gave way.

@@ -1,7 +1,7 @@
 """Which beliefs bear on a query: by the entity and attribute that it names, or by their words."""
 
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -77,10 +77,6 @@ class Topic:
         is_unsettled = any(e.state.rivals or e.value not in e.state.support for e in self.values)
         is_due = self.is_asked or (self.rank == 0 and (is_unsettled or self.is_named))
         return is_due and bool(self.values)
-
-    def without(self, seqs: Container[int]) -> "Topic":
-        """Less the values whose last words are in these messages."""
-        return replace(self, values=[e for e in self.values if e.steps[-1].heard.seq not in seqs])
 
     @property
     def beliefs(self) -> list[Belief]:
