@@ -257,6 +257,8 @@ def test_citations_are_read_in_the_styles_that_models_use(heard, citations):
         ("Fenwick【2】", "Fenwick"),
         ("Drawers [2, 30]", "Drawers ⟦2, 30⟧"),
         ("In keys[1]", "In keys[1]"),
+        ("Set ids = [1], then keys[2][1] [1][2]", "Set ids = [1], then keys[2][1]"),
+        ("Run `f(a, [2])` [1]", "Run `f(a, [2])`"),
         ({"who": "Fenwick", "keys": ["blue", 2]}, "who: Fenwick; keys: blue, 2"),
     ],
 )

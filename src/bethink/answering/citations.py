@@ -1,8 +1,9 @@
 """Which of the lines that it was shown a model has cited, in whatever style."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
+from bethink.language import code
 from bethink.llm.replies import as_text
 from bethink.working import lines
 from bethink.working.records import Citation, Context
@@ -16,6 +17,7 @@ _INLINE = re.compile(
     r"(\s?\()?\s?(?:(?<![\w)])\[|【)"
     r"(?P<inner>(?:[^\[\]【】]{1,200}:)?[#^]?\d+(?P<more>(?:[,;] ?\d+)*))[\]】](?(1)\))"
 )
+_CODE = re.compile(r"(`{1,3}+).+?\1", re.DOTALL)
 
 
 class Shown:
@@ -41,10 +43,14 @@ class Shown:
         """The answer without the citations in it, and those.
 
         What is none must not pass for a source, and may be part of the answer, as in "[2, 3]".
+        The subscripts and lists of code are left as they are.
         """
         found: list[Citation] = []
+        spans = [each.span() for each in _CODE.finditer(answer)]
 
         def taken(match: re.Match[str]) -> str:
+            if _is_code(match, spans):
+                return match[0]
             named = list(self._named(match["inner"]))
             if not named or not all(e and (e in listed or not match["more"]) for e in named):
                 return match[0].translate(str.maketrans("[]【】", "⟦⟧⟦⟧"))
@@ -70,3 +76,9 @@ class Shown:
                     yield from (each for seq, each in self._own.items() if seq in span)
             else:
                 yield self._own.get(int(numbers[1]))
+
+
+def _is_code(match: re.Match[str], code_spans: Sequence[tuple[int, int]]) -> bool:
+    start, end = match.start("inner") - 1, match.end("inner") + 1
+    in_code = any(first < start < last for first, last in code_spans)
+    return match.string[start] == "[" and code.is_syntax(match.string, start, end, in_code=in_code)

@@ -15,7 +15,8 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # As written, or as JSON and HTML escape it, once or more.
 _OPEN, _CLOSE = r"(?:<|&lt;|\\{1,4}u003[cC])", r"(?:>|&gt;|\\{1,4}u003[eE])"
 _FRAMED = re.compile(
-    rf"{_OPEN}{FRAME}{_CLOSE}(?=\s|\\+[rn])(?P<body>(?:(?!{_OPEN}\\{{0,4}}/?{FRAME}{_CLOSE}).)*+)"
+    rf"(?<!#include ){_OPEN}{FRAME}{_CLOSE}(?=\s|\\+[rn])"
+    rf"(?P<body>(?:#include {_OPEN}(?={FRAME})|(?!{_OPEN}\\{{0,4}}/?{FRAME}{_CLOSE}).)*+)"  # C++
     rf"{_OPEN}\\{{0,4}}/{FRAME}{_CLOSE}",
     re.DOTALL,
 )

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from bethink.language.code import has_code
 from bethink.language.tokens import CountTokens
 from bethink.procedural import versions, wording
 from bethink.procedural.records import Procedure
 from bethink.storage.transaction import Transaction
 from bethink.working.briefing import LeadLine
-from bethink.working.lines import cite, inert
+from bethink.working.lines import block, cite, inert
 from bethink.working.records import Citation
 from bethink.working.signals import Signals
 
@@ -45,7 +46,11 @@ def line(procedure: Procedure, scope: str, home: str, fits: Callable[[str], bool
         f"Procedure {wording.title(procedure)} {cited}, {procedure.standing}: "
         f"{inert(procedure.description)}"
     )
-    full = f"{short} {inert(' '.join(wording.body(procedure)))}"
+    body = wording.body(procedure)
+    if any("\n" in each and has_code(each) for each in body):
+        full = "\n".join([short, block("\n".join(body))])
+    else:
+        full = f"{short} {inert(' '.join(body))}"
     citations = [Citation(scope, procedure.seq, procedure.id)]
     return LeadLine(full if fits(full) else short, citations, is_asked=True, is_offer=True)
 

@@ -1,6 +1,7 @@
 """Choose excerpts until the budget is spent. The whole text counts, frame and labels too."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
@@ -15,6 +16,7 @@ from bethink.working.lines import Excerpt
 _SHORTEST_LINE = 8  # tokens; with less room than this, looking further is not worth the time
 _LEAST_FOR_BELIEFS = 50
 _BELIEFS_SHARE = 40  # and one token in so many
+_LABEL = re.compile(r"\A.*?:\s")  # the citation and the speaker, which a message has once
 
 
 class Packed(NamedTuple):
@@ -107,7 +109,7 @@ def _fill(
         day = excerpt.message.at.date()
         text = lines.line([excerpt], home) + "\n"
         if excerpt.source in sources:
-            text = text.partition(": ")[2]
+            text = _LABEL.sub("", text)
         elif day not in days:
             text += lines.heading(day) + "\n"
         if (cost := count(text)) <= room:
