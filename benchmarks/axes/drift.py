@@ -1,7 +1,8 @@
 """After a fact has changed, how often memory still gives the old value as the present one.
 
 No model reads the context, so its answer is taken by rule: the first belief that has either value,
-or else the best-ranked line that has one. What is marked as outdated, or perhaps so, is passed over.
+or else the best-ranked line that has one. Whatever is marked as outdated, or perhaps so, is
+passed over.
 """
 
 import re
