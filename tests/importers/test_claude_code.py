@@ -311,6 +311,7 @@ def _counted(records):
 
 @pytest.mark.parametrize("file", shared("claude-code"))
 def test_files_from_other_projects_import_whole(memory, file):
+    memory = memory.scoped("chosen")  # some began in /tmp, which has a scope of its own here
     if file.name.endswith(".meta.json"):
         with pytest.raises(InputError, match="holds no conversation"):
             memory.import_files(file)

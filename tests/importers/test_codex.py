@@ -255,6 +255,7 @@ def test_any_mutation_imports_or_is_refused(memory, write):
 
 @pytest.mark.parametrize("file", shared("codex"))
 def test_files_from_other_projects_import_whole(memory, file):
+    memory = memory.scoped("chosen")  # some began in /tmp, which has a scope of its own here
     records = records_of(file)
     items = [each["payload"] for each in records if each["type"] == "response_item"]
     if not items:
