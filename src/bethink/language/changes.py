@@ -18,7 +18,8 @@ _LONGEST_CUE = 3  # words
 _IDENTIFYING = re.compile(r"\b(?i:my|our) ((?:\w{1,30} ){1,3})is (?:an? |the )?[a-z]?[A-Z\d]")
 _NAME = re.compile(r"(?<=[\w,] )[a-z]?[A-Z]\w+")
 _SETTING = re.compile(
-    r"\W*(?:[\w'’-]+ ){0,4}?(?i:in|for|at|within|across|under) (?:the |our )?([A-Z][\w.]+)"
+    r"\W*(?:[\w'’-]+ ){0,4}?(?i:in|for|at|within|across|under) (?:the |our )?([A-Z][\w.]++)"
+    r"(?=(?: [A-Z]\w++)*+[,:]? \w++ \w)"  # the statement is still to come
     r"|\W*(?:(?i:the|our|all) )?([A-Z][A-Z.]+|[A-Z]\w+(?=[-:]))"
 )
 _AUXILIARY = re.compile(r"\b(?:am|is|are|was|were|has|have|had|I|[Ww]e)\b")
@@ -102,15 +103,17 @@ def are_parallel(old: Wording, new: Wording) -> bool:
     """Say whether two statements give the rules of two cases, so that both can hold.
 
     A change keeps its subject and swaps one value. "In the EU, staff get 25 days" and "In the US,
-    staff get 15 days" swap the case as well.
+    staff get 15 days" swap the case as well. What people say of themselves is no rule.
     """
+    if old.is_personal:
+        return False
     if old.setting and new.setting and old.setting not in new.stems:
         return not old.terms - {old.setting} <= new.terms
     if bearing(old, new) >= Bearing.CONTRASTS:
         return False
     pairs = ((old.names, new.names), (old.numbers, new.numbers))
     has_others = all(ours and theirs and ours.isdisjoint(theirs) for ours, theirs in pairs)
-    return (has_others and not old.is_personal) or _count_swaps(old, new) > 1
+    return has_others or _count_swaps(old, new) > 1
 
 
 def _count_swaps(old: Wording, new: Wording) -> int:

@@ -6,7 +6,7 @@ It is only a guess, so it adds a mark and takes nothing away.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import groupby, product
 from typing import NamedTuple
 
 import numpy as np
@@ -127,10 +127,12 @@ class Overtaking:
 
     def _is_of_another_name(self, was: Wording, new: Wording) -> bool:
         """Say whether the query asks about one name, and the later words are about another."""
-        asked = was.names.intersection(map(stem, self._query.words))
+        words = set(map(stem, self._query.words))
+        runs = (set(run) for is_name, run in groupby(was.stems, was.names.__contains__) if is_name)
+        asked = {word for name in runs if name <= words for word in name}
         has_a_value = bool((was.names | was.numbers) - asked - self._asked)
         is_left_out = bool(asked) and asked.isdisjoint(new.stems)
-        return has_a_value and is_left_out and bool(new.names - was.names)
+        return not was.is_personal and has_a_value and is_left_out and bool(new.names - was.names)
 
     def _is_said_later(self, old: StoredMessage, new: StoredMessage) -> bool:
         """Say whether somebody said the new message, on another occasion than the old.
