@@ -5,7 +5,7 @@ import json
 from datetime import date
 from typing import Any
 
-_COMPUTED = ("message_ids", "standing")
+_COMPUTED = ("message_ids", "redacted", "standing")
 
 
 def dumps(value: object, *, indent: int | None = None) -> str:

@@ -208,18 +208,26 @@ def test_no_redaction_makes_a_value_unreadable(items, value):
 
 
 @pytest.mark.parametrize("index", [None, False, ["note"]])
-def test_secrets_are_removed_and_the_rest_is_kept(local, items, index):
-    ids = {"Xk3Lm9Qw2Zp8Rt5V": {"name": "Ilka"}}
-    secrets = {"password": "correct horse", "pin": {"password": 4711}, "api_key": "abcdef"}
-    items.put(ILKA, "key", {"note": f'Use "sk-{"A1" * 15}" here', "users": ids, **secrets}, index)
-    assert items.get(ILKA, "key").value == {
-        "note": f'Use "{MARKER}" here',
-        "users": ids,
-        "password": MARKER,
-        "pin": {"password": MARKER},
-        "api_key": MARKER,
+def test_a_value_comes_back_as_it_was_put_and_its_secrets_reach_no_context(local, items, index):
+    key = f"sk-{'A1' * 15}"
+    value = {
+        "note": f'Use "{key}" here, not {MARKER}',
+        "users": {"Xk3Lm9Qw2Zp8Rt5V": {"name": "Ilka"}},
+        "next_page_token": "CiAKGjBpNDd2Nmp2Zml2",
+        "password": "correct horse",
+        "card": {"pin": 4711},
     }
-    assert "horse" not in repr(local.messages().items)
+    items.put(ILKA, key, value, index)
+    assert items.get(ILKA, key).value == value
+    [found] = items.search(ILKA, filter={"password": "correct horse"})
+    assert (found.key, found.value) == (key, value)
+    shown = repr(local.messages().items) + local.recall("use password note").text
+    assert not any(secret in shown for secret in ("horse", key, "pin: 4711"))
+
+
+def test_private_text_in_a_value_is_not_stored(items):
+    items.put(ILKA, "key", {"a": "Pay: <private>90k", "b": "kept"})
+    assert items.get(ILKA, "key").value == {"a": "Pay: [private text removed]", "b": "kept"}
 
 
 @pytest.mark.parametrize("index", [None, False, ["title"]])

@@ -43,6 +43,8 @@ def add(
     notes = settled(memory)
     if message.state == "forgotten":
         return Reply(message, f"Not stored: the id {message.id} has been forgotten.")
+    if message.redacted:
+        notes.append("A secret, private text or a recalled context was removed from it.")
     return Reply(message, f"Stored as [{message.seq}], id {message.id}.", notes)
 
 

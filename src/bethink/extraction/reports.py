@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from bethink import limits
 from bethink.errors import InputError, at_place
@@ -10,6 +11,7 @@ from bethink.extraction import grounding, jobs
 from bethink.extraction.llm import records
 from bethink.extraction.llm.prompt import KINDS
 from bethink.language.passages import passages
+from bethink.language.redaction import has_marker
 from bethink.language.terms import terms
 from bethink.ledger.findings import AGENT, Claim, Effect, Findings
 from bethink.ledger.intake import Draft
@@ -52,7 +54,17 @@ def _items(given: object) -> list[records.Item]:
 
 def _findings(given: Iterable[records.Item], message: StoredMessage) -> Findings:
     reported = Findings(AGENT, claims=[_claim(item, message) for item in given])
-    return grounding.checked(reported, message, lambda _: (), ())
+    checked = grounding.checked(reported, message, lambda _: (), ())
+    if not has_marker(message.text):
+        return checked
+    return replace(checked, rejected=[_withheld(each, message) for each in checked.rejected])
+
+
+def _withheld(rejected: Mapping[str, Any], message: StoredMessage) -> dict[str, Any]:
+    """Blank the words that the message lacks, since they may be what was removed from it."""
+    worded = ("entity", "value", "quote", "replaces")
+    missing = (name for name in worded if str(rejected.get(name) or "") not in message.text)
+    return {**rejected, **dict.fromkeys(missing, "…")}
 
 
 def _check(item: object) -> None:

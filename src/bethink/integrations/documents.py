@@ -14,7 +14,9 @@ from itertools import count
 from typing import Any
 
 from bethink import ConflictError, InputError, Memory, NotFoundError, StoredMessage
+from bethink.integrations import sealing
 from bethink.integrations.pages import walk
+from bethink.language.redaction import has_marker, redact, removed_pieces, restore
 
 Key = tuple[str, ...]
 
@@ -37,7 +39,7 @@ class Content:
 @dataclass(frozen=True, kw_only=True)
 class Document(Content):
     key: Key
-    """As stored: without its secrets."""
+    """Without its secrets, unless the documents are verbatim."""
     message_id: str
     created_at: datetime
     updated_at: datetime
@@ -48,6 +50,9 @@ class Documents:
     memory: Memory
     door: str
     """The actor of its messages, which keeps them apart from another door's."""
+    verbatim: bool = False
+    """Whether to give back what redaction removes. It is then sealed in the message's metadata,
+    where no search, context or LLM reads it."""
 
     def get(self, key: Key) -> Document | None:
         return _document(self._recent(key))
@@ -101,10 +106,14 @@ class Documents:
             raise InputError(
                 f"{name!r:.40} is too long a name. Keep it to {_MOST_KEY_CHARACTERS} characters."
             )
-        kept = {"created": old and old.created_at.isoformat(), "aside": content.aside}
+        # The heading says in a context what this is, and lets a document be blank.
+        heading, text, aside = map(redact, (" ".join(name.split()), content.text, content.aside))
+        kept = {"created": old and old.created_at.isoformat(), "aside": aside}
+        if self.verbatim and any(map(has_marker, (heading, text, aside))):
+            removed = [removed_pieces(content.text, text), removed_pieces(content.aside, aside)]
+            kept["sealed"] = sealing.seal([key, *removed], nonce)
         return self.memory.add(
-            # The heading says in a context what this is, and lets a document be blank.
-            f"{' '.join(name.split())} —\n{content.text}",
+            f"{heading} —\n{text}",
             id=id,
             role="system" if content.hidden else "assistant",
             actor=self.door,
@@ -147,12 +156,18 @@ def _document(versions: list[StoredMessage]) -> Document | None:
 def _standing(message: StoredMessage) -> Document:
     # A correction through another door may keep the heading or leave it out.
     heading = (*message.earlier_texts, message.text)[0].partition("\n")[0]
-    created = message.metadata.get("created")
+    metadata = message.metadata
+    text, aside = message.text.removeprefix(f"{heading}\n"), metadata.get("aside", "")
+    key, created = metadata["path"], metadata.get("created")
+    if "sealed" in metadata:
+        key, from_text, from_aside = sealing.unseal([metadata["sealed"]], metadata["nonce"])
+        text = text if message.earlier_texts else restore(text, from_text or ())
+        aside = restore(aside, from_aside or ())
     return Document(
-        text=message.text.removeprefix(f"{heading}\n"),
-        aside=message.metadata.get("aside", ""),
+        text=text,
+        aside=aside,
         hidden=message.role == "system",
-        key=tuple(message.metadata["path"]),
+        key=tuple(key),
         message_id=message.id,
         created_at=(datetime.fromisoformat(created) if created else message.at).astimezone(UTC),
         updated_at=message.at.astimezone(UTC),

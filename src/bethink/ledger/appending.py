@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from bethink.errors import ConflictError
+from bethink.language.redaction import is_same_text
 from bethink.ledger import chain, messages, tombstones
 from bethink.ledger.chain import Entry, Kind
 from bethink.ledger.intake import Draft
@@ -31,7 +32,8 @@ class Known:
     def has(self, draft: Draft) -> bool:
         """Raises if the id is taken by other text. Text that a correction replaced is not other."""
         message = self.kept.get(draft.id or "")
-        if message and draft.text not in (message.text, *message.earlier_texts):
+        texts = (message.text, *message.earlier_texts) if message else ()
+        if message and not any(is_same_text(draft.text, text) for text in texts):
             raise conflict(message.id)
         return message is not None or draft.id in self.forgotten
 

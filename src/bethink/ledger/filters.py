@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 from bethink import limits
 from bethink.errors import InputError
 from bethink.language import times
+from bethink.language.redaction import is_ambiguous, redact_field, redact_name
 from bethink.language.terms import fold
 from bethink.ledger import intake
 from bethink.ledger.kinds import KINDS
@@ -153,6 +154,10 @@ def _metadata_tests(given: object) -> Iterator[tuple[str, str, Any]]:
         raise InputError(f"The metadata filter must be a dict such as {example}.")
     limits.check("filter", given, limits.MOST_FILTER_CHARACTERS)
     for key, wanted in given.items():
+        if not isinstance(key, str):
+            raise InputError(
+                f"The keys of the metadata filter must be strings, unlike {key!r:.40}."
+            )
         tests = wanted if isinstance(wanted, Mapping) else {"eq": wanted}
         if not tests:
             raise InputError(f"The filter on {key!r} has no operator. Write it as in {example}.")
@@ -164,4 +169,19 @@ def _metadata_tests(given: object) -> Iterator[tuple[str, str, Any]]:
                 raise InputError(f"The operator 'in' on {key!r} takes a list.")
             if name in _ORDERINGS and _order(operand) is None:
                 raise InputError(f"The operator {name!r} on {key!r} takes a number or a string.")
-            yield key, name, operand
+            yield redact_name(key), name, _as_stored(key, name, operand)
+
+
+def _as_stored(key: str, operator_name: str, operand: Any) -> Any:
+    """Return what a value would have been stored as, so that a filter on a secret finds it."""
+    if operator_name in _ORDERINGS:
+        return operand
+    if operator_name == "in":
+        return [_as_stored(key, "eq", option) for option in operand]
+    stored = redact_field(key, operand, fingerprints=True)
+    if stored != operand and is_ambiguous(str(stored)):
+        raise InputError(
+            f"The filter on {key!r:.40} holds a password or private text, which is not stored, "
+            "and so cannot tell messages apart. Filter on another key."
+        )
+    return stored

@@ -12,7 +12,7 @@ from uuid import UUID
 from bethink import limits
 from bethink.errors import InputError, at_place
 from bethink.language import times
-from bethink.language.redaction import redact, redact_json
+from bethink.language.redaction import redact, redact_json, redact_name
 from bethink.ledger import chat, kinds
 from bethink.ledger.records import Message
 from bethink.limits import MOST_TEXT_BYTES
@@ -81,11 +81,24 @@ def drafts(item: object, zone: tzinfo) -> list[Draft]:
         item = item.model_dump()
     if not isinstance(item, Mapping):
         raise InputError(f"A message must be a Message or a dict with 'text', not {item!r:.40}.")
-    if chat.is_chat(item):
-        return [draft(part, zone) for part in chat.unpack(item)]
+    if chat.is_chat(item := chat.unwrapped(item)):
+        return [draft(part, zone) for part in chat.unpack({**item, "role": _chat_role(item)})]
     if unknown := [key for key in item if key not in FIELDS]:
         raise InputError(f"A message has no field {unknown[0]!r}. It has: {', '.join(FIELDS)}.")
     return [draft(item, zone)]
+
+
+def _chat_role(message: Mapping[str, Any]) -> object:
+    """Return the role of a chat message. To assume the user's would make its text believed."""
+    if given := message.get("role"):
+        return given
+    # LangChain's messages have a type instead, such as "ai" or "AIMessageChunk".
+    kind = str(message.get("type")).lower().removesuffix("chunk").removesuffix("message")
+    if kind in _ROLE_OF or message.get("speaker"):
+        return _ROLE_OF.get(kind, "user")
+    raise InputError(
+        "The message does not say whose it is. Give it a 'role': user, assistant, tool or system."
+    )
 
 
 def draft(given: Mapping[str, Any], zone: tzinfo) -> Draft:
@@ -101,7 +114,7 @@ def draft(given: Mapping[str, Any], zone: tzinfo) -> Draft:
         actor=label("actor", given.get("actor")) or speaker,
         session=label("session", given.get("session")),
         at=None if at is None else times.aware(at, zone),
-        metadata=json_object("metadata", given.get("metadata")),
+        metadata=json_object("metadata", given.get("metadata"), fingerprints=True),
     )
 
 
@@ -147,7 +160,7 @@ def name(what: str, value: object) -> str:
     return str(value)
 
 
-def json_object(what: str, value: object) -> dict[str, Any]:
+def json_object(what: str, value: object, *, fingerprints: bool = False) -> dict[str, Any]:
     if value is None:
         return {}
     if not isinstance(value, Mapping):
@@ -158,7 +171,7 @@ def json_object(what: str, value: object) -> dict[str, Any]:
         except (TypeError, ValueError) as error:
             raise InputError(f"The {what} must hold only what JSON can ({error}).") from error
         if len(stored.encode(errors="replace")) <= MOST_METADATA_BYTES:
-            return dict(redact_json(json.loads(stored)))
+            return dict(redact_json(json.loads(stored), fingerprints=fingerprints))
     raise InputError(f"The {what} is over the limit of 64 KB. Put long content in the text.")
 
 
@@ -197,7 +210,7 @@ def _id(value: object) -> str | None:
 
 
 def label(what: str, value: object) -> str | None:
-    return None if value is None else redact(name(what, value)).strip() or None
+    return None if value is None else redact_name(name(what, value).strip()) or None
 
 
 def _as_json(value: object) -> str:

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
+from bethink.language.redaction import has_marker
 from bethink.language.times import Moment
 from bethink.ledger import kinds
 
@@ -53,6 +54,12 @@ class StoredMessage(Message):
     """Or "action", "result", "decision", "run" or "procedure"."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """What those other kinds add, such as an action's `tool` and `arguments`."""
+
+    @property
+    def redacted(self) -> bool:
+        """Whether a secret, private text or a recalled context was removed from any part of it."""
+        parts = (self.text, self.speaker, self.actor, self.session, self.metadata, self.details)
+        return any(has_marker(str(part)) for part in parts)
 
 
 @dataclass(frozen=True)

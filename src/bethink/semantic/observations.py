@@ -8,8 +8,7 @@ from numbers import Real
 from typing import Any
 
 from bethink.errors import InputError
-from bethink.language import credentials
-from bethink.language.redaction import redact
+from bethink.language.redaction import redact, redact_field
 from bethink.ledger.findings import Claim, Effect
 from bethink.semantic.attributes import undeclared
 from bethink.semantic.keys import attribute_key
@@ -95,7 +94,7 @@ def _value(key: str, value: object) -> str:
         value = int(value)
     is_simple = isinstance(value, Real | date) and value == value  # NaN is an empty cell
     text = _text("value", str(value) if is_simple else value, MOST_VALUE_CHARACTERS)
-    return credentials.MARKER if credentials.is_secret(key, text) else text
+    return str(redact_field(key, text))
 
 
 def _text(field: str, value: object, most: int) -> str:

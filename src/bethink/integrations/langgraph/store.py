@@ -54,7 +54,7 @@ class BethinkStore(BaseStore):
             else:
                 doomed[self._documents(key[:-1]).memory.scope].append(key)
         for scope, keys in doomed.items():
-            Documents(self._memory.scoped(scope), DOOR).destroy(keys)
+            _items_in(self._memory.scoped(scope)).destroy(keys)
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -121,7 +121,7 @@ class BethinkStore(BaseStore):
 
     def _documents(self, namespace: Key) -> Documents:
         name = self._named(namespace)
-        return Documents(self._memory if name is None else self._memory.scoped(name), DOOR)
+        return _items_in(self._memory if name is None else self._memory.scoped(name))
 
     def _under(self, prefix: Key) -> Iterator[tuple[Documents, list[Document]]]:
         """For each scope that may hold some, the items under the prefix."""
@@ -130,7 +130,7 @@ class BethinkStore(BaseStore):
             yield documents, documents.under(prefix)
             return
         for name in self._memory.scopes(limit=2**31):
-            documents = Documents(self._memory.scoped(name), DOOR)
+            documents = _items_in(self._memory.scoped(name))
             # A scope that these namespaces do not lead to belongs to some other store.
             every = documents.under(prefix)
             yield documents, [d for d in every if self._documents(d.key[:-1]).memory.scope == name]
@@ -145,6 +145,10 @@ class BethinkStore(BaseStore):
                 f"names one, or read the shared scope's messages at {MESSAGES}."
             )
         return Messages(self._documents(whose).memory, namespace)
+
+
+def _items_in(memory: Memory) -> Documents:
+    return Documents(memory, DOOR, verbatim=True)
 
 
 def _key(*labels: str) -> Key:

@@ -15,6 +15,7 @@ from langgraph.store.base import get_text_at_path
 
 from bethink import InputError, limits
 from bethink.integrations.documents import MOST_ASIDE_BYTES, Content
+from bethink.language.redaction import without_private
 
 _Path = tuple[str | int, ...]
 
@@ -99,6 +100,7 @@ def _spelled_label(label: str | int) -> str:
 
 def _spelled(leaf: object, field: str) -> str:
     if isinstance(leaf, str):
+        leaf = without_private(leaf)  # Here, so that a tag left open ends with its own field.
         if _UNSTORABLE.search(leaf):
             return _ESCAPED + json.dumps(leaf)
         return '"' + leaf.replace("\n", _INDENT) + '"'

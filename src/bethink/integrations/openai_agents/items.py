@@ -12,7 +12,8 @@ from itertools import groupby
 from typing import Any
 
 from bethink import InputError, Message, StoredMessage, limits
-from bethink.integrations.openai_agents import sealing, shapes
+from bethink.integrations import sealing
+from bethink.integrations.openai_agents import shapes
 
 KEY = "openai_agents"
 REASONED, ANSWERED = "reasoned", "answered"

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bethink.language.redaction import SECRET_MARKER
+
 LARGEST_PIECE = 16_000  # bytes; three fit in one message's metadata
 
 _TEXT, _OPAQUE = "$bethink_text", "$bethink_opaque"
@@ -15,7 +17,6 @@ _SPEECH = {"content", "text", "refusal", "transcript"}
 _OUTPUTS = {"output", "outputs", "results"}
 _OUTPUT_TEXT = {"output", "text", "stdout", "stderr", "logs"}
 _CHECKED_BY_THE_API = {"id", "data", "file_data", "image_url", "file_url", "fingerprint", "payload"}
-_MARKER = "[secret removed]"
 
 Path = tuple[str | int, ...]
 
@@ -62,7 +63,7 @@ def filled(shape: Any, texts: Sequence[str], opaque: Sequence[Any]) -> Any:
     if _OPAQUE in shape:
         return opaque[shape[_OPAQUE]]
     whole = {key: filled(each, texts, opaque) for key, each in shape.items()}
-    if isinstance(arguments := whole.get("arguments"), str) and _MARKER in arguments:
+    if isinstance(arguments := whole.get("arguments"), str) and SECRET_MARKER in arguments:
         whole["arguments"] = _mended(arguments)
     return whole
 
@@ -113,8 +114,8 @@ def _is_opaque(value: Any, path: Path) -> bool:
 
 def _mended(arguments: str) -> str:
     """Providers parse a call's arguments, and a marker in place of a number is no JSON."""
-    quoted = arguments.replace(f":{_MARKER}", f':"{_MARKER}"')
-    for attempt in (arguments, quoted.replace(f": {_MARKER}", f': "{_MARKER}"')):
+    quoted = arguments.replace(f":{SECRET_MARKER}", f':"{SECRET_MARKER}"')
+    for attempt in (arguments, quoted.replace(f": {SECRET_MARKER}", f': "{SECRET_MARKER}"')):
         try:
             json.loads(attempt)
         except ValueError:

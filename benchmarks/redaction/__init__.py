@@ -1,0 +1,1 @@
+"""How often redaction keeps a secret, and how often it removes something else."""

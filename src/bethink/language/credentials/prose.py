@@ -1,0 +1,294 @@
+"""Finds the credential near a word that names one, as in "my password at the bank is ...".
+
+The less a value looks like a credential, the more plainly the sentence must say that it is one.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from bethink.language.credentials import names
+from bethink.language.credentials.names import Kind, Mention
+from bethink.language.credentials.values import (
+    HEX,
+    Likeness,
+    Secret,
+    is_passphrase,
+    is_status,
+    likeness,
+    without_closing_brackets,
+)
+from bethink.language.lexicon import word_set
+
+_REACH = 140  # Characters on either side of the name.
+_TOKEN = re.compile(
+    r"""(?<!\w)(["“`'‘])(?P<quoted>(?![,)\]:])[^\s"`](?:(?!\1)[^\n]){0,500}?)["”`'’](?!\w)
+      | [是は为\n] | (?:[^\s，。、是は为"`']|(?<=\w)["`'](?=\w))+""",
+    re.VERBOSE,
+)
+# Text that has none of these holds no value of that kind, and is spared the rest of the search.
+_SIEVES = {
+    Kind.PASSWORD: re.compile(
+        r"""[\d"“`‘]|\S[^\w\s.,'’-]\S|\w-\w+-|[a-z][A-Z]| (?:is|to) [a-z']{4}|: [a-z]"""
+    ),
+    Kind.PIN: re.compile(r"\d{4}"),
+}
+_KEY_SIEVE = re.compile(r"(?<![^\s=])(?=[^\s=]{0,40}(?:\d|[a-z][A-Z]))[^\s=]{6}")
+_ATTACHED = re.compile(r"""["'`](?!s\b)|[\])]+|[^\s\w,:：'’]\S{1,2000}""")
+_LABELLED = re.compile(
+    r"(?:--?|/)?(?P<label>[a-z_.-]{3,}|[A-Z_]{3,}|[A-Z][a-z]{2,}|/[a-z])(?:=|:(?=[^/]))"
+)
+_OTHER_SETTING = "name="
+_LINKS = frozenset(
+    {"is", "was", "are", "be", "been", "it's", "its", "that's", "s", "becomes", "remains", "reads"}
+    | {"=", ":", "-", "–", "—", "->", "→", "ist", "lautet", "est", "c'est", "es", "è", "é", "är"}
+    | {"er", "je", "jest", "是", "は", "为"}
+)
+_FILLERS = frozenset(
+    {"now", "still", "just", "actually", "currently", "simply", "probably", "always", "literally"}
+    | {"either", "usually", "really", "jetzt", "nun", "maintenant", "ahora", "agora", "ora", "nu"}
+)
+_TRIES = frozenset({"it", "use", "using", "try", "tried", "type", "typed", "enter", "with"})
+_CHANGED_TO = re.compile(r" (?:changed?|reset|updated?) to ", re.IGNORECASE)
+_CHANGE = re.compile(
+    r"\b(?:chang|(?:re)?set|updat|switch|rotat|default|revert|ändert|geändert)", re.I
+)
+_BEFORE_A_NAME = frozenset(
+    {"for", "of", "on", "in", "at", "to", "by", "from", "into", "as", "via", "than", "like", "and"}
+    | {"the", "a", "an", "my", "our", "your", "his", "her", "their", "this", "that", "called"}
+)
+_VALUE_COMES_FIRST = re.compile(
+    r"[,?]? (?:[-–—] )?(?:[\w'’]+ ){0,2}?(?:is|was|as|for|into|my|it['’]s|that['’]s|ist|est|es|è|é)"
+    r"(?: [\w'’-]+){0,6} |[^\n.]{0,40}[?,.] (?:it|that)(?:['’]s| is) (?:[\w-]+ ){1,4}",
+    re.IGNORECASE,
+)
+_ASKED_ABOUT = re.compile(r" an? (?:[a-z]+ ){0,3}")
+_DENIAL = re.compile(r"\b(?:not|an?|without|no|whose|has|had)\b|(?:ing|ed) (?:the|my|for|in|to)\b")
+_DESCRIPTION = re.compile(
+    r"(?:un|in|dis|non|over|re)\w+|\w+(?:ed|en|ing|ble|al|ive|ous|ful|less|ly|ure|[ae]nt|ic|ry)"
+)
+_SPACED_PASSPHRASE = re.compile(
+    r"(?: is|:) (?!\w+(?:ed|ing|ly) )([a-z]{3,12}(?: [a-z]{3,12}){3,7})(?=[.,]|$)", re.MULTILINE
+)
+_THINGS = ("nouns", "animals", "goods")
+_GRAMMAR = ("everyday", "function", "numbers", "time")
+_ORDINARY = ("adjectives", "everyday", "function", "irregular", "verbs", "time")
+
+
+class _Token(NamedTuple):
+    text: str
+    """Without its quotes, its label, and the punctuation that follows it."""
+    start: int
+    is_quoted: bool = False
+    punctuation: str = ""
+    label: str = ""
+    """The name in `name=value`."""
+    opens_aside: bool = False
+
+    @property
+    def word(self) -> str:
+        return self.text.lower().replace("’", "'")
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    @property
+    def ends_sentence(self) -> bool:
+        return self.text == "\n" or self.punctuation.endswith((".", "!", "?"))
+
+
+def values_near(text: str, name: Mention, first: int, last: int) -> Iterator[Secret]:
+    """Yield the values that the sentence around the name gives for it, between two offsets."""
+    first, last = max(first, name.start - _REACH), min(last, name.end + _REACH)
+    first = max(first, text.rfind("\n", first, name.start) + 1)
+    if not _SIEVES.get(name.kind, _KEY_SIEVE).search(text, first, last + 40):
+        return
+    if name.kind is Kind.PIN and names.is_postal(text, name):
+        return
+    # What is attached to the name, such as its closing quote, is syntax and holds no value.
+    attached = _ATTACHED.match(text, name.end)
+    start = attached.end() if attached else name.end
+    after = list(_tokens(text, start, last))
+    is_aspect = after and after[0].start == name.end + 1 and names.is_aspect(after[0].word)
+    is_aspect = is_aspect and not _CHANGED_TO.match(text, name.end)
+    has_changed = _CHANGE.search(text, first, last) is not None
+    found = [] if is_aspect else list(_values_after(name, after, has_changed))
+    if not found and (not is_aspect or after[0].word in ("field", "prompt")):
+        found = list(_values_before(text, name, list(_tokens(text, first, name.start))))
+    if not found and name.kind is Kind.PASSWORD:
+        found = list(_spaced_passphrase(text, name))
+    yield from (Secret(each.start, each.end, name.is_guessable) for each in found)
+
+
+def _tokens(text: str, start: int, limit: int) -> Iterator[_Token]:
+    for match in _TOKEN.finditer(text, start, limit + 2000):
+        if match.start() >= limit:
+            return
+        if match["quoted"]:
+            stop = "." if text[match.end() : match.end() + 1] in (".", "") else ""
+            yield _Token(match["quoted"], match.start("quoted"), True, stop)
+            continue
+        labelled = _LABELLED.match(match[0])
+        lead = labelled.end() if labelled else 0
+        whole = match[0][lead:]
+        if wrapped := re.match(r"\*\*(?=.+\*\*)|\((?=[\w-]+[.,;:]?$|\S+\)[.,;:]?$)", whole):
+            lead, whole = lead + wrapped.end(), whole[wrapped.end() :]
+        core = without_closing_brackets(whole.rstrip(".,;:?").removesuffix("**"))
+        if re.fullmatch(r"(?:\d+|[A-Za-z][a-z]*)!+", core):
+            core = core.rstrip("!")
+        punctuation = whole[len(core) :] + ("." if match.end() == len(text) else "")
+        label = labelled["label"].lower() if labelled else ""
+        yield _Token(core, match.start() + lead, False, punctuation, label, match[0][0] == "(")
+
+
+def _values_after(name: Mention, tokens: Sequence[_Token], has_changed: bool) -> Iterator[_Token]:
+    words: list[str] = []  # Those between the name and the token, with any commas and colons.
+    is_same_sentence, has_found = True, False
+    is_finnish = name.text.lower().startswith("salasana")  # In Finnish, "on" means "is".
+    for token in _without_asides(tokens):
+        if token.label:
+            words.append(":" if token.label in ("value", "default", "pass") else _OTHER_SETTING)
+        is_linked = _is_linked(words, has_changed) or (is_finnish and words[-1] == "on")
+        if not is_same_sentence:  # "I forgot my password. It was ..."
+            is_linked = is_linked and not {"it", "it's", "one", "a", "value"}.isdisjoint(words[-3:])
+        if has_found:  # "... from X to Y"
+            is_linked = is_linked and words[-1] != ":"
+        if len(token.text) >= 4 and not _introduces_something_else(words):
+            if is_linked:
+                is_value = _fits(name, token, words)
+            else:
+                is_value = is_same_sentence and not has_found and _stands_out(name, token, words)
+            if is_value:
+                has_found = True
+                yield token
+        if token.text == "\n" and words[-1:] == [":"]:
+            continue
+        if token.text and token.word not in _FILLERS:
+            words.append(token.word)
+        words += [mark for mark in ":," if mark in token.punctuation]
+        if token.ends_sentence:
+            if not is_same_sentence:
+                return
+            is_same_sentence = False
+
+
+def _without_asides(tokens: Sequence[_Token]) -> Iterator[_Token]:
+    """Leave out a remark of several words in parentheses, but for the punctuation after it."""
+    aside_end = 0
+    for number, token in enumerate(tokens):
+        if token.start < aside_end:
+            continue
+        rest = tokens[number + 1 : number + 10]
+        last = next((each for each in rest if ")" in each.punctuation), None)
+        is_aside = token.opens_aside and ")" not in token.punctuation
+        if is_aside and last and likeness(last.text) < Likeness.CHOSEN:
+            aside_end = last.end + 1
+            token = last._replace(text="", label="")
+        yield token
+
+
+def _values_before(text: str, name: Mention, tokens: Sequence[_Token]) -> Iterator[_Token]:
+    """Yield the value in "X is my password" or "use X as the key"."""
+    for number, token in enumerate(tokens):
+        between = text[token.end + token.is_quoted : name.start]
+        previous = token.label or (tokens[number - 1].word if number else "")
+        if len(token.text) < 4 or previous in word_set("credential_neighbours"):
+            continue
+        is_asked = previous == "is" and _ASKED_ABOUT.fullmatch(between)
+        is_said = _VALUE_COMES_FIRST.fullmatch(between) and not _DENIAL.search(between.lower())
+        if is_asked or is_said:
+            is_object = previous in _BEFORE_A_NAME - {"and", "that"}
+            if _fits(name, token, []) and not (is_object and token.text.islower()):
+                yield token
+        elif name.kind in (Kind.PASSWORD, Kind.KEY) and not token.label and ". " not in between:
+            is_generated = likeness(token.text) is Likeness.GENERATED
+            if is_generated and _stands_out(name, token, ["", previous]):
+                yield token
+
+
+def _spaced_passphrase(text: str, name: Mention) -> Iterator[_Token]:
+    """Yield a list of unrelated words that is given as the password."""
+    if match := _SPACED_PASSPHRASE.match(text, name.end):
+        words = match[1].split()
+        is_grammar = any(not word_set(each).isdisjoint(words) for each in _GRAMMAR)
+        things = [word for word in words if any(word in word_set(each) for each in _THINGS)]
+        if not is_grammar and 2 * len(things) >= len(words):
+            yield _Token(match[1], match.start(1))
+
+
+def _is_linked(words: Sequence[str], has_changed: bool) -> bool:
+    """Return whether these words, between the name and a value, say that it is that value."""
+    if not words or words in ([","], ["of"]):
+        return True
+    if has_changed and words[-1] in ("from", "to", "as", "auf", "zu"):
+        return True
+    if words[-1] == "to" and words[0] in ("do", "dla"):  # Polish for "is"
+        return True
+    if words[-1] not in _LINKS and not words[-1].endswith("'s"):
+        return False
+    # In "the password failed and the host is db01" the verb has another subject.
+    *earlier, clause = re.split(r"\b(?:and|but|so|because|when|if)\b", " ".join(words))
+    is_list = len(earlier) == 1 and "both" in words
+    has_subject = re.search(r"\b(?:the|my|our|your|his|her)\b(?! new| one)", clause)
+    return not earlier or is_list or not has_subject
+
+
+def _introduces_something_else(words: Sequence[str]) -> bool:
+    """Return whether the next token is introduced as a user, a host, a commit or the like."""
+    if words[-1:] == [_OTHER_SETTING]:
+        return True
+    said = [word for word in words if word not in _LINKS]
+    last = re.split(r"[\W_]", said[-1].strip("-"))[-1] if said else ""
+    if last not in word_set("credential_neighbours") and not names.is_aspect(last):
+        return False
+    if words[-1] == said[-1]:
+        return last in word_set("credential_neighbours")
+    # In "the password of that user is", the password is still the subject.
+    is_subject = len(said) == 1 or not {"and", "but", ",", "\n"}.isdisjoint(said[-4:])
+    return is_subject or (words[-1] == ":" and _BEFORE_A_NAME.isdisjoint(said))
+
+
+def _fits(name: Mention, token: _Token, words: Sequence[str]) -> bool:
+    """Return whether a token that the sentence links to the name can be its value."""
+    if name.kind is Kind.PIN:
+        return re.fullmatch(r"\d{4,8}", token.text) is not None
+    found = likeness(token.text)
+    if name.kind is Kind.ANY_KEY or (name.kind is Kind.VAGUE and not name.is_guessable):
+        return found is Likeness.GENERATED and len(token.text) >= 10
+    if name.kind is not Kind.PASSWORD or not re.fullmatch(r"(?:[^\W\d_]|[ -])+", name.text):
+        return found >= Likeness.CHOSEN and len(token.text) >= (6 if name.is_guessable else 8)
+    if found is Likeness.LABEL:
+        is_number = token.text.isdecimal() and (len(token.text) > 4 or "code" in name.text)
+        return is_number or is_passphrase(token.text) or bool(words and words[-1] != ",")
+    if found is Likeness.WORDS:
+        return bool(words) and words[-1] in ("is", "s", "was", "to") and _is_the_word_itself(token)
+    return found >= Likeness.CHOSEN
+
+
+def _stands_out(name: Mention, token: _Token, words: Sequence[str]) -> bool:
+    """Return whether a token is so like a credential that it is enough to be near the name."""
+    found = likeness(token.text)
+    if name.kind is Kind.PIN or found < Likeness.CHOSEN or words[-1] in (":", "=", "==", "!="):
+        return False
+    if HEX.fullmatch(token.text):
+        return name.kind is Kind.KEY and words[-1] not in _BEFORE_A_NAME
+    if found is Likeness.GENERATED and not token.text.isupper() and not token.text.islower():
+        is_owner = words[-1] in ("for", "of", "on", "in", "at", "by") and len(words) > 1
+        return not is_owner and len(token.text) >= (12 if name.kind is Kind.ANY_KEY else 8)
+    is_plain = token.text.replace("@", "").isalnum() and token.text.islower()
+    is_like_a_host = is_plain and not token.is_quoted and words[-1] not in _TRIES
+    is_a_name = words[-1] in _BEFORE_A_NAME or words[-1].startswith("-") or is_like_a_host
+    return name.kind is Kind.PASSWORD and not is_a_name
+
+
+def _is_the_word_itself(token: _Token) -> bool:
+    """Tell "my password is swordfish" from "my password is terrible"."""
+    if is_status(token.text) or names.classify(token.text):
+        return False
+    if token.is_quoted:
+        return True
+    is_ordinary = _DESCRIPTION.fullmatch(token.text) or any(
+        token.text in word_set(each) for each in _ORDINARY
+    )
+    return token.ends_sentence and not is_ordinary and bool(re.fullmatch("[a-z]{6,}", token.text))
