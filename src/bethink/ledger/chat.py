@@ -1,4 +1,4 @@
-"""Chat messages in the shapes of OpenAI's and Anthropic's APIs, as our own fields."""
+"""Chat messages in the shapes of OpenAI, Anthropic and LangChain, as our own fields."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -18,13 +18,23 @@ def is_chat(fields: Mapping[str, Any]) -> bool:
     return "text" not in fields and ("content" in fields or "tool_calls" in fields)
 
 
+def unwrapped(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the message inside what LangChain's `messages_to_dict` or `dumpd` gives."""
+    inner = fields.get("kwargs" if "lc" in fields else "data")
+    if "type" in fields and "text" not in fields and isinstance(inner, Mapping) and is_chat(inner):
+        return {"type": fields["type"], **inner}
+    return fields
+
+
 def unpack(chat: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Usually one message. Anthropic puts tools' output in a user's turn, and that is split off."""
     calls = chat.get("tool_calls") or []
     if not isinstance(calls, list):
         raise InputError("tool_calls must be a list.")
     limits.check("message", [chat.get("content"), chat.get("refusal"), calls], MOST_CHARACTERS)
-    pieces = [*_pieces(chat.get("content") or chat.get("refusal")), *_pieces(calls)]
+    pieces = list(_pieces(chat.get("content") or chat.get("refusal")))
+    in_content = set(pieces)  # LangChain lists a provider's calls there and again in `tool_calls`.
+    pieces += (call for call in _pieces(calls) if call not in in_content)
     common = {"speaker": chat.get("name"), **{key: chat[key] for key in _KEPT if key in chat}}
     found: list[dict[str, Any]] = []
     for from_tool, run in groupby(pieces, key=lambda piece: piece[0]):
@@ -54,7 +64,7 @@ def _read(block: object) -> tuple[bool, str]:
         return False, ""
     if kind.endswith("tool_result"):
         return True, "\n".join(text for _, text in _pieces(block.get("content")))
-    if kind.endswith("tool_use"):
+    if kind.endswith(("tool_use", "tool_call")) or {"name", "args"} <= block.keys():
         return False, _call(block)
     for key in ("function", "custom"):
         if isinstance(block.get(key), Mapping):
@@ -66,7 +76,7 @@ def _read(block: object) -> tuple[bool, str]:
 
 
 def _call(call: Mapping[str, Any]) -> str:
-    arguments = call.get("arguments", call.get("input", ""))
+    arguments = call.get("arguments", call.get("input", call.get("args", "")))
     if not isinstance(arguments, str):
         arguments = json.dumps(arguments, ensure_ascii=False, default=str)
     return f"[called {call.get('name')}: {arguments}]"
