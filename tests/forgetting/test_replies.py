@@ -91,3 +91,10 @@ def test_a_reply_that_a_later_batch_forgets_is_not_reported_as_retracted(local, 
     local.add("Zyxmoor, noted", role="assistant", session="s")
     receipt = local.forget(session="s")
     assert (receipt.messages, receipt.retracted, receipt.repeats) == (2, (), ())
+
+
+def test_a_reply_stays_if_it_repeats_what_the_speaker_went_on_to_say(local):
+    local.add("I like green tea", id="first")
+    local.add("I like black tea")
+    local.add("Black tea, noted.", role="assistant")
+    assert retracted(local.forget("first")) == []

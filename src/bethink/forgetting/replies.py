@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 
 from bethink.errors import StoreError
 from bethink.forgetting.wording import rare_words
@@ -26,19 +26,24 @@ _SECOND_PERSON = frozenset({"you", "your", "yours", "u", "ur"})
 def echoing(tx: Transaction, seqs: Collection[int]) -> list[StoredMessage]:
     """Return the replies to these messages that repeat their words, and are not among them."""
     found: dict[int, StoredMessage] = {}
-    for seq, reply_seqs in _direct_replies(tx, set(seqs)):
+    for seq, later_seqs in _exchanges(tx, set(seqs)):
         try:
-            stored = messages.load(tx, [seq, *reply_seqs])
+            stored = messages.load(tx, [seq, *later_seqs])
         except StoreError:  # A damaged entry must not keep anything from being forgotten.
             continue
-        if original := stored.pop(seq, None):
-            standing = (each for each in stored.values() if each.state != "retracted")
-            found |= {reply.seq: reply for reply in standing if _repeats(reply, original)}
+        if not (original := stored.pop(seq, None)):
+            continue
+        said_again = set[str]()  # A reply that repeats these words may be answering them instead.
+        for later in (each for each in stored.values() if each.state != "retracted"):
+            if (later.role, later.speaker) == (original.role, original.speaker):
+                said_again |= _roots(later.text[:_MAX_CHARS])
+            elif _repeats(later, original, said_again):
+                found[later.seq] = later
     return [found[seq] for seq in sorted(found)]
 
 
-def _direct_replies(tx: Transaction, seqs: set[int]) -> Iterator[tuple[int, list[int]]]:
-    """Yield each message of a user or a tool with the surviving replies to it, if it has any."""
+def _exchanges(tx: Transaction, seqs: set[int]) -> Iterator[tuple[int, list[int]]]:
+    """Yield each message of a user or a tool with what survives of the rest of its exchange."""
     catalogue = schema.messages
     columns = tx.select(catalogue, "seq", "session", "role", "speaker")
     talk = columns.where(catalogue.c.kind == kinds.MESSAGE, catalogue.c.role != "system")
@@ -51,28 +56,29 @@ def _direct_replies(tx: Transaction, seqs: set[int]) -> Iterator[tuple[int, list
         places = {row.seq: n for rows in sessions.values() for n, row in enumerate(rows, 1)}
         for original in batch:
             start = places[original.seq]
-            turn = _answering_turn(
+            turn = _rest_of_exchange(
                 original, sessions[original.session][start : start + _MAX_FOLLOWING]
             )
             if surviving := [row.seq for row in turn if row.seq not in seqs]:
                 yield original.seq, surviving
 
 
-def _answering_turn(original: Row, following: Sequence[Row]) -> list[Row]:
-    """Return what others say once the speaker has finished, and until the speaker goes on."""
+def _rest_of_exchange(original: Row, following: Sequence[Row]) -> list[Row]:
+    """Return the rest of the speaker's turn and the replies to it, or nothing if there are none."""
 
     def is_same_speaker(row: Row) -> bool:
         return (row.role, row.speaker) == (original.role, original.speaker)
 
-    others = dropwhile(is_same_speaker, following)
+    own = list(takewhile(is_same_speaker, following))
+    turn = takewhile(lambda row: not is_same_speaker(row), following[len(own) :])
     if original.role == "tool":
-        return list(takewhile(lambda row: row.role == "assistant", others))
-    turn = list(takewhile(lambda row: not is_same_speaker(row), others))
+        turn = takewhile(lambda row: row.role == "assistant", turn)
     # Where people talk among themselves, the subject soon moves on.
-    return [row for n, row in enumerate(turn) if row.role != "user" or n < 3]
+    replies = [row for n, row in enumerate(turn) if row.role != "user" or n < 3]
+    return own + replies if replies else []
 
 
-def _repeats(reply: StoredMessage, original: StoredMessage) -> bool:
+def _repeats(reply: StoredMessage, original: StoredMessage, ignored: set[str]) -> bool:
     """An assistant's reply needs only one telling word. A person's has more to lose by an error.
 
     So a person must repeat a rare word or most of a sentence, and not as a fact about themselves.
@@ -80,8 +86,8 @@ def _repeats(reply: StoredMessage, original: StoredMessage) -> bool:
     said = "\n".join([original.text, *original.earlier_texts])[:_MAX_CHARS]
     text = reply.text[:_MAX_CHARS]
     if reply.role != "user":
-        return not _roots(said).isdisjoint(_roots(text))
-    repeated = _roots(" ".join(filter(_is_not_about_self, _SENTENCE_END.split(text))))
+        return not _roots(said).isdisjoint(_roots(text) - ignored)
+    repeated = _roots(" ".join(filter(_is_not_about_self, _SENTENCE_END.split(text)))) - ignored
     if not repeated.isdisjoint(_roots(" ".join(rare_words(said, words(said))))):
         return True
     sentences = filter(None, map(_roots, _SENTENCE_END.split(said)))
