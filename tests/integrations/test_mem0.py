@@ -409,7 +409,6 @@ def test_filters_apply_before_top_k(m):
         (lambda m: Memory("agent.db"), "store="),
         (lambda m: Memory({"vector_store": "qdrant"}), "vector_store"),
         (lambda m: m.add("tea", **ALICE, metadata={"mem0_collection": "x"}), "cannot set"),
-        (lambda m: m.adopt(user_id=None), "is None"),
     ],
 )
 def test_bad_input_is_named_and_stores_nothing(m, call, complaint):

@@ -155,37 +155,24 @@ def test_another_collection_outdates_nothing(live, trial, local):
     assert "Oslo" not in local.scoped("alice").recall("Where do I live?", metadata=own).text
 
 
-@each_removal
-def test_an_unclaimed_memory_is_found_by_all_and_hidden_only_from_the_one_that_deletes_it(
-    live, trial, local, remove, caplog
+def test_an_unclaimed_memory_is_found_by_all_and_hidden_only_from_the_one_that_is_reset(
+    live, trial, local, caplog
 ):
     id = add_unclaimed(local, "old tea")
     trial.add("new tea", **ALICE, agent_id="aide")
     assert seen(trial) == ["old tea", "new tea"]
     with caplog.at_level(logging.WARNING, "bethink"):
-        remove(trial)
-    assert "1 were hidden" in caplog.text
+        trial.reset()
+    assert "reset hid 1" in caplog.text
     assert (seen(trial), trial.get(id), seen(live)) == ([], None, ["old tea"])
-    remove(trial)
+    trial.reset()
     assert local.scoped("alice").status().messages == 2  # the memory, and one note
 
 
-@each_removal
-def test_an_adopted_memory_is_its_collections_alone(live, trial, local, path, remove):
+def test_deleting_a_user_destroys_their_unclaimed_memories_even_if_hidden(live, local, path):
     add_unclaimed(local, "tea in Zyxmoor")
     add_unclaimed(local, "tea for Bob", "bob")
-    assert (live.adopt(**ALICE), trial.adopt(), live.adopt()) == (1, 1, 0)
-    assert seen(trial) == []
-    remove(trial)
-    assert seen(live) == ["tea in Zyxmoor"]
-    remove(live)
-    assert b"Zyxmoor" not in bytes_beside(path)
-
-
-def test_adopting_destroys_what_was_only_hidden(live, local, path):
-    add_unclaimed(local, "tea in Zyxmoor")
-    add_unclaimed(local, "tea for Bob", "bob")
+    live.reset()
     live.delete_all(**ALICE)
-    live.adopt()
     assert list(local.scopes()) == ["bob"]
     assert b"Zyxmoor" not in bytes_beside(path)

@@ -26,7 +26,6 @@ class AsyncMemory:
     delete_all = offloaded(Memory.delete_all)
     history = offloaded(Memory.history)
     reset = offloaded(Memory.reset)
-    adopt = offloaded(Memory.adopt)
 
     @property
     def collection(self) -> str:

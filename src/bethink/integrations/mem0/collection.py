@@ -1,11 +1,11 @@
 """Keep the memories of different mem0 configs apart within a user's scope.
 
 A memory names its collection in its metadata. Version 0.1 stored no such name, so its memories are
-unclaimed: every collection shows them, and none may destroy them, until one adopts them. The ledger
-cannot change a message, so a system message records that a collection hides or adopts some.
+unclaimed, and every collection shows them. The ledger cannot change a message, so a system message
+records that a collection has been reset and hides them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,15 +13,8 @@ from bethink import Memory, Message
 from bethink.integrations.mem0.records import Record, listed
 from bethink.settings import MEM0_COLLECTION_KEY
 
-_HIDES, _ADOPTS = "hides", "adopts"
 _NOTE_SESSION = "mem0:collections"
 _SEQS_PER_NOTE = 4000  # to fit in a message's metadata
-
-
-@dataclass
-class _Notes:
-    hidden: set[int] = field(default_factory=set)
-    owners: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -30,64 +23,53 @@ class Collection:
 
     store: Memory
     name: str
-    _notes: dict[str, _Notes] = field(default_factory=dict)
+    _hidden: dict[str, set[int]] = field(default_factory=dict)
 
     @property
     def filters(self) -> dict[str, Any]:
         """bethink's filters that leave out what other collections have added."""
         return {"metadata": {MEM0_COLLECTION_KEY: {"in": [self.name, None]}}}
 
-    def owner(self, record: Record) -> str | None:
-        """Return a memory's collection. It is None if unclaimed, or added by another adapter."""
-        owner: str | None = record.message.metadata.get(MEM0_COLLECTION_KEY)
-        if owner is None and record.is_ours:
-            return self._notes_in(record.scope).owners.get(record.message.seq)
-        return owner
-
     def is_foreign(self, record: Record) -> bool:
-        return self.owner(record) not in (None, self.name)
-
-    def is_unclaimed(self, record: Record) -> bool:
-        return record.is_ours and self.owner(record) is None
-
-    def is_hidden(self, record: Record) -> bool:
-        may_be = record.is_ours and MEM0_COLLECTION_KEY not in record.message.metadata
-        return may_be and record.message.seq in self._notes_in(record.scope).hidden
+        return record.message.metadata.get(MEM0_COLLECTION_KEY) not in (None, self.name)
 
     def shows(self, record: Record) -> bool:
-        return not self.is_foreign(record) and not self.is_hidden(record)
+        if is_unclaimed(record):
+            return record.message.seq not in self._hidden_in(record.scope)
+        return not self.is_foreign(record)
 
     def hide(self, scope: str, seqs: Sequence[int]) -> None:
-        self._write_notes(scope, _HIDES, seqs)
-
-    def adopt(self, scope: str, seqs: Sequence[int]) -> None:
-        self._write_notes(scope, _ADOPTS, seqs)
-
-    def _write_notes(self, scope: str, action: str, seqs: Sequence[int]) -> None:
         notes = [
             Message(
-                f"[the mem0 collection {self.name} {action} earlier memories]",
+                f"[the mem0 collection {self.name} hides earlier memories]",
                 role="system",
                 session=_NOTE_SESSION,
-                metadata={MEM0_COLLECTION_KEY: self.name, action: seqs[at : at + _SEQS_PER_NOTE]},
+                metadata={MEM0_COLLECTION_KEY: self.name, "hides": seqs[at : at + _SEQS_PER_NOTE]},
             )
             for at in range(0, len(seqs), _SEQS_PER_NOTE)
         ]
         if notes:
             self.store.scoped(scope).add_many(notes)
-            self._notes.pop(scope, None)
+            self._hidden.pop(scope, None)
 
-    def _notes_in(self, scope: str) -> _Notes:
-        if scope not in self._notes:
-            self._notes[scope] = notes = _Notes()
-            for record in listed(self.store.scoped(scope), session=_NOTE_SESSION, role="system"):
-                metadata = record.message.metadata
-                for seq in metadata.get(_ADOPTS, ()):
-                    notes.owners.setdefault(seq, metadata[MEM0_COLLECTION_KEY])
-                if metadata.get(MEM0_COLLECTION_KEY) == self.name:
-                    notes.hidden.update(metadata.get(_HIDES, ()))
-        return self._notes[scope]
+    def _hidden_in(self, scope: str) -> set[int]:
+        if scope not in self._hidden:
+            own = (each for each in _notes(self.store.scoped(scope)) if not self.is_foreign(each))
+            self._hidden[scope] = {seq for each in own for seq in each.message.metadata["hides"]}
+        return self._hidden[scope]
+
+
+def is_unclaimed(record: Record) -> bool:
+    return record.is_ours and MEM0_COLLECTION_KEY not in record.message.metadata
 
 
 def is_note(record: Record) -> bool:
     return record.message.role == "system" and record.message.session == _NOTE_SESSION
+
+
+def count_notes(memory: Memory) -> int:
+    return sum(1 for _ in _notes(memory))
+
+
+def _notes(memory: Memory) -> Iterator[Record]:
+    return listed(memory, session=_NOTE_SESSION, role="system")

@@ -14,7 +14,7 @@ from bethink.integrations.mem0.collection import Collection
 from bethink.integrations.mem0.config import collection_name, given_settings
 from bethink.integrations.mem0.directory import Directory
 from bethink.integrations.mem0.filters import Selection
-from bethink.integrations.mem0.names import IDS, USER
+from bethink.integrations.mem0.names import IDS
 from bethink.integrations.mem0.records import EXPIRY, Record, listed
 from bethink.integrations.mem0.searching import Search
 from bethink.settings import MEM0_COLLECTION_KEY
@@ -207,21 +207,6 @@ class Memory:
     def reset(self) -> None:
         """Destroy every memory of this collection, and no other message."""
         removing.reset(self._view(), self._directory)
-
-    def adopt(self, *, user_id: object = ...) -> int:
-        """Make this collection the owner of what bethink 0.1 stored, and return how many that is.
-
-        Other collections stop showing those memories, and `delete_all` and `reset` destroy them
-        instead of hiding them. Those that they have hidden already are destroyed at once.
-
-        Args:
-            user_id: Adopt only this user's memories.
-        """
-        if user_id is None:
-            raise InputError("The user_id is None. Name a user, or leave it out for every user.")
-        return removing.adopt(
-            self._view(), None if user_id is ... else names.checked(USER, user_id)
-        )
 
     def _view(self) -> Collection:
         return Collection(self._memory, self._collection)
