@@ -153,10 +153,26 @@ def test_the_latest_edit_stands_in_any_order_of_imports(memory, write, export):
         together, in_turn = memory.scoped(f"together {number}"), memory.scoped(f"in turn {number}")
         assert together.import_files(*order, dry_run=True) == together.import_files(*order)
         assert texts(together) == ["At one"]
-        if order[1] != files[2]:
-            for file in order:
-                in_turn.import_files(file)
-            assert texts(in_turn) == ["At one"]
+        for file in order:
+            in_turn.import_files(file)
+        assert texts(in_turn) == ["At one"]
+
+
+def test_an_edit_may_go_back_to_earlier_words_and_yields_to_a_later_correction(memory, write):
+    for text, edited in [("At ten", 0), ("At noon", 1), ("At ten", 2)]:
+        memory.import_files(write(telegram(text, edited)))
+    assert texts(memory) == ["At ten"]
+    memory.correct("telegram/2/1", "At six")
+    assert memory.import_files(write(telegram("At one", 3))).edited == 0
+
+
+def test_the_time_of_an_edit_outlasts_an_export(memory, write, tmp_path):
+    memory.import_files(write(telegram("At ten", 0)))
+    memory.import_files(write(telegram("At one", 2)))
+    memory.export(tmp_path / "export.jsonl")
+    copy = memory.scoped("copy")
+    copy.import_files(tmp_path / "export.jsonl")
+    assert [copy.import_files(write(telegram("At noon", n))).edited for n in (1, 3)] == [0, 1]
 
 
 def test_an_old_telegram_export_marks_every_message_as_edited_in_1970(memory, write):

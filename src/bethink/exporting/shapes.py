@@ -168,7 +168,7 @@ _ATTRIBUTE = _record(
 )
 _PAYLOADS: dict[str, Shape] = {
     Kind.MESSAGE: _message,
-    Kind.CORRECTION: _record(_texts("text")),
+    Kind.CORRECTION: _record(_texts("text"), edited_at=_moment),
     Kind.RETRACTION: _record({}, expired=_FLAG),
     Kind.EXTRACTION: _FINDINGS,
     Kind.DECLARATION: lambda value: _TRUST(value) or _ATTRIBUTE(value),

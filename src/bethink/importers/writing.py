@@ -31,7 +31,7 @@ def write(ledger: Ledger, items: Sequence[Item], scratch: Scratch) -> Changes:
         changes = _changes(tx, items, scratch)
         ledger.append_in(tx, list(_linked(tx, changes.new)))
         for item in changes.edited:
-            ledger.correct_in(tx, str(item.draft.id), item.draft.text)
+            ledger.correct_in(tx, str(item.draft.id), item.draft.text, item.edited_at)
     return changes
 
 

@@ -79,7 +79,10 @@ class Ledger:
         with self.writing() as tx:
             return self.correct_in(tx, ref, clean)
 
-    def correct_in(self, tx: Transaction, ref: Ref, clean: str) -> StoredMessage:
+    def correct_in(
+        self, tx: Transaction, ref: Ref, clean: str, edited_at: datetime | None = None
+    ) -> StoredMessage:
+        """`edited_at` is when the text was changed in the program that it was imported from."""
         message = messages.fetch(tx, ref, to_change=True)
         if message.kind in kinds.GENERATED:
             raise InputError(
@@ -87,7 +90,8 @@ class Ledger:
             )
         if message.text == clean and message.state != "retracted":
             return message
-        corrected = self._revise(tx, message, Entry(Kind.CORRECTION, {"text": clean}, message.seq))
+        payload = {"text": clean} | ({"edited_at": edited_at.isoformat()} if edited_at else {})
+        corrected = self._revise(tx, message, Entry(Kind.CORRECTION, payload, message.seq))
         self.on_correction(tx, message, corrected)
         return corrected
 
