@@ -74,7 +74,7 @@ def grades(result: Record, found: list[Mention]) -> Iterator[tuple[bool, bool]]:
 
 def resolve(case: Record) -> list[Mention]:
     today = case.get("Context", {}).get("ReferenceDateTime", _ANY_DAY)
-    return mentions(case["Input"], date.fromisoformat(today[:10]))
+    return mentions(case["Input"], date.fromisoformat(today[:10]), "mdy")  # the cases are American
 
 
 def measure(cases: list[Record]) -> list[str]:

@@ -8,7 +8,7 @@ import pytest
 
 from bethink import InputError, Memory
 from bethink.language.date_order import usual_in
-from bethink.language.dates import mentions, spell
+from bethink.language.dates import Days, mentions, spell
 
 TODAY = date(2025, 6, 11)
 EVENING_IN_LOS_ANGELES = datetime(2025, 3, 5, 3, 30, tzinfo=UTC)
@@ -138,3 +138,37 @@ def test_an_export_is_dated_in_the_time_zone(tmp_path, name):
     with opened("Asia/Kolkata") as memory:
         (message,) = imported(memory, tmp_path, EXPORTS[name])
         assert message.at.isoformat() == "2025-03-05T09:00:00+05:30"
+
+
+def day_of_the_move(memory):
+    (event,) = [each for each in memory.events() if "Oslo" in each.quote]
+    return spell(Days(event.first_day, event.last_day))
+
+
+@pytest.mark.parametrize(
+    ("zone", "earlier", "days"),
+    [
+        ("Europe/London", "Hello.", "3 Apr 2024"),
+        ("America/Denver", "Hello.", "4 Mar 2024"),
+        ("UTC", "I resigned on 25/3/2024.", "3 Apr 2024"),
+        ("Europe/London", "I resigned on 2/25/2024.", "4 Mar 2024"),
+        ("UTC", "Hello.", "4 Mar-3 Apr 2024"),
+    ],
+)
+def test_a_message_is_read_as_its_writer_meant_whoever_reads_it(tmp_path, zone, earlier, days):
+    with Memory(tmp_path / "a.db", encoder=None, timezone=zone) as writer:
+        for text in (earlier, "I moved to Oslo on 3/4/2024."):
+            writer.add(text, at="2024-06-01")
+        writer.export(tmp_path / "export.jsonl")
+    with opened("Australia/Perth") as reader:
+        reader.import_files(tmp_path / "export.jsonl")
+        assert day_of_the_move(reader) == days
+        assert reader.audit()
+
+
+@pytest.mark.parametrize(("zone", "meal"), [("Europe/London", "soup"), ("US/Eastern", "fish")])
+def test_a_query_follows_the_custom_of_the_zone(zone, meal):
+    with opened(zone) as memory:
+        memory.add("I cooked fish.", at="2024-03-04T19:00")
+        memory.add("I cooked soup.", at="2024-04-03T19:00")
+        assert meal in memory.search("What did I cook on 3/4/2024?")[0].text

@@ -116,7 +116,13 @@ _RUN = _record(
     links=_LINKS,
     **_texts("failed_part", "detail"),
 )
-_DEED = _record({}, arguments=_OBJECT, links=_LINKS, **_texts("tool", "outcome"))
+_DEED = _record(
+    {},
+    arguments=_OBJECT,
+    links=_LINKS,
+    date_order=_one_of(["dmy", "mdy"]),
+    **_texts("tool", "outcome"),
+)
 _MESSAGE = _record(
     _texts("text", "id", "speaker", "actor", "session")
     | {"role": _one_of(intake.ROLES), "at": _moment, "metadata": _OBJECT},

@@ -17,6 +17,9 @@ ORDERS: tuple[Order, ...] = get_args(Order)
 WEEKDAY = re.compile(
     r"\b(?:mon|tues?|wed(?:nes|s)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\b", re.IGNORECASE
 )
+_OPEN_DATE = re.compile(
+    r"(?<![\d/])(?:0?[1-9]|1[0-2])(?:/(?:0?[1-9]|1[0-2])|-(?:0?[1-9]|1[0-2])-\d{4})(?!\d)"
+)
 _WEEKDAY_STARTS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 # The United States, its territories, and the few countries that write dates as it does.
@@ -120,6 +123,11 @@ def usual_in(zone: tzinfo) -> Order | None:
     if _DAY_FIRST_ZONES.fullmatch(name) and not _UNDECIDED_ZONES.fullmatch(name):
         return "dmy"
     return None
+
+
+def has_open_date(text: str) -> bool:
+    """Return whether the text may have a date in which either figure could be the month."""
+    return _OPEN_DATE.search(text) is not None
 
 
 def weekday_in(text: str) -> int | None:

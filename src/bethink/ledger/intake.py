@@ -11,7 +11,7 @@ from uuid import UUID
 
 from bethink import limits
 from bethink.errors import InputError, at_place
-from bethink.language import times
+from bethink.language import date_order, times
 from bethink.language.redaction import redact, redact_json, redact_name
 from bethink.ledger import chat, kinds
 from bethink.ledger.records import Message
@@ -52,7 +52,7 @@ class Draft:
 
     @property
     def payload(self) -> dict[str, Any]:
-        names = FIELDS if self.kind == kinds.MESSAGE else vars(self)
+        names = FIELDS if self.kind == kinds.MESSAGE and not self.details else vars(self)
         return {name: getattr(self, name) for name in names}
 
 
@@ -115,7 +115,14 @@ def draft(given: Mapping[str, Any], zone: tzinfo) -> Draft:
         session=label("session", given.get("session")),
         at=None if at is None else times.aware(at, zone),
         metadata=json_object("metadata", given.get("metadata"), fingerprints=True),
+        details=_date_order(clean, zone),
     )
+
+
+def _date_order(clean: str, zone: tzinfo) -> dict[str, str]:
+    """Note the custom of the writer's zone, as the process that reads the text may have another."""
+    usual = date_order.usual_in(zone)
+    return {"date_order": usual} if usual and date_order.has_open_date(clean) else {}
 
 
 def text(value: object) -> str:

@@ -53,7 +53,7 @@ class StoredMessage(Message):
     kind: str = kinds.MESSAGE
     """Or "action", "result", "decision", "run" or "procedure"."""
     details: Mapping[str, Any] = field(default_factory=dict)
-    """What those other kinds add, such as an action's `tool` and `arguments`."""
+    """What its kind adds, such as an action's `tool`, or the `date_order` of a message's text."""
 
     @property
     def redacted(self) -> bool:

@@ -11,7 +11,7 @@ from typing import Self
 
 from bethink import draining, limits
 from bethink.engine import Engine, Options
-from bethink.language import times
+from bethink.language import date_order, times
 from bethink.language.encoder import EncoderChoice
 from bethink.language.times import Moment
 from bethink.language.tokens import CountTokens
@@ -122,6 +122,7 @@ class Handle:
             now=times.aware(now or as_of or datetime.now(zone), zone),
             as_of=None if as_of is None else times.aware(as_of, zone, end_of_day=True),
             wait=wait and self._engine.waits(scopes),
+            date_order=date_order.usual_in(zone),
         )
 
     def _placed(self, context: Context) -> Context:

@@ -16,7 +16,7 @@ from bethink.inspecting.curves import Point
 from bethink.inspecting.overview import Overview, Survey
 from bethink.inspecting.story import Asked, Move, Story
 from bethink.inspecting.timeline import Conversation, Timeline, Told
-from bethink.language import times
+from bethink.language import date_order, times
 from bethink.ledger.filters import Filter
 from bethink.ledger.records import Page
 from bethink.memory.handle import Handle
@@ -115,7 +115,15 @@ class Inspection:
         engine, scopes = self._engine, [self._scope]
         as_of = self.moment(day) if day else None
         now = times.aware(day or datetime.now(engine.zone), engine.zone)
-        request = Request(query, scopes, Filter({}, engine.zone), now, engine.waits(scopes), as_of)
+        request = Request(
+            query,
+            scopes,
+            Filter({}, engine.zone),
+            now,
+            engine.waits(scopes),
+            as_of,
+            date_order=date_order.usual_in(engine.zone),
+        )
         recalled = engine.reader.compose(request, budget)
         with engine.database.read(self._scope) as tx:
             return recalling.explain(tx, recalled, engine.count, cursor)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bethink.language import categories
+from bethink.language.date_order import Order
 from bethink.language.dates import Days, mentions
 from bethink.language.lexicon import word_set
 from bethink.language.tense import is_past
@@ -54,7 +55,7 @@ class Query:
     is_personal: bool
 
 
-def read(text: str, now: datetime, speakers: Collection[str]) -> Query:
+def read(text: str, now: datetime, speakers: Collection[str], order: Order | None = None) -> Query:
     if len(text) > _MOST_CHARACTERS:  # a question about a long paste is before it or after it
         text = f"{text[: _MOST_CHARACTERS // 2]} {text[-_MOST_CHARACTERS // 2 :]}"
     text = text.encode(errors="replace").decode()  # a lone surrogate would stop a tokenizer
@@ -63,7 +64,7 @@ def read(text: str, now: datetime, speakers: Collection[str]) -> Query:
     named = _named(found, speakers)
     names = {word for speaker in named for word in words(speaker)}
     content = [word for word in found if word not in word_set("function")] or found
-    dates = mentions(text, now.date())
+    dates = mentions(text, now.date(), order)
     days, spelled = [each.past for each in dates], [words(text[e.start : e.end]) for e in dates]
     asks_assistant = bool(_ASKS_ABOUT_YOU.search(plain)) or _asks_what_you_said(found)
     about_source = names | {word for word in content if asks_assistant and stem(word) in _SPEECH}

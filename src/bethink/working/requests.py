@@ -8,6 +8,7 @@ from datetime import datetime
 import numpy as np
 
 from bethink.errors import InputError
+from bethink.language.date_order import Order
 from bethink.language.times import microseconds
 from bethink.ledger.filters import Filter
 from bethink.semantic.knowledge import Knowledge
@@ -28,6 +29,8 @@ class Request:
     as_of: datetime | None = None
     without: frozenset[str] = frozenset()
     """Any of "beliefs", "decay" and "coupling", for measuring what each is worth."""
+    date_order: Order | None = None
+    """The order of day and month, where the text does not show one."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip():

@@ -58,7 +58,8 @@ class Shortlister:
                 self.extract(scope)
             encoder, notice = self.embedder.prepare(scope, wait=request.wait)
             with self.indexes.open(scope) as (tx, index):
-                asked, encoded = query.read(request.text, request.now, index.named_speakers), None
+                speakers, encoded = index.named_speakers, None
+                asked = query.read(request.text, request.now, speakers, request.date_order)
                 if encoder and len(index.vectors):
                     try:
                         vectors.require_match(tx.head, encoder)

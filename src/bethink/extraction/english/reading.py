@@ -38,7 +38,7 @@ class Reader:
         self._last: tuple[StoredMessage, list[Sentence]] | None = None
 
     def read(self, message: StoredMessage, earlier: Sequence[Turn]) -> Findings:
-        sentences, is_unread = own_sentences(message)
+        sentences, is_unread = own_sentences(message, [each.message for each in earlier])
         is_user, admits = message.role == "user", slips.admits_one(sentences)
         talk = [each for each in earlier if is_user and each.message.role != "tool"]
         session = [each for each in talk if each.message.session == message.session]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from bethink.extraction.dating import date_order_of
 from bethink.extraction.english import hedging, prose, words
 from bethink.extraction.english.chunking import chunk
 from bethink.extraction.english.clauses import Clause
@@ -52,13 +53,16 @@ class Sentence:
         }
 
 
-def own_sentences(message: StoredMessage) -> tuple[list[Sentence], bool]:
+def own_sentences(
+    message: StoredMessage, earlier: Sequence[StoredMessage] = ()
+) -> tuple[list[Sentence], bool]:
     """What the speaker says in their own voice, and whether most of the text was beyond us."""
     text = prose.own_words(message.text)
+    today, order = message.at.date(), date_order_of(message, earlier)
     found, balance, is_borrowed = list[Sentence](), 0, False
     for span, is_english in prose.readable(text, _MOST_CHARACTERS[message.role]):
         balance += span.words if is_english else -span.words
-        tokens = tokenize(text, span.start, span.end, message.at.date()) if is_english else []
+        tokens = tokenize(text, span.start, span.end, today, order) if is_english else []
         if not tokens or (is_borrowed and not _opens_with(tokens, "reality")):
             continue
         tag(tokens)

@@ -7,6 +7,7 @@ from datetime import date
 
 from bethink.extraction.english import words
 from bethink.language.caches import remembering
+from bethink.language.date_order import Order
 from bethink.language.dates import Mention, mentions
 from bethink.language.terms import fold
 
@@ -46,10 +47,10 @@ class Token:
         return self.tag == "name" or (self.tag == "noun" and not words.is_ordinary(self.word))
 
 
-def tokenize(text: str, start: int, end: int, today: date) -> list[Token]:
+def tokenize(text: str, start: int, end: int, today: date, order: Order | None) -> list[Token]:
     """Offsets are those of the whole text."""
     tokens, position = [], start
-    for found in mentions(text[start:end], today):
+    for found in mentions(text[start:end], today, order):
         first, last = start + found.start, start + found.end
         if text.count("`", start, first) % 2 == 0 and first >= position:
             tokens += _joined(_words(text, position, first), text)

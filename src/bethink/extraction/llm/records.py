@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from bethink.extraction.dating import days_of
+from bethink.extraction.dating import date_order_of, days_of
 from bethink.extraction.llm.prompt import KINDS
 from bethink.language.dates import Days, Mention, mentions
 from bethink.language.redaction import redact
@@ -106,7 +106,8 @@ def _mention(item: Item, message: StoredMessage) -> Mention | None:
         return None
     offset = max(found.start() - _AROUND_A_DATE, 0)
     start, end = found.start() - offset, found.end() - offset
-    around = mentions(text[offset : found.end() + _AROUND_A_DATE], message.at.date())
+    excerpt = text[offset : found.end() + _AROUND_A_DATE]
+    around = mentions(excerpt, message.at.date(), date_order_of(message))
     return next((each for each in around if each.start < end and start < each.end), None)
 
 
