@@ -61,7 +61,9 @@ class Place:
     scope: Scope = None
     project: Project = None
     encoder: Encoder = "auto"
-    timezone: Annotated[str, typer.Option(help="The zone of times that name none.")] = "UTC"
+    timezone: Annotated[
+        str, typer.Option(help="The zone of times that name none or are in UTC.")
+    ] = "UTC"
     llm: Annotated[
         str | None, typer.Option(envvar="BETHINK_LLM", help="openai:MODEL or anthropic:MODEL.")
     ] = None

@@ -22,7 +22,7 @@ class Memory(
         encoder: A hub name, a folder, or an `Encoder`; None for keywords only. "auto" is
             `BETHINK_ENCODER`, or else MiniLM.
         count_tokens: Measures budgets. By default GPT-2's tokenizer.
-        timezone: The zone of times that name none.
+        timezone: The zone of times that name none or are in UTC, and whose custom reads 3/4/2025.
         progress: Called during long work with a stage, the units done and their total.
         create: If false, a store that does not exist is an error.
         llm: "openai:MODEL", "anthropic:MODEL" or an `LLM`. It answers `ask`, and `settle` has it

@@ -77,7 +77,7 @@ class MessageVerbs(Handle):
         Args:
             user: The speaker who is the user, in a chat between people.
             date_order: "dmy", "mdy" or "ymd", where a file's own dates do not tell.
-            encoding: The code page of files that are not Unicode, if it is guessed wrongly.
+            encoding: That of the files with no byte order mark. By default UTF-8.
             dry_run: Say what would be done, and change nothing.
         """
         from bethink.importers.importing import Import  # late: no hook needs the formats
