@@ -102,8 +102,8 @@ def test_an_imported_memory_expires_and_is_not_revived_by_importing_it_again(loc
 
 
 def test_another_programs_date_or_an_unreadable_one_hides_nothing(local):
-    local.add("My passport", metadata={"expiration_date": PAST})
-    local.add("My passport photo", id=UUID, metadata={"expiration_date": "01/02/2020"})
+    local.add("My passport", id=UUID, metadata={"expiration_date": PAST})
+    local.add("My passport photo", metadata={"expiration_date": "soon", "mem0_collection": None})
     assert len(local.search("passport")) == 2
 
 

@@ -20,8 +20,7 @@ from bethink.storage.transaction import Transaction, batches, scoped
 
 _BATCH = 500
 _MAX_CACHED_SCOPES = 10_000
-_MEM0_ID = re.compile(r"m0-[0-9a-f]{16}@.+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-"""An id that the mem0 adapter gives, or one of mem0's own, which an import keeps."""
+_MEM0_ID = re.compile(r"m0-[0-9a-f]{16}@.+")
 _DATED = scoped(schema.messages, "seq").where(
     schema.messages.c.seq > bindparam("after"),
     schema.messages.c.metadata.contains(f'"{MEM0_EXPIRY_KEY}"'),

@@ -8,6 +8,7 @@ from typing import Any
 from bethink.importers.files import File, placed
 from bethink.importers.records import Scanner
 from bethink.importers.turns import Found, LeftOut, Turn, field, optional
+from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY
 
 NAME = "mem0"
 
@@ -56,6 +57,8 @@ def _items(key: str, scanner: Scanner) -> Iterator[Found]:
 def _turns(record: Mapping[str, Any]) -> Iterator[Found]:
     text = "" if _is_memory(record) and not record["memory"] else field(record, "memory", str)
     kept = {name: record[name] for name in _KEPT if record.get(name)}
+    if MEM0_EXPIRY_KEY in kept:
+        kept[MEM0_COLLECTION_KEY] = None  # This marks the date as mem0's, so that it takes effect.
     user, id = record.get("user_id"), record.get("id")
     at = record.get("updated_at") or record.get("created_at")
     fields = {
