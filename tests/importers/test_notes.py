@@ -122,3 +122,10 @@ def test_a_day_may_be_written_in_other_places(memory, write, name, text):
 def test_a_line_like_a_header_does_not_make_notes_csv(memory, write):
     notes = write(b"The form asks for:\n\nname, comment\n\nSend it today", name="a.txt")
     assert memory.import_files(notes).formats == {"notes": 3}
+
+
+def test_private_text_that_spans_paragraphs_is_left_out_whole(memory, write):
+    notes = "Before.\n\n<private>\nOne.\n\n# Two\n\nThree.\n</private>\n\nAfter.\n"
+    memory.import_files(write(notes.encode(), name="diary.md"))
+    texts = [each.text for each in memory.messages()]
+    assert texts == ["Before.", "[private text removed]", "After."]

@@ -74,7 +74,7 @@ def _under_stored_id(item: Item, known: appending.Known) -> Item:
 def _is_new(item: Item, stored: StoredMessage | None, scope: str, scratch: Scratch) -> bool:
     """Raise if the id is one that cannot have other text, and does."""
     id, text = str(item.draft.id), item.draft.text
-    if stored and text in (stored.text, *stored.earlier_texts):
+    if stored and appending.has_had(stored, text):
         return False
     earlier = scratch.claim(("text", scope, id), hash(text))
     if not item.turn.id and (stored or earlier not in (None, hash(text))):

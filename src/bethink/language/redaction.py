@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from bethink.language import credentials
@@ -115,6 +116,20 @@ def without_private(text: str) -> str:
     if "private" not in text.lower():
         return text
     return _replaced(text, [(start, end, _PRIVATE_MARKER) for start, end in _private_spans(text)])
+
+
+def without_private_lines(lines: Iterable[str]) -> Iterator[str]:
+    """Remove private text from a file that will be cut into messages, keeping its line numbers."""
+    held, depth = list[str](), 0
+    for line in chain(lines, [None]):
+        if line is not None:
+            held.append(line)
+            for tag in _PRIVATE_TAG.finditer(line):
+                depth = max(depth + (-1 if tag["closes"] else 1), 0)
+        if held and (line is None or not depth):
+            kept = without_private("".join(held)).removesuffix("\n").split("\n")
+            yield from (f"{each}\n" for each in kept + [""] * (len(held) - len(kept)))
+            held = []
 
 
 def _private_spans(text: str) -> Iterator[tuple[int, int]]:

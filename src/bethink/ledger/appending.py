@@ -32,10 +32,14 @@ class Known:
     def has(self, draft: Draft) -> bool:
         """Raises if the id is taken by other text. Text that a correction replaced is not other."""
         message = self.kept.get(draft.id or "")
-        texts = (message.text, *message.earlier_texts) if message else ()
-        if message and not any(is_same_text(draft.text, text) for text in texts):
+        if message and not has_had(message, draft.text):
             raise conflict(message.id)
         return message is not None or draft.id in self.forgotten
+
+
+def has_had(message: StoredMessage, text: str) -> bool:
+    """Return whether the message has or had this text, whichever words redaction took out."""
+    return any(is_same_text(text, each) for each in (message.text, *message.earlier_texts))
 
 
 def conflict(id: str) -> ConflictError:

@@ -12,6 +12,7 @@ from bethink.importers.labels import Cast, Label
 from bethink.importers.turns import Found, Turn, fingerprint
 from bethink.language import times
 from bethink.language.date_order import WEEKDAY, Figures, Order, order_of
+from bethink.language.redaction import without_private_lines
 
 NAME = "notes"
 
@@ -45,7 +46,7 @@ def read(file: File) -> Iterator[Found]:
     own_day = _day_in(path.name) or _day_of_name(path.stem)
     day, previous = own_day, ""
     who, titles, above = Label("user", None, "", 0), dict[int, str](), list[str]()
-    for block in blocks.split(file.lines(), cast.label):
+    for block in blocks.split(without_private_lines(file.lines()), cast.label):
         text, title = block.text, block.title
         if block.is_front_matter:
             dated = (_stated(each.strip(), day) for each in _DATE_FIELD.findall(text))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, KeysView
 from datetime import datetime
 from typing import NamedTuple
 
+from bethink.language.redaction import has_marker
 from bethink.ledger import messages
 from bethink.ledger.intake import Draft
 from bethink.ledger.records import StoredMessage
@@ -43,7 +44,7 @@ class Catalogue:
         self.last_seq = tx.head.seq
         for each in _stored(tx):
             # Other rules for secrets also make other words of the same message.
-            is_reworded = bool(each.earlier_texts) or "[secret removed]" in each.text
+            is_reworded = bool(each.earlier_texts) or has_marker(each.text)
             self._add(each, each.seq, is_reworded, file=0)
 
     @property
