@@ -32,7 +32,7 @@ def fits(signals: Signals) -> dict[int, float]:
 
 
 def fitting(tx: Transaction, fit: Mapping[int, float], least: float) -> list[Procedure]:
-    """Latest versions that are not retired. Of two that fit alike, the more trusted leads."""
+    """Current versions that are not retired. Of two that fit alike, the more trusted leads."""
     good = {seq for seq, score in fit.items() if score >= least}
     found = versions.load(tx, [seq for seq in versions.latest(tx) if seq in good]) if good else []
     usable = (each for each in found if each.state != "retired")
