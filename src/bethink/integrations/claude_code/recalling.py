@@ -90,12 +90,17 @@ def for_prompt(
         found = memory.search(prompt, k=_HITS, **options)
     best = next(filter(judge.is_relevant, filterfalse(is_in_view, found)), None)
     quoted = [hit for hit in found if best and hit.score >= _COMPARABLE * best.score]
-    budget = min(_FRAME + sum(count_tokens(hit.text) + _LABEL for hit in quoted), _RECALLING)
+    budget = min(_FRAME + sum(map(_room_for, quoted)), _RECALLING)
     context = memory.recall(prompt, budget=budget, **options)
     if said_at and _cites_message_of(said_at, context, memory):  # `as_of` hides no belief's source
         options |= without_repeats
         context = memory.recall(prompt, budget=budget, **options)
     return context.text if quoted or _BEGINS_WITH_A_BELIEF.match(context.text) else ""
+
+
+def _room_for(hit: Hit) -> int:
+    """Return the tokens that a hit takes in a context, where each line of code is indented."""
+    return count_tokens(hit.text.replace("\n", "\n  ")) + _LABEL
 
 
 def _cites_message_of(moment: datetime, context: Context, memory: Memory) -> bool:

@@ -1,17 +1,16 @@
 """The templates' filters. Each gives plain text, which the template then escapes."""
 
 import json
-import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, datetime, timedelta, timezone
 
 from bethink import Event
+from bethink.language import code
 from bethink.language.dates import spell
 from bethink.language.dates.spans import Days
 
 _UNITS = (("year", 365.25), ("month", 30.44), ("day", 1))
-_CITATION = re.compile(r"\[(\d{1,18})\]")
 _GIST = ("entity", "attribute", "value", "agent", "action", "patient")
 _REASONS = 8
 _LEAD = 200  # characters that are kept before a quote, where a long text is cut
@@ -88,8 +87,18 @@ def marked(text: str, quotes: Iterable[str], most: int) -> Iterator[tuple[str, b
 
 
 def cited(context: str) -> Iterator[tuple[str, bool]]:
-    """A context in pieces, each with whether it is a cited number. Stored text cannot be one."""
-    return ((piece, bool(at % 2)) for at, piece in enumerate(_CITATION.split(context)))
+    """Cut a context into pieces, each with whether it is a cited number.
+
+    An indented line is stored code, and a subscript such as `argv[1]` cites nothing.
+    """
+    for line in context.splitlines(keepends=True):
+        position = 0
+        for match in () if line.startswith(" ") else code.citations(line, in_code=True):
+            if match[1].isdecimal():
+                yield line[position : match.start()], False
+                yield match[1], True
+                position = match.end()
+        yield line[position:], False
 
 
 FILTERS: dict[str, Callable[..., object]] = {
