@@ -82,7 +82,8 @@ def drafts(item: object, zone: tzinfo) -> list[Draft]:
     if not isinstance(item, Mapping):
         raise InputError(f"A message must be a Message or a dict with 'text', not {item!r:.40}.")
     if chat.is_chat(item := chat.unwrapped(item)):
-        return [draft(part, zone) for part in chat.unpack({**item, "role": _chat_role(item)})]
+        parts, own_role = chat.unpack(item), _chat_role(item)
+        return [draft({**part, "role": part["role"] or own_role}, zone) for part in parts]
     if unknown := [key for key in item if key not in FIELDS]:
         raise InputError(f"A message has no field {unknown[0]!r}. It has: {', '.join(FIELDS)}.")
     return [draft(item, zone)]
