@@ -114,6 +114,7 @@ class Engine:
             )
 
     def settle(self, scope: str, *, local: bool = False) -> Status:
+        self.expire(scope)
         status = self.status(scope)
         if not status.pending:
             return status
