@@ -127,6 +127,7 @@ def test_a_belief_leads_to_its_chart_and_each_step_to_its_quote(page):
 
 def test_recall_shows_the_exact_context_its_reasons_and_an_answer(page, site):
     page.goto("/recall")
+    expect(page.locator("[name=query]")).to_be_focused()
     page.keyboard.type(question := "Where does Ilka work now?")
     page.get_by_label("Budget").fill("200")
     press(page, "Recall")
