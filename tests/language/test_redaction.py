@@ -214,6 +214,13 @@ def test_an_id_that_was_stored_with_other_words_removed_is_no_conflict(memory):
         memory.add("Send the password to Dana, and lock the door", id="a")
 
 
+@pytest.mark.parametrize(
+    "value", ["12-" + "a" * 150 + "=", "$a" + "_a" * 75 + "=", '"' + "\\=" * 75, "x," + "Ab" * 75]
+)
+def test_a_value_that_nearly_fits_a_pattern_causes_no_endless_backtracking(value):
+    assert redact(f"token: {value} end").endswith(" end")
+
+
 def test_encoded_data_is_unharmed():
     data = random.Random(1).randbytes(300_000)
     for text in (base64.urlsafe_b64encode(data).decode(), base64.encodebytes(data).decode()):

@@ -7,8 +7,6 @@ from itertools import chain
 from typing import Any
 
 from bethink.language import credentials
-from bethink.language.credentials import assignments, names
-from bethink.language.credentials.names import Kind
 
 FRAME = "memory"
 """The tag around every context, by which one is known when it comes back in a message."""
@@ -66,11 +64,10 @@ def redact_json(value: Any, *, fingerprints: bool = False) -> Any:
 
 def redact_field(name: str, value: Any, *, fingerprints: bool = False) -> Any:
     """Redact one JSON value, in the light of the name that it is stored under."""
-    kind = names.classify(name) if isinstance(value, str) or type(value) is int else None
-    if not kind or not assignments.is_secret(kind, str(value)):
-        return redact_json(value, fingerprints=fingerprints)
-    is_guessable = kind in (Kind.PASSWORD, Kind.PIN)
-    return _marker(str(value), has_fingerprint=fingerprints and not is_guessable)
+    is_simple = isinstance(value, str) or type(value) is int
+    if is_simple and (secret := credentials.in_field(name, str(value))):
+        return _marker(str(value), has_fingerprint=fingerprints and not secret.is_guessable)
+    return redact_json(value, fingerprints=fingerprints)
 
 
 def has_marker(text: str) -> bool:

@@ -5,10 +5,10 @@ Every search takes time in proportion to the text, which may be 10 MB of a stran
 
 from collections.abc import Iterator
 
-from bethink.language.credentials import assignments, keys, names, places, prose
+from bethink.language.credentials import keys, names, places
 from bethink.language.credentials.values import Secret
 
-__all__ = ["Secret", "find"]
+__all__ = ["Secret", "find", "in_field"]
 
 
 def find(text: str) -> list[Secret]:
@@ -23,8 +23,22 @@ def find(text: str) -> list[Secret]:
     return merged
 
 
+def in_field(name: str, value: str) -> Secret | None:
+    """Return the whole value as a secret, if it is one in a JSON field of this name."""
+    if not (kind := names.classify(name)):
+        return None
+    from bethink.language.credentials import assignments
+
+    is_guessable = kind in (names.Kind.PASSWORD, names.Kind.PIN)
+    return Secret(0, len(value), is_guessable) if assignments.is_secret(kind, value) else None
+
+
 def _named_secrets(text: str) -> Iterator[Secret]:
-    mentions, taken = list(names.mentions(text)), 0
+    if not (mentions := list(names.mentions(text))):
+        return
+    from bethink.language.credentials import assignments, prose  # late: most hooks need neither
+
+    taken = 0
     for number, mention in enumerate(mentions):
         if mention.start < taken:  # The word "key" may be part of a random key.
             continue

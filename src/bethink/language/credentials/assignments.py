@@ -49,11 +49,12 @@ _ARGUMENT = re.compile(
     rf"(?:\]?{_QUOTE}[\])]{{0,2}})?(?: ?(?:,|\|\||\?\?|[=!]==?| or|\.\w{{1,20}}\() ?|\(| +)"
     rf"(?={_QUOTE})"
 )
-_QUOTED = re.compile(rf"(?P<quote>{_QUOTE})(?P<value>(?:\\\\|\\.|[^\n]){{0,2000}}?)(?P=quote)")
+_QUOTED = re.compile(rf"(?P<quote>{_QUOTE})(?P<value>(?>\\.|[^\n]){{0,2000}}?)(?P=quote)")
 # It ends at a space, an escaped line break, a closing quote or tag, or the next setting.
 _BARE = re.compile(
     r"""(?P<value>(?:(?!\\+[nr"]|["'`](?:[\s,;.)\]}>"]|$)|</[\w:]+>
-        |[&;,](?:[A-Za-z][a-z_]{2,30}|[A-Z_]{3,30}|[A-Z][a-z]+(?:\ ?[A-Z][A-Za-z]+)+)=
+        |[&;,](?:[A-Za-z][a-z_]{2,30}|[A-Z_]{3,30}
+            |[A-Z][a-z]{2}[A-Za-z]{0,40}+(?:\ [A-Z][A-Za-z]{0,20}+){0,3})=
         )[^\s，。、]){1,2000}+)""",
     re.VERBOSE,
 )

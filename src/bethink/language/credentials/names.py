@@ -78,7 +78,6 @@ _ENDINGS: list[tuple[Kind | None, str]] = [
     (Kind.VAGUE, r"(?:^|_)(?:auth|pass|login)|^(?:log|sign)\w*_in"),
     (Kind.ANY_KEY, r"(?:^|_)key|keychain"),
 ]
-_COMPILED_ENDINGS = [(kind, re.compile(rf"(?:{pattern})\Z")) for kind, pattern in _ENDINGS]
 
 # Every name above holds one of these. Those with a space make several words one name.
 _STEM = re.compile(
@@ -117,8 +116,8 @@ def classify(name: str) -> Kind | None:
     words = [word.lower() for word in _WORD_IN_NAME.findall(spelled[-100:])]
     for length in range(len(words), max(len(words) - 3, 0), -1):
         joined = "_".join(words[:length])
-        for kind, pattern in _COMPILED_ENDINGS:
-            if pattern.search(joined):
+        for kind, pattern in _ENDINGS:
+            if re.search(rf"(?:{pattern})\Z", joined):
                 found = _in_environment(joined) if kind is Kind.VAGUE and name.isupper() else kind
                 if length == len(words):
                     return found

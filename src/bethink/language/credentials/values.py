@@ -34,67 +34,59 @@ class Likeness(IntEnum):
 HEX = re.compile(r"(?=.*\d)(?:[\da-f]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})", re.I)
 """Hashes and the ids of records look like this too."""
 
-_DATA = re.compile(
-    r"""\d{4}-\d\d(?:-\d\d(?:[T_ ]\d\d[\d:.]*(?:Z|[+-][\d:]+)?)?)?       # dates and times
-      | \d\d?([/.-])(?:\d\d?|[a-z]{3})\1\d{2,4} | \d{4}/\d\d?/\d\d? | \d\d?:\d\d[\d:]*(?:[ap]m)?
-      | v?\d+(?:[.,]\d+)+(?:[-+:/]\w+)? | 0x(?:[\da-f]{40}|[\da-f]{1,8}) | \#[\da-f]{6}
-      | [$€£¥₹]\d[\d.,-]*[km]? | \d+(?:st|nd|rd|th|[ap]m|ms|[smhdkx%]|[kmg]b|eur|usd|gbp)
-      | \d+(?:-\d+)?[%+]?-(?:[a-z]{3,}-?)+ | (?:(?:ctrl|cmd|alt|shift|win)\+)+\w+
-      | (?:us|eu|ap|sa|ca|me|af|europe|asia)-(?:gov-)?(?:north|south|east|west|central)+-?\d\w?
-      | [a-z][a-z+]{1,20}://.* | arn:aws:.* | (?:sha\d+|md5|pbkdf2|scrypt)[:-].*
-      | \$(?:2[aby]|argon2\w*|[156y])\$.{20,}                           # hashed passwords
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_TECHNOLOGY = re.compile(
-    r"""(?:[a-z]+[-_/])*(?:1password|auth0|2fa|keepassxc?|s3|k8s|i18n|rot13|log4j2?|fail2ban
-      | (?:office|microsoft|m)365
-      | (?:win|windows|ios|iphone|android|python|php|java|ps|ubuntu)\d\d?
-      | (?:sha|md|aes|rsa|[hrep]s|argon|pbkdf|oauth|base|utf|ed|x|tlsv?|wpa|fido|ipv|http|saml|latin
-         |ntlmv|chacha|blake|gpio|ec|pkcs|uuidv?|u?int|float|sqlite|psycopg|boto|urllib|route)[-_]?
-        (?:\d|16|32|53|64|1[29][28]|2[25][46]|384|512|[1-4]0\d[2468]|25519|509|2(?:id|[0bi])|1[12])
-    )(?:[-_/](?:[a-z]+\d?|sha\d+|\d{3}))*""",
-    re.VERBOSE | re.IGNORECASE,
-)
-_PLACEHOLDER = re.compile(
-    r"""\W{0,3} | \W?(\W)\1+ | [\w-]{0,12}(?:x{4,}|\*{3,}|•{3,}|\.\.\.|…)[\w-]{0,4}
-      | x+ | %s | \$\d\d?
-      | \[(?:secret|private\ text|recalled\ memory)(?:\ removed\].*)?
-      | (?:your|insert|paste|enter|replace|put)[-_ ][a-z_ -]+ | [a-z_ -]+[-_ ]here
-      | your[a-z]*(?:password|key|token|secret)(?:here)?
-      | (?:your|my|the|db)?[-_]?(?:password|passwd|pass|pwd|passphrase|token|secret|api[-_]?key)
-      | none|null|nil|true|false|yes|no|undefined|redacted|placeholder|todo|tbd|n/a
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_REFERENCE = re.compile(
-    r"""\$\{\{?\s*[\w.]+(?:[\s:}].*)? | \$[A-Z_]{2,}\d? | \$\([a-z]+ | \{\{(?:[\s.].*)?
-      | <\w+> | .*</\w+>
-      | [a-z][a-z\d._+-]*@[a-z\d.-]+\.[a-z]{2,} | ~?(?:/[a-z\d._-]+){2,}/? | [{\[(]+\\?["'].*
-      | [a-z_.]+(?:\(\)?|\[|\([a-z_]+\)|\[[a-z\d:-]+\])
-      | [a-z_]+(?::\d+)?(?:\|[a-z_]+(?::\d+)?)+
-      | [\#@][a-z]{2,}(?:[-_][a-z\d]+)+ | [a-z]{2,}@[a-z]+[-.][a-z\d.-]+ | [A-Za-z]{3,}['’]s
-      | [\w./-]+\.(?:md|txt|json|ya?ml|toml|env|pem|pub|key|py|[jt]sx?|sh|conf|ini|pdf|kdbx|gpg
-                  |com|org|net|io|dev|local|internal|example)
-      | (?:[a-z_.]+|[A-Z]+)\(\d+\) | \{?\*\*[a-z_.]+\(? | [a-z]{4,}\d?\.[A-Z][A-Za-z]+
-      | [a-z_]{3,}\d?(?:\.\w+)*\(\)(?:\.\w+)* | [a-z_]+\.[a-z_]+\d?(?:\.[a-z_]+)*\(.*
-    """,
-    re.VERBOSE,
-)
+# These long patterns are compiled on first use. Most processes meet no credential.
+_DATA = r"""(?ix)
+    \d{4}-\d\d(?:-\d\d(?:[T_ ]\d\d[\d:.]*(?:Z|[+-][\d:]+)?)?)?       # dates and times
+  | \d\d?([/.-])(?:\d\d?|[a-z]{3})\1\d{2,4} | \d{4}/\d\d?/\d\d? | \d\d?:\d\d[\d:]*(?:[ap]m)?
+  | v?\d+(?:[.,]\d+)+(?:[-+:/]\w+)? | 0x(?:[\da-f]{40}|[\da-f]{1,8}) | \#[\da-f]{6}
+  | [$€£¥₹]\d[\d.,-]*[km]? | \d+(?:st|nd|rd|th|[ap]m|ms|[smhdkx%]|[kmg]b|eur|usd|gbp)
+  | \d+(?:-\d+)?[%+]?(?:-[a-z]{3,})+ | (?:(?:ctrl|cmd|alt|shift|win)\+)+\w+
+  | (?:us|eu|ap|sa|ca|me|af|europe|asia)-(?:gov-)?(?:north|south|east|west|central)+-?\d\w?
+  | [a-z][a-z+]{1,20}://.* | arn:aws:.* | (?:sha\d+|md5|pbkdf2|scrypt)[:-].*
+  | \$(?:2[aby]|argon2\w*|[156y])\$.{20,}                           # hashed passwords
+"""
+_TECHNOLOGY = r"""(?ix)
+    (?:[a-z]+[-_/])*(?:1password|auth0|2fa|keepassxc?|s3|k8s|i18n|rot13|log4j2?|fail2ban
+  | (?:office|microsoft|m)365
+  | (?:win|windows|ios|iphone|android|python|php|java|ps|ubuntu)\d\d?
+  | (?:sha|md|aes|rsa|[hrep]s|argon|pbkdf|oauth|base|utf|ed|x|tlsv?|wpa|fido|ipv|http|saml|latin
+     |ntlmv|chacha|blake|gpio|ec|pkcs|uuidv?|u?int|float|sqlite|psycopg|boto|urllib|route)[-_]?
+    (?:\d|16|32|53|64|1[29][28]|2[25][46]|384|512|[1-4]0\d[2468]|25519|509|2(?:id|[0bi])|1[12])
+)(?:[-_/](?:[a-z]+\d?|sha\d+|\d{3}))*"""
+_PLACEHOLDER = r"""(?ix)
+    \W{0,3} | \W?(\W)\1+ | [\w-]{0,12}(?:x{4,}|\*{3,}|•{3,}|\.\.\.|…)[\w-]{0,4}
+  | x+ | %s | \$\d\d?
+  | \[(?:secret|private\ text|recalled\ memory)(?:\ removed\].*)?
+  | (?:your|insert|paste|enter|replace|put)[-_ ][a-z_ -]+ | [a-z_ -]+[-_ ]here
+  | your[a-z]*(?:password|key|token|secret)(?:here)?
+  | (?:your|my|the|db)?[-_]?(?:password|passwd|pass|pwd|passphrase|token|secret|api[-_]?key)
+  | none|null|nil|true|false|yes|no|undefined|redacted|placeholder|todo|tbd|n/a
+"""
+_REFERENCE = r"""(?x)
+    \$\{\{?\s*[\w.]+(?:[\s:}].*)? | \$[A-Z_]{2,}\d? | \$\([a-z]+ | \{\{(?:[\s.].*)?
+  | <\w+> | .*</\w+>
+  | [a-z][a-z\d._+-]*@[a-z\d.-]+\.[a-z]{2,} | ~?(?:/[a-z\d._-]+){2,}/? | [{\[(]+\\?["'].*
+  | [a-z_.]+(?:\(\)?|\[|\([a-z_]+\)|\[[a-z\d:-]+\])
+  | [a-z_]+(?::\d+)?(?:\|[a-z_]+(?::\d+)?)+
+  | [\#@][a-z]{2,}(?:[-_][a-z\d]+)+ | [a-z]{2,}@[a-z]+[-.][a-z\d.-]+ | [A-Za-z]{3,}['’]s
+  | [\w./-]+\.(?:md|txt|json|ya?ml|toml|env|pem|pub|key|py|[jt]sx?|sh|conf|ini|pdf|kdbx|gpg
+              |com|org|net|io|dev|local|internal|example)
+  | (?:[a-z_.]+|[A-Z]+)\(\d+\) | \{?\*\*[a-z_.]+\(? | [a-z]{4,}\d?\.[A-Z][A-Za-z]+
+  | [a-z_]{3,}\d?(?:\.\w+)*\(\)(?:\.\w+)* | [a-z_]+\.[a-z_]+\d?(?:\.[a-z_]+)*\(.*
+"""
 # Random characters can take these forms too, so they count only for a value that is not noisy.
-_LIKELY_REFERENCE = re.compile(
-    r"""[$@:&*!(\[{]{0,2}[A-Za-z_]\w*(?:(?:\??\.|::|->|\\_)\w+)*(?:!?\(|\[)(?!\d+\)$).*
-      | \w+(?:\.\w+)+\(\d+\)
-      | (?:[$@:!&*]|\$env:)[A-Za-z_]+(?:_\w+|\.[\w.]+|::?\w+)* | %\w+% | %\(\w+\)s
-      | [$\#]?\{[\w\s.:$|{}-]+.* | \$\([a-z].* | <[\w\s:.|=%-]+>? | [\[(][A-Za-z\s_-]+[\])]?
-      | _?[A-Z]+(?:_[A-Z]+\d?)+ | (?:self|this|process|os|env|settings|config|var|args)\.[\w.\\]+
-      | \w+(?:\.\w+)*\.(?:[A-Z_]\w*|[a-z]+_\w+) | \w+_\w+(?:\.\w+)+ | \w+<[A-Z].*
-      | \w+(?:Key|Token|Auth|Type|Error|Credentials?)[A-Za-z]{0,8}
-      | (?:~|\.\.?|\$\w+)?(?:/[\w.@*-]+)+/? | [A-Z]+:?\\.* | [\w.-]+(?:/[\w.-]+){2,}
-      | [\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}
-    """,
-    re.VERBOSE,
-)
+_LIKELY_REFERENCE = r"""(?x)
+    [$@:&*!(\[{]{0,2}[A-Za-z_]\w*(?:(?:\??\.|::|->|\\_)\w+)*(?:!?\(|\[)(?!\d+\)$).*
+  | \w+(?:\.\w+)+\(\d+\)
+  | (?:[$@:!&*]|\$env:)[A-Za-z_]+(?:[_.:][\w.:]+)? | %\w+% | %\(\w+\)s
+  | [$\#]?\{[\w\s.:$|{}-]+.* | \$\([a-z].* | <[\w\s:.|=%-]+>? | [\[(][A-Za-z\s_-]+[\])]?
+  | _?[A-Z]+(?:_[A-Z]+\d?)+ | (?:self|this|process|os|env|settings|config|var|args)\.[\w.\\]+
+  | \w+(?:\.\w+)*\.(?:[A-Z_]\w*|[a-z]+_\w+) | \w+_\w+(?:\.\w+)+ | \w+<[A-Z].*
+  | \w+(?:Key|Token|Auth|Type|Error|Credentials?)[A-Za-z]{0,8}
+  | (?:~|\.\.?|\$\w+)?(?:/[\w.@*-]+)+/? | [A-Z]+:?\\.* | [\w.-]+(?:/[\w.-]+){2,}
+  | [\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}
+"""
+_MAX_CHARS = 200  # The start of a longer value tells as much, at a bounded cost.
 _PART = r"(?:[^\W\d_]+\d{0,3}|\d+|[a-z\d]{1,6})"
 _JOINED = re.compile(rf"(?=.*[^\W\d_]{{3}})(?>{_PART}(?=[-_./:]))(?:[-_./:](?>{_PART}(?![^\W_])))+")
 _CHOSEN = re.compile(r"(?=.*[^\W\d_])(?=.*(?:\d|\w[!@#$%^&*+~]\w))[\w!@#$%^&*+?~.-]+(?:\(\d+\))?")
@@ -102,9 +94,13 @@ _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[!@#$%^&*+?~|;]")
 _OPENING = {")": "(", "]": "[", "}": "{"}
 
 
-@remembering(4096)
 def likeness(value: str) -> Likeness:
-    if any(each.fullmatch(value) for each in (_PLACEHOLDER, _DATA, _REFERENCE, _TECHNOLOGY)):
+    return _likeness(value[:_MAX_CHARS])
+
+
+@remembering(4096)
+def _likeness(value: str) -> Likeness:
+    if any(re.fullmatch(each, value) for each in (_PLACEHOLDER, _DATA, _REFERENCE, _TECHNOLOGY)):
         return Likeness.NONE
     if value.isdecimal():
         return Likeness.LABEL if len(value) >= 4 else Likeness.NONE
@@ -116,7 +112,7 @@ def likeness(value: str) -> Likeness:
     is_slug = is_joined and (value.islower() or value.isupper())
     if is_one_token and not is_slug and _is_noisy(value):
         return Likeness.GENERATED if len(value) >= 8 else Likeness.CHOSEN
-    if _LIKELY_REFERENCE.fullmatch(value):
+    if re.fullmatch(_LIKELY_REFERENCE, value):
         return Likeness.NONE
     if len(value) < 6 or not is_one_token:
         return Likeness.WORDS
@@ -156,14 +152,14 @@ def _is_noisy(value: str) -> bool:
     Each run of letters that is no word counts one, and each number or rare symbol a half.
     """
     noise = spelled = 0.0
-    for run in _RUN.findall(value[:200]):
+    for run in _RUN.findall(value):
         if not run.isalpha():
             noise += 0.5
         elif _could_be_a_word(run.lower()):
             spelled += len(run)
         else:
             noise += 1 + 0.5 * min(_odd_pairs(run.lower()), 4)
-    length = min(len(value), 200)
+    length = len(value)
     if length < 6 or (value.isalpha() and (value[1:].islower() or value.isupper())):
         return False
     if value.islower() and not re.search(r"\d|[!@#$%^&*+~|].*[!@#$%^&*+~|]", value) and noise < 4:
