@@ -412,6 +412,14 @@ def test_a_pop_passes_over_the_reasoning_of_a_forgotten_reply(session, local):
     assert run(session.get_items()) == []
 
 
+def test_a_pop_works_in_a_scope_whose_ids_are_numbers(session, local):
+    local.add("Order received.", id="2")
+    run(session.add_items([user("Where is it?"), user("Hello?")]))
+    assert run(session.pop_item()) == user("Hello?")
+    assert run(session.pop_item()) == user("Where is it?")
+    assert local.get("2").state == "current"
+
+
 def test_a_popped_item_leaves_recall_and_beliefs(memory):
     session = BethinkSession(memory, "s")
     run(session.add_items([user("I live in Leith."), photo("I moved to Ghent.", 50_000)]))

@@ -101,7 +101,7 @@ class BethinkSession:
                 calls[id] = Call(item.get("name"), own[0].id)
             messages += own
         stored = self._memory.add_many(messages)
-        if stored[0].session != self.session_id:  # all such sessions would be one
+        if stored[0].session != self.session_id:  # it was redacted
             self._memory.forget([message.id for message in stored])
             raise InputError("The session id looks like a secret. Use another, such as its hash.")
 
@@ -127,7 +127,7 @@ class BethinkSession:
                 return None
             item, value = last
             for message in reversed(item.messages):
-                self._memory.retract(message.seq)
+                self._memory.retract(message.id)
         return cast(TResponseInputItem, value)
 
     def _last(self) -> tuple[Item, dict[str, Any]] | None:
