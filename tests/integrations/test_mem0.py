@@ -437,6 +437,18 @@ def test_a_conversation_that_is_sent_whole_after_each_turn_is_kept_once(m):
     assert len(texts(m.add(said, **ALICE, run_id="another"))) == 6
 
 
+def test_a_conversation_with_private_text_is_kept_once_too(m):
+    said = chat("I have a cold. <private>And a rash.</private>", "Rest.", "I will.", "Good.")
+    for end in (2, 4):
+        m.add(said[:end], **ALICE)
+    assert texts(m.get_all(**ALICE)) == [
+        "I have a cold. [private text removed]",
+        "Rest.",
+        "I will.",
+        "Good.",
+    ]
+
+
 def test_what_was_deleted_can_be_added_again(m):
     for result in m.add(chat("I like tea", "Noted."), **ALICE)["results"]:
         m.delete(result["id"])

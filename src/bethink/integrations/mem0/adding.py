@@ -1,6 +1,5 @@
 """From the arguments of mem0's `add` to messages."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import Any
@@ -10,10 +9,10 @@ from bethink.errors import at_place
 from bethink.integrations.mem0 import names
 from bethink.integrations.mem0.collection import Collection
 from bethink.integrations.mem0.names import AGENT, IDS, RUN
-from bethink.integrations.mem0.records import EXPIRY, listed
-from bethink.settings import MEM0_COLLECTION_KEY
+from bethink.integrations.mem0.records import listed
+from bethink.language.redaction import removed_pieces
+from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY
 
-_REDACTED = re.compile(r"\[(?:secret|recalled memory) removed\]")
 _ENTRIES_PER_MESSAGE = 4  # itself, what extractors found in it, and room for corrections
 
 
@@ -33,7 +32,10 @@ def tags(
     kept = {key: value for key, value in given.items() if key not in IDS}
     if memory_type not in (None, "procedural_memory"):
         raise InputError(f"The memory_type {memory_type!r:.40} is unknown. Leave it out.")
-    ours = {EXPIRY: day(expiration_date or kept.get(EXPIRY)), "memory_type": memory_type}
+    ours = {
+        MEM0_EXPIRY_KEY: day(expiration_date or kept.get(MEM0_EXPIRY_KEY)),
+        "memory_type": memory_type,
+    }
     ours |= {key: ids.get(key) for key in (AGENT, RUN)}
     return kept | {key: value for key, value in ours.items() if value is not None}
 
@@ -42,7 +44,9 @@ def day(value: object) -> str | None:
     try:
         return None if value is None else datetime.fromisoformat(str(value)).date().isoformat()
     except ValueError as error:
-        raise InputError(f"{value!r:.40} is no {EXPIRY}. Write it as YYYY-MM-DD.") from error
+        raise InputError(
+            f"{value!r:.40} is no {MEM0_EXPIRY_KEY}. Write it as YYYY-MM-DD."
+        ) from error
 
 
 def moment(value: Any) -> str | date | None:
@@ -106,11 +110,7 @@ def _repeats(message: Message, stored: StoredMessage) -> bool:
     text = (*stored.earlier_texts, stored.text)[0]
     if (message.role, message.speaker or message.role) != (stored.role, stored.speaker):
         return False
-    first, *rest = _REDACTED.split(text)
-    if not rest:
-        return message.text == text
-    is_framed = message.text.startswith(first) and message.text.endswith(rest[-1])
-    return is_framed and all(piece in message.text for piece in rest)
+    return removed_pieces(message.text, text) is not None
 
 
 def _text(chat: object) -> str:

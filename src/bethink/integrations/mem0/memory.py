@@ -15,9 +15,9 @@ from bethink.integrations.mem0.config import collection_name, given_settings
 from bethink.integrations.mem0.directory import Directory
 from bethink.integrations.mem0.filters import Selection
 from bethink.integrations.mem0.names import IDS
-from bethink.integrations.mem0.records import EXPIRY, Record, listed
+from bethink.integrations.mem0.records import Record, listed
 from bethink.integrations.mem0.searching import Search
-from bethink.settings import MEM0_COLLECTION_KEY
+from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY
 
 Store = str | os.PathLike[str] | bethink.Memory
 Results = dict[str, list[dict[str, Any]]]
@@ -167,7 +167,7 @@ class Memory:
         if text is None and metadata is None and expiration_date is ...:
             raise InputError("There is nothing to update. Give the new text.")
         record = self._standing(memory_id, user_id)
-        expiry = {} if expiration_date is ... else {EXPIRY: adding.day(expiration_date)}
+        expiry = {} if expiration_date is ... else {MEM0_EXPIRY_KEY: adding.day(expiration_date)}
         if not isinstance(metadata or {}, Mapping) or not record.has(
             {**(metadata or {}), **expiry}
         ):

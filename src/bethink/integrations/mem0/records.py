@@ -14,8 +14,7 @@ from bethink.integrations.mem0.names import AGENT, RUN, USER
 from bethink.integrations.pages import walk
 from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY, expiration_date
 
-EXPIRY = MEM0_EXPIRY_KEY
-_NOT_METADATA = (*names.IDS, EXPIRY, MEM0_COLLECTION_KEY)
+_NOT_METADATA = (*names.IDS, MEM0_EXPIRY_KEY, MEM0_COLLECTION_KEY)
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Record:
             **self._ids(),
             "actor_id": self._actor,
             "role": message.role,
-            EXPIRY: message.metadata.get(EXPIRY),
+            MEM0_EXPIRY_KEY: message.metadata.get(MEM0_EXPIRY_KEY),
         }
         return {
             "id": message.id,
