@@ -85,8 +85,7 @@ class Sweep:
         if self._dry_run:
             return replace(self._count(tx, doomed), retracted=retracted)
         derived = erasure.forget(tx, doomed, self._ledger.projections)
-        for reply in echoes:
-            self._ledger.retract_in(tx, reply)
+        self._ledger.retract_in(tx, [reply.seq for reply in echoes])
         return Receipt(len(doomed.messages), len(doomed.entries), derived, retracted=retracted)
 
     def _count(self, tx: Transaction, doomed: erasure.Doomed) -> Receipt:

@@ -53,7 +53,8 @@ class ExpirySchedule:
             checked = _Checked(tx.head.epoch, tx.head.seq, min([known.last_day, *days.values()]))
         for seqs in batches((seq for seq, day in days.items() if day < today), _BATCH):
             with ledger.writing() as tx:  # read again, since another process may have been first
-                ledger.expire_in(tx, [seq for seq, day in _last_days(tx, seqs) if day < today])
+                due = [seq for seq, day in _last_days(tx, seqs) if day < today]
+                ledger.retract_in(tx, due, expired=True)
         if len(self._checked) >= _MAX_CACHED_SCOPES:
             self._checked.clear()
         self._checked[ledger.scope] = checked

@@ -97,17 +97,16 @@ class Ledger:
 
     def retract(self, ref: Ref) -> StoredMessage:
         with self.writing() as tx:
-            return self.retract_in(tx, messages.fetch(tx, ref, to_change=True))
+            message = messages.fetch(tx, ref, to_change=True)
+            if message.state == "retracted" and not message.expired:
+                return message
+            return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
 
-    def retract_in(self, tx: Transaction, message: StoredMessage) -> StoredMessage:
-        if message.state == "retracted" and not message.expired:
-            return message
-        return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
-
-    def expire_in(self, tx: Transaction, seqs: Sequence[int]) -> None:
-        """Retract messages whose time is up, in a way that can be told from a deletion."""
+    def retract_in(self, tx: Transaction, seqs: Sequence[int], *, expired: bool = False) -> None:
+        """Retract messages that still stand. `expired` tells their ending from a deletion."""
         if seqs:
-            self._append_revisions(tx, [Entry(Kind.RETRACTION, {"expired": True}, n) for n in seqs])
+            payload = {"expired": True} if expired else {}
+            self._append_revisions(tx, [Entry(Kind.RETRACTION, payload, seq) for seq in seqs])
 
     def _revise(self, tx: Transaction, message: StoredMessage, entry: Entry) -> StoredMessage:
         self._append_revisions(tx, [entry])
