@@ -16,15 +16,13 @@ from bethink.inspecting.curves import Point
 from bethink.inspecting.overview import Overview, Survey
 from bethink.inspecting.story import Asked, Move, Story
 from bethink.inspecting.timeline import Conversation, Timeline, Told
-from bethink.language import date_order, times
-from bethink.ledger.filters import Filter
+from bethink.language import times
 from bethink.ledger.records import Page
 from bethink.memory.handle import Handle
 from bethink.progress import Progress
 from bethink.semantic import observations
 from bethink.storage.jobs import EXTRACTION
 from bethink.storage.transaction import Transaction
-from bethink.working.requests import Request
 
 __all__ = ["Asked", "Inspection", "Move", "Point", "Story", "Told"]
 
@@ -33,7 +31,7 @@ class Inspection:
     """A moment is one that `moment` gave, and a cursor is that of the page before."""
 
     def __init__(self, memory: Handle) -> None:
-        self._engine, self._scope = memory._engine, memory.scope
+        self._memory, self._engine, self._scope = memory, memory._engine, memory.scope
 
     @property
     def has_llm(self) -> bool:
@@ -112,17 +110,9 @@ class Inspection:
         self, query: str, budget: int, day: str | None, cursor: str | None
     ) -> recalling.Explained:
         """The context is that of `Memory.recall`, with the day as its `as_of`."""
-        engine, scopes = self._engine, [self._scope]
-        as_of = self.moment(day) if day else None
-        now = times.aware(day or datetime.now(engine.zone), engine.zone)
-        request = Request(
-            query,
-            scopes,
-            Filter({}, engine.zone),
-            now,
-            engine.waits(scopes),
-            as_of,
-            date_order=date_order.usual_in(engine.zone),
+        engine = self._engine
+        request = self._memory._request(
+            query, now=None, as_of=day or None, also=(), wait=True, filters={}
         )
         recalled = engine.reader.compose(request, budget)
         with engine.database.read(self._scope) as tx:

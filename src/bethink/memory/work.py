@@ -18,5 +18,5 @@ def backlog(memory: Handle) -> list[Backlog]:
 
 
 def scratch(memory: Handle) -> Memory:
-    """Open an empty store in RAM that ranks as this one does."""
+    """Open an empty, temporary store that ranks as this one does."""
     return Memory(":memory:", **memory._engine.scratch_options())
