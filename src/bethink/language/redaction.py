@@ -162,17 +162,11 @@ def _redact(text: str, *, fingerprints: bool) -> str:
         secrets = list(_outside(credentials.find(text), markers))
         if not secrets:
             break
-        text = _replaced(
-            text,
-            [
-                (
-                    start,
-                    end,
-                    _marker(text[start:end], has_fingerprint=fingerprints and not guessable),
-                )
-                for start, end, guessable in secrets
-            ],
-        )
+        replacements = [
+            (start, end, _marker(text[start:end], has_fingerprint=fingerprints and not guessable))
+            for start, end, guessable in secrets
+        ]
+        text = _replaced(text, replacements)
     return text
 
 

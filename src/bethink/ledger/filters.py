@@ -78,7 +78,7 @@ class Filter:
         self._tests = list(_metadata_tests(active.pop("metadata", {})))
         self._conditions = [_condition(name, value, zone) for name, value in active.items()]
         self._exact_names = {
-            name: {_composed(each) for each in _names(name, active[name])}
+            name: {_composed(each) for each in _names(name, _options(name, active[name]))}
             for name in ("speaker", "actor")
             if exact and name in active
         }
@@ -138,9 +138,9 @@ def _options(name: str, value: object) -> list[Any]:
     return list(limits.bounded(f"names in the filter `{name}`", options, MOST_NAMES))
 
 
-def _names(name: str, value: object) -> list[str]:
-    """Return the names as they would be stored."""
-    return [intake.label(name, intake.name(name, each)) or "" for each in _options(name, value)]
+def _names(name: str, options: list[Any]) -> list[str]:
+    """Return the names as they would be stored. None among them is refused."""
+    return [intake.label(name, intake.name(name, each)) or "" for each in options]
 
 
 def _composed(name: str) -> str:

@@ -29,8 +29,7 @@ def in_field(name: str, value: str) -> Secret | None:
         return None
     from bethink.language.credentials import assignments
 
-    is_guessable = kind in (names.Kind.PASSWORD, names.Kind.PIN)
-    return Secret(0, len(value), is_guessable) if assignments.is_secret(kind, value) else None
+    return Secret(0, len(value), kind.is_guessable) if assignments.is_secret(kind, value) else None
 
 
 def _named_secrets(text: str) -> Iterator[Secret]:

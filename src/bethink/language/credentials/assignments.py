@@ -7,6 +7,7 @@ from bethink.language.credentials import names
 from bethink.language.credentials.names import Kind, Mention
 from bethink.language.credentials.values import (
     HEX,
+    PIN,
     Likeness,
     Secret,
     is_passphrase,
@@ -89,7 +90,7 @@ def value_of(text: str, name: Mention) -> Secret | None:
 def is_secret(kind: Kind, value: str, bond: Bond = Bond.LITERAL) -> bool:
     """Return whether this value, under a name of this kind, is a secret."""
     if kind is Kind.PIN:
-        return re.fullmatch(r"\d{4,8}", value) is not None
+        return PIN.fullmatch(value) is not None
     found = likeness(value)
     if kind is Kind.ANY_KEY:
         return found is Likeness.GENERATED and len(value) >= 16

@@ -21,6 +21,10 @@ class Kind(Enum):
     ANY_KEY = auto()
     """Most keys belong to a cache, a table or a piece of music."""
 
+    @property
+    def is_guessable(self) -> bool:
+        return self in (Kind.PASSWORD, Kind.PIN)
+
 
 class Mention(NamedTuple):
     start: int
@@ -30,7 +34,7 @@ class Mention(NamedTuple):
 
     @property
     def is_guessable(self) -> bool:
-        return self.kind in (Kind.PASSWORD, Kind.PIN) or self.text.lower().endswith("pass")
+        return self.kind.is_guessable or self.text.lower().endswith("pass")
 
 
 PASSWORD_WORDS = (

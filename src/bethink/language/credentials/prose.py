@@ -11,6 +11,7 @@ from bethink.language.credentials import names
 from bethink.language.credentials.names import Kind, Mention
 from bethink.language.credentials.values import (
     HEX,
+    PIN,
     Likeness,
     Secret,
     is_passphrase,
@@ -179,12 +180,12 @@ def _without_asides(tokens: Sequence[_Token]) -> Iterator[_Token]:
     for number, token in enumerate(tokens):
         if token.start < aside_end:
             continue
-        rest = tokens[number + 1 : number + 10]
-        last = next((each for each in rest if ")" in each.punctuation), None)
-        is_aside = token.opens_aside and ")" not in token.punctuation
-        if is_aside and last and likeness(last.text) < Likeness.CHOSEN:
-            aside_end = last.end + 1
-            token = last._replace(text="", label="")
+        if token.opens_aside and ")" not in token.punctuation:
+            rest = tokens[number + 1 : number + 10]
+            last = next((each for each in rest if ")" in each.punctuation), None)
+            if last and likeness(last.text) < Likeness.CHOSEN:
+                aside_end = last.end + 1
+                token = last._replace(text="", label="")
         yield token
 
 
@@ -252,7 +253,7 @@ def _introduces_something_else(words: Sequence[str]) -> bool:
 def _fits(name: Mention, token: _Token, words: Sequence[str]) -> bool:
     """Return whether a token that the sentence links to the name can be its value."""
     if name.kind is Kind.PIN:
-        return re.fullmatch(r"\d{4,8}", token.text) is not None
+        return PIN.fullmatch(token.text) is not None
     found = likeness(token.text)
     if name.kind is Kind.ANY_KEY or (name.kind is Kind.VAGUE and not name.is_guessable):
         return found is Likeness.GENERATED and len(token.text) >= 10

@@ -33,6 +33,7 @@ class Likeness(IntEnum):
 
 HEX = re.compile(r"(?=.*\d)(?:[\da-f]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})", re.I)
 """Hashes and the ids of records look like this too."""
+PIN = re.compile(r"\d{4,8}")
 
 # These long patterns are compiled on first use. Most processes meet no credential.
 _DATA = r"""(?ix)
