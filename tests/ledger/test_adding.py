@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta, timezone
+from types import SimpleNamespace
 
 import pytest
 
@@ -69,6 +70,7 @@ def test_unnamed_sessions_end_after_an_hour(memory):
         ({"text": "a", "metadata": {"x": "y" * 70_000}}, "64 KB"),
         ({"text": "é" * 5_000_001}, "10 MB"),
         ("a string", "must be a Message"),
+        (SimpleNamespace(content="Hi"), "role of this SimpleNamespace cannot be told"),
     ],
 )
 def test_a_bad_message_is_named_and_nothing_is_stored(path, message, cause):

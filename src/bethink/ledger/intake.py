@@ -80,7 +80,10 @@ def drafts(item: object, zone: tzinfo) -> list[Draft]:
     if hasattr(item, "model_dump"):
         item = item.model_dump()
     if not isinstance(item, Mapping):
-        raise InputError(f"A message must be a Message or a dict with 'text', not {item!r:.40}.")
+        raise InputError(
+            f"The role of this {type(item).__name__} cannot be told. "
+            "A message must be a Message, or a dict with 'text' and 'role'."
+        )
     if chat.is_chat(item := chat.unwrapped(item)):
         parts, own_role = chat.unpack(item), _chat_role(item)
         return [draft({**part, "role": part["role"] or own_role}, zone) for part in parts]
