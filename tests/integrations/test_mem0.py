@@ -449,6 +449,13 @@ def test_a_conversation_with_private_text_is_kept_once_too(m):
     ]
 
 
+@pytest.mark.parametrize("hidden", ["<private>I have a rash.</private>", SECRET])
+@pytest.mark.parametrize("new", ["I am allergic to nuts.", "Yes"])
+def test_a_new_message_is_not_taken_for_a_redacted_one(m, hidden, new):
+    m.add(chat(hidden, "Noted."), **ALICE)
+    assert texts(m.add(chat(new, "Noted."), **ALICE)) == [new, "Noted."]
+
+
 def test_what_was_deleted_can_be_added_again(m):
     for result in m.add(chat("I like tea", "Noted."), **ALICE)["results"]:
         m.delete(result["id"])

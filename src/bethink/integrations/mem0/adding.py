@@ -10,7 +10,7 @@ from bethink.integrations.mem0 import names
 from bethink.integrations.mem0.collection import Collection
 from bethink.integrations.mem0.names import AGENT, IDS, RUN
 from bethink.integrations.mem0.records import listed
-from bethink.language.redaction import removed_pieces
+from bethink.language.redaction import has_marker, redact
 from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY
 
 _ENTRIES_PER_MESSAGE = 4  # itself, what extractors found in it, and room for corrections
@@ -110,7 +110,7 @@ def _repeats(message: Message, stored: StoredMessage) -> bool:
     text = (*stored.earlier_texts, stored.text)[0]
     if (message.role, message.speaker or message.role) != (stored.role, stored.speaker):
         return False
-    return removed_pieces(message.text, text) is not None
+    return text == (redact(message.text) if has_marker(text) else message.text)
 
 
 def _text(chat: object) -> str:
