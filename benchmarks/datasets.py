@@ -13,8 +13,8 @@ from typing import Any
 
 from bethink import Message
 from bethink.evaluation.suites import READERS, Question
-from bethink.importers.sources import Source
-from bethink.language.times import aware
+from bethink.nlp.dates.timestamps import aware
+from bethink.transfer.importers.sources import Source
 
 # BEAM's other kinds ask for a summary or an ordering of the whole chat.
 _BEAM_SKIPPED = {"summarization", "event_ordering"}

@@ -18,7 +18,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
-from bethink.language.dates import Days, Mention, mentions
+from bethink.nlp.dates import Days, Mention, find_dates
 
 _KINDS = ("datetimeV2.date", "datetimeV2.daterange")
 _DAY = timedelta(1)
@@ -74,7 +74,9 @@ def grades(result: Record, found: list[Mention]) -> Iterator[tuple[bool, bool]]:
 
 def resolve(case: Record) -> list[Mention]:
     today = case.get("Context", {}).get("ReferenceDateTime", _ANY_DAY)
-    return mentions(case["Input"], date.fromisoformat(today[:10]), "mdy")  # the cases are American
+    return find_dates(
+        case["Input"], date.fromisoformat(today[:10]), "mdy"
+    )  # the cases are American
 
 
 def measure(cases: list[Record]) -> list[str]:

@@ -16,7 +16,7 @@ from statistics import median
 from typing import NamedTuple
 
 from bethink import Memory, Message
-from bethink.language.lexicon import word_set
+from bethink.nlp.text.lexicon import word_set
 
 FACTOR = 10
 _SCOPE_SIZE = 100  # Messages. Half of the store is in such scopes, and half in one large scope.

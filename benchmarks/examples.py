@@ -9,12 +9,12 @@ import numpy as np
 
 from benchmarks import variations, workspace
 from benchmarks.datasets import History
-from bethink.engine import Engine
-from bethink.evaluation.evidence import holds
+from bethink.evaluation.scores import holds
 from bethink.evaluation.suites import Question
-from bethink.working.arrays import Ints
-from bethink.working.query import Query
-from bethink.working.signals import Signals
+from bethink.memory.engine import Engine
+from bethink.retrieval.index.arrays import Ints
+from bethink.retrieval.ranking.query import Query
+from bethink.retrieval.ranking.signals import Signals
 
 # Each kind's part in the fit, however many questions it has, with an answer or without one.
 _SHARES = {

@@ -11,10 +11,10 @@ from scipy.special import expit
 from benchmarks import datasets, examples, workspace
 from benchmarks.datasets import History
 from benchmarks.examples import Example
-from bethink.evaluation import sampling, suites
-from bethink.working import features, ranker, sufficiency
-from bethink.working.arrays import Bools, Floats
-from bethink.working.ranker import Ranking, Weights
+from bethink.evaluation import suites
+from bethink.retrieval.index.arrays import Bools, Floats
+from bethink.retrieval.ranking import ranker
+from bethink.retrieval.ranking.ranker import Ranking, Weights
 
 _PENALTY = 3e-4  # on the squares of the weights
 _ROOM = 12  # a context has room for many rivals, so it costs little to rank under a few
@@ -31,7 +31,7 @@ def fit(given: list[Example]) -> Weights:
         answer_signs.append(ranked.answer_signs())
         for budget in _BUDGETS if each.evidence else ():
             if len(shown := ranked.worth_showing(budget)[0]) < len(each.signals):
-                whole_signs.append(sufficiency.of_the_whole(ranked.scores, shown))
+                whole_signs.append(ranker.of_the_whole(ranked.scores, shown))
                 is_whole.append(all(np.isin(group, shown).any() for group in each.evidence))
                 weights.append(each.weight)
     is_answered = np.array([bool(each.evidence) for each in given])
@@ -47,9 +47,9 @@ def fit(given: list[Example]) -> Weights:
 
 def _ranking(given: list[Example]) -> dict[str, float]:
     """A softmax, in which each message of the evidence competes with all that is not evidence."""
-    matches = list(features.matches(given[0].signals))
-    names = matches + list(features.traits(given[0].signals, given[0].query))
-    tables = [features.table(each.signals, each.query) for each in given]
+    matches = list(ranker.matches(given[0].signals))
+    names = matches + list(ranker.traits(given[0].signals, given[0].query))
+    tables = [ranker.table(each.signals, each.query) for each in given]
     x = np.concatenate([np.array(list(table.values()), np.float32).T for table in tables])
     sizes = np.array([len(each.signals) for each in given])
     question_of = np.repeat(np.arange(len(given)), sizes)
@@ -99,7 +99,7 @@ def name_histories(histories: list[History]) -> None:
     names = {
         suite: sorted(h.name for h in histories if h.suite == suite) for suite in suites.READERS
     }
-    sampling.FITTED.write_text(json.dumps(names, indent=2) + "\n", encoding="utf-8")
+    suites.FITTED.write_text(json.dumps(names, indent=2) + "\n", encoding="utf-8")
 
 
 def main() -> None:
@@ -113,7 +113,7 @@ def main() -> None:
     path = Path(ranker.__file__).with_name("weights.json")
     path.write_text(json.dumps(fitted, indent=2) + "\n", encoding="utf-8")
     name_histories(histories)
-    print(f"Wrote {path} and {sampling.FITTED}")
+    print(f"Wrote {path} and {suites.FITTED}")
 
 
 if __name__ == "__main__":

@@ -17,9 +17,9 @@ from statistics import mean, median
 from benchmarks import datasets, workspace
 from benchmarks.datasets import History
 from bethink import Memory
-from bethink.integrations.claude_code import failures, installing, recalling
-from bethink.language.onnx import OnnxEncoder
-from bethink.memory.work import advance
+from bethink.integrations.claude_code import context, failures, install
+from bethink.memory.internal import advance
+from bethink.nlp.embeddings.encoder import OnnxEncoder
 from bethink.settings import DEFAULT_ENCODER, PERSONAL_SCOPE
 
 MESSAGES = 20_000
@@ -70,7 +70,7 @@ def speed(data: Path, store: Path, runs: int) -> None:
     asked = [each.text for history in chats for each in history.questions if each.evidence]
     asked.sort(key=len)
     short, usual = cycle(asked[: runs + 1]), cycle(random.Random(1).sample(asked, len(asked)))
-    hook = installing.command(store=str(store), encoder=DEFAULT_ENCODER)
+    hook = install.command(store=str(store), encoder=DEFAULT_ENCODER)
     with Memory(store, scope=SCOPE, encoder=DEFAULT_ENCODER) as memory:
         prepare(memory, histories)
         before, session = memory.status().messages, str(uuid.uuid4())
@@ -140,13 +140,13 @@ def relevance(data: Path, store: Path) -> None:
     workspace.filled(store, histories, with_vectors=True).close()
     minilm, added = OnnxEncoder.from_hub(DEFAULT_ENCODER), dict[str, list[list[bool]]]()
     with (
-        Memory(store, encoder=minilm, count_tokens=recalling.count_tokens) as full,
-        Memory(store, encoder=None, count_tokens=recalling.count_tokens) as plain,
+        Memory(store, encoder=minilm, count_tokens=context.count_tokens) as full,
+        Memory(store, encoder=None, count_tokens=context.count_tokens) as plain,
     ):
         for row, scope, prompt in cases(full, histories):
             advance(full.scoped(scope), MESSAGES)
             given = [
-                recalling.for_prompt(memory.scoped(scope), prompt, encoder)
+                context.for_prompt(memory.scoped(scope), prompt, encoder)
                 for memory, encoder in ((full, minilm), (plain, None))
             ]
             added.setdefault(row, []).append(list(map(bool, given)))

@@ -8,9 +8,9 @@ from pathlib import Path
 from benchmarks import datasets
 from benchmarks.datasets import History
 from bethink import Memory
-from bethink.language.onnx import OnnxEncoder
+from bethink.nlp.embeddings.encoder import OnnxEncoder
+from bethink.retrieval.index.vectors import texts_to_embed
 from bethink.settings import DEFAULT_ENCODER
-from bethink.working.vectors import texts_to_embed
 
 
 def seconds(history: History, encoder: OnnxEncoder) -> tuple[float, float]:

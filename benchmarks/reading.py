@@ -29,7 +29,7 @@ class Said(NamedTuple):
 
 def talk(file: IO[str], size: int) -> Iterator[Said]:
     """Lines of the sample history, in new combinations, until the file has this many bytes."""
-    sample = files("bethink.demo").joinpath("history.jsonl").read_text(encoding="utf-8")
+    sample = files("bethink.cli").joinpath("demo_history.jsonl").read_text(encoding="utf-8")
     texts = [json.loads(line)["text"] for line in sample.splitlines()]
     draw, start = random.Random(1), datetime(2015, 1, 1, tzinfo=UTC)
     for number in count():

@@ -11,13 +11,13 @@ from benchmarks import datasets, examples, workspace
 from benchmarks.calibration import calibration_error
 from benchmarks.datasets import History
 from benchmarks.fit import fit
-from bethink.engine import Engine
-from bethink.evaluation.evidence import holds
+from bethink.evaluation.scores import holds
 from bethink.evaluation.suites import Question
-from bethink.working import ranker
-from bethink.working.ranker import Weights
-from bethink.working.reader import Reader
-from bethink.working.records import Context
+from bethink.memory.engine import Engine
+from bethink.retrieval.ranking import ranker
+from bethink.retrieval.ranking.ranker import Weights
+from bethink.retrieval.records import Context
+from bethink.retrieval.retriever import Retriever
 
 BUDGETS = (1000, 4000)
 
@@ -38,7 +38,7 @@ def is_complete(context: Context, history: History, question: Question) -> bool:
 
 
 def outcomes(engine: Engine, history: History, weights: Weights) -> Iterator[Outcome]:
-    reader = Reader(engine.database, engine.embedder, engine.count, engine.extract, weights)
+    reader = Retriever(engine.database, engine.embedder, engine.count, engine.extract, weights)
     for question in history.questions:
         for budget in BUDGETS:
             context = reader.recall(workspace.request(history, question), budget)

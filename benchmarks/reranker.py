@@ -14,7 +14,7 @@ from sentence_transformers import CrossEncoder
 
 from benchmarks import datasets, workspace
 from benchmarks.recall import is_complete
-from bethink.working.lines import Excerpt
+from bethink.retrieval.context.lines import Excerpt
 
 _MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _BUDGETS = (250, 1000, 4000)

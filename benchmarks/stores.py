@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, MetaData, NullPool, create_engine, inspect, make_url
 
 from bethink.settings import url_scheme
-from bethink.storage import schema
+from bethink.storage.db import schema
 
 TESTS = Path(__file__).parents[1] / "tests"
 

@@ -8,7 +8,7 @@ from datetime import UTC
 from benchmarks import datasets, workspace
 from benchmarks.datasets import History
 from bethink import Memory
-from bethink.language.times import aware
+from bethink.nlp.dates.timestamps import aware
 
 
 def beliefs(memory: Memory, history: History) -> Iterator[dict[str, object]]:

@@ -14,10 +14,10 @@ from datetime import UTC
 from benchmarks.datasets import History
 from bethink import Message
 from bethink.evaluation.suites import Question, turn_ids
-from bethink.language.lexicon import word_set
-from bethink.language.passages import passages
-from bethink.language.terms import stem, terms, words
-from bethink.language.times import aware
+from bethink.nlp.dates.timestamps import aware
+from bethink.nlp.text.lexicon import word_set
+from bethink.nlp.text.passages import passages
+from bethink.nlp.text.terms import stem, terms, words
 
 _THINGS = ("activities", "animals", "goods", "jobs", "nouns", "places", "software")
 _DOINGS = ("do", "say", "talk about", "bring up", "work on", "report", "deal with", "notice")

@@ -7,11 +7,11 @@ from datetime import UTC
 from pathlib import Path
 
 from benchmarks.datasets import History
-from bethink.engine import Engine, Options
 from bethink.evaluation.suites import Question
-from bethink.ledger.filters import Filter
+from bethink.memory.engine import Engine, Options
+from bethink.retrieval.retriever import Request
 from bethink.settings import DEFAULT_ENCODER
-from bethink.working.requests import Request
+from bethink.storage.ledger.filters import Filter
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

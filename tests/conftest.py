@@ -10,9 +10,9 @@ from postgres_server import PostgresServer
 from reused_store import ReusedStore
 
 from bethink import Memory
-from bethink.language import tokens
-from bethink.language.onnx import OnnxEncoder
 from bethink.llm import requests
+from bethink.nlp.embeddings import tokens
+from bethink.nlp.embeddings.encoder import OnnxEncoder
 from bethink.settings import DEFAULT_ENCODER
 
 OF_THE_MACHINE = ("OPENAI_", "ANTHROPIC_", "CLAUDE_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")

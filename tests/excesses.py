@@ -16,8 +16,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from bethink import Memory
-from bethink.importers import records, walking
-from bethink.ledger import intake
+from bethink.storage.ledger import validation
+from bethink.transfer.importers import files, sources
 
 MB = 10**6
 WITHIN, PAST = {}, {}
@@ -92,7 +92,7 @@ def skill(text):
 
 
 def batch_of_long_texts(memory):
-    with patch.object(intake, "redact", str):  # of 200 MB it would take all the tests' time
+    with patch.object(validation, "redact", str):  # of 200 MB it would take all the tests' time
         memory.add_many(counted({"text": "x" * (10 * MB)}))
 
 
@@ -174,7 +174,7 @@ CHAT = '{"text": "Hello"}\n'
 
 WITHIN.update(
     {
-        "text": lambda m: intake.text("語" * (10 * MB // 3) + "x"),
+        "text": lambda m: validation.text("語" * (10 * MB // 3) + "x"),
         "metadata": adding(metadata={"a": "x " * 32_763}),
         "depth": adding(metadata=deep(100)),
         "id": adding(id="i" * 500),
@@ -190,7 +190,7 @@ WITHIN.update(
         "levels of parts": lambda m: composed(m, 10, "{x}{x}"),
         "arguments": checking(arguments={"x": "a" * (MB - 10)}),
         "a zip in a zip": zipped(zipfile.ZIP_DEFLATED, 2),
-        "a record": lambda m: next(records.read(Endless('{"a":"' + A * 30 + '"}', " "))),
+        "a record": lambda m: next(files.read(Endless('{"a":"' + A * 30 + '"}', " "))),
         "a restore": restoring(lambda: '{"a":1}'),
         "a graph's value": lambda m: graph(m).put(("n",), "k", deep(100)),
     }
@@ -246,13 +246,13 @@ past("YAML, aliases", "500,000 characters", skill(f"---\nk0: &k0 x\n{ALIASES}---
 past(
     "record, endless",
     "100,000,000 characters",
-    lambda m: next(records.read(Endless('{"a":"', "x"))),
+    lambda m: next(files.read(Endless('{"a":"', "x"))),
     101 * MB,
 )
 past(
     "record, values",
     "2,000,000 values",
-    lambda m: next(records.read(Endless('{"a":[', "0,"))),
+    lambda m: next(files.read(Endless('{"a":[', "0,"))),
     5 * MB,
 )
 past("record, deep", "too deep", importing("a.jsonl", CHAT, '{"a":' * 100_000))
@@ -260,7 +260,7 @@ past("line", "50,000,000 characters", importing("a.txt", "\ufeffHello\n\n", (A, 
 past("notes", "10 MB", importing("a.md", "\ufeff", (A * 11 + "\n", 60)))
 past("row", "25,000,000 characters", importing("a.csv", '\ufefftext,role\n"', (A + "\n", 1000)))
 past("row, cells", "2,000,000 delimiters", importing("a.csv", "text,role\n", ("ab," * MB, 15)))
-past("zip, files", "1,000,000 files", zip_with_directory(walking.MOST_MEMBERS + 1))
+past("zip, files", "1,000,000 files", zip_with_directory(sources.MAX_MEMBERS + 1))
 past("zip, directory", "128 MB", zip_with_directory(1, size=3000 * MB))
 past("zip, nested", "within 2 others", zipped(zipfile.ZIP_DEFLATED, 3))
 past("zip, bzip2", "cannot be limited", zipped(zipfile.ZIP_BZIP2))

@@ -6,7 +6,7 @@ from contextlib import suppress
 import psycopg
 
 from bethink import Memory
-from bethink.storage import schema
+from bethink.storage.db import schema
 
 # Ids from 16384 on are not the server's own, and a row's xmin changes whenever the row does.
 _SHAPE = """

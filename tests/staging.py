@@ -19,7 +19,7 @@ from sqlalchemy import NullPool, create_engine, text
 
 from bethink import Memory
 from bethink.integrations.claude_code.__main__ import Run
-from bethink.storage import schema
+from bethink.storage.db import schema
 
 
 class HashEncoder:

@@ -14,14 +14,13 @@ import typer
 import bethink
 from bethink import Memory, integrations
 from bethink.cli import app
-from bethink.cli.app import Place
-from bethink.cli.options import FilterOptions
-from bethink.episodic.journal import Source
-from bethink.ledger.filters import Filters
+from bethink.cli.app import FilterOptions, Place
+from bethink.knowledge.events.journal import Source
 from bethink.memory.journal import Journal
 from bethink.memory.keys import Keys
 from bethink.memory.procedures import Procedures, Terms
 from bethink.server.rest.routes import ROUTES
+from bethink.storage.ledger.filters import Filters
 
 DOCS = Path(__file__).parent.parent / "docs"
 LIBRARY, CLI, REST, EVALUATION = (

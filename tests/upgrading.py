@@ -5,7 +5,7 @@ import signal
 
 from benchmarks.kills.processes import forks
 from bethink import Memory
-from bethink.storage import migrations
+from bethink.storage.db import migrations
 
 
 def exit_codes(target, store, *, together=1):

@@ -9,7 +9,7 @@ from random import Random
 
 from benchmarks.axes import samples
 from bethink import Memory
-from bethink.storage import schema
+from bethink.storage.db import schema
 
 _SHARES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 _NOT_DERIVED = (schema.store, schema.scopes, schema.entries, schema.usage, schema.jobs)

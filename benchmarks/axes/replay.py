@@ -12,8 +12,8 @@ from pathlib import Path
 from random import Random
 
 from bethink import Memory, Procedure, ReplayError, Step
-from bethink.ledger import chain
-from bethink.procedural.definition import address
+from bethink.knowledge.procedures.definition import address
+from bethink.storage.ledger import chain
 
 _PROCEDURES = 100
 _REPEATS = 3

@@ -14,8 +14,8 @@ from benchmarks import stores
 from benchmarks.inspector import filling
 from benchmarks.load.filling import multiply, scope
 from bethink import Memory
-from bethink.server.policy import Policy
-from bethink.server.rest.app import build
+from bethink.server.access import Policy
+from bethink.server.rest.app import create_app
 
 _FIRST = filling.name(0)
 PAGES = {
@@ -64,7 +64,7 @@ def main() -> None:
                 source, store = store, stack.enter_context(stores.fresh(given.postgres))
                 multiply(source, store, 1)
             memory = stack.enter_context(Memory(store, scope=scope(0), encoder=None))
-            app = build(memory, Policy(rate=0))
+            app = create_app(memory, Policy(rate=0))
             clients.append(stack.enter_context(TestClient(app, "http://localhost")))
         for line in compare(clients, given.rounds):
             print(line, flush=True)

@@ -10,7 +10,7 @@ import uvicorn
 from playwright.sync_api import Browser, sync_playwright
 from starlette.types import ASGIApp
 
-from bethink import demo
+from bethink.cli import demo
 
 VIEWS = {
     "beliefs": f"/?on={demo.LAST_DAY}",

@@ -13,9 +13,10 @@ from PIL import Image
 from playwright.sync_api import Browser
 
 from benchmarks.inspector.browsing import VIEWS, chromium, find_chromium, serving
-from bethink import Memory, demo
-from bethink.server.policy import Policy
-from bethink.server.rest.app import build
+from bethink import Memory
+from bethink.cli import demo
+from bethink.server.access import Policy
+from bethink.server.rest.app import create_app
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 
@@ -27,7 +28,7 @@ def main() -> None:
     program = find_chromium() or sys.exit("There is no Chromium on PATH. Install it.")
     with Memory(":memory:", scope="demo") as memory:
         demo.furnish(memory)
-        with serving(build(memory, Policy())) as address, chromium(program) as browser:
+        with serving(create_app(memory, Policy())) as address, chromium(program) as browser:
             if folder:
                 _every_view(browser, address, folder)
             else:

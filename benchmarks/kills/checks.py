@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.kills import models, writer
 from benchmarks.kills.writer import Deed
 from bethink import Memory, StoredMessage
-from bethink.ledger import findings
-from bethink.storage.database import Database
+from bethink.storage.db.database import Database
+from bethink.storage.ledger import findings
 
 _PATIENCE = 60  # seconds
 

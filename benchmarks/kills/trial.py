@@ -23,7 +23,7 @@ from benchmarks.kills.writer import (
     WRITES,
     Orders,
 )
-from bethink.storage import migrations
+from bethink.storage.db import migrations
 
 OPERATIONS = (*WRITES, MIGRATION, MOVE)
 

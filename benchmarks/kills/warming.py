@@ -4,7 +4,7 @@ from importlib import import_module
 
 from benchmarks.kills import models
 
-for module in ("bethink.storage.postgres", "psycopg", "sqlalchemy.dialects.postgresql"):
+for module in ("bethink.storage.db.postgres", "psycopg", "sqlalchemy.dialects.postgresql"):
     import_module(module)
 
 with models.opened(":memory:", "warm") as memory:

@@ -18,8 +18,8 @@ from sqlalchemy import event
 from benchmarks.kills import models
 from bethink import Memory
 from bethink.extraction import jobs
-from bethink.importers import importing
-from bethink.storage import leases
+from bethink.storage.db import jobs as db_jobs
+from bethink.transfer.importers import importer
 
 ADD, IMPORT, SETTLE, WORKER, FORGET = WRITES = ("add", "import", "settle", "worker", "forget")
 MIGRATION, MOVE = "migration", "move"
@@ -152,8 +152,8 @@ class _Writer:
 
 def run(orders: Orders, pipe: Connection, uncommitted: c_int) -> None:
     # Small batches and short leases, so that a little work has many places to be cut.
-    importing._BATCH_MESSAGES = jobs._BATCH = 4
-    leases.SECONDS = LEASE
+    importer._BATCH_MESSAGES = jobs._BATCH = 4
+    db_jobs.SECONDS = LEASE
     witness, operations = _Witness(orders, pipe, uncommitted), list(orders.operations)
     pipe.recv()
     with witness.doing(Deed(operations.pop(0) if operations[0] == MIGRATION else "open")):

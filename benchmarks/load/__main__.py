@@ -13,9 +13,9 @@ from benchmarks import stores
 from benchmarks.load import filling, fleet
 from benchmarks.load.traffic import Traffic
 from bethink import Memory, NotFoundError
-from bethink.demo import QUESTIONS
-from bethink.language.onnx import OnnxEncoder
-from bethink.memory.work import backlog
+from bethink.cli.demo import QUESTIONS
+from bethink.memory.internal import backlog
+from bethink.nlp.embeddings.encoder import OnnxEncoder
 from bethink.settings import DEFAULT_ENCODER
 
 _MIXES = {"recalls": 0.0, "adds": 1.0, "half and half": 0.5}

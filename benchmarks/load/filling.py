@@ -11,12 +11,12 @@ from sqlalchemy import func, select
 from benchmarks import stores
 from bethink import Memory
 from bethink.settings import url_scheme
-from bethink.storage import schema
-from bethink.storage.transaction import batches
+from bethink.storage.db import schema
+from bethink.storage.db.transaction import batches
 
 SAMPLE: list[dict[str, Any]] = [
     json.loads(line)
-    for line in files("bethink.demo").joinpath("history.jsonl").read_text("utf-8").splitlines()
+    for line in files("bethink.cli").joinpath("demo_history.jsonl").read_text("utf-8").splitlines()
 ]
 
 

@@ -11,7 +11,7 @@ import httpx2
 
 from benchmarks.load.filling import SAMPLE, scope
 from benchmarks.load.fleet import Process
-from bethink.demo import QUESTIONS
+from bethink.cli.demo import QUESTIONS
 
 _SAID = [each["text"] for each in SAMPLE if "role" not in each]
 

@@ -7,8 +7,8 @@ from benchmarks.peers import publishing, speed
 from benchmarks.peers.completeness import Runs
 from benchmarks.peers.contests import CONTESTS, LOCOMO
 from benchmarks.peers.environments import CACHE, ROOT
-from bethink.language import tokens
-from bethink.language.onnx import OnnxEncoder
+from bethink.nlp.embeddings import tokens
+from bethink.nlp.embeddings.encoder import OnnxEncoder
 from bethink.settings import DEFAULT_ENCODER
 
 _PARTS = [*dict.fromkeys(system for each in CONTESTS for system in each.systems), "speed"]

@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.peers.packing import ENOUGH, Passages
 from bethink import Message
 from bethink.evaluation.systems import Setting
-from bethink.language.lexicon import word_set
-from bethink.language.terms import stem, words
+from bethink.nlp.text.lexicon import word_set
+from bethink.nlp.text.terms import stem, words
 
 _K1, _B = 1.2, 0.75
 _WORDS = 100

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from benchmarks.peers import systems
 from benchmarks.peers.contests import BUDGETS
-from bethink.evaluation.evaluating import evaluate
-from bethink.evaluation.options import Options
-from bethink.evaluation.records import Records
+from bethink.evaluation.files import Records
+from bethink.evaluation.plan import Options
+from bethink.evaluation.runner import evaluate
 from bethink.evaluation.suites import History
-from bethink.language.encoder import Encoder
+from bethink.nlp.embeddings.encoder import Encoder
 
 Outcomes = dict[str, dict[int, list[bool]]]
 """By system and budget, whether each question's context was complete."""

@@ -11,9 +11,9 @@ from itertools import groupby
 
 from benchmarks.peers.guests.serving import Item
 from bethink import Message
-from bethink.language.passages import passages
-from bethink.language.times import aware
-from bethink.language.tokens import CountTokens
+from bethink.nlp.dates.timestamps import aware
+from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.nlp.text.passages import passages
 
 ENOUGH = 150
 """How many items a ranking needs in order to fill the largest budget."""

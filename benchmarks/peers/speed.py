@@ -18,8 +18,8 @@ from benchmarks.peers.visitor import Visitor, dismiss
 from bethink import Message
 from bethink.evaluation.suites import History
 from bethink.evaluation.systems import Factory, Setting
-from bethink.language import tokens
-from bethink.language.encoder import Encoder
+from bethink.nlp.embeddings import tokens
+from bethink.nlp.embeddings.encoder import Encoder
 from bethink.settings import DEFAULT_WINDOW
 
 TIMED = ("bethink", "mem0", "mem0_by_message", "mempalace", "hindsight", "bm25", "chunk_rag")

@@ -8,7 +8,7 @@ from benchmarks.peers.bm25 import BM25
 from benchmarks.peers.packing import is_kept
 from benchmarks.peers.visitor import Visitor
 from bethink import Message
-from bethink.evaluation.baselines import ChunkRag
+from bethink.evaluation.builtin_systems import ChunkRag
 
 
 class UsersChunkRag(ChunkRag):

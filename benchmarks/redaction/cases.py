@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from bethink.language.lexicon import word_set
-from bethink.language.redaction import redact
+from bethink.nlp.redaction import redact
+from bethink.nlp.text.lexicon import word_set
 
 FOLDER = Path(__file__).parent
 

@@ -17,10 +17,10 @@ import numpy as np
 from benchmarks import datasets, workspace
 from benchmarks.scale import filling
 from bethink import Memory
-from bethink.engine import Engine, Options
-from bethink.ledger import messages
-from bethink.storage import schema
-from bethink.storage.transaction import batches
+from bethink.memory.engine import Engine, Options
+from bethink.storage.db import schema
+from bethink.storage.db.transaction import batches
+from bethink.storage.ledger import messages
 
 SIZES = (10_000, 100_000)
 _WARMING = 34  # questions, which are not those that are timed

@@ -11,14 +11,13 @@ import numpy as np
 
 from benchmarks.datasets import History
 from bethink import Memory, Message
-from bethink.engine import Engine
-from bethink.language.encoder import Vectors
-from bethink.language.onnx import OnnxEncoder
-from bethink.ledger import messages
+from bethink.memory.engine import Engine
+from bethink.nlp.embeddings.encoder import OnnxEncoder, Vectors
+from bethink.retrieval.index.vectors import COMPONENT, texts_to_embed
 from bethink.settings import DEFAULT_ENCODER
-from bethink.storage import schema
-from bethink.storage.transaction import batches
-from bethink.working.vectors import COMPONENT, texts_to_embed
+from bethink.storage.db import schema
+from bethink.storage.db.transaction import batches
+from bethink.storage.ledger import messages
 
 _START = datetime(2020, 1, 1, tzinfo=UTC)
 _PACE = timedelta(minutes=30)

@@ -10,17 +10,17 @@ from bethink.errors import InputError
 
 T = TypeVar("T")
 
-MOST_TEXT_BYTES = 10_000_000
-MOST_DEPTH = 100
-MOST_JSON_DEPTH = 128  # leaves room for the request or the record around a value
-MOST_VALUES = 2_000_000
-MOST_ITEMS = 100_000
-MOST_FILTER_CHARACTERS = 1_000_000
+MAX_TEXT_BYTES = 10_000_000
+MAX_DEPTH = 100
+MAX_JSON_DEPTH = 128  # leaves room for the request or the record around a value
+MAX_VALUES = 2_000_000
+MAX_ITEMS = 100_000
+MAX_FILTER_CHARS = 1_000_000
 
 _MARK = re.compile(r'(?:[^"\[\]{},]++|"(?:[^"\\]++|\\.?)*+"?)*+(.?)', re.DOTALL)
 
 
-def bounded(what: str, given: Iterable[T], most: int = MOST_ITEMS) -> Iterator[T]:
+def bounded(what: str, given: Iterable[T], most: int = MAX_ITEMS) -> Iterator[T]:
     """A long list is refused before its first item, and an iterator at the one too many."""
     known = len(given) if isinstance(given, Sized) else 0
     for number, each in enumerate(given, 1):
@@ -42,12 +42,12 @@ def size(what: str, value: object, most: float) -> int:
             if total > most:
                 return total
             if (inner := _within(each)) is not None:
-                if len(waiting) > MOST_DEPTH:
+                if len(waiting) > MAX_DEPTH:
                     raise InputError(
-                        f"The {what} is nested over {MOST_DEPTH} deep, or holds itself. Flatten it."
+                        f"The {what} is nested over {MAX_DEPTH} deep, or holds itself. Flatten it."
                     )
-                if (values := values + len(inner)) > MOST_VALUES:
-                    raise InputError(f"The {what} has over {MOST_VALUES:,} values. Split it.")
+                if (values := values + len(inner)) > MAX_VALUES:
+                    raise InputError(f"The {what} has over {MAX_VALUES:,} values. Split it.")
                 keyed = isinstance(inner, Mapping) and chain(inner, inner.values())
                 waiting.append(keyed or iter(inner))
                 break
@@ -61,7 +61,7 @@ def check(what: str, value: object, most: float = float("inf")) -> None:
         raise InputError(f"The {what} is over the limit of {most:,} characters. Shorten it.")
 
 
-def check_json(what: str, text: str, most: int = MOST_VALUES, start: int = 0) -> None:
+def check_json(what: str, text: str, most: int = MAX_VALUES, start: int = 0) -> None:
     """Of the value that begins at `start`. Parsed, `[],[],…` takes 25 times its length in memory.
 
     Values are counted by commas and opening brackets. What is not JSON is left to the parser.
@@ -71,8 +71,8 @@ def check_json(what: str, text: str, most: int = MOST_VALUES, start: int = 0) ->
         mark = found[1]
         depth += (mark in ("[", "{")) - (mark in ("]", "}"))
         values += mark in (",", "[", "{")
-        if depth > MOST_JSON_DEPTH:
-            raise InputError(f"{what} is too deep: over {MOST_JSON_DEPTH} levels. Flatten it.")
+        if depth > MAX_JSON_DEPTH:
+            raise InputError(f"{what} is too deep: over {MAX_JSON_DEPTH} levels. Flatten it.")
         if values > most:
             raise InputError(f"{what} has over {most:,} values. Split it.")
         if depth <= 0:

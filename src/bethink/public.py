@@ -3,10 +3,6 @@
 A report that is read where it is returned, such as that of `audit`, needs no name here.
 """
 
-from bethink.answering.ladder import Answer
-from bethink.asynchronous import AsyncMemory
-from bethink.episodic.events import Event
-from bethink.episodic.journal import JournalEntry
 from bethink.errors import (
     BethinkError,
     ConflictError,
@@ -17,17 +13,20 @@ from bethink.errors import (
     ReplayError,
     StoreError,
 )
-from bethink.forgetting.receipts import Receipt
-from bethink.language.encoder import Encoder
-from bethink.ledger.records import Message, Page, StoredMessage
-from bethink.llm.protocol import LLM, Completion, Prompt
-from bethink.llm.scripted import ScriptedLLM
+from bethink.knowledge.beliefs.records import Belief, Delta, Entity
+from bethink.knowledge.events import Event
+from bethink.knowledge.events.journal import JournalEntry
+from bethink.knowledge.procedures.definition import Step
+from bethink.knowledge.procedures.records import Procedure, Run
+from bethink.llm.protocol import LLM, Completion, Prompt, ScriptedLLM
 from bethink.memory import Memory
+from bethink.memory.asynchronous import AsyncMemory
+from bethink.memory.erasure.receipts import Receipt
 from bethink.memory.keys import Key
-from bethink.procedural.definition import Step
-from bethink.procedural.records import Procedure, Run
-from bethink.semantic.records import Belief, Delta, Entity
-from bethink.working.records import Citation, Context, Hit, Status
+from bethink.nlp.embeddings.encoder import Encoder
+from bethink.retrieval.ask import Answer
+from bethink.retrieval.records import Citation, Context, Hit, Status
+from bethink.storage.ledger.records import Message, Page, StoredMessage
 
 __all__ = [
     "LLM",

@@ -10,7 +10,7 @@ import typer
 from staging import run, sql
 
 from bethink import Memory, __version__
-from bethink.cli import app, bars
+from bethink.cli import app, output
 
 
 def test_each_verb_prints_json_on_request(bethink, tmp_path):
@@ -122,8 +122,8 @@ def test_the_demo_finds_each_answer_and_leaves_no_store(home, minilm):
 
 
 def test_progress_is_shown_for_many_messages_and_not_for_one(capsys, monkeypatch):
-    monkeypatch.setattr(bars, "_QUIET_START", 0)
-    with bars.Bars() as shown:
+    monkeypatch.setattr(output, "_QUIET_START", 0)
+    with output.Bars() as shown:
         shown.update("Embedding", 0, 1)
         shown.update("Embedding", 0, 500)
     assert capsys.readouterr().err == "Embedding: 0 of 500\n"

@@ -5,8 +5,8 @@ import pytest
 from evaluation.staged import locomo, model, saved
 from staging import HashEncoder
 
-from bethink.evaluation.evaluating import evaluate
-from bethink.evaluation.options import Options
+from bethink.evaluation.plan import Options
+from bethink.evaluation.runner import evaluate
 
 
 @pytest.fixture(autouse=True)

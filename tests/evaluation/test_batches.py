@@ -6,7 +6,7 @@ import pytest
 from evaluation.staged import lines, longmemeval, model, output_line, saved
 
 from bethink import InputError
-from bethink.evaluation import batches
+from bethink.evaluation import files
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_a_round_without_replies_asks_the_same_even_of_a_fickle_system(round_of,
 
 @pytest.mark.parametrize(("limit", "most"), [("MOST_REQUESTS", 2), ("MOST_BYTES", 5000)])
 def test_requests_are_split_at_the_limits_of_a_file(reading, monkeypatch, limit, most):
-    monkeypatch.setattr(batches, limit, most)
+    monkeypatch.setattr(files, limit, most)
     assert [len(lines(file.path)) for file in reading().requests] == [2, 2]
 
 

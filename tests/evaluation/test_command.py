@@ -11,7 +11,7 @@ from llm_server import LLMServer, error
 from typer.testing import CliRunner
 
 from bethink.cli import app
-from bethink.evaluation import hypotheses
+from bethink.evaluation import scores
 
 MODELS = "--llm openai:small --judge openai:big"
 MANUAL = (Path(__file__).parents[2] / "docs" / "evaluation.md").read_text(encoding="utf-8")
@@ -107,7 +107,7 @@ def test_the_manuals_system_and_claims_work(command):
     Path("latest.py").write_text(system)
     Path("claims.toml").write_text(claims)
     result = command(f"{MODELS} --arm full-context --system latest:Latest --claims claims.toml")
-    assert hypotheses.read(Path("claims.toml")).hypotheses[0].text in result.stdout
+    assert scores.read(Path("claims.toml")).hypotheses[0].text in result.stdout
 
 
 def test_no_other_verb_loads_the_package_that_sees_labels():

@@ -2,8 +2,8 @@ import pytest
 from evaluation.staged import longmemeval, saved
 
 from bethink import InputError
-from bethink.evaluation import hypotheses, scores
-from bethink.evaluation.records import Record
+from bethink.evaluation import scores
+from bethink.evaluation.files import Record
 
 CLAIM = """
 [[claim]]
@@ -41,8 +41,8 @@ def claims(tmp_path):
     ],
 )
 def test_a_verdict_follows_the_estimate_and_a_warning_its_interval(behind, n, verdict, settled):
-    parity = hypotheses.read(hypotheses.OURS).hypotheses[0]
-    found = hypotheses.verdict(parity, scores.compare(records(behind, n, 1), records(0, n, 1)))
+    parity = scores.read(scores.OURS).hypotheses[0]
+    found = scores.verdict(parity, scores.compare(records(behind, n, 1), records(0, n, 1)))
     assert (found.verdict, found.settled) == (verdict, settled)
 
 
@@ -56,8 +56,8 @@ def test_a_verdict_follows_the_estimate_and_a_warning_its_interval(behind, n, ve
     ],
 )
 def test_tokens_are_claimed_as_a_share_of_the_other_systems(tokens, n, verdict, settled):
-    cost = hypotheses.read(hypotheses.OURS).hypotheses[1]
-    found = hypotheses.verdict(cost, scores.compare(records(0, n, tokens), records(0, n, 1000)))
+    cost = scores.read(scores.OURS).hypotheses[1]
+    found = scores.verdict(cost, scores.compare(records(0, n, tokens), records(0, n, 1000)))
     assert (found.verdict, found.settled) == (verdict, settled)
 
 
@@ -65,7 +65,7 @@ def test_our_claims_are_tested_on_longmemeval_s_alone(run, file, out, tmp_path):
     report = run(file=saved(file, longmemeval(sessions=40)), llm_extraction=False).report
     assert [each.verdict for each in report.claims] == ["CONFIRMED", "REFUTED", "REFUTED"]
     text = (out / "report.md").read_text(encoding="utf-8")
-    assert hypotheses.read(hypotheses.OURS).sha256 in text
+    assert scores.read(scores.OURS).sha256 in text
     assert text.count("a sample of 1 is too small") == 3
     assert run(file=saved(file, longmemeval()), out=tmp_path / "oracle").report.claims == []
 
@@ -78,8 +78,8 @@ def test_claims_cannot_be_changed_once_a_run_has_begun(run, claims):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_claims_are_the_same_however_they_were_saved(claims, encoding):
-    plain = hypotheses.read(claims())
-    assert hypotheses.read(claims(CLAIM.replace("\n", "\r\n"), encoding)) == plain
+    plain = scores.read(claims())
+    assert scores.read(claims(CLAIM.replace("\n", "\r\n"), encoding)) == plain
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from benchmarks.peers.contests import BUDGETS, CONTESTS, Contest
 from benchmarks.peers.packing import Passages
 from benchmarks.peers.speed import TIMED, Seconds
 from bethink import Message
-from bethink.evaluation.records import Records
+from bethink.evaluation.files import Records
 from bethink.evaluation.systems import Factory
 
 PAGE = "Before\n<!-- make bench -->\nold\n<!-- end of make bench -->\nAfter\n"

@@ -4,7 +4,7 @@ import pytest
 from evaluation.staged import lines, locomo, longmemeval, model, saved
 
 from bethink import Completion, InputError, LLMError, ScriptedLLM
-from bethink.evaluation import files, questioning
+from bethink.evaluation import files, prompts
 from bethink.evaluation.systems import ARMS
 
 FULL = {"arms": ["full-context"]}
@@ -166,7 +166,7 @@ def test_a_sample_can_exclude_an_earlier_runs_questions(run, out, tmp_path):
 def test_the_report_states_what_its_figures_rest_on(run, file, out):
     run(judge=model("reader"))
     text = (out / "report.md").read_text(encoding="utf-8")
-    for stated in (files.sha256(file), questioning.JUDGE, questioning.READER, "(category 5)"):
+    for stated in (files.sha256(file), prompts.JUDGE, prompts.READER, "(category 5)"):
         assert stated in text
     assert "The judge is the same model as the reader" in text
     assert "cluster in few conversations" in text

@@ -7,7 +7,7 @@ import pytest
 from evaluation.staged import locomo, longmemeval, saved
 
 from bethink import InputError
-from bethink.evaluation import f1, files, sampling, suites
+from bethink.evaluation import files, scores, suites
 from bethink.evaluation.suites import Question
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -62,7 +62,7 @@ def test_a_broken_file_is_refused_before_anything_is_written(run, file, out, rec
 
 def drawn(histories, size=None, **options):
     usual = {"seed": 0, "excluded": {}, "exclude_fitted": False, "need_evidence": False}
-    return sampling.draw(histories, size=size, **usual | options)
+    return suites.draw(histories, size=size, **usual | options)
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_a_sample_larger_than_what_is_left_is_refused(histories):
 def test_the_development_part_of_locomo_is_read_whole_and_listed_as_fitted():
     histories = list(suites.read(SHARED / "locomo-dev.json.xz"))
     assert len(drawn(histories, need_evidence=True).questions) == 786
-    assert [each.name for each in histories] == json.loads(sampling.FITTED.read_bytes())["locomo"]
+    assert [each.name for each in histories] == json.loads(suites.FITTED.read_bytes())["locomo"]
 
 
 @pytest.mark.parametrize(
@@ -115,4 +115,4 @@ def test_the_development_part_of_locomo_is_read_whole_and_listed_as_fitted():
 def test_token_f1_follows_locomos_rules(category, reference, answer, expected):
     kind = {"category": category, "answerable": category != "adversarial"}
     question = Question("?", datetime.now(UTC), frozenset(), reference, **kind)
-    assert f1.score(question, answer) == pytest.approx(expected)
+    assert scores.token_f1(question, answer) == pytest.approx(expected)

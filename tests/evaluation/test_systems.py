@@ -6,7 +6,7 @@ from evaluation.staged import locomo, longmemeval, model, saved
 from staging import HashEncoder
 
 from bethink import BethinkError, InputError, Message
-from bethink.evaluation.baselines import CHUNK_TOKENS, ChunkRag
+from bethink.evaluation.builtin_systems import CHUNK_TOKENS, ChunkRag
 from bethink.evaluation.systems import Setting
 
 NOW = datetime(2023, 5, 30, 23, 40, tzinfo=UTC)

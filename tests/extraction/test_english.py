@@ -10,7 +10,7 @@ from bethink import Memory, StoredMessage
 from bethink.extraction import english, grounding
 from bethink.extraction.english import kinds, words
 from bethink.extraction.turns import Turn
-from bethink.ledger.findings import Claim, Findings, Occurrence
+from bethink.storage.ledger.findings import Claim, Findings, Occurrence
 
 AT = datetime(2025, 6, 18, tzinfo=UTC)
 TABLE = Path(__file__).with_name("english.txt").read_text(encoding="utf-8")

@@ -12,8 +12,9 @@ import pytest
 from llm_server import DROP, LLMServer, Reply, error
 from staging import NOTHING, eventually, shown, sql
 
-from bethink import LLMError, Memory, ScriptedLLM, draining
-from bethink.memory.work import backlog
+from bethink import LLMError, Memory, ScriptedLLM
+from bethink.memory import worker
+from bethink.memory.internal import backlog
 
 pytestmark = pytest.mark.usefixtures("waits")
 
@@ -207,5 +208,5 @@ def test_a_worker_backs_off_for_all_scopes_at_once_and_then_goes_on(path, outage
         for scope in "abcd":
             memory.scoped(scope).add("hello")
         stopping = SimpleNamespace(wait=wait, is_set=finished.is_set)
-        draining._Modelled(memory._engine, None, stopping).run()
+        worker._Modelled(memory._engine, None, stopping).run()
     assert (pauses[:6], len(llm.prompts)) == (expected, 10)

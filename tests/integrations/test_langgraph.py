@@ -16,7 +16,7 @@ from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 
 from bethink import InputError, Memory
-from bethink.integrations.langgraph import MESSAGES, BethinkStore, values
+from bethink.integrations.langgraph import MESSAGES, BethinkStore, store
 
 ILKA, BRAM = ("users", "ilka", "notes"), ("users", "bram", "notes")
 MARKER = "[secret removed]"
@@ -189,7 +189,7 @@ def objects(strings):
 @settings(max_examples=60)
 @given(value=objects(STRINGS))
 def test_any_json_value_is_read_as_it_was_written(value):
-    assert repr(values.read(values.written(value, None))) == repr(value)
+    assert repr(store.read(store.written(value, None))) == repr(value)
 
 
 @settings(max_examples=20)

@@ -11,7 +11,7 @@ from staging import run
 
 import bethink
 from bethink import InputError
-from bethink.integrations.mem0 import AsyncMemory, Memory, directory
+from bethink.integrations.mem0 import AsyncMemory, Memory, scopes
 
 ALICE = {"user_id": "alice"}
 SECRET = "ghp_" + "a1B2c3D4e5" * 4
@@ -314,7 +314,7 @@ def test_another_doors_message_is_a_memory_under_its_own_id(m, local):
 
 
 def test_in_a_large_store_such_an_id_needs_its_user_or_to_have_been_seen(m, local, monkeypatch):
-    monkeypatch.setattr(directory, "_MOST_SEARCHED", 1)
+    monkeypatch.setattr(scopes, "_MOST_SEARCHED", 1)
     local.add("Something else")
     id = local.scoped("alice").add("tea").id
     with pytest.raises(InputError, match="pass its user_id"):

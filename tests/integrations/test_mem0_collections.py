@@ -8,7 +8,7 @@ from staging import bytes_beside
 import bethink
 from bethink import InputError
 from bethink.integrations.mem0 import Memory
-from bethink.integrations.mem0.config import collection_name
+from bethink.integrations.mem0.scopes import collection_name
 
 ALICE = {"user_id": "alice"}
 REMOVALS = {

@@ -12,9 +12,9 @@ import pytest
 from llm_server import DROP, HANG, KEY, LLMServer, Reply, Said, error
 
 from bethink.errors import LLMError
-from bethink.llm import anthropic, openai, remote
+from bethink.llm import providers, remote
 from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.replies import strict_object
+from bethink.llm.requests import strict_object
 
 SCHEMA = strict_object(answer={"type": "string"})
 PROMPT = Prompt(
@@ -22,7 +22,7 @@ PROMPT = Prompt(
 )
 MESSAGES = [{"role": "system", "content": PROMPT.system}, {"role": "user", "content": PROMPT.user}]
 FORMAT = {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": SCHEMA}}
-PROVIDERS = {"openai": openai.OpenAI, "anthropic": anthropic.Anthropic}
+PROVIDERS = {"openai": providers.OpenAI, "anthropic": providers.Anthropic}
 HTML = {"content-type": "text/html"}
 
 only_openai = pytest.mark.parametrize("provider", ["openai"])
@@ -37,7 +37,7 @@ def server(monkeypatch, tmp_path):
     with LLMServer("Hello.") as running:
         running.stand_in(monkeypatch)
         # Even a test that unsets a base URL stays on loopback.
-        for module, path in ((openai, "/official/v1"), (anthropic, "/official")):
+        for module, path in ((providers, "/official/v1"), (providers, "/official")):
             monkeypatch.setattr(module, "_API", replace(module._API, url=running.url + path))
         yield running
 
@@ -107,7 +107,7 @@ def test_openai_is_asked_for_a_strict_schema(completed, server, monkeypatch):
     [request] = server.requests
     assert request.path == "/official/v1/chat/completions"
     assert request.headers["authorization"] == f"Bearer {KEY}"
-    assert request.body == openai.request_body("m", PROMPT)
+    assert request.body == providers.request_body("m", PROMPT)
     assert request.body == {
         "model": "m",
         "messages": MESSAGES,
@@ -530,9 +530,9 @@ def test_threads_share_one_client_until_it_is_closed(llm, server, monkeypatch):
 
 
 def test_the_replies_of_a_batch_file_are_read_without_a_client():
-    assert openai.completion_of(Said("Hi").body("openai")).text == "Hi"
-    assert openai.failure(400, {"error": {"code": "context_length_exceeded"}}).kind == "overflow"
-    assert openai.failure(429, None, 3).retry_after == 3
+    assert providers.completion_of(Said("Hi").body("openai")).text == "Hi"
+    assert providers.failure(400, {"error": {"code": "context_length_exceeded"}}).kind == "overflow"
+    assert providers.failure(429, None, 3).retry_after == 3
     with pytest.raises(LLMError) as caught:
-        openai.completion_of({"error": "none"})
+        providers.completion_of({"error": "none"})
     assert caught.value.kind == "malformed"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies
 
 from bethink import Completion, LLMError
-from bethink.llm.replies import json_object
+from bethink.llm.requests import json_object
 
 WANTED = {"answer": 'Ana\'s "cat", }', "sure": True, "lines": [1, -2.5e-3]}
 TEXT = json.dumps(WANTED)

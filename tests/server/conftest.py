@@ -4,8 +4,8 @@ import pytest
 from starlette.testclient import TestClient
 
 from bethink import Memory
-from bethink.server.policy import Policy
-from bethink.server.rest.app import build
+from bethink.server.access import Policy
+from bethink.server.rest.app import create_app
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def serve():
     with ExitStack() as stack:
 
         def client(memory, **policy):
-            app = build(memory, Policy(**policy))
+            app = create_app(memory, Policy(**policy))
             return stack.enter_context(TestClient(app, "http://localhost:8765"))
 
         yield client

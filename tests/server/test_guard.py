@@ -4,8 +4,7 @@ from staging import bytes_beside, sql
 
 from bethink import InputError
 from bethink.server import guard
-from bethink.server.policy import Policy
-from bethink.server.rates import Rates
+from bethink.server.access import Policy, Rates
 
 
 def bearer(key):

@@ -1,6 +1,7 @@
 """What every verb shares: the options that open a memory, progress, and how errors are told."""
 
 import inspect
+import json
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -10,14 +11,42 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from bethink import BethinkError, Memory, __version__
-from bethink.agents.projects import project_scope
+from bethink import BethinkError, InputError, Memory, __version__
 from bethink.cli import output
-from bethink.cli.bars import Bars
-from bethink.cli.contents import ByTopic
+from bethink.cli.output import Bars
 from bethink.progress import Progress
 from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
+from bethink.transfer.agent_logs.projects import project_scope
+
+# MERGED cli/contents: The verbs as `bethink --help` lists them: by topic, with the first that one needs on top.
+
+TOPICS = {
+    "Remember and recall": "demo add import recall search ask show",
+    "Beliefs": "beliefs why conflicts observe declare events entities merge split",
+    "An agent's work": "resume journal procedure",
+    "Change and remove": "correct retract forget erase",
+    "Serve": "mcp hooks serve key worker",
+    "Copy": "export backup move",
+    "Pending work and the LLM": "status settle retry enrich usage rejections",
+    "Check and repair": "verify audit rebuild reembed reextract eval",
+}
+
+
+class ByTopic(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for topic, names in TOPICS.items():
+            rows = [
+                (name.ljust(width), self.commands[name].get_short_help_str(limit=200))
+                for name in names.split()
+            ]
+            with formatter.section(topic):
+                formatter.write_dl(rows)
+
+
+# MERGED cli/app: What every verb shares: the options that open a memory, progress, and how errors are told.
 
 app = typer.Typer(
     cls=ByTopic,
@@ -184,3 +213,54 @@ def _root(
     ] = False,
 ) -> None:
     pass
+
+
+# MERGED cli/options: Options that several verbs take.
+
+AsOf = Annotated[str | None, typer.Option(help="As things stood then.")]
+Also = Annotated[list[str] | None, typer.Option(metavar="<str>", help="A further scope to read.")]
+Limit = Annotated[int, typer.Option(help="The length of a page.")]
+Cursor = Annotated[str | None, typer.Option(help="Where the last page ended.")]
+Now = Annotated[str | None, typer.Option(help='What "last week" is counted from.')]
+
+
+@dataclass(frozen=True)
+class FilterOptions:
+    since: Annotated[str | None, typer.Option(help="Only what was said then or later.")] = None
+    until: Annotated[str | None, typer.Option(help="Only what was said then or earlier.")] = None
+    speaker: Annotated[
+        list[str] | None, typer.Option(metavar="<str>", help="Only this speaker.")
+    ] = None
+    role: Annotated[list[str] | None, typer.Option(metavar="<str>", help="Only this role.")] = None
+    actor: Annotated[list[str] | None, typer.Option(metavar="<str>", help="Only this actor.")] = (
+        None
+    )
+    session: Annotated[
+        list[str] | None, typer.Option(metavar="<str>", help="Only this session.")
+    ] = None
+    kind: Annotated[
+        list[str] | None, typer.Option(metavar="<str>", help="Only this kind, such as decision.")
+    ] = None
+    metadata: Annotated[
+        str | None,
+        typer.Option(help='Only where metadata matches, as in {"priority": {"gte": 5}}.'),
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {**vars(self), "metadata": json_object(self.metadata)}
+
+
+@dataclass(frozen=True)
+class ReadOptions(FilterOptions):
+    also: Also = None
+    as_of: AsOf = None
+    now: Now = None
+
+
+def json_object(text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"""--metadata is not JSON ({error}). Write it as '{{"priority": 2}}'."""
+        ) from error

@@ -4,13 +4,15 @@ from typing import Annotated
 
 import typer
 
-from bethink import Belief, Delta, Memory
+from bethink import Belief, Delta, Entity, Event, Memory
 from bethink.cli import output
-from bethink.cli.options import AsOf
-from bethink.cli.output import Reply
-from bethink.cli.writing import settled
+from bethink.cli.app import AsOf, FilterOptions
+from bethink.cli.messages import settled
+from bethink.cli.output import Reply, counted
 
-Entity = Annotated[str, typer.Argument(help="A name, or user for an unnamed user.")]
+# MERGED cli/beliefs: The verbs that show, explain and state beliefs.
+
+EntityArgument = Annotated[str, typer.Argument(help="A name, or user for an unnamed user.")]
 Attribute = Annotated[str, typer.Argument(help="Such as employer or lives_in.")]
 
 
@@ -30,7 +32,7 @@ def beliefs(
     return Reply(found, output.columns(map(_row, found)), [] if found else [note])
 
 
-def why(memory: Memory, entity: Entity, attribute: Attribute) -> Reply:
+def why(memory: Memory, entity: EntityArgument, attribute: Attribute) -> Reply:
     """Show the steps by which a belief came to be, each with its surprise and its quote."""
     deltas = memory.history(entity, attribute)
     note = f"Nothing was heard of that. `bethink beliefs` lists {entity}'s attributes."
@@ -59,7 +61,7 @@ def conflicts(
 
 def observe(
     memory: Memory,
-    entity: Entity,
+    entity: EntityArgument,
     attribute: Attribute,
     value: Annotated[str | None, typer.Argument(help="An ending with none ends them all.")] = None,
     kind: Annotated[
@@ -113,3 +115,62 @@ def _step(delta: Delta) -> str:
     quote = output.summary(evidence.seq, evidence.at, evidence.speaker, evidence.quote)
     move += ", as an agent reports" * (evidence.extractor == "agent")
     return f"{delta.at:%Y-%m-%d} {delta.kind} {move}\n    {quote}"
+
+
+# MERGED cli/entities: The verbs on who and what there is, and on what happened.
+
+Name = Annotated[str, typer.Argument(help="As `bethink entities` lists it.")]
+
+
+def events(
+    memory: Memory,
+    options: FilterOptions,
+    entity: Annotated[str | None, typer.Argument(help="Only those of this one.")] = None,
+) -> Reply:
+    """List what happened, in order. Here --since and --until are about when it happened."""
+    found = memory.events(entity, **options.keywords())
+    return Reply(found, output.columns(map(_event, found)), [] if found else ["No events found."])
+
+
+def entities(
+    memory: Memory,
+    name: Annotated[str | None, typer.Argument(help="Only those that it may mean.")] = None,
+    proposals: Annotated[
+        bool, typer.Option("--proposals", help="List the pairs that may be one.")
+    ] = False,
+) -> Reply:
+    """List the people and things that memory knows of."""
+    if proposals:
+        pairs = memory.proposals()
+        rows = ([each.first, each.second, f"{each.bits:.1f} bits"] for each in pairs)
+        advice = "Accept one with `bethink merge`, or refuse it with `bethink split`."
+        return Reply(pairs, output.columns(rows), [advice if pairs else "No proposals."])
+    found = memory.entities(name)
+    return Reply(
+        found, output.columns(map(_entity, found)), [] if found else ["No entities found."]
+    )
+
+
+def merge(memory: Memory, first: Name, second: Name) -> Reply:
+    """Say that two names are one entity."""
+    entity = memory.merge(first, second)
+    return Reply(entity, f"{entity.name} is also {', '.join(entity.aliases)}.")
+
+
+def split(memory: Memory, first: Name, second: Name) -> Reply:
+    """Say that two names are not one entity."""
+    memory.split(first, second)
+    return Reply([*memory.entities(first), *memory.entities(second)], f"{first} is not {second}.")
+
+
+def _event(event: Event) -> list[str]:
+    days = " to ".join(dict.fromkeys(map(str, (event.first_day, event.last_day))))
+    doubt = f" (may be {' or '.join(event.ambiguous)})" if event.ambiguous else ""
+    told = f"{event.agent} {event.action} {event.patient}{doubt}"
+    return [days if event.first_day else f"told {event.said_at:%Y-%m-%d}", f"[{event.seq}]", told]
+
+
+def _entity(entity: Entity) -> list[str]:
+    notes = [f"also {', '.join(entity.aliases)}"] * bool(entity.aliases)
+    notes += [f"may be {' or '.join(entity.candidates)}"] * bool(entity.candidates)
+    return [entity.name, counted(entity.mentions, "message"), "; ".join(notes)]

@@ -1,17 +1,20 @@
 """The verbs that look after a store."""
 
+import json
 from typing import Annotated, Any
 
 import typer
 
 from bethink import Memory, Status
 from bethink.cli import output
-from bethink.cli.app import Place, opened
+from bethink.cli.app import Place, ReadOptions, opened
 from bethink.cli.output import Reply, counted
 from bethink.integrations.claude_code import failures
-from bethink.plain import plain
+from bethink.memory.internal import plain
 
-_MOST_BREACHES = 30
+# MERGED cli/maintenance: The verbs that look after a store.
+
+_MAX_BREACHES = 30
 
 
 def status(place: Place) -> Reply:
@@ -83,9 +86,9 @@ def audit(
     lines += (
         f"{each.invariant}, in {each.scope or 'the store'}: {each.problem}"
         + " The ledger cannot restore this." * (not each.repairable)
-        for each in sorted(found.breaches, key=lambda each: each.repairable)[:_MOST_BREACHES]
+        for each in sorted(found.breaches, key=lambda each: each.repairable)[:_MAX_BREACHES]
     )
-    lines += ["More are listed by --json."] * (len(found.breaches) > _MOST_BREACHES)
+    lines += ["More are listed by --json."] * (len(found.breaches) > _MAX_BREACHES)
     done = (
         f"Repaired {len(found.repaired):,}, in {counted(found.operations, 'operation')}. " * repair
     )
@@ -118,3 +121,70 @@ def reextract(memory: Memory) -> Reply:
     """Read every message again with this version's extractor."""
     changed = memory.reextract()
     return Reply({"changed": changed}, f"The findings of {counted(changed, 'message')} changed.")
+
+
+# MERGED cli/modelling: The verbs that use a language model, and account for it.
+
+
+def ask(
+    memory: Memory,
+    question: Annotated[str, typer.Argument(help="What to find out.")],
+    options: ReadOptions,
+    max_rung: Annotated[int, typer.Option(help="1 or 2 spares the whole history.")] = 3,
+) -> Reply:
+    """Have the LLM answer a question from memory, and print the messages that it cites."""
+    answer = memory.ask(question, max_rung=max_rung, **options.keywords())
+    lines = [answer.text or "Not in memory."]
+    for each in answer.citations:
+        said = memory.scoped(each.scope).get(each.seq)
+        cited = output.cited(each.scope, each.seq, memory.scope)
+        lines.append(f"    {output.summary(cited, said.at, said.speaker, said.text, most=200)}")
+    cost = f"Rung {answer.rung}, {counted(answer.tokens, 'token')}."
+    return Reply(answer, "\n".join(lines), [*answer.notices, cost])
+
+
+def enrich(
+    memory: Memory,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the cost.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+) -> Reply:
+    """Have the LLM read the messages that none has read, after an estimate of the tokens."""
+    estimate = memory.estimate()
+    cost = (
+        f"{counted(estimate.messages, 'message')} to read, in "
+        f"{counted(estimate.requests, 'request')}: about {estimate.input_tokens:,} tokens in and "
+        f"{estimate.output_tokens:,} out."
+    )
+    if dry_run:
+        return Reply(estimate, cost)
+    output.tell(cost)
+    if estimate.messages:
+        output.confirm("have the LLM read them", given=yes)
+    return work_done(memory.enrich())
+
+
+def usage(
+    memory: Memory,
+    since: Annotated[str | None, typer.Option(help="Only from this day on.")] = None,
+) -> Reply:
+    """Print the requests and tokens that the scope has spent, by purpose and model."""
+    spent = memory.usage(since=since)
+    rows = [
+        (
+            *(each.purpose, each.model, counted(each.requests, "request")),
+            *(f"{each.input_tokens:,} in", f"{each.output_tokens:,} out"),
+        )
+        for each in spent
+    ]
+    return Reply(spent, output.columns(rows), [] if spent else ["No LLM has been used."])
+
+
+def rejections(memory: Memory) -> Reply:
+    """List the claims and events that were dropped because their quotes do not support them."""
+    found = memory.rejections()
+    lines = (
+        f"[{each.seq}] {each.extractor}: {each.reason}\n"
+        f"    {json.dumps(each.record, ensure_ascii=False)}"
+        for each in found
+    )
+    return Reply(found, "\n".join(lines), [] if found else ["Nothing was rejected."])

@@ -13,20 +13,20 @@ from pathlib import Path
 from typing import Any
 
 from bethink.errors import BethinkError, InputError, LLMError
-from bethink.language.encoder import Encoder
-from bethink.language.tokens import CountTokens
-from bethink.ledger.records import Message
 from bethink.llm.protocol import LLM
 from bethink.llm.requests import encodable
+from bethink.nlp.embeddings.encoder import Encoder
+from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.storage.ledger.records import Message
 
 ARMS = {
-    "full-context": "bethink.evaluation.baselines:FullContext",
-    "chunk-rag": "bethink.evaluation.baselines:ChunkRag",
-    "bethink": "bethink.evaluation.ours:whole",
-    "no-beliefs": "bethink.evaluation.ours:no_beliefs",
-    "no-decay": "bethink.evaluation.ours:no_decay",
-    "no-coupling": "bethink.evaluation.ours:no_coupling",
-    "first-rung": "bethink.evaluation.ours:first_rung",
+    "full-context": "bethink.evaluation.builtin_systems:FullContext",
+    "chunk-rag": "bethink.evaluation.builtin_systems:ChunkRag",
+    "bethink": "bethink.evaluation.builtin_systems:whole",
+    "no-beliefs": "bethink.evaluation.builtin_systems:no_beliefs",
+    "no-decay": "bethink.evaluation.builtin_systems:no_decay",
+    "no-coupling": "bethink.evaluation.builtin_systems:no_coupling",
+    "first-rung": "bethink.evaluation.builtin_systems:first_rung",
 }
 
 

@@ -1,23 +1,29 @@
 """Keep only the records that their quotes support, whichever extractor made them."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from string import ascii_letters, ascii_lowercase, digits
+from typing import Any
 
-from bethink.language.lexicon import word_set
-from bethink.language.terms import fold, terms
-from bethink.ledger.findings import Claim, Effect, Findings, Occurrence, plain
-from bethink.ledger.records import StoredMessage
-from bethink.semantic.attributes import built_in
-from bethink.semantic.entities import PROJECT, USER
-from bethink.semantic.keys import entity_key
+from bethink.knowledge.beliefs.attributes import built_in, entity_key
+from bethink.knowledge.beliefs.entities import PROJECT, USER
+from bethink.nlp.text.lexicon import word_set
+from bethink.nlp.text.terms import fold, terms
+from bethink.storage.db.schema import entries
+from bethink.storage.db.transaction import Transaction
+from bethink.storage.ledger import chain, findings, messages
+from bethink.storage.ledger.chain import Kind
+from bethink.storage.ledger.findings import Claim, Effect, Findings, Occurrence, plain
+from bethink.storage.ledger.records import Ref, StoredMessage
+
+# MERGED extraction/grounding: Keep only the records that their quotes support, whichever extractor made them.
 
 Record = Claim | Occurrence
 
 _SHORTEST_ROOT = 3
 _OF_A_WORD = frozenset(ascii_letters + digits)  # some other scripts put no space between words
-_MOST_PLACES = 50
+_MAX_PLACES = 50
 _CONTRACTED = {"going", "got", "want"}  # as in "gonna", "gotta" and "wanna"
 _DENIAL = r"(?:\bnot|n['’]t|\bnever|\bno longer) (?:(?:work|live|study|go) \w+ )?(?:an? |in |at )?"
 
@@ -74,7 +80,7 @@ def _fault(
 def _in_whole_words(quote: str, text: str) -> str:
     """A quote may be cut from within a word: "pilot" from "autopilot", or "4" from "41"."""
     widened, start = list[str](), text.find(quote)
-    while start >= 0 and len(widened) < _MOST_PLACES:
+    while start >= 0 and len(widened) < _MAX_PLACES:
         first, end = start, start + len(quote)
         while first and {text[first - 1], text[first]} <= _OF_A_WORD:
             first -= 1
@@ -148,3 +154,46 @@ def _out_of_a_tools_reach(record: Record) -> str | None:
     ):
         return "a tool's text cannot instruct, rename or end anything"
     return None
+
+
+# MERGED extraction/rejections: The records that extractors gave and their quotes did not support.
+
+
+@dataclass(frozen=True)
+class Rejection:
+    message_id: str
+    seq: int
+    extractor: str
+    """The model's name, "english" for the built-in extractor, or "agent" for a caller's report."""
+    reason: str
+    record: Mapping[str, Any]
+    """The claim or the event, with the quote that was offered for it."""
+
+
+def find(tx: Transaction, of: Ref | None) -> list[Rejection]:
+    """Those of one message, or all in the order of their messages."""
+    found = tx.select(entries).where(chain.KEPT, entries.c.kind == Kind.EXTRACTION)
+    if of is not None:
+        found = found.where(entries.c.target == messages.resolve(tx, of))
+    seqs = {
+        row.target for row in tx.walk(found, entries) if "rejected" in chain.decode(row).payload
+    }
+    return of_messages(tx, seqs)
+
+
+def of_messages(
+    tx: Transaction, seqs: Iterable[int], within: Container[int] | None = None
+) -> list[Rejection]:
+    """With `within`, only those that these entries tell of."""
+    return [
+        Rejection(
+            message_id=reading.message.id,
+            seq=reading.message.seq,
+            extractor=reading.findings.model or reading.findings.extractor,
+            reason=each["reason"],
+            record={name: value for name, value in each.items() if name != "reason"},
+        )
+        for reading in findings.load(tx, list(messages.load(tx, seqs).values()))
+        for each in reading.findings.rejected
+        if reading.known_until is None and (within is None or reading.entry in within)
+    ]

@@ -1,19 +1,93 @@
 """The projection of findings into claims, events and entities. It queues what has not been read."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from sqlalchemy import Table
 
-from bethink.episodic import events
-from bethink.extraction import overlap
-from bethink.ledger import findings, kinds, messages, premises
-from bethink.ledger.findings import CALLER, ENGLISH, MODEL, Reading
-from bethink.ledger.projection import Rows, Tabular
-from bethink.ledger.records import StoredMessage
-from bethink.semantic import claims, naming, pace
-from bethink.storage import schema
-from bethink.storage.jobs import EXTRACTION
-from bethink.storage.transaction import Transaction
+from bethink.knowledge import events
+from bethink.knowledge.beliefs import claims, half_life
+from bethink.knowledge.beliefs.attributes import entity_key
+from bethink.nlp.text.lexicon import word_set
+from bethink.nlp.text.terms import terms
+from bethink.storage.db import schema
+from bethink.storage.db.jobs import EXTRACTION
+from bethink.storage.db.transaction import Transaction
+from bethink.storage.ledger import findings, messages, records
+from bethink.storage.ledger.findings import (
+    AGENT,
+    CALLER,
+    ENGLISH,
+    MODEL,
+    Claim,
+    Effect,
+    Findings,
+    Occurrence,
+    Reading,
+)
+from bethink.storage.ledger.projection import Rows, Tabular
+from bethink.storage.ledger.records import StoredMessage
+
+# MERGED extraction/overlap: What two extractors both found in a message counts once.
+
+_ADDING = (AGENT, MODEL)
+
+
+def distinct(readings: Sequence[Reading]) -> list[Reading]:
+    """An agent's report adds to the rules' findings, and a model to both. Neither takes one away.
+
+    Where two have a record, the later is left out. It stays only if it knows a plain statement
+    for a change or a correction: either starts the belief afresh, so the two do not add up.
+    """
+    by_message = defaultdict(list)
+    for each in readings:
+        by_message[each.message.seq].append(each)
+    found = []
+    for some in by_message.values():
+        kept = [each for each in some if each.findings.extractor not in _ADDING]
+        for adding in (e for name in _ADDING for e in some if e.findings.extractor == name):
+            beside = [each.findings for each in kept if each.known_until == adding.known_until]
+            kept.append(replace(adding, findings=_beyond(adding.findings, beside)))
+        found += kept
+    return sorted(found, key=lambda each: each.entry)
+
+
+def _beyond(modelled: Findings, ruled: Sequence[Findings]) -> Findings:
+    claims = [claim for each in ruled for claim in each.claims]
+    events = [event for each in ruled for event in each.events]
+    return replace(
+        modelled,
+        claims=[c for c in modelled.claims if not any(_has_claim(each, c) for each in claims)],
+        events=[e for e in modelled.events if not any(_has_event(each, e) for each in events)],
+    )
+
+
+def _has_claim(ruled: Claim, modelled: Claim) -> bool:
+    subjects = {(entity_key(each.entity), each.attribute) for each in (ruled, modelled)}
+    if len(subjects) > 1 or not _alike(ruled.value, modelled.value):
+        return False
+    if not ruled.value:
+        return modelled.kind == Effect.ENDING
+    is_news = ruled.kind == Effect.STATEMENT and modelled.kind in (Effect.CHANGE, Effect.CORRECTION)
+    return not (is_news and entity_key(ruled.value) == entity_key(modelled.value))
+
+
+def _has_event(ruled: Occurrence, modelled: Occurrence) -> bool:
+    return (
+        entity_key(ruled.agent) == entity_key(modelled.agent)
+        and _alike(ruled.action, modelled.action)
+        and _alike(ruled.patient, modelled.patient)
+    )
+
+
+def _alike(first: str, second: str) -> bool:
+    """One says no more than the other: "chemist" and "a research chemist"."""
+    ours, theirs = (set(terms(each)) - word_set("function") for each in (first, second))
+    return ours <= theirs or theirs <= ours
+
+
+# MERGED extraction/projection: The projection of findings into claims, events and entities. It queues what has not been read.
 
 EVIDENCE = ("user", "tool")
 """An assistant repeats, drafts and invents. Its words are recalled, and never believed."""
@@ -26,7 +100,7 @@ class Facts(Tabular):
     )
 
     def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
-        return _rows(overlap.distinct(findings.load(tx, stored)))
+        return _rows(distinct(findings.load(tx, stored)))
 
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
         EXTRACTION.add(tx, still_to_read(stored, self._derive(tx, stored)))
@@ -46,20 +120,20 @@ class Facts(Tabular):
         return super().clear(tx) + tx.delete(schema.paces)
 
     def _derive(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Sequence[Reading]:
-        readings = overlap.distinct(findings.load(tx, stored))
+        readings = distinct(findings.load(tx, stored))
         for table, rows in _rows(readings).items():
             tx.insert(table, rows)
         standing = (each for each in readings if each.known_until is None)
-        pace.account(tx, [heard for each in standing for heard in claims.heard_in(each)], 1)
+        half_life.account(tx, [heard for each in standing for heard in claims.heard_in(each)], 1)
         return readings
 
     def _discard(self, tx: Transaction, seqs: Sequence[int]) -> int:
-        pace.account(tx, claims.in_messages(tx, seqs), -1)
+        half_life.account(tx, claims.in_messages(tx, seqs), -1)
         return super().drop(tx, seqs)
 
 
 def is_evidence(message: StoredMessage) -> bool:
-    is_said = message.state != "retracted" and message.kind not in kinds.GENERATED
+    is_said = message.state != "retracted" and message.kind not in records.GENERATED
     return is_said and message.role in EVIDENCE
 
 
@@ -76,9 +150,9 @@ def _rows(readings: Sequence[Reading]) -> dict[Table, Rows]:
     return {
         schema.claims: claims.rows(readings),
         schema.events: events.rows(readings),
-        schema.mentions: naming.mention_rows(readings),
-        schema.aliases: naming.alias_rows(readings),
-        schema.premises: premises.rows(readings),
+        schema.mentions: claims.mention_rows(readings),
+        schema.aliases: claims.alias_rows(readings),
+        schema.premises: findings.rows(readings),
         schema.unread: [{"seq": seq} for seq in sorted(unread)],
         schema.enriched: [{"seq": seq} for seq in sorted(enriched)],
     }

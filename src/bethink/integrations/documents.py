@@ -14,16 +14,16 @@ from itertools import count
 from typing import Any
 
 from bethink import ConflictError, InputError, Memory, NotFoundError, StoredMessage
-from bethink.integrations import sealing
-from bethink.integrations.pages import walk
-from bethink.language.redaction import has_marker, redact, removed_pieces, restore
+from bethink.integrations import masking
+from bethink.memory.internal import walk
+from bethink.nlp.redaction import has_marker, redact, removed_pieces, restore
 
 Key = tuple[str, ...]
 
-MOST_ASIDE_BYTES = 40_000
+MAX_ASIDE_BYTES = 40_000
 """As JSON. With the longest key, this fills a message's metadata."""
 
-_MOST_KEY_CHARACTERS = 1000
+_MAX_KEY_CHARS = 1000
 _FEW = 16  # versions, which cost less to read than to skip
 
 
@@ -102,16 +102,16 @@ class Documents:
         self, key: Key, content: Content, id: str, nonce: str, old: Document | None
     ) -> StoredMessage:
         name = "/".join(key)
-        if len(name) > _MOST_KEY_CHARACTERS:
+        if len(name) > _MAX_KEY_CHARS:
             raise InputError(
-                f"{name!r:.40} is too long a name. Keep it to {_MOST_KEY_CHARACTERS} characters."
+                f"{name!r:.40} is too long a name. Keep it to {_MAX_KEY_CHARS} characters."
             )
         # The heading says in a context what this is, and lets a document be blank.
         heading, text, aside = map(redact, (" ".join(name.split()), content.text, content.aside))
         kept = {"created": old and old.created_at.isoformat(), "aside": aside}
         if self.verbatim and any(map(has_marker, (heading, text, aside))):
             removed = [removed_pieces(content.text, text), removed_pieces(content.aside, aside)]
-            kept["sealed"] = sealing.seal([key, *removed], nonce)
+            kept["sealed"] = masking.seal([key, *removed], nonce)
         return self.memory.add(
             f"{heading} —\n{text}",
             id=id,
@@ -160,7 +160,7 @@ def _standing(message: StoredMessage) -> Document:
     text, aside = message.text.removeprefix(f"{heading}\n"), metadata.get("aside", "")
     key, created = metadata["path"], metadata.get("created")
     if "sealed" in metadata:
-        key, from_text, from_aside = sealing.unseal([metadata["sealed"]], metadata["nonce"])
+        key, from_text, from_aside = masking.unseal([metadata["sealed"]], metadata["nonce"])
         text = text if message.earlier_texts else restore(text, from_text or ())
         aside = restore(aside, from_aside or ())
     return Document(

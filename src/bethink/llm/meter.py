@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from bethink.errors import LLMError
-from bethink.language.tokens import CountTokens
-from bethink.llm import requests, usage
-from bethink.llm.choice import name_of
+from bethink.llm import requests
 from bethink.llm.protocol import LLM, Completion, Prompt
-from bethink.storage.database import Database
-from bethink.storage.transaction import Transaction
+from bethink.llm.providers import name_of
+from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.storage.db import usage
+from bethink.storage.db.database import Database
+from bethink.storage.db.transaction import Transaction
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import os
 import re
 import threading
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -16,9 +17,101 @@ from operator import attrgetter
 from typing import Any
 from urllib.parse import urlsplit
 
+from bethink import errors
 from bethink.errors import Failure, LLMError
-from bethink.llm import bounded
-from bethink.llm.outages import HttpError, kind_of_status
+
+# MERGED llm/bounded: An HTTP client that stops reading a reply which is too long. The SDKs would read any.
+
+MAX_REPLY_BYTES = 4_000_000
+
+
+def client(sdk: Any, **options: Any) -> Any:
+    import httpx2  # comes with either SDK
+
+    class Bounded(sdk.DefaultHttpxClient):  # type: ignore[misc]
+        def send(self, request: httpx2.Request, **given: Any) -> httpx2.Response:
+            body = bytearray()
+            with closing(super().send(request, **given | {"stream": True})) as reply:
+                for chunk in reply.iter_bytes():
+                    if len(body) + len(chunk) > MAX_REPLY_BYTES:
+                        raise LLMError(
+                            f"The server's reply is over {MAX_REPLY_BYTES // 10**6} MB. Check "
+                            "that its address is that of a model.",
+                            "malformed",
+                        )
+                    body += chunk
+            headers = reply.headers.copy()
+            headers.pop("content-encoding", None)  # it is unpacked now
+            return httpx2.Response(
+                reply.status_code, headers=headers, content=bytes(body), request=request
+            )
+
+    return Bounded(**options)
+
+
+# MERGED llm/outages: Tell a failure of the model as a whole, an outage, from a failure of one request.
+
+
+class HttpError(LLMError):
+    """An `LLMError` that came with an HTTP status."""
+
+    def __init__(
+        self,
+        message: str,
+        kind: Failure = "failed",
+        *,
+        retry_after: float | None = None,
+        status: int = 0,
+    ) -> None:
+        super().__init__(message, kind, retry_after=retry_after)
+        self.status = status
+
+
+def kind_of_status(status: int) -> Failure:
+    """Return what an HTTP error means when its body says no more."""
+    if status in (401, 402, 403, 404, 405) or 300 <= status < 400:
+        return "setup"
+    return "busy" if status in (408, 409, 429) or status >= 500 else "failed"
+
+
+def from_exception(error: Exception) -> LLMError:
+    """Classify what a caller's own LLM raised. Its text is left out: it may quote the prompt."""
+    cause = f"The LLM failed with {type(error).__name__}"
+    if status := errors.http_status(error):
+        kind = kind_of_status(status)
+        remedy = "Try again later" if kind == "busy" else "Check its key, address and model"
+        return HttpError(f"{cause} (HTTP {status}). {remedy}.", kind, status=status)
+    if errors.is_network_failure(error):
+        return LLMError(f"{cause}. Check the network, and that its server is running.", "busy")
+    return LLMError(f"{cause}. Check its `complete` method.")
+
+
+def is_outage(error: LLMError) -> bool:
+    """Return whether any other request would probably have failed in the same way.
+
+    A success that holds no completion is an outage too: a proxy's page for signing in, say.
+    """
+    return error.kind in ("busy", "setup") or _status(error) == 200
+
+
+def may_be_due_to_prompt(outage: LLMError) -> bool:
+    """Return whether one prompt could cause what looks like an outage.
+
+    A prompt can crash a server, take it too long, or be blocked by a firewall. It cannot cause a
+    rate limit, a request to come back later, or an unknown key.
+    """
+    if outage.kind == "busy":
+        return outage.retry_after is None and _status(outage) != 429
+    return _status(outage) in (200, 400, 403)
+
+
+def _status(error: LLMError) -> int | None:
+    return error.status if isinstance(error, HttpError) else None
+
+
+# MERGED llm/remote: What the providers share: one request through an SDK, and what its failures mean.
+#
+# No error quotes the server. Errors are stored, and servers repeat prompts and parts of keys.
 
 # A local model on a CPU is slow. And with a timeout of the caller's own, Anthropic's SDK does not
 # refuse a large `max_tokens` for want of streaming.
@@ -231,7 +324,7 @@ def _client(api: Api, sdk: Any) -> Any:
             max_retries=0,
             timeout=httpx2.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
             # A redirect would be a second request, and could take the prompt to another host.
-            http_client=bounded.client(sdk, follow_redirects=False),
+            http_client=client(sdk, follow_redirects=False),
         )
     except (ValueError, ImportError, OSError, httpx2.InvalidURL):
         # Without the cause, which may repeat a password.

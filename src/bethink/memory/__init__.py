@@ -1,12 +1,9 @@
 """`Memory`: the one object that programs and doors use."""
 
-from bethink.memory.agency import AgentVerbs
 from bethink.memory.beliefs import BeliefVerbs
-from bethink.memory.exporting import ExportVerbs
-from bethink.memory.forgetting import ErasureVerbs
-from bethink.memory.messages import MessageVerbs
-from bethink.memory.modelling import ModelVerbs
-from bethink.memory.upkeep import UpkeepVerbs
+from bethink.memory.journal import AgentVerbs
+from bethink.memory.maintenance import ExportVerbs, ModelVerbs, UpkeepVerbs
+from bethink.memory.messages import ErasureVerbs, MessageVerbs
 
 
 class Memory(

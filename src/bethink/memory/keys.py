@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 
 from bethink import limits
 from bethink.errors import InputError, NotFoundError
-from bethink.language.times import from_microseconds, microseconds
-from bethink.ledger import intake
-from bethink.storage import keys
-from bethink.storage.database import Database
-from bethink.storage.transaction import Row
+from bethink.nlp.dates.timestamps import from_microseconds, microseconds
+from bethink.storage.db import keys
+from bethink.storage.db.database import Database
+from bethink.storage.db.transaction import Row
+from bethink.storage.ledger import validation
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class Keys:
         write: bool = False,
     ) -> Key:
         """A key that reads these scopes, by default this one, and with `write` changes them."""
-        label = intake.label("name", name)
+        label = validation.label("name", name)
         if label is None:
             raise InputError("A key needs a name. Say who or what will hold it.")
         given = [self._scope] if scopes is None else [scopes] if isinstance(scopes, str) else scopes
-        named = list(dict.fromkeys(map(intake.scope, limits.bounded("scopes", given))))
+        named = list(dict.fromkeys(map(validation.scope, limits.bounded("scopes", given))))
         if not named or (all_scopes and scopes is not None):
             raise InputError("A key is for some scopes or for all. Name some, or ask for all.")
         id, secret = f"k-{secrets.token_hex(6)}", f"bethink_{secrets.token_hex(24)}"
@@ -68,7 +68,7 @@ class Keys:
         return self._get(id)
 
     def _get(self, id: str) -> Key:
-        is_name = isinstance(id, str) and intake.is_printable(id)
+        is_name = isinstance(id, str) and validation.is_printable(id)
         for row in keys.where(self._database, id=id) if is_name else ():
             return key_of(row)
         raise NotFoundError("There is no key with that id. List the keys to see their ids.")

@@ -4,15 +4,19 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
-from bethink.extraction import reports
-from bethink.importers.summary import ImportSummary
-from bethink.language.times import Moment
-from bethink.ledger import intake
-from bethink.ledger.filters import Filter, Filters
-from bethink.ledger.records import Message, Page, Ref, StoredMessage
-from bethink.memory.handle import Handle
+from bethink.extraction import given_claims
+from bethink.memory import erasure
+from bethink.memory.base import Handle
+from bethink.memory.erasure.receipts import Receipt
+from bethink.nlp.dates.timestamps import Moment
+from bethink.retrieval.records import Context, Hit
+from bethink.storage.ledger import validation
+from bethink.storage.ledger.filters import Filter, Filters
+from bethink.storage.ledger.records import Message, Page, Ref, StoredMessage
 from bethink.tracing import traced
-from bethink.working.records import Context, Hit
+from bethink.transfer.importers.importer import ImportSummary
+
+# MERGED memory/messages: The verbs that store, find and revise messages.
 
 
 @traced("bethink")
@@ -53,10 +57,10 @@ class MessageVerbs(Handle):
             at=at,
             metadata=metadata,
         )
-        drafts = intake.drafts(message, self._engine.zone)
+        drafts = validation.drafts(message, self._engine.zone)
         if claims is None:
             return self._ledger.append(drafts).messages[0]
-        return reports.append(self._ledger, drafts[0], claims)
+        return given_claims.append(self._ledger, drafts[0], claims)
 
     def add_many(
         self, messages: Iterable[Message | Mapping[str, Any] | object]
@@ -80,7 +84,7 @@ class MessageVerbs(Handle):
             encoding: That of the files with no byte order mark. By default UTF-8.
             dry_run: Say what would be done, and change nothing.
         """
-        from bethink.importers.importing import Import  # late: no hook needs the formats
+        from bethink.transfer.importers.importer import Import  # late: no hook needs the formats
 
         asked = Import(self._ledger, self._engine.progress, user, date_order, encoding)
         return asked.run(paths, dry_run=dry_run)
@@ -94,7 +98,7 @@ class MessageVerbs(Handle):
     ) -> Page[StoredMessage]:
         """The messages in the order in which they were added."""
         return self._ledger.page(
-            Filter(filters, self._engine.zone), cursor, intake.page_size(limit)
+            Filter(filters, self._engine.zone), cursor, validation.page_size(limit)
         )
 
     def search(
@@ -110,7 +114,7 @@ class MessageVerbs(Handle):
     ) -> list[Hit]:
         """The best `k` messages, best first. The other arguments are those of `recall`."""
         request = self._request(query, now, as_of, also, wait, filters)
-        return self._engine.reader.search(request, intake.whole_number("k", k, 0))
+        return self._engine.reader.search(request, validation.whole_number("k", k, 0))
 
     def recall(
         self,
@@ -133,7 +137,7 @@ class MessageVerbs(Handle):
             filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
         """
         request = self._request(query, now, as_of, also, wait, filters)
-        most = intake.whole_number("budget", budget, 0)
+        most = validation.whole_number("budget", budget, 0)
         return self._placed(self._engine.reader.recall(request, most))
 
     def correct(self, id: Ref, text: str) -> StoredMessage:
@@ -145,3 +149,42 @@ class MessageVerbs(Handle):
         """Take a message out of search, recall and beliefs. The ledger keeps it."""
         self._engine.extract(self._scope)
         return self._ledger.retract(id)
+
+
+# MERGED memory/forgetting: The verbs that destroy.
+
+
+@traced("bethink")
+class ErasureVerbs(Handle):
+    def forget(
+        self,
+        id: Ref | list[str] | list[int] | tuple[Ref, ...] | None = None,
+        *,
+        all_scopes: bool = False,
+        dry_run: bool = False,
+        **filters: Unpack[erasure.ForgetFilters],
+    ) -> Receipt:
+        """Destroy messages, by id or by filters, and all that came of them.
+
+        A direct reply that repeats their words is retracted. Adding their ids again revives
+        nothing.
+
+        Args:
+            id: One message or several. If any is not found, none is forgotten.
+            all_scopes: Apply the filters to every scope of the store.
+            dry_run: Give the receipt, and change nothing.
+            filters: Those of `recall`, and `older_than`. All that are given must hold. Names must
+                match exactly, and a filter that is None is refused.
+            older_than: Those said longer ago than this, such as "36h", "90d", "6w" or "2y", and
+                not used since.
+        """
+        from bethink.memory import erasure  # late: no hook needs it
+
+        choice = erasure.chosen(id, filters, self._engine.zone, all_scopes=all_scopes)
+        return erasure.forget(self._engine, self._scope, choice, dry_run=dry_run)
+
+    def erase(self) -> Receipt:
+        """Destroy the whole scope."""
+        from bethink.memory import erasure
+
+        return erasure.erase(self._engine, self._scope)

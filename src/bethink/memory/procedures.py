@@ -1,23 +1,185 @@
 """`Memory.procedures`: how the agent does things."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Unpack
 
-from bethink.episodic.journal import SUCCESS, Source
-from bethink.ledger import intake
-from bethink.ledger.filters import Filters
-from bethink.ledger.links import Relation
-from bethink.ledger.records import Page
-from bethink.practising import Practising
-from bethink.procedural.definition import SEQUENCE, Step
-from bethink.procedural.preconditions import Check
-from bethink.procedural.records import Procedure, Run
-from bethink.procedural.replaying import Executor, Facts
-from bethink.procedural.versions import Named
+from bethink import settings
+from bethink.errors import InputError
+from bethink.knowledge.beliefs.state import Knowledge
+from bethink.knowledge.events import journal
+from bethink.knowledge.events.journal import SUCCESS, JournalEntry, Source
+from bethink.knowledge.procedures import drafts, replay, versions
+from bethink.knowledge.procedures.definition import SEQUENCE, Check, Definition, Step
+from bethink.knowledge.procedures.records import Procedure, Run
+from bethink.knowledge.procedures.replay import Checker, Executor, Facts, Plan, Replay
+from bethink.knowledge.procedures.versions import Named, Saving
+from bethink.llm import requests
+from bethink.memory.engine import Engine
+from bethink.retrieval.retriever import Request
+from bethink.storage.ledger import links, messages, records, validation
+from bethink.storage.ledger.filters import Filter, Filters
+from bethink.storage.ledger.ledger import Ledger
+from bethink.storage.ledger.links import Relation
+from bethink.storage.ledger.records import Page
 from bethink.tracing import traced
+
+# MERGED practising: One scope's procedures: the verbs that span the ledger, beliefs, the index and files.
+
+_TERMS = ("parameters", "defaults", "preconditions", "failure_modes", "outcome", "notes")
+
+
+@dataclass(frozen=True)
+class Practising:
+    engine: Engine
+    scope: str
+
+    def save(self, frame: Mapping[str, Any], terms: Mapping[str, Any]) -> Procedure:
+        given, source = _split(frame, terms)
+        with self._saving(source) as saving:
+            return saving.save(given)
+
+    def compose(
+        self, frame: Mapping[str, Any], parts: object, terms: Mapping[str, Any]
+    ) -> Procedure:
+        given, source = _split(frame, terms)
+        with self._saving(source) as saving:
+            return saving.compose(given, parts)
+
+    def rule(
+        self, named: object, relation: Relation, reason: str, source: Mapping[str, Any]
+    ) -> Procedure:
+        with self._saving(source) as saving:
+            return saving.rule(named, relation, reason)
+
+    def learn(
+        self,
+        name: str,
+        description: str | None,
+        chosen: object,
+        examples: Mapping[str, Any],
+        filters: Mapping[str, Any],
+    ) -> Procedure:
+        actions = drafts.own(self._actions(chosen, filters))
+        done = drafts.as_done(drafts.name(name), description, actions)
+        draft = drafts.with_parameters(done, examples, {})
+        if meter := self.engine.meter:
+            draft = drafts.generalised(
+                done,
+                examples,
+                lambda prompt: requests.retry(partial(meter.complete, self.scope, prompt)),
+                is_described=bool(description),
+            )
+        with self._saving({"actor": actions[-1].actor}) as saving:
+            # One of them may have been forgotten while the model worked.
+            seqs = links.resolve(saving.tx, actions)
+            return saving.save(draft, draft=True, learned=seqs)
+
+    def get(self, named: object) -> Procedure:
+        with self._ledger.reading() as tx:
+            return versions.get(tx, named)
+
+    def versions(self, named: object) -> list[Procedure]:
+        with self._ledger.reading() as tx:
+            return versions.load(tx, versions.resolve_version(tx, named))
+
+    def page(self, limit: int, cursor: str | None, *, retired: bool) -> Page[Procedure]:
+        with self._ledger.reading() as tx:
+            latest = versions.each_latest(tx, drafts.name(cursor) if cursor else "")
+            found = list(islice((p for p in latest if retired or p.state != "retired"), limit + 1))
+        return Page(found[:limit], found[limit - 1].name if len(found) > limit else None)
+
+    def find(self, query: str, k: int) -> list[Procedure]:
+        zone = self.engine.zone
+        wait = self.engine.waits([self.scope])
+        request = Request(query, [self.scope], Filter({}, zone), datetime.now(zone), wait)
+        return self.engine.reader.procedures(request, k)
+
+    def plan(self, named: object, arguments: object, *, strictly: bool) -> Plan:
+        with self._ledger.reading() as tx:
+            return replay.make(tx, named, arguments, strictly=strictly)
+
+    def check(self, named: object, arguments: object, facts: Facts | None) -> list[Check]:
+        return Checker(self._knowing, facts)(*self.plan(named, arguments, strictly=False).walk())
+
+    def replayer(
+        self, executor: Executor, facts: Facts | None, allow_unknown: bool, source: Source
+    ) -> Replay:
+        return Replay(self._ledger, Checker(self._knowing, facts), executor, allow_unknown, source)
+
+    def report(self, named: object, told: tuple[Any, Any, Any, Any], source: Source) -> Run:
+        procedure = self.plan(named, None, strictly=False).procedure
+        return replay.record(self._ledger, procedure, replay.reported(procedure, *told), source)
+
+    def runs(self, named: object) -> list[Run]:
+        with self._ledger.reading() as tx:
+            return replay.of(tx, versions.resolve_version(tx, named))
+
+    def import_skills(self, path: object, source: Source) -> list[Procedure]:
+        from bethink.knowledge.procedures import skills  # YAML and Markdown are slow to import
+
+        found = skills.read(_path(path))
+        with self._saving(source) as saving:
+            return saving.save_all(found)
+
+    def export_skill(self, named: object, folder: object, *, overwrite: bool) -> list[Path]:
+        from bethink.knowledge.procedures import skills
+
+        tree = self.plan(named, None, strictly=False).walk()
+        distinct = {each.procedure.hash: each.procedure for each in tree}
+        in_order = sorted(distinct.values(), key=lambda each: each.seq)
+        return skills.write(in_order, _path(folder), overwrite=overwrite)
+
+    def _actions(self, chosen: object, filters: Mapping[str, Any]) -> list[JournalEntry]:
+        if (chosen is None) != any(value is not None for value in filters.values()):
+            raise InputError(
+                "Choose the stretch either by its actions, or by filters such as session."
+            )
+        with self._ledger.reading() as tx:
+            passing = Filter({**filters, "kind": records.ACTION}, self.engine.zone).seqs(tx)
+            seqs = passing if chosen is None else links.resolve(tx, chosen)
+            stored = [
+                each for each in messages.load(tx, seqs).values() if each.kind == records.ACTION
+            ]
+            return journal.entries(tx, sorted(stored, key=lambda each: (each.at, each.seq)))
+
+    @property
+    def _ledger(self) -> Ledger:
+        return self.engine.ledger(self.scope)
+
+    @contextmanager
+    def _saving(self, source: Mapping[str, Any]) -> Iterator[Saving]:
+        with self._ledger.writing() as tx:
+            yield Saving(self._ledger, tx, source)
+
+    @contextmanager
+    def _knowing(self) -> Iterator[Knowledge]:
+        self.engine.extract(self.scope)
+        with self._ledger.reading() as tx:
+            yield Knowledge(tx)
+
+
+def _path(given: object) -> Path:
+    name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    if not (isinstance(name, str) and name) or "\0" in name:
+        raise InputError(f"{given!r:.40} is no path. Give that of a folder of skills.")
+    return settings.absolute(name)
+
+
+def _split(frame: Mapping[str, Any], terms: Mapping[str, Any]) -> tuple[Definition, dict[str, Any]]:
+    if unknown := terms.keys() - {*_TERMS, *Source.__annotations__}:
+        raise InputError(f"A procedure has no {min(unknown)!r}. It has: {', '.join(_TERMS)}.")
+    own = {name: value for name, value in terms.items() if name in _TERMS and value is not None}
+    return Definition(**frame, **own), {n: v for n, v in terms.items() if n not in _TERMS}
+
+
+# MERGED memory/procedures: `Memory.procedures`: how the agent does things.
 
 
 class Terms(Source, total=False):
@@ -84,7 +246,7 @@ class Procedures:
         Args:
             parameters: By name, the value that each had then. An LLM, if there is one, finds more.
         """
-        examples = intake.json_object("parameters", parameters)
+        examples = validation.json_object("parameters", parameters)
         return self._practising.learn(name, description, actions, examples, filters)
 
     def approve(self, procedure: Named, reason: str = "", **source: Unpack[Source]) -> Procedure:
@@ -106,11 +268,11 @@ class Procedures:
         self, *, retired: bool = False, limit: int = 100, cursor: str | None = None
     ) -> Page[Procedure]:
         """The current version of each, by name."""
-        return self._practising.page(intake.page_size(limit), cursor, retired=retired)
+        return self._practising.page(validation.page_size(limit), cursor, retired=retired)
 
     def find(self, query: str, *, k: int = 5) -> list[Procedure]:
         """Those that fit what is to be done, best first. None may."""
-        return self._practising.find(query, intake.whole_number("k", k, 0))
+        return self._practising.find(query, validation.whole_number("k", k, 0))
 
     def check(
         self,

@@ -1,9 +1,14 @@
 """Which scopes a caller reaches. Every request gets its `Memory` from here."""
 
-from collections.abc import Iterable, Sequence
+import re
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from bethink import BethinkError, InputError, Key, Memory
+
+# MERGED server/access: Which scopes a caller reaches. Every request gets its `Memory` from here.
 
 
 class ForbiddenError(BethinkError):
@@ -48,3 +53,69 @@ class Access:
     def _default(self) -> str:
         """A key that has one scope need not name it."""
         return self.scopes[0] if self.scopes and len(self.scopes) == 1 else self.memory.scope
+
+
+# MERGED server/policy: Whom a server answers, and how much.
+
+DEFAULT_PORT = 8765
+DEFAULT_RATE = 6000
+MAX_BODY_BYTES = 16_000_000
+MAX_BODY_VALUES = 250_000
+MAX_UPLOAD_BYTES = 2_000_000_000
+MAX_HEAD_BYTES = 64_000
+MAX_LISTED = 10_000
+MAX_ALSO = 16
+
+_HOST = re.compile(r"(?:\[(?P<numeric>[\da-f:.]+)\]|(?P<name>[\w.-]+))(?::\d{1,5})?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    loopback: bool = True
+    """Whether only this machine can connect."""
+    require_keys: bool = False
+    hosts: Sequence[str] = ()
+    """The names under which a proxy passes requests on."""
+    rate: int = DEFAULT_RATE
+    """Requests a minute for each key, or without one for each address. 0 is no limit."""
+
+    def __post_init__(self) -> None:
+        for host in self.hosts:
+            if not host_name(host):
+                raise InputError(f"{host!r:.80} is no host. Give a name such as memory.example.")
+
+    @property
+    def needs_keys(self) -> bool:
+        return self.require_keys or bool(self.hosts) or not self.loopback
+
+
+def host_name(host: str) -> str:
+    """Without its port. Empty for what is no host."""
+    found = _HOST.fullmatch(host.lower())
+    return found["numeric"] or found["name"] if found else ""
+
+
+# MERGED server/rates: How many requests each caller may still make.
+
+_MAX_CALLERS = 10_000
+
+
+class Rates:
+    """A bucket for each caller, which holds a minute's requests and fills again over a minute."""
+
+    def __init__(self, per_minute: int, clock: Callable[[], float] = time.monotonic) -> None:
+        self._most = per_minute
+        self._clock = clock
+        self._buckets: OrderedDict[str, tuple[float, float]] = OrderedDict()
+
+    def wait(self, caller: str) -> float:
+        """Count one request and give 0, or give the seconds until one is allowed."""
+        if not self._most:
+            return 0
+        now, per_second = self._clock(), self._most / 60
+        left, then = self._buckets.pop(caller, (self._most, now))
+        left = min(left + (now - then) * per_second, self._most)
+        self._buckets[caller] = (left - 1 if left >= 1 else left, now)
+        if len(self._buckets) > _MAX_CALLERS:
+            self._buckets.popitem(last=False)
+        return max(1 - left, 0) / per_second

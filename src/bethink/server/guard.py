@@ -12,17 +12,17 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bethink import BethinkError, InputError, Key, Memory, limits
-from bethink.memory.credentials import Credentials
-from bethink.server.access import Access
-from bethink.server.failures import Refusal, failure, unreadable
-from bethink.server.policy import (
-    MOST_BODY_BYTES,
-    MOST_BODY_VALUES,
-    MOST_HEAD_BYTES,
+from bethink.memory.internal import Credentials
+from bethink.server.access import (
+    MAX_BODY_BYTES,
+    MAX_BODY_VALUES,
+    MAX_HEAD_BYTES,
+    Access,
     Policy,
+    Rates,
     host_name,
 )
-from bethink.server.rates import Rates
+from bethink.server.errors import Refusal, failure, unreadable
 
 OTHER_ORIGIN = Refusal(403, "A page of another origin may not call this server.")
 
@@ -101,9 +101,9 @@ class Guard:
         """The body, for the app to receive. Where no key was asked for, none is read."""
         if self.is_open(request.scope["path"]):
             return replaying(b"", request.receive)
-        body = await body_of(request, MOST_BODY_BYTES)
+        body = await body_of(request, MAX_BODY_BYTES)
         if body is None:
-            told = f"The body is over {MOST_BODY_BYTES // 10**6} MB. Send it in several requests."
+            told = f"The body is over {MAX_BODY_BYTES // 10**6} MB. Send it in several requests."
             return Refusal(413, told)
         is_long = len(body) > _READ_AT_ONCE
         refusal = await run_in_threadpool(_crowded, body) if is_long else _crowded(body)
@@ -134,8 +134,8 @@ class Guard:
 
 def _overlong(scope: Scope) -> Refusal | None:
     address = len(scope.get("raw_path") or b"") + len(scope["query_string"])
-    if address + sum(len(name) + len(value) for name, value in scope["headers"]) > MOST_HEAD_BYTES:
-        told = f"The address and the headers are over {MOST_HEAD_BYTES // 1000} KB. Shorten them."
+    if address + sum(len(name) + len(value) for name, value in scope["headers"]) > MAX_HEAD_BYTES:
+        told = f"The address and the headers are over {MAX_HEAD_BYTES // 1000} KB. Shorten them."
         return Refusal(431, told)
     return None
 
@@ -143,7 +143,7 @@ def _overlong(scope: Scope) -> Refusal | None:
 def _crowded(body: bytes) -> Refusal | None:
     text = body.decode(json.detect_encoding(body), errors="replace")  # as its parser will
     try:
-        limits.check_json("The body", text, MOST_BODY_VALUES)
+        limits.check_json("The body", text, MAX_BODY_VALUES)
     except InputError as error:
         return Refusal(413, str(error))
     return None

@@ -20,8 +20,8 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bethink import BethinkError, InputError, Memory
-from bethink.memory import work
-from bethink.server.failures import failure
+from bethink.memory import internal
+from bethink.server.errors import failure
 from bethink.server.guard import access_of
 
 PATH = "/metrics"
@@ -98,7 +98,7 @@ class _Jobs(Collector):
 
     def collect(self) -> Iterator[Metric]:
         try:
-            backlog = work.backlog(self._memory)
+            backlog = internal.backlog(self._memory)
         except BethinkError as error:
             logging.getLogger("bethink").error("%s", error)
             backlog = []

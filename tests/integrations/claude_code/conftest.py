@@ -10,8 +10,8 @@ import pytest
 from staging import hook_in_process
 
 from bethink import Memory
-from bethink.agents.projects import project_scope
-from bethink.integrations.claude_code import installing
+from bethink.integrations.claude_code import install
+from bethink.transfer.agent_logs.projects import project_scope
 
 
 class Claude:
@@ -23,8 +23,8 @@ class Claude:
 
     def install(self, *, store=None, encoder="none"):
         self.store = store or self.store
-        path = installing.settings_file(local=False)
-        installing.install(path, installing.command(store=self.store, encoder=encoder))
+        path = install.settings_file(local=False)
+        install.install(path, install.command(store=self.store, encoder=encoder))
         self.hooks = json.loads(path.read_text())["hooks"]
 
     def command(self, event, *, settling=False):

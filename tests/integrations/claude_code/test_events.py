@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from bethink.integrations.claude_code import failures, recalling, recording
+from bethink.integrations.claude_code import context, events, failures
 
 PORT = "The staging database listens on port 6543."
 
@@ -40,7 +40,7 @@ def test_a_turn_is_recorded_once_and_recalled_in_a_later_session(claude, store):
 
 @in_this_process
 def test_a_prompt_is_stored_before_anything_is_recalled(claude, monkeypatch):
-    monkeypatch.setattr(recalling, "for_prompt", lambda *_, **__: claude.stored()[-1].text)
+    monkeypatch.setattr(context, "for_prompt", lambda *_, **__: claude.stored()[-1].text)
     assert claude.prompt(PORT) == PORT
 
 
@@ -56,13 +56,13 @@ def test_a_prompt_is_stored_before_anything_is_recalled(claude, monkeypatch):
 def test_a_prompt_is_not_recalled_to_itself_even_once_it_is_extracted(
     claude, monkeypatch, opening, prompt
 ):
-    record = recording.message
+    record = events.message
 
     def record_and_extract(memory, *arguments):
         record(memory, *arguments)
         memory.settle()
 
-    monkeypatch.setattr(recording, "message", record_and_extract)
+    monkeypatch.setattr(events, "message", record_and_extract)
     claude.prompt("I live in Leith.")
     context = claude.prompt(opening + prompt, session_id="session-2")
     assert "Leith" in context

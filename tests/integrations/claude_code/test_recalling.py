@@ -1,8 +1,8 @@
 import pytest
 
 from bethink import Memory
-from bethink.agents import ids
-from bethink.integrations.claude_code import recalling
+from bethink.integrations.claude_code.context import count_tokens, for_prompt
+from bethink.transfer.agent_logs import entries
 
 NOTES = [
     "The staging database listens on port 6543.",
@@ -16,10 +16,10 @@ NOTES = [
 @pytest.fixture(params=["keywords", "encoder"])
 def given(request, minilm):
     encoder = minilm if request.param == "encoder" else None
-    with Memory(":memory:", encoder=encoder, count_tokens=recalling.count_tokens) as memory:
+    with Memory(":memory:", encoder=encoder, count_tokens=count_tokens) as memory:
         memory.add_many([{"text": text, "session": text} for text in NOTES])
         memory.settle()
-        yield lambda prompt: recalling.for_prompt(memory, prompt, encoder)
+        yield lambda prompt: for_prompt(memory, prompt, encoder)
 
 
 def test_what_bears_on_a_prompt_is_given(given):
@@ -37,9 +37,9 @@ def test_nothing_is_given_when_nothing_bears_on_it(given):
 
 def test_what_is_in_view_is_no_reason_to_add_memory_and_hides_nothing_older():
     def given(prompt):
-        return recalling.for_prompt(memory, prompt, None, lambda hit: hit.session == "now")
+        return for_prompt(memory, prompt, None, lambda hit: hit.session == "now")
 
-    with Memory(":memory:", encoder=None, count_tokens=recalling.count_tokens) as memory:
+    with Memory(":memory:", encoder=None, count_tokens=count_tokens) as memory:
         memory.add("I am reading the webhook handler.", role="assistant", session="now")
         assert given("Extend the webhook handler") == ""
         memory.add("Each webhook needs its handler to check a signature.", session="then")
@@ -47,9 +47,12 @@ def test_what_is_in_view_is_no_reason_to_add_memory_and_hides_nothing_older():
 
 
 def test_a_prompt_that_was_often_said_gets_its_answer_and_not_its_repeats():
-    repeat = {"text": "Run the tests", "metadata": {ids.WORDING: ids.of_wording("Run the tests")}}
+    repeat = {
+        "text": "Run the tests",
+        "metadata": {entries.WORDING: entries.of_wording("Run the tests")},
+    }
     with Memory(":memory:", encoder=None) as memory:
         memory.add_many([{"text": "The tests run with make check."}, *[repeat] * 20])
-        context = recalling.for_prompt(memory, "run the tests", None)
+        context = for_prompt(memory, "run the tests", None)
     assert "make check" in context
     assert "Run the tests" not in context

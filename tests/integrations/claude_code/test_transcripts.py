@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bethink import InputError
-from bethink.integrations.claude_code import transcripts
+from bethink.integrations.claude_code import payloads
 
 
 def said(kind, *blocks, **more):
@@ -16,7 +16,7 @@ EARLIER = said("user", "Hello") + said("assistant", "Hi.") + said("user", "Fix i
 
 @pytest.fixture
 def transcript(tmp_path, monkeypatch):
-    monkeypatch.setattr(transcripts, "_PAUSE", 0)
+    monkeypatch.setattr(payloads, "_PAUSE", 0)
     return tmp_path / "session.jsonl"
 
 
@@ -27,7 +27,7 @@ def test_the_reply_is_the_main_agents_last_words(transcript):
         + said("assistant", "A subagent's words", isSidechain=True)
         + '{"type": "system"}\n\n{"type": "assi'
     )
-    assert transcripts.last_reply(str(transcript)) == "Fixed.\n好"
+    assert payloads.last_reply(str(transcript)) == "Fixed.\n好"
 
 
 @pytest.mark.parametrize(
@@ -41,16 +41,16 @@ def test_the_reply_is_the_main_agents_last_words(transcript):
 )
 def test_a_turn_without_words_has_no_reply(transcript, last):
     transcript.write_text(EARLIER + last)
-    assert transcripts.last_reply(str(transcript)) == ""
+    assert payloads.last_reply(str(transcript)) == ""
 
 
 def test_a_reply_that_is_written_late_is_waited_for(transcript, monkeypatch):
     transcript.write_text(EARLIER)
     whole = EARLIER + said("assistant", "Fixed.")
-    monkeypatch.setattr(transcripts.time, "sleep", lambda _: transcript.write_text(whole))
-    assert transcripts.last_reply(str(transcript)) == "Fixed."
+    monkeypatch.setattr(payloads.time, "sleep", lambda _: transcript.write_text(whole))
+    assert payloads.last_reply(str(transcript)) == "Fixed."
 
 
 def test_a_missing_transcript_is_a_failure(transcript):
     with pytest.raises(InputError, match="neither a reply nor a transcript"):
-        transcripts.last_reply(str(transcript))
+        payloads.last_reply(str(transcript))

@@ -18,10 +18,11 @@ from staging import sql
 from starlette.responses import HTMLResponse
 
 from benchmarks.inspector.browsing import VIEWS, chromium, find_chromium, serving
-from bethink import Memory, NotFoundError, demo
-from bethink.importers import writing
-from bethink.server.policy import Policy
-from bethink.server.rest.app import build
+from bethink import Memory, NotFoundError
+from bethink.cli import demo
+from bethink.server.access import Policy
+from bethink.server.rest.app import create_app
+from bethink.transfer.importers import duplicates
 
 PATIENCE = 30_000  # milliseconds
 FIRST_DAY = 67
@@ -48,8 +49,8 @@ def site(browser, tmp_path_factory):
     with Memory(store, scope="demo", encoder=None, llm=llm) as memory:
         demo.furnish(memory)
         with (
-            serving(build(memory, Policy())) as address,
-            serving(build(memory, Policy(require_keys=True))) as locked,
+            serving(create_app(memory, Policy())) as address,
+            serving(create_app(memory, Policy(require_keys=True))) as locked,
         ):
             yield SimpleNamespace(memory=memory, store=store, address=address, locked=locked)
 
@@ -310,8 +311,8 @@ def test_a_proposed_merge_is_accepted_or_refused(page, own, button, entities):
 
 
 def test_an_empty_scope_says_what_to_do_and_imports_a_dropped_file(page, own, monkeypatch):
-    seen, write = threading.Event(), writing.write
-    monkeypatch.setattr(writing, "write", lambda *given: seen.wait(60) and write(*given))
+    seen, write = threading.Event(), duplicates.write
+    monkeypatch.setattr(duplicates, "write", lambda *given: seen.wait(60) and write(*given))
     visit(page, own)
     says(page, re.compile("Nothing is remembered yet.*bethink add", re.S))
     drop = """text => {

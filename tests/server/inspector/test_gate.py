@@ -9,8 +9,8 @@ from pages import Page, get
 from staging import rows
 
 from bethink import Memory
-from bethink.memory.credentials import Credentials, _veil
-from bethink.server.inspector import gate
+from bethink.memory.internal import Credentials, _veil
+from bethink.server.inspector import app
 from bethink.server.inspector.app import ASKED, CHANGING, SHOWN
 
 WORD = "Zyxmoor"
@@ -25,12 +25,12 @@ FORM = {
     "kind": "change",
     "query": "Where does Corvin live?",
 }
-WRITING = [*CHANGING, gate.UPLOAD]
+WRITING = [*CHANGING, app.UPLOAD]
 NOTES = {"files": ("notes.jsonl", b'{"text": "I live in Ghent."}')}
 
 
 def post(client, path, scope, **options):
-    body = {"files": NOTES} if path == gate.UPLOAD else {"data": FORM}
+    body = {"files": NOTES} if path == app.UPLOAD else {"data": FORM}
     return client.post(path, params={"scope": scope}, **body, **options)
 
 
@@ -156,7 +156,7 @@ def test_signing_in_leads_back_only_within_the_inspector(local, serve, back, led
 def test_another_origin_posts_nothing(local, serve, headers):
     local.add("I live in Leith.", speaker="Corvin")
     client, before = serve(local, hosts=("memory.example",)), local.settle().entries
-    for path in (*ASKED, *WRITING, gate.SIGN_IN, gate.SIGN_OUT):
+    for path in (*ASKED, *WRITING, app.SIGN_IN, app.SIGN_OUT):
         assert post(client, path, "default", headers=headers).status_code == 403
     assert local.status().entries == before
 

@@ -10,10 +10,12 @@ from servers import http, listening
 from staging import sql
 
 from benchmarks.inspector.browsing import VIEWS
-from bethink import Memory, demo
-from bethink.inspecting import faults, nearest, timeline
+from bethink import Memory
+from bethink.cli import demo
+from bethink.memory.inspection import beliefs
+from bethink.memory.inspection import pages as inspection_pages
 from bethink.server.inspector.app import SHOWN
-from bethink.server.inspector.wording import percent
+from bethink.server.inspector.rendering import percent
 
 MANY = 30
 """More than any list shows at once."""
@@ -143,7 +145,7 @@ def test_procedures_versions_runs_and_scopes_are_paged(memory, serve):
 def test_the_timeline_filters_and_finds_what_is_beyond_one_pages_reach(
     memory, serve, monkeypatch, tab
 ):
-    monkeypatch.setattr(timeline, "REACH", 4)
+    monkeypatch.setattr(inspection_pages, "REACH", 4)
     rare = memory.add("I visited Ghent yesterday.", speaker="Dagny", session="trip", at=START).seq
     for n in range(10):
         memory.add("I cooked soup yesterday.", speaker="Corvin", at=START + timedelta(n + 9))
@@ -211,7 +213,7 @@ def test_links_and_forms_mean_the_cited_message_where_ids_are_digits(local, serv
 
 
 def test_a_rejected_claim_is_found_beyond_one_pages_reach(local, serve, monkeypatch):
-    monkeypatch.setattr(faults, "REACH", 4)
+    monkeypatch.setattr(inspection_pages, "REACH", 4)
     local.add("Hello", claims=[{"entity": "Nobody", "attribute": "job", "value": "pilot"}])
     local.add_many({"text": f"Note {n}"} for n in range(10))
     has_it = ["pilot" in page.text for page in pages(serve(local), "/upkeep", "rejected")]
@@ -219,8 +221,8 @@ def test_a_rejected_claim_is_found_beyond_one_pages_reach(local, serve, monkeypa
 
 
 def test_an_often_told_attribute_goes_by_the_claims_nearest_to_the_day(memory, serve, monkeypatch):
-    monkeypatch.setattr(nearest, "MOST_CLAIMS", 5)
-    monkeypatch.setattr(nearest, "_LATER", 1)
+    monkeypatch.setattr(beliefs, "MOST_CLAIMS", 5)
+    monkeypatch.setattr(beliefs, "_LATER", 1)
     for n in range(12):
         memory.observe("Ilka", "lives_in", f"Port{n:02}", kind="change", at=START + timedelta(n))
     client = serve(memory)

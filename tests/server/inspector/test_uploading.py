@@ -5,7 +5,7 @@ import zipfile
 import pytest
 from pages import MARKUP, Page
 
-from bethink.server.inspector import gate
+from bethink.server.inspector import app
 
 LINE = b'{"text": "I live in Ghent.", "speaker": "Ilka", "at": "2025-01-01"}\n'
 
@@ -71,5 +71,5 @@ def test_an_upload_needs_a_file_and_a_length_within_the_limit(local, serve, monk
     client = serve(local)
     assert "No file was sent" in Page(client.post("/import", data={"user": "Ilka"})).text
     assert client.post("/import", content=iter([b"no length"])).status_code == 413
-    monkeypatch.setattr(gate, "MOST_UPLOAD_BYTES", 100)
+    monkeypatch.setattr(app, "MOST_UPLOAD_BYTES", 100)
     assert upload(client, ("a.jsonl", LINE * 2)).status == 413

@@ -1,4 +1,4 @@
-from bethink.server.inspector.wording import cited
+from bethink.server.inspector.rendering import cited
 
 
 def test_only_a_contexts_own_citations_become_links():

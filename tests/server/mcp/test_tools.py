@@ -2,14 +2,14 @@ import pytest
 from servers import agent_of
 
 from bethink.server.access import Access
-from bethink.server.mcp import service
-from bethink.server.mcp.service import Seat
+from bethink.server.mcp import server
+from bethink.server.mcp.server import Seat
 
 
 @pytest.fixture
 def agent(local):
     seat = Seat(Access(local), None, ["personal", "team"])
-    with agent_of(service.build(lambda _: seat)) as connected:
+    with agent_of(server.create_server(lambda _: seat)) as connected:
         yield connected
 
 

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from bethink import Memory, ScriptedLLM
+from bethink.retrieval.index import scope_index
 from bethink.server.rest.routes import ROUTES
-from bethink.working import cache
 
 
 @pytest.fixture
@@ -162,7 +162,7 @@ def test_a_description_is_cleaned_before_an_llm_is_shown_it(serve, path):
 
 
 def test_indexes_are_bounded_however_many_scopes_are_read(serve, path, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_SCOPES", 4)
+    monkeypatch.setattr(scope_index, "MOST_SCOPES", 4)
     with Memory(path, encoder=None) as memory:
         client, scopes = serve(memory), [f"user-{number}" for number in range(12)]
         for scope in scopes:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from bethink.extraction.english.clauses import Clause
 from bethink.extraction.english.stance import PLAIN, REPORTED, Stance
-from bethink.language.dates import Days
-from bethink.ledger.findings import Effect
+from bethink.nlp.dates import Days
+from bethink.storage.ledger.findings import Effect
 
 
 class Told(NamedTuple):

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from bethink.extraction.english import words
 from bethink.extraction.english.phrases import Item, Phrase, Verb, tag_of, word_of
-from bethink.language.dates import Mention
+from bethink.nlp.dates import Mention
 
 EXCLUDING = {"instead_of", "rather_than", "in_place_of", "except", "nor"}
 

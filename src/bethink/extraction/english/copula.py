@@ -10,7 +10,7 @@ from bethink.extraction.english.kinds import Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.stance import GUESSED, Stance
-from bethink.ledger.findings import Effect
+from bethink.storage.ledger.findings import Effect
 
 _OF_A_PERSON = {"age": "age", "diet": "diet", "condition": "health", "job": "job"}
 _OF_PEOPLES = ("ian", "ish", "ese", "can")  # endings that tell "Peruvian" from a name

@@ -9,9 +9,9 @@ from bethink.extraction.english.clauses import Clause
 from bethink.extraction.english.phrases import Phrase, proper
 from bethink.extraction.english.sentences import Sentence
 from bethink.extraction.english.tokens import Token
-from bethink.language.lexicon import word_set
-from bethink.ledger.records import StoredMessage
-from bethink.semantic.keys import role_name
+from bethink.knowledge.beliefs.attributes import role_name
+from bethink.nlp.text.lexicon import word_set
+from bethink.storage.ledger.records import StoredMessage
 
 _REACH = 600  # characters that a pronoun can look back
 _MOST_REFERENTS = 30

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from bethink.extraction.dating import days_of
 from bethink.extraction.english.clauses import Clause
 from bethink.extraction.english.discourse import Referent
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase, text_of
 from bethink.extraction.english.stance import IMPLIED, Stance
-from bethink.language.dates import Mention
-from bethink.ledger.findings import Occurrence
-from bethink.semantic.entities import PROJECT
+from bethink.extraction.turns import days_of
+from bethink.knowledge.beliefs.entities import PROJECT
+from bethink.nlp.dates import Mention
+from bethink.storage.ledger.findings import Occurrence
 
 _NO_ENTITY = "words"  # the kind of an agent such as "the boiler" or "they"
 

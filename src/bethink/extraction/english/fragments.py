@@ -10,7 +10,7 @@ from bethink.extraction.english.kinds import Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Verb
 from bethink.extraction.english.stance import GUESSED, IMPLIED, REPORTED, Stance
-from bethink.ledger.findings import Effect
+from bethink.storage.ledger.findings import Effect
 
 _AGE_AND_SEX = re.compile(r"\d\d[mf]")
 _MARKS_THE_SELF = {"by_trade", "by_profession", "since", "myself"}

@@ -13,9 +13,9 @@ from bethink.extraction.english.kinds import ANY, Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.stance import IMPLIED, Stance
-from bethink.ledger.findings import Effect
-from bethink.semantic.attributes import undeclared
-from bethink.semantic.entities import PROJECT
+from bethink.knowledge.beliefs.attributes import undeclared
+from bethink.knowledge.beliefs.entities import PROJECT
+from bethink.storage.ledger.findings import Effect
 
 _PHRASAL = {"out", "off", "up", "down", "away"}
 _PLACING = {"in", "at"}

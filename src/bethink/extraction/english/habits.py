@@ -7,7 +7,7 @@ from bethink.extraction.english.discourse import is_personal_name
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import proper
 from bethink.extraction.english.stance import IMPLIED, Stance, is_order
-from bethink.ledger.findings import Effect
+from bethink.storage.ledger.findings import Effect
 
 _LONGEST_INSTRUCTION = 40  # words
 

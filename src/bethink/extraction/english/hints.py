@@ -16,8 +16,8 @@ from bethink.extraction.english.notes import Notes, Page
 from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.sentences import Sentence
 from bethink.extraction.english.stance import REPORTED
-from bethink.ledger.findings import Effect
-from bethink.semantic.entities import PROJECT
+from bethink.knowledge.beliefs.entities import PROJECT
+from bethink.storage.ledger.findings import Effect
 
 _LONGEST_IDIOM = 4  # words
 _LEFT_BEHIND = ("from", "out_of", "than", "like", "of")

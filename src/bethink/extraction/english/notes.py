@@ -7,7 +7,7 @@ from bethink.extraction.english.discourse import Discourse, Referent
 from bethink.extraction.english.kinds import ANY
 from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.sentences import Sentence
-from bethink.ledger.findings import Alias, Claim, Effect, Occurrence
+from bethink.storage.ledger.findings import Alias, Claim, Effect, Occurrence
 
 
 @dataclass

@@ -9,7 +9,7 @@ from bethink.extraction.english.kinds import Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.stance import IMPLIED, REPORTED
-from bethink.ledger.findings import Effect
+from bethink.storage.ledger.findings import Effect
 
 _HAD = {"allergy": "allergic_to", "condition": "health", "diet": "diet", "goods": "owns"}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from bethink.extraction.english import words
 from bethink.extraction.english.tagging import NOMINAL, VERBAL
 from bethink.extraction.english.tokens import Token
-from bethink.language.relations import Relation, relations
+from bethink.nlp.text.lexicon import Relation, relations
 
 
 @dataclass(eq=False)

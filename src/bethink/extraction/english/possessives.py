@@ -6,9 +6,9 @@ from bethink.extraction.english.discourse import Referent, is_personal_name
 from bethink.extraction.english.kinds import Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase, proper
-from bethink.ledger.findings import Effect
-from bethink.semantic.entities import PROJECT
-from bethink.semantic.keys import attribute_key
+from bethink.knowledge.beliefs.attributes import attribute_key
+from bethink.knowledge.beliefs.entities import PROJECT
+from bethink.storage.ledger.findings import Effect
 
 _LONGEST_NOUN = 3  # words
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from bethink.extraction.english import words
-from bethink.language.caches import remembering
-from bethink.language.lexicon import word_set
-from bethink.language.passages import Span, sentences
-from bethink.language.terms import words as split_words
+from bethink.nlp.text.caches import cached
+from bethink.nlp.text.lexicon import word_set
+from bethink.nlp.text.passages import Span, sentences
+from bethink.nlp.text.terms import words as split_words
 
 BLANK = "¤"
 _LONGEST_TITLE = 6  # words; a longer quotation is somebody's speech
@@ -60,11 +60,11 @@ def _is_english(sentence: str) -> bool:
     return ours >= 1.5 * foreign and (len(found) < 6 or ours >= len(found) / 5)
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def _englishness(word: str) -> int:
     return (word in word_set("function") and len(word) > 1) + words.is_ordinary(word)
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def _is_foreign(word: str) -> bool:
     return word in word_set("foreign") or not word.isascii()

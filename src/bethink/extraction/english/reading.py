@@ -24,9 +24,9 @@ from bethink.extraction.english.notes import Notes, Page
 from bethink.extraction.english.sentences import Sentence, own_sentences
 from bethink.extraction.english.stance import Stance, is_order
 from bethink.extraction.turns import Turn
-from bethink.language.terms import terms
-from bethink.ledger.findings import ENGLISH, Claim, Effect, Findings
-from bethink.ledger.records import StoredMessage
+from bethink.nlp.text.terms import terms
+from bethink.storage.ledger.findings import ENGLISH, Claim, Effect, Findings
+from bethink.storage.ledger.records import StoredMessage
 
 VERSION = 3
 

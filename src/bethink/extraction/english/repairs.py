@@ -11,9 +11,9 @@ from bethink.extraction.english.notes import Notes, Page
 from bethink.extraction.english.phrases import Phrase, proper
 from bethink.extraction.english.sentences import Sentence
 from bethink.extraction.turns import Turn
-from bethink.language.terms import terms
-from bethink.ledger.findings import Claim, Effect
-from bethink.semantic.attributes import undeclared
+from bethink.knowledge.beliefs.attributes import undeclared
+from bethink.nlp.text.terms import terms
+from bethink.storage.ledger.findings import Claim, Effect
 
 _A_MOMENT = timedelta(hours=1)
 _NEAR_MISS = 0.5

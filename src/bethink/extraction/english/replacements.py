@@ -17,8 +17,8 @@ from bethink.extraction.english.kinds import Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase, Verb
 from bethink.extraction.english.stance import Stance
-from bethink.ledger.findings import Effect
-from bethink.semantic.entities import PROJECT
+from bethink.knowledge.beliefs.entities import PROJECT
+from bethink.storage.ledger.findings import Effect
 
 
 class Exchange(NamedTuple):

@@ -14,8 +14,8 @@ from bethink.extraction.english.sentences import Sentence, own_sentences
 from bethink.extraction.english.stance import PLAIN, Stance
 from bethink.extraction.english.tokens import Token
 from bethink.extraction.turns import Turn
-from bethink.language.relations import relations
-from bethink.ledger.findings import Effect
+from bethink.nlp.text.lexicon import relations
+from bethink.storage.ledger.findings import Effect
 
 ReadClause = Callable[[Page, Clause, Stance], object]
 

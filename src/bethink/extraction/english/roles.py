@@ -8,10 +8,9 @@ from bethink.extraction.english.kinds import ANY
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase, proper
 from bethink.extraction.english.stance import Stance
-from bethink.language.relations import Relation, relations
-from bethink.ledger.findings import Alias, Effect, Tie
-from bethink.semantic.attributes import undeclared
-from bethink.semantic.keys import attribute_key, role_name
+from bethink.knowledge.beliefs.attributes import attribute_key, role_name, undeclared
+from bethink.nlp.text.lexicon import Relation, relations
+from bethink.storage.ledger.findings import Alias, Effect, Tie
 
 
 def relate(page: Page, role: Referent, name: str, told: Told, *, is_new: bool) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bethink.extraction.dating import date_order_of
 from bethink.extraction.english import hedging, prose, words
 from bethink.extraction.english.chunking import chunk
 from bethink.extraction.english.clauses import Clause
@@ -12,8 +11,9 @@ from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.stance import UNREAL, Stance, is_order, stances
 from bethink.extraction.english.tagging import tag
 from bethink.extraction.english.tokens import Token, tokenize
-from bethink.ledger.findings import HEDGED
-from bethink.ledger.records import StoredMessage
+from bethink.extraction.turns import date_order_of
+from bethink.storage.ledger.findings import HEDGED
+from bethink.storage.ledger.records import StoredMessage
 
 _MOST_CHARACTERS = {"user": 40_000, "tool": 4000, "assistant": 600}
 _OPENING = 4  # tokens

@@ -9,8 +9,8 @@ from bethink.extraction.english.kinds import Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase, text_of
 from bethink.extraction.english.stance import Stance
-from bethink.semantic.entities import PROJECT
-from bethink.semantic.keys import attribute_key
+from bethink.knowledge.beliefs.attributes import attribute_key
+from bethink.knowledge.beliefs.entities import PROJECT
 
 
 def read(page: Page, clause: Clause, stance: Stance) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bethink.extraction.english import hedging, words
 from bethink.extraction.english.clauses import Clause
-from bethink.ledger.findings import HEDGED
+from bethink.storage.ledger.findings import HEDGED
 
 PLAIN = 1.0
 IMPLIED = 0.85

@@ -12,8 +12,8 @@ from bethink.extraction.english.verbhood import (
     is_listed_name,
     is_verb,
 )
-from bethink.language.caches import remembering
-from bethink.language.relations import relations
+from bethink.nlp.text.caches import cached
+from bethink.nlp.text.lexicon import relations
 
 NOMINAL = ("noun", "name", "number", "adjective")
 VERBAL = ("verb", "auxiliary", "modal")
@@ -72,7 +72,7 @@ def _next_two(tokens: Sequence[Token], position: int) -> tuple[Token, Token]:
     return following, _EDGE
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def _by_itself(word: str, text: str, capital_counts: bool) -> tuple[str, str]:
     """The tag that needs no neighbours, if there is one, and the lemma of what may be a verb."""
     closed = words.inverted("tags").get(word)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import date
 
 from bethink.extraction.english import words
-from bethink.language.caches import remembering
-from bethink.language.date_order import Order
-from bethink.language.dates import Mention, mentions
-from bethink.language.terms import fold
+from bethink.nlp.dates import Mention, find_dates
+from bethink.nlp.dates.timestamps import Order
+from bethink.nlp.text.caches import cached
+from bethink.nlp.text.terms import fold
 
 _TOKEN = re.compile(
     r"\w++(?=[ !?])"  # most tokens, which need not try what follows
@@ -50,7 +50,7 @@ class Token:
 def tokenize(text: str, start: int, end: int, today: date, order: Order | None) -> list[Token]:
     """Offsets are those of the whole text."""
     tokens, position = [], start
-    for found in mentions(text[start:end], today, order):
+    for found in find_dates(text[start:end], today, order):
         first, last = start + found.start, start + found.end
         if text.count("`", start, first) % 2 == 0 and first >= position:
             tokens += _joined(_words(text, position, first), text)
@@ -70,7 +70,7 @@ def _words(text: str, start: int, end: int) -> list[Token]:
     return tokens
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def _plain(written: str) -> str | None:
     """Its word, if that is one token wherever it stands."""
     word = _folded(written)
@@ -97,7 +97,7 @@ def _parts(match: re.Match[str], text: str, end: int) -> Iterator[Token]:
         yield Token(written, word, *match.span())
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def _folded(written: str) -> str:
     return fold(written).replace("’", "'").replace("`", "'")
 

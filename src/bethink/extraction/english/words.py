@@ -6,10 +6,9 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from bethink.language.caches import remembering
-from bethink.language.lexicon import rows, word_set
-from bethink.language.relations import relations
-from bethink.language.terms import stem
+from bethink.nlp.text.caches import cached
+from bethink.nlp.text.lexicon import relations, rows, word_set
+from bethink.nlp.text.terms import stem
 
 LISTS = {
     "job": "jobs",
@@ -51,7 +50,7 @@ def of(name: str, *others: str) -> frozenset[str]:
     return frozenset(grammar()["classes"][name].split())
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def is_a(word: str, *names: str) -> bool:
     listed = of(*names)
     return word in listed or singular(word) in listed
@@ -91,7 +90,7 @@ def phrases() -> dict[str, dict[str, list[list[str]]]]:
     return found
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def singular(word: str) -> str:
     if word in _PLURALS or not word.endswith("s") or word.endswith("ss"):
         return _PLURALS.get(word, word)
@@ -103,12 +102,12 @@ def is_plural(word: str) -> bool:
     return singular(word) != word
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def is_noun(word: str) -> bool:
     return word in nouns() or singular(word) in nouns()
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def is_adjective(word: str) -> bool:
     listed = word_set("adjectives")
     if word in listed or word in of("colour"):
@@ -118,7 +117,7 @@ def is_adjective(word: str) -> bool:
     return graded and not is_noun(word)
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def is_ordinary(word: str) -> bool:
     """False for what can only be a name, a rare word or a slip of the keys."""
     verb = as_verb(word)
@@ -126,7 +125,7 @@ def is_ordinary(word: str) -> bool:
     return is_verb or is_noun(word) or is_adjective(word) or word in inverted("tags")
 
 
-@remembering(1 << 15)
+@cached(1 << 15)
 def as_verb(word: str) -> VerbForm | None:
     if word in _irregular():
         return _irregular()[word]
@@ -140,7 +139,7 @@ def as_verb(word: str) -> VerbForm | None:
     return None
 
 
-@remembering(1 << 12)
+@cached(1 << 12)
 def pastime(word: str) -> str | None:
     """The one that a verb or its doer names: "swim", "swimmer" and "guitarist"."""
     bare = word.removesuffix("ist").removesuffix("er")

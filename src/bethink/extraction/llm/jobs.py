@@ -2,23 +2,79 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from bethink.errors import LLMError
 from bethink.extraction.jobs import commit
-from bethink.extraction.llm import prompt, reading
-from bethink.extraction.llm.batches import Batch, first_batch
-from bethink.extraction.llm.projection import UNTOLD, unenriched
-from bethink.language.redaction import redact
-from bethink.language.tokens import CountTokens
-from bethink.llm import outages, requests
+from bethink.extraction.llm import prompt, replies
+from bethink.extraction.llm.prompt import Batch, first_batch
+from bethink.extraction.projection import EVIDENCE, is_evidence
+from bethink.knowledge.beliefs.attributes import Vocabulary
+from bethink.llm import remote, requests
 from bethink.llm.meter import Meter
+from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.nlp.redaction import redact
 from bethink.progress import Progress
-from bethink.semantic.attributes import Vocabulary
-from bethink.storage import leases, schema
-from bethink.storage.jobs import ENRICHMENT, LLM_FAILED
-from bethink.storage.transaction import Transaction
+from bethink.storage.db import jobs, schema
+from bethink.storage.db.jobs import ENRICHMENT, LLM_FAILED
+from bethink.storage.db.transaction import Transaction, batches
+from bethink.storage.ledger import findings, messages
+from bethink.storage.ledger.findings import CALLER, MODEL
+from bethink.storage.ledger.records import StoredMessage
+
+# MERGED extraction/llm/projection: The queue of messages that a model is to read.
+
+UNTOLD = "The error was dropped, in case it quoted a revised or forgotten message."
+
+
+@dataclass(frozen=True)
+class Enrichment:
+    """Only a `Memory` with an LLM queues anything, so that no old history is paid for unasked."""
+
+    has_llm: bool
+
+    def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
+        if self.has_llm:
+            ENRICHMENT.add(tx, _still_to_read(tx, stored))
+
+    def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
+        """A caller's own model may have quoted any message of a batch in its error."""
+        ENRICHMENT.remove(tx, seqs)
+        if seqs:
+            ENRICHMENT.refund(tx)  # while the errors still tell which attempts count
+            known = schema.jobs.c
+            failed = (known.kind == ENRICHMENT.kind, known.error.is_not(None))
+            tx.update(schema.jobs, *failed, error=LLM_FAILED + UNTOLD)
+            if tx.head.paused:
+                tx.set_head(paused=UNTOLD)
+        return 0
+
+    def clear(self, tx: Transaction) -> int:
+        ENRICHMENT.clear(tx)
+        return 0
+
+
+def unenriched(tx: Transaction) -> Iterator[int]:
+    """The messages that no model has read, whether they are queued or not."""
+    known, done = schema.messages.c, tx.select(schema.enriched, "seq")
+    open_ = tx.select(schema.messages, "seq").where(known.role.in_(EVIDENCE))
+    for rows in batches(tx.walk(open_.where(known.seq.not_in(done)), schema.messages), 256):
+        yield from _still_to_read(tx, list(messages.load(tx, (r.seq for r in rows)).values()))
+
+
+def _still_to_read(tx: Transaction, stored: Sequence[StoredMessage]) -> list[int]:
+    """A caller's observation needs no reading, even once its words are corrected."""
+    done = {
+        each.message.seq
+        for each in findings.load(tx, stored)
+        if each.findings.extractor == CALLER
+        or (each.findings.extractor == MODEL and each.known_until is None)
+    }
+    return [each.seq for each in stored if is_evidence(each) and each.seq not in done]
+
+
+# MERGED extraction/llm/jobs: Work through a scope's queue for the model, and stop when going on would only waste requests.
 
 logger = logging.getLogger("bethink")
 
@@ -108,7 +164,7 @@ class Run:
                     vocabulary, pending = Vocabulary.of(tx), ENRICHMENT.pending(tx)
                 self.progress("Enriching", self._done, self._done + pending)
                 wanted = ENRICHMENT.only(batch.seqs)
-                with leases.held(database, self.scope, wanted, len(batch.seqs)) as held:
+                with jobs.held(database, self.scope, wanted, len(batch.seqs)) as held:
                     is_ours = held == list(batch.seqs)
                     if is_ours and self._attempt(batch, vocabulary):
                         after = batch.seqs[-1]
@@ -126,7 +182,7 @@ class Run:
         try:
             self._read(batch, vocabulary)
         except LLMError as error:
-            if outages.is_outage(error):
+            if remote.is_outage(error):
                 return self._handle_outage(batch, vocabulary, error)
             if error.kind == "cap":
                 self._pause(batch, error)
@@ -137,7 +193,7 @@ class Run:
 
     def _read(self, batch: Batch, vocabulary: Vocabulary) -> None:
         completion = self.meter.complete(self.scope, prompt.for_batch(batch, vocabulary))
-        found = reading.findings_in(completion, batch, self.meter.name)
+        found = replies.findings_in(completion, batch, self.meter.name)
         with self.meter.database.write(self.scope) as tx:
             if batch.stands(tx):
                 ours = ENRICHMENT.remove(tx, batch.seqs)
@@ -149,7 +205,7 @@ class Run:
         """Wait, probe or pause. Return whether the failure turned out to be the batch's own."""
         self._unanswered += 1
         is_suspect = self._suspects.issuperset(batch.seqs)
-        may_be_its_own = outages.may_be_due_to_prompt(error)
+        may_be_its_own = remote.may_be_due_to_prompt(error)
         if may_be_its_own and is_suspect:
             if is_its_own := self._answers_probe(batch, vocabulary, error):
                 self._count_failure(batch, error)
@@ -179,7 +235,7 @@ class Run:
         try:
             self.meter.complete(self.scope, prompt.for_probe(vocabulary))
         except LLMError as latest:
-            is_news = outages.is_outage(latest) or latest.kind == "cap"
+            is_news = remote.is_outage(latest) or latest.kind == "cap"
             self._pause(batch, latest if is_news else error)
             return False
         self._unanswered = 0

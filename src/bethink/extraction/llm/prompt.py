@@ -2,14 +2,113 @@
 
 import json
 import secrets
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from bethink.extraction.llm.batches import Batch
-from bethink.ledger.findings import Effect
+from bethink.knowledge.beliefs.attributes import Vocabulary, built_in
 from bethink.llm.protocol import Prompt
-from bethink.llm.replies import FLAG, TEXT, list_of, strict_object
-from bethink.semantic.attributes import Vocabulary, built_in
+from bethink.llm.requests import FLAG, TEXT, list_of, strict_object
+from bethink.nlp.text.passages import passages
+from bethink.storage.db import schema
+from bethink.storage.db.transaction import Transaction
+from bethink.storage.ledger import messages, records
+from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.records import StoredMessage
+
+# MERGED extraction/llm/batches: Which messages go to the model together, and how much of each it is shown.
+
+_SIZES = (24, 6, 2, 1, 1)
+"""Messages in a batch, by their failures so far. One that always fails ends up alone."""
+_CHARACTERS = 6000  # at which a batch is full
+_SHOWN = {"user": 10_000, "tool": 2000}  # characters of a message, from its start and its end
+_SHOWN_BEFORE = 300
+_GAP = " […] "
+
+
+@dataclass(frozen=True)
+class Line:
+    message: StoredMessage
+    text: str
+    """As much as is shown."""
+    is_read: bool
+    """If not, it is there for the next to be understood."""
+
+    @property
+    def shown(self) -> StoredMessage:
+        return replace(self.message, text=self.text)
+
+
+@dataclass(frozen=True)
+class Batch:
+    lines: Sequence[Line]
+    failures: int = 0
+
+    @property
+    def seqs(self) -> list[int]:
+        return [line.message.seq for line in self.lines if line.is_read]
+
+    def stands(self, tx: Transaction) -> bool:
+        """False if any of it was revised or forgotten since it was put together."""
+        now = messages.load(tx, (line.message.seq for line in self.lines))
+        return all(now.get(line.message.seq) == line.message for line in self.lines)
+
+
+def first_batch(tx: Transaction, seqs: Sequence[int], failures: int = 0) -> Batch:
+    """As many of the first messages as fill a request.
+
+    Its end does not depend on the message after it, so that a batch whose reply is deferred is
+    the same in the next run, whichever others were finished meanwhile.
+    """
+    most = _SIZES[failures]
+    room, lines = _CHARACTERS * most // _SIZES[0], list[Line]()
+    for message in messages.load_all(tx, set(seqs[:most])).values():
+        more = list(_lines(tx, message, lines[-1].message.seq if lines else 0))
+        if failures == len(_SIZES) - 1:  # it may be the turn before that the model refuses
+            more = more[-1:]
+        lines += more
+        if (room := room - sum(len(line.text) for line in more)) <= 0:
+            break
+    return Batch(lines, failures)
+
+
+def _lines(tx: Transaction, message: StoredMessage, last_shown: int) -> Iterator[Line]:
+    before = _spoken_before(tx, message) if message.role == "user" else None
+    if before and before.seq > last_shown:
+        ending = _readable(before.text[-2 * _SHOWN_BEFORE :], 2 * _SHOWN_BEFORE)[-_SHOWN_BEFORE:]
+        if before.role == "user" or "?" in ending:
+            yield Line(before, ending, is_read=False)
+    yield Line(message, _readable(message.text, _SHOWN[message.role]), is_read=True)
+
+
+def _spoken_before(tx: Transaction, message: StoredMessage) -> StoredMessage | None:
+    known = schema.messages.c
+    earlier = tx.select(schema.messages, "seq", "session").where(
+        known.seq < message.seq,
+        known.kind == records.MESSAGE,
+        known.role.in_(["user", "assistant"]),
+    )
+    row = tx.first(earlier.order_by(known.seq.desc()))
+    if row is None or row.session != message.session:
+        return None
+    before = messages.load_all(tx, {row.seq})[row.seq]
+    return None if before.state == "retracted" else before
+
+
+def _readable(text: str, most: int) -> str:
+    """Without encoded data, and without the middle of what is too long."""
+    parts = [text] if len(text) <= most else [text[: most // 2], text[-most // 2 :]]
+    pieces = []
+    for part in parts:
+        position = 0
+        for span in passages(part):
+            between = part[position : span.start]
+            pieces += [_GAP if between.strip() else between, part[span.start : span.end]]
+            position = span.end
+        pieces.append(_GAP)
+    return "".join(pieces[:-1]).strip()
+
+
+# MERGED extraction/llm/prompt: What the model is told. It holds nothing from the store but the batch and declared attributes.
 
 KINDS = (Effect.STATEMENT, Effect.CHANGE, Effect.ENDING, Effect.CORRECTION)
 
@@ -94,14 +193,14 @@ _EVENT = strict_object(
     sure=FLAG,
 )
 _SCHEMA = strict_object(claims=list_of(_CLAIM), events=list_of(_EVENT))
-_MOST_DECLARED = 40
+_MAX_DECLARED = 40
 _REPLY_TOKENS = 4000  # and as many again after each failure, which may have been for want of them
 
 
 def for_batch(batch: Batch, vocabulary: Vocabulary) -> Prompt:
     given: dict[str, object] = {"messages": list(_messages(batch))}
     if own := [each for name, each in vocabulary.attributes.items() if name not in built_in()]:
-        given["attributes"] = {each.name: each.about[:100] for each in own[-_MOST_DECLARED:]}
+        given["attributes"] = {each.name: each.about[:100] for each in own[-_MAX_DECLARED:]}
     if batch.failures:  # so that no cache gives the same bad reply again
         given["attempt"] = batch.failures + 1
     return Prompt(

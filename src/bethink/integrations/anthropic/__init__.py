@@ -3,6 +3,6 @@
 from bethink.errors import needing
 
 with needing("anthropic"):
-    from bethink.integrations.anthropic.tools import AsyncMemoryTool, MemoryTool
+    from bethink.integrations.anthropic.memory_tool import AsyncMemoryTool, MemoryTool
 
 __all__ = ["AsyncMemoryTool", "MemoryTool"]

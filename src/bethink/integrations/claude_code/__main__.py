@@ -15,7 +15,7 @@ import time
 from datetime import datetime
 
 from bethink.integrations.claude_code import failures
-from bethink.integrations.claude_code.payloads import MOST_BYTES, Payload
+from bethink.integrations.claude_code.payloads import MAX_BYTES, Payload
 
 _PATIENCE = 5  # seconds
 _IN_THE_BACKGROUND = 30  # where nobody waits, and a build may be keeping every core busy
@@ -85,7 +85,7 @@ class Run(logging.Handler):
 
     def _work(self) -> None:
         try:
-            self._sent, late = sys.stdin.buffer.read(MOST_BYTES + 1), self._options.get(_LATE)
+            self._sent, late = sys.stdin.buffer.read(MAX_BYTES + 1), self._options.get(_LATE)
             payload = Payload.read(
                 self._sent, datetime.fromisoformat(late) if late else self._began
             )
@@ -95,9 +95,9 @@ class Run(logging.Handler):
             if is_settling or late or payload.event in ("PostToolUse", "PostToolUseFailure"):
                 self._allow(_IN_THE_BACKGROUND)
             elif payload.event == "UserPromptSubmit":
-                from bethink.integrations.claude_code import encoding
+                from bethink.integrations.claude_code.encoder import without_download
 
-                encoding.without_download(encoder)  # it loads while the rest is imported
+                without_download(encoder)  # it loads while the rest is imported
             from bethink.integrations.claude_code.events import Hook
 
             hook = Hook(payload, store, encoder, self._allow, self._prompt_is_stored.set)

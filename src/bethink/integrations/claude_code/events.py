@@ -3,18 +3,108 @@
 What a prompt does not need is imported where it is used.
 """
 
+import hashlib
+import logging
 import math
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from bethink import Encoder, Hit, Memory, Status
-from bethink.agents import projects, prompts
-from bethink.integrations.claude_code import encoding, recalling, recording, views
+from bethink import Encoder, Hit, Memory, NotFoundError, Status, StoredMessage, settings
+from bethink.integrations.claude_code import context
+from bethink.integrations.claude_code.encoder import chosen, without_download
 from bethink.integrations.claude_code.payloads import Payload
-from bethink.memory import work
+from bethink.memory import internal
 from bethink.settings import PERSONAL_SCOPE
+from bethink.transfer.agent_logs import entries, projects
+
+# MERGED integrations/claude_code/recording: Write prompts, replies and tool use. The same payload twice is stored once.
+
+if TYPE_CHECKING:
+    from bethink.transfer.agent_logs.tools import Use
+
+_AGENT = entries.CLAUDE_CODE
+
+
+def message(memory: Memory, payload: Payload, role: str, text: str) -> None:
+    turn = payload.optional("prompt_id") or _numbered_turn(memory, payload.session, role, text)
+    memory.add(**entries.message(_AGENT, role, text, turn), session=payload.session, at=payload.at)
+
+
+def record_tool_use(memory: Memory, payload: Payload, use: "Use") -> None:
+    id = payload.optional("tool_use_id") or entries.timed_use(
+        payload.session, payload.at.isoformat()
+    )
+    subagent = entries.subagent(payload.optional("agent_id"), payload.optional("agent_type"))
+    source = entries.deed(_AGENT, subagent)
+    source.update(session=payload.session, at=payload.at)
+    action = memory.journal.act(
+        use.text, tool=use.tool, outcome=use.own_outcome, id=entries.of_action(_AGENT, id), **source
+    )
+    if use.output and action.state != "forgotten":
+        memory.journal.result(
+            action, use.output, outcome=use.outcome, id=entries.of_result(_AGENT, id), **source
+        )
+
+
+def _numbered_turn(memory: Memory, session: str, role: str, text: str) -> str:
+    """Without a prompt's id, the same words are a repeat only if nothing was said in between."""
+    last: StoredMessage | None = None
+    for earlier in count():
+        try:
+            last = memory.get(
+                entries.of_message(_AGENT, role, text, entries.numbered_turn(session, earlier))
+            )
+        except NotFoundError:
+            break
+    if last and memory.messages(session=session, kind="message", since=last.at).items == [last]:
+        earlier -= 1
+    return entries.numbered_turn(session, earlier)
+
+
+# MERGED integrations/claude_code/views: Since when the agent has its session in view: from the start, or from the last compaction.
+
+_KEPT_FOR = 30 * 86_400  # seconds, which is how long Claude Code keeps a session
+
+
+def begin(session: str) -> None:
+    mark = _mark(session)
+    try:
+        mark.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        mark.parent.mkdir(mode=0o700, exist_ok=True)
+        mark.touch(0o600)
+        for other in mark.parent.iterdir():
+            if time.time() - _written(other) > _KEPT_FOR:
+                other.unlink(missing_ok=True)
+    except OSError as error:
+        logging.getLogger("bethink").warning("The session's start could not be noted. %s", error)
+
+
+def began(session: str) -> float:
+    """A timestamp. Where no start was noted, nothing is taken to be in view."""
+    return _written(_mark(session))
+
+
+def _mark(session: str) -> Path:
+    name = hashlib.sha256(session.encode(errors="replace")).hexdigest()[:24]
+    return settings.state_folder() / "sessions" / name
+
+
+def _written(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return math.inf
+
+
+# MERGED integrations/claude_code/events: What is done at each event. A handler yields its context, and may later yield a better one.
+#
+# What a prompt does not need is imported where it is used.
 
 _SLICE = 8  # messages that are read and embedded while the agent waits
 _BATCH, _BATCHES = 32, 30  # and in the background, where every reply starts another such run
@@ -55,7 +145,7 @@ class Hook:
     def settle(self) -> None:
         """In the background: fetch the encoder if it is missing, and work off a backlog."""
         self.allow(_FOR_A_DOWNLOAD)
-        with self._open(encoding.chosen(self.encoder)) as memory:
+        with self._open(chosen(self.encoder)) as memory:
             for _ in range(_BATCHES):
                 if not _catch_up(memory, _statuses(memory), _BATCH):
                     break
@@ -63,19 +153,19 @@ class Hook:
 
     def _resume(self) -> Iterator[str]:
         if self.payload.optional("source") != "resume":
-            views.begin(self.payload.session)
+            begin(self.payload.session)
         with self._open() as memory:
-            yield recalling.at_the_start(memory)
+            yield context.at_the_start(memory)
             if _catch_up(memory, _statuses(memory), _BATCH):
-                yield recalling.at_the_start(memory)
+                yield context.at_the_start(memory)
 
-    def _prompt(self) -> prompts.Prompt | None:
-        prompt = prompts.read(self.payload.required("prompt"), self.payload.optional("source"))
+    def _prompt(self) -> entries.Prompt | None:
+        prompt = entries.read(self.payload.required("prompt"), self.payload.optional("source"))
         return None if self.payload.optional("agent_id") else prompt
 
-    def _record_prompt(self, memory: Memory, prompt: prompts.Prompt) -> None:
+    def _record_prompt(self, memory: Memory, prompt: entries.Prompt) -> None:
         kept_in = memory.scoped(PERSONAL_SCOPE) if prompt.is_personal else memory
-        recording.message(kept_in, self.payload, "user", prompt.text)
+        message(kept_in, self.payload, "user", prompt.text)
         self.on_stored()
 
     def _answer_prompt(self) -> Iterator[str]:
@@ -83,15 +173,15 @@ class Hook:
 
         What writes is done in a thread, so that a locked store still gives a context.
         """
-        if (prompt := self._prompt()) is None or not recalling.has_a_subject(prompt.text):
+        if (prompt := self._prompt()) is None or not context.has_a_subject(prompt.text):
             self.record()
             return
-        encoder, pool = encoding.without_download(self.encoder), ThreadPoolExecutor(1)
+        encoder, pool = without_download(self.encoder), ThreadPoolExecutor(1)
         with self._open(encoder) as memory:
             stored, slices = pool.submit(self._record_prompt, memory, prompt), []
             try:
                 wait([stored], _FOR_THE_PROMPT)
-                statuses = [work.advance(each, 0) for each in _scopes(memory)]  # takes it up
+                statuses = [internal.advance(each, 0) for each in _scopes(memory)]  # takes it up
                 # The prompt's own jobs, to extract it and to embed it, come last and can wait.
                 jobs_each = 2 if encoder else 1
                 earlier = math.ceil(sum(status.pending for status in statuses) / jobs_each) - 1
@@ -99,7 +189,7 @@ class Hook:
                     slices.append(pool.submit(_catch_up, memory, statuses, min(earlier, _SLICE)))
                     wait(slices, _FOR_A_SLICE)
                 sound = encoder.sound() if encoder else None
-                yield recalling.for_prompt(
+                yield context.for_prompt(
                     memory, prompt.text, sound, self._is_in_view, said_at=self.payload.at
                 )
             finally:
@@ -109,10 +199,10 @@ class Hook:
 
     def _is_in_view(self, hit: Hit) -> bool:
         session = self.payload.session
-        return hit.session == session and hit.at.timestamp() > views.began(session)
+        return hit.session == session and hit.at.timestamp() > began(session)
 
     def _record_use(self) -> None:
-        from bethink.agents import tools
+        from bethink.transfer.agent_logs import tools
 
         payload, fields = self.payload, self.payload.fields
         answer = tools.Answer(
@@ -124,25 +214,25 @@ class Hook:
         top = projects.top(payload.folder, payload.project)
         if use := tools.read(payload.required("tool_name"), fields.get("tool_input"), answer, top):
             with self._open() as memory:
-                recording.use(memory, payload, use)
+                record_tool_use(memory, payload, use)
 
     def _record_reply(self) -> None:
         if "last_assistant_message" in self.payload.fields:
             reply = self.payload.optional("last_assistant_message").strip()
         else:
-            from bethink.integrations.claude_code import transcripts
+            from bethink.integrations.claude_code import payloads
 
-            reply = transcripts.last_reply(self.payload.optional("transcript_path"))
+            reply = payloads.last_reply(self.payload.optional("transcript_path"))
         if reply:
             with self._open() as memory:
-                recording.message(memory, self.payload, "assistant", reply)
+                message(memory, self.payload, "assistant", reply)
 
     def _open(self, encoder: Encoder | str | None = None) -> Memory:
         return Memory(
             self.store,
             scope=os.environ.get("BETHINK_SCOPE") or projects.keep_scope(self.payload.project),
             encoder=encoder,
-            count_tokens=recalling.count_tokens,
+            count_tokens=context.count_tokens,
             timezone=self.payload.at.tzinfo or "UTC",
         )
 
@@ -158,4 +248,4 @@ def _statuses(memory: Memory) -> list[Status]:
 def _catch_up(memory: Memory, statuses: Iterable[Status], limit: int) -> bool:
     """Do a slice of the pending work. Says whether that got anything done."""
     behind = [(memory.scoped(each.scope), each.pending) for each in statuses if each.pending]
-    return sum(pending - work.advance(each, limit).pending for each, pending in behind) > 0
+    return sum(pending - internal.advance(each, limit).pending for each, pending in behind) > 0

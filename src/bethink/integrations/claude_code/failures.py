@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from bethink import atomic, settings
+from bethink import settings
 from bethink.errors import BethinkError
+from bethink.storage import atomic
 
 ANY_HOOK = "unknown"
 """In place of the event, where the input did not get as far as naming one."""

@@ -2,16 +2,19 @@
 
 import json
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from bethink import limits
+from bethink import limits, settings
 from bethink.errors import InputError
 
-MOST_BYTES = 50_000_000
+# MERGED integrations/claude_code/payloads: What Claude Code hands a hook. Errors name fields, never values, as they are kept in a file.
+
+MAX_BYTES = 50_000_000
 
 _REMEDY = "If Claude Code sent it, update Claude Code and bethink."
 
@@ -24,13 +27,13 @@ class Payload:
 
     @classmethod
     def read(cls, sent: bytes, at: datetime) -> "Payload":
-        if len(sent) > MOST_BYTES:
+        if len(sent) > MAX_BYTES:
             raise InputError(
-                f"The hook's input is over {MOST_BYTES // 10**6} MB, and was not recorded. "
+                f"The hook's input is over {MAX_BYTES // 10**6} MB, and was not recorded. "
                 "Check what runs it."
             )
         text = sent.decode("utf-8-sig", errors="replace")
-        if len(text) > limits.MOST_VALUES:
+        if len(text) > limits.MAX_VALUES:
             limits.check_json("The hook's input", text)
         try:
             fields = json.loads(text)
@@ -65,3 +68,45 @@ class Payload:
     def folder(self) -> str:
         """Where the agent is now. Older versions do not say, but run the hook there."""
         return self.optional("cwd") or str(Path.cwd())
+
+
+# MERGED integrations/claude_code/transcripts: A turn's reply, from the session's transcript. Older versions hand a hook only its path.
+
+_END = 1 << 22  # bytes; a transcript may have hundreds of megabytes
+_LOOKS, _PAUSE = 10, 0.1  # seconds; Claude Code may start the hook before it has written the reply
+
+
+def last_reply(transcript: str) -> str:
+    """Empty if the turn ended without words. An earlier turn's reply is never given instead."""
+    path = settings.absolute(transcript)
+    for _ in range(_LOOKS):
+        if path.is_file() and (reply := _reply_in(next(_said(path), {}))):
+            return reply
+        time.sleep(_PAUSE)
+    if not path.is_file():
+        raise InputError("The hook was given neither a reply nor a transcript. Update Claude Code.")
+    return ""
+
+
+def _said(path: Path) -> Iterator[dict[str, Any]]:
+    """The records of the user and the main agent, the last first."""
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _END))
+        lines = file.read().splitlines()
+    for line in reversed(lines):
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):  # cut by the seek, or half written
+            continue
+        is_said = isinstance(record, dict) and record.get("type") in ("user", "assistant")
+        if is_said and not record.get("isSidechain"):
+            yield record
+
+
+def _reply_in(record: dict[str, Any]) -> str:
+    if record.get("type") != "assistant" or record.get("isApiErrorMessage"):
+        return ""
+    content = record["message"]["content"]
+    if isinstance(content, str):
+        return content.strip()
+    return "\n".join(block["text"] for block in content if block["type"] == "text").strip()

@@ -3,7 +3,6 @@
 from bethink.errors import needing
 
 with needing("langgraph"):
-    from bethink.integrations.langgraph.messages import MESSAGES
-    from bethink.integrations.langgraph.store import BethinkStore
+    from bethink.integrations.langgraph.store import MESSAGES, BethinkStore
 
 __all__ = ["MESSAGES", "BethinkStore"]

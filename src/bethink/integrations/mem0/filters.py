@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bethink import InputError, limits
-from bethink.integrations.mem0 import names
-from bethink.integrations.mem0.names import AGENT, ANY, IDS, RUN, USER
-from bethink.integrations.mem0.records import Record
+from bethink.integrations.mem0 import records
+from bethink.integrations.mem0.records import AGENT, ANY, IDS, RUN, USER, Record
 
 Test = Callable[[Any], bool]
 
@@ -39,7 +38,7 @@ class Selection:
         """Takes the ids in the filters, as mem0 2 does, or as keywords, as mem0 1 did."""
         if unknown := [key for key in keywords if key not in IDS]:
             raise InputError(f"There is no argument {unknown[0]!r}. Put conditions in `filters`.")
-        limits.check("filter", filters, limits.MOST_FILTER_CHARACTERS)
+        limits.check("filter", filters, limits.MAX_FILTER_CHARS)
         ids, rest, empty = dict[str, str](), [], set[str]()
         for key, value in [*keywords.items(), *_conjuncts({} if filters is None else filters)]:
             if key not in IDS or value == ANY or isinstance(value, Mapping | list):
@@ -47,7 +46,7 @@ class Selection:
             elif value is None:
                 empty.add(key)
             else:
-                rest.append({key: ids.setdefault(key, name := names.checked(key, value))})
+                rest.append({key: ids.setdefault(key, name := records.checked(key, value))})
                 if ids[key] != name:
                     raise InputError(f"The {key} is given twice, and differs. Give it once.")
         if not ids:

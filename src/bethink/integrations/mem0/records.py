@@ -2,19 +2,65 @@
 
 import hashlib
 import re
+import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
-from bethink import Memory, NotFoundError, StoredMessage
-from bethink.integrations.mem0 import names
-from bethink.integrations.mem0.names import AGENT, RUN, USER
-from bethink.integrations.pages import walk
+from bethink import InputError, Memory, NotFoundError, StoredMessage
+from bethink.memory.internal import walk
 from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY, expiration_date
 
-_NOT_METADATA = (*names.IDS, MEM0_EXPIRY_KEY, MEM0_COLLECTION_KEY)
+# MERGED integrations/mem0/names: mem0's three ids, the scope that they stand for, and message ids that lead back to it.
+
+USER, AGENT, RUN = IDS = ("user_id", "agent_id", "run_id")
+ANY = "*"
+RESERVED = "mem0:"
+"""Begins the name of each scope of ours that is no user's."""
+
+_OUR_ID = re.compile(r"m0-[0-9a-f]{16}@(\S{1,200})")
+_LONGEST = 180  # with its prefix, it still names a scope
+
+
+def checked(key: str, value: object) -> str:
+    name = str(value).strip()
+    is_fit = name.isprintable() and " " not in name and 0 < len(name) <= _LONGEST
+    if not is_fit or isinstance(value, bool | dict | list | tuple | set):
+        raise InputError(
+            f"{value!r:.40} cannot be a {key}. Use 1 to {_LONGEST} characters and no whitespace."
+        )
+    if name == ANY or (key == USER and name.startswith(RESERVED)):
+        raise InputError(f"The {key} {name!r} is reserved. Use another.")
+    return name
+
+
+def home(ids: Mapping[str, str]) -> str:
+    """The scope that is written to: the user's, or else the agent's, or else the run's."""
+    key = next((key for key in IDS if key in ids), None)
+    if key is None:
+        raise InputError("At least one of user_id, agent_id and run_id must be given.")
+    return ids[USER] if key == USER else f"{RESERVED}{key.removesuffix('_id')}:{ids[key]}"
+
+
+def user_of(scope: str) -> str | None:
+    return None if scope.startswith(RESERVED) else scope
+
+
+def new_id(scope: str) -> str:
+    return f"m0-{secrets.token_hex(8)}@{scope}"
+
+
+def scope_in(id: str) -> str | None:
+    """None for an id that another door gave."""
+    match = _OUR_ID.fullmatch(id)
+    return match[1] if match and id.isprintable() else None
+
+
+# MERGED integrations/mem0/records: Stored messages in mem0's shapes.
+
+_NOT_METADATA = (*IDS, MEM0_EXPIRY_KEY, MEM0_COLLECTION_KEY)
 
 
 @dataclass(frozen=True)
@@ -44,13 +90,13 @@ class Record:
 
     @property
     def is_ours(self) -> bool:
-        return names.scope_in(self.message.id) is not None
+        return scope_in(self.message.id) is not None
 
     def shown(self) -> dict[str, Any]:
         message = self.message
         metadata = {k: v for k, v in message.metadata.items() if k not in _NOT_METADATA}
         promoted = {
-            USER: names.user_of(self.scope),
+            USER: user_of(self.scope),
             **self._ids(),
             "actor_id": self._actor,
             "role": message.role,

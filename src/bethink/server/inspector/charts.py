@@ -6,7 +6,7 @@ from datetime import datetime, timedelta, tzinfo
 
 from bethink.memory.inspection import Point
 
-_MOST_TICKS = 6
+_MAX_TICKS = 6
 _MONTHS_APART = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 12_000, 24_000)
 
 
@@ -27,14 +27,14 @@ class Axis:
     def _days(self, zone: tzinfo) -> Iterator[tuple[datetime, str]]:
         length = (self.end - self.start).days + 1
         midnight = self.start.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0)
-        for number in range(1, length + 1, -(-length // _MOST_TICKS)):
+        for number in range(1, length + 1, -(-length // _MAX_TICKS)):
             at = midnight + timedelta(days=number)
             yield at, f"{at.day} {at:%b}"
 
     def _months(self, zone: tzinfo) -> Iterator[tuple[datetime, str]]:
         ends = (self.start.astimezone(zone), self.end.astimezone(zone))
         first, last = (12 * at.year + at.month - 1 for at in ends)
-        apart = next(each for each in _MONTHS_APART if last - first <= each * _MOST_TICKS)
+        apart = next(each for each in _MONTHS_APART if last - first <= each * _MAX_TICKS)
         for month in range(first + apart - first % apart, last + 1, apart):
             at = datetime(month // 12, month % 12 + 1, 1, tzinfo=zone)
             yield at, f"{at:%Y}" if apart >= 12 else f"{at:%b} ’{at:%y}"

@@ -9,16 +9,14 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from bethink import BethinkError, Memory, __version__
-from bethink.server import failures, metrics
-from bethink.server.failures import Failure, failure
+from bethink.server import errors, metrics
+from bethink.server.access import Policy, Rates
+from bethink.server.errors import Failure, failure
 from bethink.server.guard import Guard
 from bethink.server.inspector.app import Inspector
-from bethink.server.mcp.http import PATH, Endpoint
-from bethink.server.policy import Policy
-from bethink.server.probes import probes
-from bethink.server.rates import Rates
-from bethink.server.rest import endpoints, scopes
-from bethink.server.rest.routes import ROUTES
+from bethink.server.listener import probes
+from bethink.server.mcp.server import PATH, Endpoint
+from bethink.server.rest.routes import ROUTES, add, check_nothing_is_dropped, router
 
 _SEE = "/openapi.json describes every route."
 _FAILURES: dict[int | str, dict[str, Any]] = {
@@ -27,7 +25,7 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def build(memory: Memory, policy: Policy) -> FastAPI:
+def create_app(memory: Memory, policy: Policy) -> FastAPI:
     mcp = Endpoint()
     app = FastAPI(
         title="bethink",
@@ -41,11 +39,11 @@ def build(memory: Memory, policy: Policy) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     key = Depends(HTTPBearer(auto_error=False))  # only for the document: the guard checks it
-    api = APIRouter(prefix="/v1", dependencies=[key, Depends(endpoints.check_nothing_is_dropped)])
+    api = APIRouter(prefix="/v1", dependencies=[key, Depends(check_nothing_is_dropped)])
     for tag, routes in ROUTES.items():
         for route in routes:
-            endpoints.add(api, route, memory, tag)
-    api.include_router(scopes.router)
+            add(api, route, memory, tag)
+    api.include_router(router)
     app.include_router(api)
     for path, probe in probes(memory).items():
         app.add_api_route(path, probe, tags=["probes"], response_model=dict[str, str])
@@ -64,14 +62,14 @@ def build(memory: Memory, policy: Policy) -> FastAPI:
 
 def _told(request: Request, error: Exception) -> Response:
     if isinstance(error, BethinkError):
-        response = failures.of(error)
+        response = errors.of(error)
         if response.status_code >= 500:
             logging.getLogger("bethink").error("%s", error)
         return response
     if isinstance(error, RequestValidationError):
         if isinstance(error.body, bytes) or _is_broken_json(error):
             return failure(422, "The body must be JSON, with `Content-Type: application/json`.")
-        return failure(422, f"{failures.invalid(error.errors())} {_SEE}")
+        return failure(422, f"{errors.invalid(error.errors())} {_SEE}")
     if isinstance(error, HTTPException):
         return failure(error.status_code, f"{error.detail}. {_SEE}", error.headers)
     return failure(500, "The server failed. Its log says why.")

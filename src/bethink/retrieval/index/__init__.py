@@ -1,0 +1,1 @@
+"""MERGED new package: write this docstring."""

@@ -1,0 +1,144 @@
+"""What a query asks for: its words, the people and days that it names, and the kind of answer."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from bethink.nlp.dates import Days, find_dates
+from bethink.nlp.dates.tense import is_past
+from bethink.nlp.dates.timestamps import Order
+from bethink.nlp.text import terms
+from bethink.nlp.text.lexicon import word_set
+from bethink.nlp.text.terms import WORD, fold, stem, words
+
+_MAX_CHARS = 8000
+
+_ASKS_WHEN = re.compile(r"\b(when|how long|(how many|what|which) (day|date|week|month|year)s?)\b")
+_ASKS_NUMBER = re.compile(r"\bhow (many|much|long|old|often|far)\b")
+_ASKS_NAME = re.compile(r"\b(where|who|which|name)\b")
+_ASKS_ABOUT_YOU = re.compile(r"\b(did you|have you|your|assistant|our (previous|last|earlier))\b")
+_ASKS_HELP = re.compile(
+    r"\b(suggest\w*|recommend\w*|advi[cs]e|tips?|ideas?|help me|should (i|we)|please"
+    r"|(can|could|would) you|how (do|can|could|would) (i|we))\b"
+)
+_YEAR = re.compile(r"\d{4}")
+_DEICTIC = {"yesterday", "today", "tomorrow", "ago", "last", "this", "past", "next"}
+_REQUESTS = {"can", "could", "would", "will", "do", "should"}
+_SPEECH = {stem(word) for word in word_set("speech")}
+
+
+@dataclass(frozen=True)
+class Query:
+    words: list[str]
+    weights: dict[str, float]
+    """The words to search for. Those that only say who spoke, or when, count little."""
+    speakers: list[str]
+    """Those whom it names, in the order of mention."""
+    things: set[str]
+    """Those that name something. An answer may well do without the query's verbs and adverbs."""
+    categories: frozenset[str]
+    """The kinds of thing that it asks for, as `categories.members` takes them."""
+    text_to_embed: str
+    days: list[Days]
+    dates: list[list[str]]
+    """The words of each date. They match only together: "March" alone is not 18 March."""
+    now: datetime
+    asks_present: bool
+    """It asks how things are, and not what happened or how they were."""
+    asks_when: bool
+    asks_number: bool
+    asks_name: bool
+    asks_help: bool
+    """It is a request, which what the user likes and has ordered should shape."""
+    asks_assistant: bool
+    is_personal: bool
+
+
+def read(text: str, now: datetime, speakers: Collection[str], order: Order | None = None) -> Query:
+    if len(text) > _MAX_CHARS:  # a question about a long paste is before it or after it
+        text = f"{text[: _MAX_CHARS // 2]} {text[-_MAX_CHARS // 2 :]}"
+    text = text.encode(errors="replace").decode()  # a lone surrogate would stop a tokenizer
+    found = words(text)
+    plain = " ".join(found)
+    named = _named(found, speakers)
+    names = {word for speaker in named for word in words(speaker)}
+    content = [word for word in found if word not in word_set("function")] or found
+    dates = find_dates(text, now.date(), order)
+    days, spelled = [each.past for each in dates], [words(text[e.start : e.end]) for e in dates]
+    asks_assistant = bool(_ASKS_ABOUT_YOU.search(plain)) or _asks_what_you_said(found)
+    about_source = names | {word for word in content if asks_assistant and stem(word) in _SPEECH}
+    about_time = {word for each in spelled for word in each if _says_only_when(word, each)}
+    return Query(
+        words=found,
+        weights={word: 0.1 if word in about_source | about_time else 1.0 for word in content},
+        speakers=named,
+        things={word for word in set(content) - about_source - about_time if _is_a_thing(word)},
+        categories=terms.asked_for(set(found) - names),
+        text_to_embed=_in_first_person(text, names) if set(content) - names else text,
+        days=days,
+        dates=[[word for word in each if word not in about_time] for each in spelled],
+        now=now,
+        asks_present=not (days or asks_assistant or is_past(found)),
+        asks_when=bool(days or _ASKS_WHEN.search(plain)),
+        asks_number=bool(_ASKS_NUMBER.search(plain)),
+        asks_name=bool(_ASKS_NAME.search(plain)),
+        asks_help=bool(_ASKS_HELP.search(plain)) and not asks_assistant,
+        asks_assistant=asks_assistant,
+        is_personal=bool(named)
+        or "user" in found
+        or not word_set("first_person").isdisjoint(found),
+    )
+
+
+def _named(found: list[str], speakers: Collection[str]) -> list[str]:
+    """A speaker is named by the whole name or by its first word."""
+    first_at = {word: position for position, word in reversed(list(enumerate(found)))}
+    whole, partly = {}, {}
+    for speaker in speakers:
+        name = [word for word in words(speaker) if word not in word_set("abbreviations")]
+        if name and name[0] in first_at and name[0] not in word_set("function"):
+            if all(word in first_at for word in name):
+                whole[speaker] = first_at[name[0]]
+            elif name[0] in speaker.split():  # one character of an unspaced name names nobody
+                partly[speaker] = first_at[name[0]]
+    named = whole | {name: at for name, at in partly.items() if at not in whole.values()}
+    return sorted(named, key=lambda speaker: (named[speaker], speaker))
+
+
+def _is_a_thing(word: str) -> bool:
+    if word in word_set("time") or word in word_set("everyday"):
+        return False
+    if not word_set("nouns").isdisjoint((word, word.removesuffix("s"))):
+        return True
+    is_listed = any(word in word_set(name) for name in ("verbs", "adjectives", "numbers"))
+    return not (is_listed or word.endswith(("ed", "ing", "ly", "er", "est")))
+
+
+def _says_only_when(word: str, date: list[str]) -> bool:
+    """A message may name "18 March" too. It seldom names the year, and its "today" is another."""
+    return bool(_YEAR.fullmatch(word) and date[1:]) or not _DEICTIC.isdisjoint(date)
+
+
+def _in_first_person(text: str, names: set[str]) -> str:
+    """The answer to "What is Sefa's job?" is closer to "What is my job?"."""
+    if not names:
+        return text
+
+    def pronoun(match: re.Match[str]) -> str:
+        if fold(match["word"]) not in names or not match["word"][1:]:
+            return match[0]
+        return "my" if match["owns"] else "I"
+
+    spoken = re.sub(rf"(?P<word>{WORD.pattern})(?P<owns>['’]s\b)?", pronoun, text)
+    return re.sub(r"\b(?:I )+(I|my)\b", r"\1", spoken)
+
+
+def _asks_what_you_said(found: list[str]) -> bool:
+    """True for "the hotel you mentioned", and false for "can you suggest a hotel?"."""
+    return any(
+        word == "you"
+        and _REQUESTS.isdisjoint(found[max(0, at - 1) : at])
+        and any(stem(following) in _SPEECH for following in found[at + 1 : at + 4])
+        for at, word in enumerate(found)
+    )

@@ -1,1 +1,0 @@
-"""Procedures to and from Markdown in the Agent Skills format (SKILL.md)."""
