@@ -98,7 +98,7 @@ def _example(engine: Engine, history: History, kind: str, question: Question) ->
     if kind == "withheld":
         sessions = variations.without_its_sessions(history, question)
         question = replace(question, evidence=frozenset())
-    shortlist = engine.reader.shortlist(workspace.request(history, question, sessions))
+    shortlist = engine.retriever.shortlist(workspace.request(engine, history, question, sessions))
     if (signals := shortlist.signals) is None:
         return None
     evidence = []

@@ -38,10 +38,10 @@ def is_complete(context: Context, history: History, question: Question) -> bool:
 
 
 def outcomes(engine: Engine, history: History, weights: Weights) -> Iterator[Outcome]:
-    reader = Retriever(engine.database, engine.embedder, engine.count, engine.extract, weights)
+    reader = Retriever(engine.database, engine.count, weights)
     for question in history.questions:
         for budget in BUDGETS:
-            context = reader.recall(workspace.request(history, question), budget)
+            context = reader.recall(workspace.request(engine, history, question), budget)
             complete = is_complete(context, history, question)
             yield Outcome(budget, bool(question.evidence), complete, context.sufficiency)
 

@@ -49,8 +49,11 @@ def main() -> None:
             ways = {"alone": None, "reranked": partial(reranker.arrange, question.text)}
             for name, arrange in ways.items():
                 for budget in _BUDGETS:
-                    request, start = workspace.request(history, question), time.perf_counter()
-                    context = engine.reader.compose(request, budget, arrange).context
+                    request, start = (
+                        workspace.request(engine, history, question),
+                        time.perf_counter(),
+                    )
+                    context = engine.retriever.compose(request, budget, arrange).context
                     seconds[name, budget].append(time.perf_counter() - start)
                     complete[name, budget].append(is_complete(context, history, question))
     for (name, budget), outcomes in complete.items():

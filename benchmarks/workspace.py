@@ -38,6 +38,8 @@ def filled(store: Path, histories: Iterable[History], *, with_vectors: bool) -> 
     return engine
 
 
-def request(history: History, question: Question, sessions: list[str] | None = None) -> Request:
+def request(
+    engine: Engine, history: History, question: Question, sessions: list[str] | None = None
+) -> Request:
     only = Filter({"session": sessions}, UTC)
-    return Request(question.text, [history.scope], only, question.asked_at, wait=True)
+    return engine.prepare(Request(question.text, [history.scope], only, question.asked_at))

@@ -81,7 +81,7 @@ def isolation(server: str | None) -> Iterator[str]:
 
 def _recall(memory: Memory, question: str, is_cold: bool) -> float:
     if is_cold:
-        memory._engine.reader.forget(memory.scope)
+        memory._engine.retriever.forget(memory.scope)
     start = time.perf_counter()
     memory.recall(question)
     return time.perf_counter() - start

@@ -75,7 +75,7 @@ def measure(store: Path, size: int, questions: Sequence[str], said: Sequence[str
 def _read_all(store: Path) -> tuple[int, float]:
     """The number of vectors, and the seconds that it takes only to read every message."""
     engine = Engine(store, Options(encoder=None))
-    with engine.reader.indexes.open("default") as (tx, index):
+    with engine.retriever.indexes.open("default") as (tx, index):
         seqs = [row.seq for row in tx.all(tx.select(schema.messages, "seq"))]
         found = len(index.vectors), timed(lambda: messages.load(tx, seqs))
     engine.close()

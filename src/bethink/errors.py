@@ -89,6 +89,18 @@ def at_place(place: str, joint: str = ": ") -> Iterator[None]:
 
 
 @contextmanager
+def reading_from(place: object, *others: type[Exception]) -> Iterator[None]:
+    """Turn an `OSError`, or one of the `others`, into an `InputError` that names the file."""
+    try:
+        yield
+    except (OSError, *others) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"{place} cannot be read ({cause}). Check that it is whole and that you may read it."
+        ) from error
+
+
+@contextmanager
 def writing_to(place: object) -> Iterator[None]:
     """Around the writing of a file or a stream."""
     try:

@@ -25,7 +25,7 @@ from bethink.memory.erasure.receipts import Receipt
 from bethink.memory.keys import Key
 from bethink.nlp.embeddings.encoder import Encoder
 from bethink.retrieval.ask import Answer
-from bethink.retrieval.records import Citation, Context, Hit, Status
+from bethink.retrieval.records import Citation, Context, ContextLine, Hit, Status
 from bethink.storage.ledger.records import Message, Page, StoredMessage
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "Completion",
     "ConflictError",
     "Context",
+    "ContextLine",
     "Delta",
     "Encoder",
     "EncoderError",

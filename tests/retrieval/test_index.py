@@ -54,4 +54,4 @@ def test_the_cache_keeps_only_the_latest_scopes(path, monkeypatch):
         for name in "abca":
             memory.scoped(name).add(f"note of {name}", id=name)
             assert ids(memory.scoped(name).search("note")) == [name]
-        assert list(memory._engine.reader.indexes._slots) == ["c", "a"]
+        assert list(memory._engine.retriever.indexes._slots) == ["c", "a"]

@@ -56,7 +56,7 @@ def test_a_reader_that_has_followed_every_write_agrees_with_a_new_one(path, seed
             at = START + timedelta(days=9 * step)
             change(fresh, chance, at)
             for question in ASKED:
-                fresh._engine.reader.forget(fresh.scope)
+                fresh._engine.retriever.forget(fresh.scope)
                 assert following.recall(question, now=at) == fresh.recall(question, now=at)
 
 
@@ -83,5 +83,5 @@ def test_messages_are_kept_within_a_bound(path, monkeypatch):
     with Memory(path, encoder=None) as memory:
         memory.add_many({"text": f"Kiln log {number}."} for number in range(20))
         assert len(memory.recall("kiln").citations) == 20
-        with memory._engine.reader.indexes.open(memory.scope) as (_, index):
+        with memory._engine.retriever.indexes.open(memory.scope) as (_, index):
             assert 0 < index.kept._bytes <= 5000

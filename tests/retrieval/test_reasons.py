@@ -6,8 +6,8 @@ def test_each_quoted_passage_has_its_rank_and_what_raised_it(path):
         memory.add("The kiln is fired on Fridays.", session="a")
         memory.add("Fridays are quiet.", session="b")
         memory.add("Nothing of the kind.", session="c")
-        request = memory._request("kiln Fridays", None, None, (), True, {})
-        recalled = memory._engine.reader.compose(request, 200)
+        request = memory._engine.prepare(memory._request("kiln Fridays", None, None, (), {}))
+        recalled = memory._engine.retriever.compose(request, 200)
     best, second = recalled.reasons
     assert [each.message.seq for each in recalled.excerpts] == [1, 2]
     assert (best.rank, second.rank) == (1, 2)

@@ -110,21 +110,16 @@ class Handle:
         now: Moment | None,
         as_of: Moment | None,
         also: Iterable[str],
-        wait: bool,
         filters: Filters,
     ) -> Request:
         zone = self._engine.zone
         scopes = list(dict.fromkeys([self._scope, *_scopes(also)]))
-        if not wait:
-            for scope in scopes:
-                self._engine.expire(scope)
         return Request(
             text=query,
             scopes=scopes,
             filter=Filter(filters, zone),
             now=timestamps.aware(now or as_of or datetime.now(zone), zone),
             as_of=None if as_of is None else timestamps.aware(as_of, zone, end_of_day=True),
-            wait=wait and self._engine.waits(scopes),
             date_order=timestamps.usual_in(zone),
         )
 

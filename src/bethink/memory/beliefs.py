@@ -68,7 +68,7 @@ class Believing:
     def beliefs_about(self, request: Request, entity: str | None, known_at: object) -> list[Belief]:
         with self._knowing(known_at) as knowledge:
             name = entity and knowledge.entities.name(_find(knowledge.entities, entity))
-        found = self.engine.reader.beliefs(request, self._instant(known_at))
+        found = self.engine.retriever.beliefs(self.engine.prepare(request), self._instant(known_at))
         return [belief for belief in found if name in (None, belief.entity)]
 
     def conflicts(self, as_of: object, *, resolved: bool) -> list[Conflict]:
@@ -240,7 +240,7 @@ class BeliefVerbs(Handle):
         if about is None:
             found = self._believing.beliefs(entity, as_of, known_at)
         else:
-            request = self._request(about, None, as_of or known_at, (), True, {})
+            request = self._request(about, None, as_of or known_at, (), {})
             found = self._believing.beliefs_about(request, entity, known_at)
         return [belief for belief in found if belief.probability >= min_probability]
 

@@ -5,7 +5,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,6 @@ from bethink.extraction.llm.jobs import Enrichment, Run, queue_unenriched
 from bethink.extraction.projection import Facts
 from bethink.knowledge.procedures.versions import Versions
 from bethink.llm import providers
-from bethink.llm.meter import Meter
 from bethink.llm.protocol import LLM
 from bethink.nlp.embeddings import tokens
 from bethink.nlp.embeddings.encoder import EncoderChoice, LazyEncoder
@@ -26,13 +25,14 @@ from bethink.progress import Progress, silent
 from bethink.retrieval.index.keywords import Keywords
 from bethink.retrieval.index.vectors import Embedder, Vectors
 from bethink.retrieval.records import Status
-from bethink.retrieval.retriever import Retriever
+from bethink.retrieval.retriever import Request, Retriever
 from bethink.storage.db import schema
 from bethink.storage.db.database import Database
 from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, QUEUES
 from bethink.storage.ledger.ledger import ExpirySchedule, Ledger
 from bethink.storage.ledger.links import Links
 from bethink.storage.ledger.projection import Catalogue, Projection, Tabular, replay
+from bethink.storage.usage import Meter
 
 TABULAR: tuple[Tabular, ...] = (Catalogue(), Keywords(), Links(), Versions(), Facts())
 _PROJECTIONS: tuple[Projection, ...] = (*TABULAR, Vectors())
@@ -68,7 +68,7 @@ class Engine:
         )
         self._expiry = ExpirySchedule()
         self.embedder = Embedder(self.database, self._encoder, self.progress)
-        self.reader = Retriever(self.database, self.embedder, self.count, self.extract)
+        self.retriever = Retriever(self.database, self.count)
         self.database.watch.listeners.append(self._drop_caches)
         limits = (options.llm_window, options.token_cap)
         self.meter = None if llm is None else Meter(self.database, llm, self.count, *limits)
@@ -127,7 +127,29 @@ class Engine:
         self.extract(scope, limit)
         self.embedder.work(scope, limit)
 
-    def waits(self, scopes: Sequence[str]) -> bool:
+    def prepare(self, request: Request, *, wait: bool = True, embed: bool = True) -> Request:
+        """Finish the pending work that a read depends on, so that retrieval only has to read.
+
+        Args:
+            wait: If false, only expired messages are retracted, and no encoder is loaded.
+            embed: If false, the read needs no vectors, so they are left pending.
+
+        Returns:
+            The request, with the encoder that each of its scopes can be searched with.
+        """
+        if not wait:
+            for scope in request.scopes:
+                self.expire(scope)
+        wait = wait and self.may_wait(request.scopes)
+        encoders = {}
+        for scope in request.scopes:
+            if wait:
+                self.extract(scope)
+            if embed:
+                encoders[scope] = self.embedder.prepare(scope, wait=wait)
+        return replace(request, encoders=encoders)
+
+    def may_wait(self, scopes: Sequence[str]) -> bool:
         """Whether a read is to finish pending work. Beside a drainer, this does a little."""
         if self.draining_since is None:
             return True
@@ -187,7 +209,7 @@ class Engine:
         return {"encoder": self._encoder, "timezone": self.zone}
 
     def close(self) -> None:
-        self.reader.indexes.clear()
+        self.retriever.indexes.clear()
         self.database.close()
         if self.meter and isinstance(self._options.llm, str):  # else it is the caller's to close
             providers.close(self.meter.llm)
@@ -200,5 +222,5 @@ class Engine:
     def _drop_caches(self, scope: str | None) -> None:
         caches.clear()
         if scope is not None:
-            self.reader.forget(scope)
+            self.retriever.forget(scope)
             self._expiry.forget(scope)

@@ -13,7 +13,7 @@ from bethink.memory import Memory
 from bethink.memory.base import Handle
 from bethink.memory.keys import Key, digest, key_of
 from bethink.nlp.dates.timestamps import microseconds
-from bethink.retrieval.records import Status
+from bethink.retrieval.records import Context, Status
 from bethink.storage.db import keys
 from bethink.storage.db.jobs import Backlog, counted
 from bethink.storage.db.transaction import Row
@@ -111,5 +111,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, date):
         return value.isoformat()
     names = [field.name for field in dataclasses.fields(value)]
+    if isinstance(value, Context):
+        names.remove("lines")  # They would repeat the whole text.
     names += (name for name in _COMPUTED if hasattr(value, name))
     return {name: getattr(value, name) for name in names}

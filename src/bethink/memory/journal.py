@@ -138,7 +138,8 @@ class AgentVerbs(Handle):
         Args:
             actor: Only this one's open work and decisions, and the user's decisions.
         """
-        request = self._request("resume", now, None, also, wait, {})
+        request = self._request("resume", now, None, also, {})
         whose = validation.label("actor", actor)
         most = validation.whole_number("budget", budget, 0)
-        return self._placed(self._engine.reader.resume(request, whose, most))
+        request = self._engine.prepare(request, wait=wait, embed=False)
+        return self._placed(self._engine.retriever.resume(request, whose, most))

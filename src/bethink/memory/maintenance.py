@@ -18,11 +18,11 @@ from bethink.nlp.dates import timestamps
 from bethink.nlp.dates.timestamps import Moment
 from bethink.retrieval.ask import RUNGS, Answer, Ladder
 from bethink.retrieval.records import Status
-from bethink.storage.db import usage
-from bethink.storage.db.usage import Usage
+from bethink.storage import usage
 from bethink.storage.ledger import chain, validation
 from bethink.storage.ledger.filters import Filters
 from bethink.storage.ledger.records import Ref, Verification
+from bethink.storage.usage import Usage
 from bethink.tracing import traced
 from bethink.transfer.exporters.exporter import ExportSummary, MoveSummary
 
@@ -97,8 +97,9 @@ class ModelVerbs(Handle):
             max_rung: 1 keeps each prompt within 4,000 tokens, and 2 within 12,000.
         """
         top = validation.whole_number("max_rung", max_rung, 1)
-        request = self._request(question, now, as_of, also, True, filters)
-        return Ladder(self._engine.model("ask"), self._engine.reader, request).climb(top)
+        request = self._request(question, now, as_of, also, filters)
+        meter = self._engine.model("ask")
+        return Ladder(meter, self._engine.retriever, self._engine.prepare(request)).climb(top)
 
     def estimate(self) -> Estimate:
         """What `enrich` would cost. It needs no LLM."""
@@ -118,7 +119,7 @@ class ModelVerbs(Handle):
 
     def rejections(self, id: Ref | None = None) -> list[Rejection]:
         """The claims and events that their quotes did not support: one message's, or all."""
-        if self._engine.waits([self._scope]):
+        if self._engine.may_wait([self._scope]):
             self._engine.extract(self._scope)
         with self._engine.database.read(self._scope) as tx:
             return grounding.find(tx, id)

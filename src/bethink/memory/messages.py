@@ -113,8 +113,9 @@ class MessageVerbs(Handle):
         **filters: Unpack[Filters],
     ) -> list[Hit]:
         """The best `k` messages, best first. The other arguments are those of `recall`."""
-        request = self._request(query, now, as_of, also, wait, filters)
-        return self._engine.reader.search(request, validation.whole_number("k", k, 0))
+        request = self._request(query, now, as_of, also, filters)
+        k = validation.whole_number("k", k, 0)
+        return self._engine.retriever.search(self._engine.prepare(request, wait=wait), k)
 
     def recall(
         self,
@@ -136,9 +137,10 @@ class MessageVerbs(Handle):
             wait: If false, neither load the encoder nor finish pending work first.
             filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
         """
-        request = self._request(query, now, as_of, also, wait, filters)
+        request = self._request(query, now, as_of, also, filters)
         most = validation.whole_number("budget", budget, 0)
-        return self._placed(self._engine.reader.recall(request, most))
+        request = self._engine.prepare(request, wait=wait)
+        return self._placed(self._engine.retriever.recall(request, most))
 
     def correct(self, id: Ref, text: str) -> StoredMessage:
         """Give a message new text. It keeps its id and its time, and the ledger keeps the old."""

@@ -97,9 +97,8 @@ class Practising:
 
     def find(self, query: str, k: int) -> list[Procedure]:
         zone = self.engine.zone
-        wait = self.engine.waits([self.scope])
-        request = Request(query, [self.scope], Filter({}, zone), datetime.now(zone), wait)
-        return self.engine.reader.procedures(request, k)
+        request = Request(query, [self.scope], Filter({}, zone), datetime.now(zone))
+        return self.engine.retriever.procedures(self.engine.prepare(request), k)
 
     def plan(self, named: object, arguments: object, *, strictly: bool) -> Plan:
         with self._ledger.reading() as tx:

@@ -1,7 +1,8 @@
 """What reads give back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,19 @@ class Citation:
 
 
 @dataclass(frozen=True)
+class ContextLine:
+    """One line of a `Context`. A line that quotes code continues on indented lines."""
+
+    kind: Literal["belief", "procedure", "message", "heading"]
+    text: str
+    """The line exactly as it stands in `Context.text`."""
+    citations: list[Citation] = field(default_factory=list)
+    """The messages that the line quotes or rests on. A heading has none."""
+    probability: float | None = None
+    """For a belief, the probability of its likeliest value. None if every value has ended."""
+
+
+@dataclass(frozen=True)
 class Context:
     """Text for a prompt, in which every line cites its message."""
 
@@ -46,6 +60,8 @@ class Context:
     store: str = ""
     scope: str = ""
     """Where it was recalled from. Citations of this scope do not name it."""
+    lines: list[ContextLine] = field(default_factory=list, repr=False)
+    """The lines of `text`, in order, as records."""
 
     @property
     def message_ids(self) -> list[str]:

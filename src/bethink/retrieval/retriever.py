@@ -1,6 +1,6 @@
 """From a request to hits or a context: shortlist, rank, fetch, brief, pack."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -25,12 +25,12 @@ from bethink.retrieval.context.packing import Reason, explain, pack
 from bethink.retrieval.index import vectors
 from bethink.retrieval.index.arrays import Bools, Ints
 from bethink.retrieval.index.scope_index import Index, IndexCache
-from bethink.retrieval.index.vectors import Embedder
+from bethink.retrieval.index.vectors import FallbackWarning, Readiness
 from bethink.retrieval.ranking import query
 from bethink.retrieval.ranking.ranker import Ranking, Weights, shipped
 from bethink.retrieval.ranking.scan import Scan
 from bethink.retrieval.ranking.signals import Signals, gather
-from bethink.retrieval.records import Citation, Context, Hit
+from bethink.retrieval.records import Context, Hit
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger.filters import Filter
@@ -45,12 +45,13 @@ class Request:
     """The reader's own scope comes first."""
     filter: Filter
     now: datetime
-    wait: bool
     as_of: datetime | None = None
     without: frozenset[str] = frozenset()
     """Any of "beliefs", "decay" and "coupling", for measuring what each is worth."""
     date_order: Order | None = None
     """The order of day and month, where the text does not show one."""
+    encoders: Mapping[str, Readiness] = field(default_factory=dict)
+    """The encoder that each scope can be searched with. A scope without one uses keywords only."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip():
@@ -113,16 +114,12 @@ class Shortlist:
 @dataclass(frozen=True)
 class Shortlister:
     indexes: IndexCache
-    embedder: Embedder
-    extract: Callable[[str], object]
-    """Finishes a scope's pending extraction."""
+    warning: FallbackWarning = field(default_factory=FallbackWarning)
 
     def __call__(self, request: Request, at_least: int = 0) -> Shortlist:
         parts, queries, scopes, notices = [], [], {}, []
         for scope in request.scopes:
-            if request.wait:
-                self.extract(scope)
-            encoder, notice = self.embedder.prepare(scope, wait=request.wait)
+            encoder, notice = request.encoders.get(scope, Readiness(None))
             with self.indexes.open(scope) as (tx, index):
                 speakers, encoded = index.named_speakers, None
                 asked = query.read(request.text, request.now, speakers, request.date_order)
@@ -131,7 +128,7 @@ class Shortlister:
                         vectors.require_match(tx.head, encoder)
                         encoded = (encoder, encoder.encode_query(asked.text_to_embed))
                     except EncoderError as error:
-                        notice = self.embedder.warn(error)
+                        notice = self.warning.log(error)
                 vector, allowed = encoded and encoded[1], request.allowed(tx, index)
                 signals = None
                 if allowed.any():
@@ -171,9 +168,7 @@ class Retriever:
     def __init__(
         self,
         database: Database,
-        embedder: Embedder,
         count: CountTokens,
-        extract: Callable[[str], object],
         weights: Weights | None = None,
     ) -> None:
         self._meanings = Meanings()
@@ -181,7 +176,7 @@ class Retriever:
         self._count = count
         self._weights = weights
         self.indexes = IndexCache(database)
-        self.shortlist = Shortlister(self.indexes, embedder, extract)
+        self.shortlist = Shortlister(self.indexes)
 
     def search(self, request: Request, k: int) -> list[Hit]:
         while True:
@@ -215,9 +210,8 @@ class Retriever:
             wanted={stem(word) for word in found.query.weights},
             more=more,
         )
-        quoted = (group[0] for group in lines.by_message(packed.chosen.values()))
-        citations = [Citation(*each.source, each.message.id) for each in quoted]
-        citations += (citation for belief in packed.beliefs for citation in belief.citations)
+        quotes_first = sorted(packed.lines, key=lambda line: line.kind != "message")
+        citations = [citation for line in quotes_first for citation in line.citations]
         said = {source for belief in packed.beliefs for source in belief.says_all_of}
         said |= {each.source for each in packed.chosen.values()}
         shown = [at for at, each in enumerate(excerpts) if each.source in said]
@@ -228,6 +222,7 @@ class Retriever:
             sufficiency=ranking.sufficiency(reach[shown]) if ranking else 0.0,
             truncated=packed.truncated,
             notices=found.notices + briefing.notices,
+            lines=packed.lines,
         )
         return Recalled(context, list(packed.chosen.values()), ranking)
 
@@ -248,8 +243,6 @@ class Retriever:
     def resume(self, request: Request, actor: str | None, budget: int) -> Context:
         gathered, notices = [], list[str]()
         for scope in request.scopes:
-            if request.wait:
-                self.shortlist.extract(scope)
             with self._database.read(scope) as tx:
                 gathered.append(
                     resume.gather(Knowledge(tx), request.clock, actor, request.scopes[0])

@@ -170,7 +170,7 @@ def test_indexes_are_bounded_however_many_scopes_are_read(serve, path, monkeypat
         for scope in scopes * 2:
             [hit] = client.post(f"/v1/search?scope={scope}", json={"query": "boat"}).json()
             assert hit["text"] == f"The boat of {scope}"
-            assert len(memory._engine.reader.indexes._slots) <= 4
+            assert len(memory._engine.retriever.indexes._slots) <= 4
 
 
 @pytest.mark.parametrize("name", ["session", "until", "older_than", "metadata"])

@@ -12,7 +12,6 @@ from bethink.extraction.llm.prompt import Batch, first_batch
 from bethink.extraction.projection import EVIDENCE, is_evidence
 from bethink.knowledge.beliefs.attributes import Vocabulary
 from bethink.llm import remote, requests
-from bethink.llm.meter import Meter
 from bethink.nlp.embeddings.tokens import CountTokens
 from bethink.nlp.redaction import redact
 from bethink.progress import Progress
@@ -22,6 +21,7 @@ from bethink.storage.db.transaction import Transaction, batches
 from bethink.storage.ledger import findings, messages
 from bethink.storage.ledger.findings import CALLER, MODEL
 from bethink.storage.ledger.records import StoredMessage
+from bethink.storage.usage import Meter
 
 # MERGED extraction/llm/projection: The queue of messages that a model is to read.
 

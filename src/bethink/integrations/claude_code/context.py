@@ -29,7 +29,6 @@ _EMBEDDED = 4000  # characters of a prompt, which is more than an encoder reads
 _CLOSE = 0.45  # cosine
 _LIKELY = 0.65  # a hit's score
 _COMPARABLE = 0.12  # of the first relevant hit's score, from which another is given room
-_BEGINS_WITH_A_BELIEF = re.compile(r"[^\n]*\n[^\n]*\(\d+%")
 _QUESTION = re.compile(r"[?？]|^\W*(?:wh(?:at|ere|en|ich|o|y)|how)\b", re.IGNORECASE)
 _EMPTY = word_set("function").union(
     words(
@@ -94,7 +93,8 @@ def for_prompt(
     if said_at and _cites_message_of(said_at, context, memory):  # `as_of` hides no belief's source
         options |= without_repeats
         context = memory.recall(prompt, budget=budget, **options)
-    return context.text if quoted or _BEGINS_WITH_A_BELIEF.match(context.text) else ""
+    begins_with_a_belief = bool(context.lines) and context.lines[0].probability is not None
+    return context.text if quoted or begins_with_a_belief else ""
 
 
 def _room_for(hit: Hit) -> int:

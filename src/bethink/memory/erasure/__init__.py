@@ -232,7 +232,7 @@ def _forget_everywhere(engine: Engine, choice: Matching, *, dry_run: bool) -> Re
                 causes[scope] = error
         total = joined(total, sweep.so_far)
         if sweep.so_far.messages and not dry_run:
-            engine.reader.forget(scope)
+            engine.retriever.forget(scope)
     try:
         if not dry_run:
             _clean_up(engine, None, total)

@@ -114,10 +114,8 @@ class Inspection:
     ) -> pages.Explained:
         """The context is that of `Memory.recall`, with the day as its `as_of`."""
         engine = self._engine
-        request = self._memory._request(
-            query, now=None, as_of=day or None, also=(), wait=True, filters={}
-        )
-        recalled = engine.reader.compose(request, budget)
+        request = self._memory._request(query, now=None, as_of=day or None, also=(), filters={})
+        recalled = engine.retriever.compose(engine.prepare(request), budget)
         with engine.database.read(self._scope) as tx:
             return pages.explain(tx, recalled, engine.count, cursor)
 
@@ -148,7 +146,7 @@ class Inspection:
     @contextmanager
     def _reading(self) -> Iterator[Transaction]:
         """Beside a drainer, it waits for no backlog."""
-        if self._engine.waits([self._scope]):
+        if self._engine.may_wait([self._scope]):
             self._engine.extract(self._scope)
         with self._engine.database.read(self._scope) as tx:
             yield tx

@@ -7,7 +7,6 @@ from functools import partial
 
 from bethink.errors import InputError, LLMError
 from bethink.llm import requests
-from bethink.llm.meter import Meter
 from bethink.llm.protocol import Completion
 from bethink.nlp.dates.timestamps import microseconds
 from bethink.nlp.text.passages import passages
@@ -20,6 +19,7 @@ from bethink.storage.db import schema
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import batches
 from bethink.storage.ledger import messages, records
+from bethink.storage.usage import Meter
 
 # MERGED answering/evidence: What each step of the ladder shows, as a rearrangement of the passages that recall ranked.
 
@@ -173,7 +173,7 @@ class Ladder:
     """One question's climb."""
 
     meter: Meter
-    reader: Retriever
+    retriever: Retriever
     request: Request
     _replies: list[Reply] = field(default_factory=list)
     _seen: dict[tuple[str, int, int], Excerpt] = field(default_factory=dict)
@@ -234,7 +234,7 @@ class Ladder:
         while True:
             budget = min(step.limit, self._ceiling) - self._overhead
             query = replace(self.request, text=step.query)
-            shown = self.reader.compose(query, budget, step.arrange(budget))
+            shown = self.retriever.compose(query, budget, step.arrange(budget))
             self._notices |= dict.fromkeys(shown.context.notices)
             if not self._is_worth_asking(step, shown):
                 return None

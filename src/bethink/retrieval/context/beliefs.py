@@ -32,7 +32,7 @@ from bethink.nlp.text.passages import passages
 from bethink.nlp.text.terms import stem, terms
 from bethink.retrieval.context.lines import Excerpt, cite, inert, label
 from bethink.retrieval.ranking.query import Query
-from bethink.retrieval.records import Citation
+from bethink.retrieval.records import Citation, ContextLine
 from bethink.storage.db.jobs import EXTRACTION
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import links, messages, records
@@ -230,13 +230,17 @@ _LONGEST_VALUE = 300  # characters
 
 @dataclass(frozen=True)
 class LeadLine:
-    text: str
-    citations: list[Citation]
+    """A line that goes before the quoted messages, with what the packer needs to know of it."""
+
+    line: ContextLine
     is_asked: bool
     says_all_of: set[tuple[str, int]] = field(default_factory=set)
     """The messages that would only repeat it."""
-    is_offer: bool = False
-    """It offers a procedure, and takes nothing from the beliefs' share of the budget."""
+
+    @property
+    def is_offer(self) -> bool:
+        """Whether it offers a procedure, which takes nothing from the beliefs' share."""
+        return self.line.kind == "procedure"
 
 
 @dataclass
@@ -344,9 +348,10 @@ def belief_line(
         ended = f", ended {_day(by)} {citing([by])}" if not past.state.support else ""
         parts.append(f"was {_value(subject, was)} {citing([was])}{ended}")
     name = label(f"{subject.entity} {subject.attribute.name.replace('_', ' ')}")
+    text = f"{name}{' (conflict)' if is_conflict else ''}: {'; '.join(filter(None, parts))}"
+    probability = max((each.state.distribution[each.value] for each in held), default=None)
     return LeadLine(
-        f"{name}{' (conflict)' * is_conflict}: {'; '.join(filter(None, parts))}",
-        cited,
+        ContextLine("belief", text, cited, probability),
         topic.is_asked,
         {(scope, seq) for each in held for seq in _restating(each, excerpts) - set(overtaken)},
     )

@@ -16,6 +16,7 @@ from bethink.nlp.dates.timestamps import MONTHS, WEEKDAYS
 from bethink.nlp.redaction import FRAME
 from bethink.nlp.text import code
 from bethink.nlp.text.caches import cached
+from bethink.retrieval.records import Citation, ContextLine
 from bethink.storage.ledger import links, records
 from bethink.storage.ledger.links import Relation
 from bethink.storage.ledger.records import StoredMessage
@@ -60,18 +61,21 @@ class Excerpt:
         return *self.source, self.start
 
 
-def by_message(excerpts: Iterable[Excerpt]) -> list[list[Excerpt]]:
-    """Group the excerpts by message, in the order in which it was all said."""
-    return [group for _, group in _timed(excerpts)]
-
-
-def render(
-    beliefs: Iterable[str], excerpts: Iterable[Excerpt], home: str, *, truncated: bool
-) -> str:
-    lines = list(beliefs)
+def arrange(excerpts: Iterable[Excerpt], home: str) -> list[ContextLine]:
+    """Return a line for each quoted message, oldest first, under a heading for each day."""
+    found = []
     for day, timed in groupby(_timed(excerpts), key=lambda pair: pair[0].date()):
-        lines += [heading(day), *(line(group, home) for _, group in timed)]
-    return "\n".join([f"<{FRAME}>", *lines, *[_MORE] * truncated, f"</{FRAME}>"])
+        found.append(ContextLine("heading", heading(day)))
+        found += (message_line(group, home) for _, group in timed)
+    return found
+
+
+def render(lines: Iterable[ContextLine], *, truncated: bool) -> str:
+    """Join the lines into the text of a context, inside its frame."""
+    body = [each.text for each in lines]
+    if truncated:
+        body.append(_MORE)
+    return "\n".join([f"<{FRAME}>", *body, f"</{FRAME}>"])
 
 
 def _timed(excerpts: Iterable[Excerpt]) -> list[tuple[datetime, list[Excerpt]]]:
@@ -109,28 +113,38 @@ def heading(day: date) -> str:
     return f"{weekday.title()} {day.day} {month.title()} {day.year}"
 
 
-def line(excerpts: Sequence[Excerpt], home: str) -> str:
-    """Quote one message's excerpts. Several lines of code go below the citation and its notes."""
+def message_line(excerpts: Sequence[Excerpt], home: str) -> ContextLine:
+    """Quote one message's excerpts, after its citation and its speaker."""
     scope, message = excerpts[0].scope, excerpts[0].message
-    notes = [message.role] * (message.role not in ("user", message.speaker))
-    if message.kind != records.MESSAGE:
-        outcome = message.details.get("outcome") if message.kind != records.RUN else None
-        notes = [
-            *(n for n in notes if n == "tool"),
-            message.kind,
-            *filter(None, [outcome and label(outcome)]),
-        ]
-    notes += ["corrected"] * (message.state == "corrected")
-    speaker = label(message.speaker) + (f" ({', '.join(notes)})" if notes else "")
+    text = f"{cite(scope, message.seq, home)} {_speaker(message)}:{message_body(excerpts, home)}"
+    return ContextLine("message", text, [Citation(scope, message.seq, message.id)])
+
+
+def message_body(excerpts: Sequence[Excerpt], home: str) -> str:
+    """Return what follows the speaker's colon. Several lines of code go below the notes."""
     marks = dict.fromkeys(mark for each in excerpts for mark in each.marks)
     asides = [*_dates(excerpts), *_grounds(excerpts[0], home), *marks]
     aside = f" ({'; '.join(asides)})" if asides else ""
-    opening = f"{cite(scope, message.seq, home)} {speaker}:"
     if not _is_code(excerpts):
-        return f"{opening} {inert(quote(excerpts))}{aside}"
+        return f" {inert(quote(excerpts))}{aside}"
     if len(excerpts) == 1 and not any(mark in excerpts[0].text for mark in "\r\n"):
-        return f"{opening} {_inert_code(quote(excerpts))}{aside}"
-    return f"{opening}{aside}\n{block(_quote_lines(excerpts))}"
+        return f" {_inert_code(quote(excerpts))}{aside}"
+    return f"{aside}\n{block(_quote_lines(excerpts))}"
+
+
+def _speaker(message: StoredMessage) -> str:
+    """Return the speaker's name, with the role, kind, outcome and state where they matter."""
+    is_plain = message.kind == records.MESSAGE
+    notes = []
+    if message.role not in ("user", message.speaker) and (is_plain or message.role == "tool"):
+        notes.append(message.role)
+    if not is_plain:
+        notes.append(message.kind)
+        if message.kind != records.RUN and (outcome := label(message.details.get("outcome") or "")):
+            notes.append(outcome)
+    if message.state == "corrected":
+        notes.append("corrected")
+    return label(message.speaker) + (f" ({', '.join(notes)})" if notes else "")
 
 
 def cite(scope: str, seq: int, home: str) -> str:

@@ -1,7 +1,6 @@
 """Choose excerpts until the budget is spent. The whole text counts, frame and labels too."""
 
 import math
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -15,18 +14,19 @@ from bethink.retrieval.context import lines
 from bethink.retrieval.context.beliefs import LeadLine
 from bethink.retrieval.context.lines import Excerpt
 from bethink.retrieval.ranking.ranker import Ranking
+from bethink.retrieval.records import ContextLine
 
 # MERGED working/packing: Choose excerpts until the budget is spent. The whole text counts, frame and labels too.
 
 _SHORTEST_LINE = 8  # tokens; with less room than this, looking further is not worth the time
 _MIN_FOR_BELIEFS = 50
 _BELIEFS_SHARE = 40  # and one token in so many
-_LABEL = re.compile(r"\A.*?:\s")  # the citation and the speaker, which a message has once
 
 
 class Packed(NamedTuple):
     text: str
     tokens: int
+    lines: list[ContextLine]
     chosen: dict[int, Excerpt]
     """By their positions among the candidates."""
     beliefs: list[LeadLine]
@@ -47,19 +47,20 @@ def pack(
 
     If even the best does not fit, it is cut down around the `wanted` terms.
     """
-    room = budget - count(lines.render([], [], home, truncated=True))
+    room = budget - count(lines.render([], truncated=True))
     best = _fill(dict(enumerate(candidates[:1])), room, count, home).values()
-    leading = _lead(beliefs, room, count(lines.render([], best, home, truncated=False)), count)
+    best_tokens = count(lines.render(lines.arrange(best, home), truncated=False))
+    leading = _lead(beliefs, room, best_tokens, count)
     said = {source for each in leading for source in each.says_all_of}
     open_to = {at: each for at, each in enumerate(candidates) if each.source not in said}
 
     def finish(chosen: dict[int, Excerpt]) -> Packed:
         truncated = more or chosen != open_to or len(leading) < sum(b.is_asked for b in beliefs)
-        text = lines.render([b.text for b in leading], chosen.values(), home, truncated=truncated)
-        text = text if chosen or leading else ""
-        return Packed(text, count(text) if text else 0, chosen, leading, truncated)
+        shown = [each.line for each in leading] + lines.arrange(chosen.values(), home)
+        text = lines.render(shown, truncated=truncated) if shown else ""
+        return Packed(text, count(text) if text else 0, shown, chosen, leading, truncated)
 
-    room = budget - count(lines.render((each.text for each in leading), [], home, truncated=more))
+    room = budget - count(lines.render((each.line for each in leading), truncated=more))
     chosen = _fill(open_to, room, count, home)
     packed = finish(chosen)
     while packed.tokens > budget:  # a text's tokens are not quite the sum of its lines' tokens
@@ -90,7 +91,7 @@ def _lead(beliefs: Sequence[LeadLine], room: int, best: int, count: CountTokens)
     leading: list[LeadLine] = []
     share, spent = _MIN_FOR_BELIEFS + room // _BELIEFS_SHARE, 0
     for belief in beliefs:
-        total = spent + count(belief.text + "\n")
+        total = spent + count(belief.line.text + "\n")
         is_first = all(each.is_offer for each in leading)
         is_due = total <= share or is_first or belief.is_offer
         if total <= room - best * (not belief.is_asked) and is_due:
@@ -112,11 +113,12 @@ def _fill(
         if len(excerpt.text) > too_long:
             continue
         day = excerpt.message.at.date()
-        text = lines.line([excerpt], home) + "\n"
-        if excerpt.source in sources:
-            text = _LABEL.sub("", text)
-        elif day not in days:
-            text += lines.heading(day) + "\n"
+        if excerpt.source in sources:  # A message has its citation and its speaker only once.
+            text = lines.message_body([excerpt], home)[1:] + "\n"
+        else:
+            text = lines.message_line([excerpt], home).text + "\n"
+            if day not in days:
+                text += lines.heading(day) + "\n"
         if (cost := count(text)) <= room:
             chosen[position] = excerpt
             room -= cost

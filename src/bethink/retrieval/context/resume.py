@@ -21,7 +21,7 @@ from bethink.retrieval.context import beliefs, lines
 from bethink.retrieval.context.beliefs import Clock, Held, Interest, LeadLine, Topic
 from bethink.retrieval.context.lines import Excerpt, block, cite, inert
 from bethink.retrieval.ranking.signals import Signals
-from bethink.retrieval.records import Citation, Context
+from bethink.retrieval.records import Citation, Context, ContextLine
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import records
 
@@ -65,7 +65,9 @@ def line(procedure: Procedure, scope: str, home: str, fits: Callable[[str], bool
     else:
         full = f"{short} {inert(' '.join(body))}"
     citations = [Citation(scope, procedure.seq, procedure.id)]
-    return LeadLine(full if fits(full) else short, citations, is_asked=True, is_offer=True)
+    return LeadLine(
+        ContextLine("procedure", full if fits(full) else short, citations), is_asked=True
+    )
 
 
 def within_share(budget: int, count: CountTokens) -> Callable[[str], bool]:
@@ -74,7 +76,7 @@ def within_share(budget: int, count: CountTokens) -> Callable[[str], bool]:
 
 # MERGED working/resuming: What a new conversation needs first, before there is any question.
 
-Sections = Mapping[str, Sequence[LeadLine]]
+Sections = Mapping[str, Sequence[ContextLine]]
 
 INSTRUCTIONS, OPEN, DECISIONS, BELIEFS, PROCEDURES = _TITLES = (
     "Standing instructions",
@@ -104,12 +106,12 @@ def gather(knowledge: Knowledge, clock: Clock, actor: str | None, home: str) -> 
         (subject, values) for subject in knowledge.subjects() if (values := _held(subject, clock))
     ]
 
-    def told(subject: Subject, values: list[Held]) -> LeadLine:
+    def told(subject: Subject, values: list[Held]) -> ContextLine:
         return beliefs.belief_line(
             scope, Topic(subject, values, Interest.ASKED, 0, False), [], home
-        )
+        ).line
 
-    def singly(attribute: str) -> list[LeadLine]:
+    def singly(attribute: str) -> list[ContextLine]:
         ours = (p for p in held if p[0].attribute.name == attribute and p[0].entity not in others)
         each = [(subject, value) for subject, values in ours for value in values]
         return [told(s, [value]) for s, value in sorted(each, key=lambda p: -p[1].steps[-1].at)]
@@ -128,7 +130,7 @@ def gather(knowledge: Knowledge, clock: Clock, actor: str | None, home: str) -> 
         DECISIONS: [_entry(scope, each, home) for each in decided[:_MOST]],
         BELIEFS: [told(s, v[:_MAX_VALUES]) for s, v in sorted(general, key=firmness, reverse=True)],
         PROCEDURES: [
-            line(each, scope, home, lambda text: False)
+            line(each, scope, home, lambda text: False).line
             for each in sorted(trusted, key=lambda each: -each.trust.low)
         ],
     }
@@ -142,8 +144,8 @@ def pack(
     waiting = {
         title: [line for each in by_scope for line in each.sections[title]] for title in _TITLES
     }
-    chosen: list[tuple[str, LeadLine]] = []
-    room = budget - count(lines.render([], [], "", truncated=True))
+    chosen: list[tuple[str, ContextLine]] = []
+    room = budget - count(lines.render([], truncated=True))
     for title, line in _by_need(waiting, room // 2, count):
         heading = "" if any(title == each for each, _ in chosen) else f"{title}:\n"
         if len(line.text) < 8 * room and (cost := count(f"{heading}{line.text}\n")) <= room:
@@ -152,18 +154,21 @@ def pack(
     total = sum(map(len, waiting.values())) + sum(each.has_more for each in by_scope)
     while count(text := _render(chosen, truncated=len(chosen) < total)) > budget and chosen:
         chosen.pop()
-    shown = sorted(chosen, key=lambda pair: _TITLES.index(pair[0]))
+    shown = _under_headings(chosen)
     return Context(
         text=text,
         tokens=count(text) if text else 0,
-        citations=list(dict.fromkeys(each for _, line in shown for each in line.citations)),
+        citations=list(dict.fromkeys(each for line in shown for each in line.citations)),
         sufficiency=len(chosen) / total if total else 0.0,
         truncated=len(chosen) < total,
         notices=notices,
+        lines=shown,
     )
 
 
-def _by_need(waiting: Sections, share: int, count: CountTokens) -> Iterator[tuple[str, LeadLine]]:
+def _by_need(
+    waiting: Sections, share: int, count: CountTokens
+) -> Iterator[tuple[str, ContextLine]]:
     queues = {title: iter(each) for title, each in waiting.items()}
     while share > 0 and (line := next(queues[INSTRUCTIONS], None)):
         share -= count(line.text)
@@ -172,10 +177,16 @@ def _by_need(waiting: Sections, share: int, count: CountTokens) -> Iterator[tupl
         yield from turn
 
 
-def _render(chosen: Sequence[tuple[str, LeadLine]], *, truncated: bool) -> str:
-    found = {title: [line.text for each, line in chosen if each == title] for title in _TITLES}
-    body = [text for title, some in found.items() if some for text in (f"{title}:", *some)]
-    return lines.render(body, [], "", truncated=truncated) if body else ""
+def _under_headings(chosen: Sequence[tuple[str, ContextLine]]) -> list[ContextLine]:
+    found = []
+    for title in _TITLES:
+        if section := [line for each, line in chosen if each == title]:
+            found += [ContextLine("heading", f"{title}:"), *section]
+    return found
+
+
+def _render(chosen: Sequence[tuple[str, ContextLine]], *, truncated: bool) -> str:
+    return lines.render(_under_headings(chosen), truncated=truncated) if chosen else ""
 
 
 def _held(subject: Subject, clock: Clock) -> list[Held]:
@@ -196,12 +207,10 @@ def _probability(held: Held) -> float:
     return held.state.distribution[held.value]
 
 
-def _entry(scope: str, entry: JournalEntry, home: str) -> LeadLine:
+def _entry(scope: str, entry: JournalEntry, home: str) -> ContextLine:
     spans = passages(entry.text[:_LONGEST_ENTRY])
     is_open = entry.kind == records.ACTION and entry.outcome is None
     marks = (*["no result yet"] * is_open, lines.heading(entry.at.date()))
     as_it_ended = replace(entry, details={**entry.details, "outcome": entry.outcome})
     excerpt = Excerpt(scope, as_it_ended, 0, spans[0].end if spans else 0, marks)
-    return LeadLine(
-        lines.line([excerpt], home), [Citation(scope, entry.seq, entry.id)], is_asked=True
-    )
+    return lines.message_line([excerpt], home)

@@ -221,12 +221,27 @@ class Readiness(NamedTuple):
     notice: str | None = None
 
 
+class FallbackWarning:
+    """Logs that a read falls back to keywords, without repeating the same warning."""
+
+    def __init__(self) -> None:
+        self._last = ""
+
+    def log(self, error: EncoderError) -> str:
+        """Log the encoder's failure if it is new, and return it as a notice for the caller."""
+        notice = f"Using keywords only. {error}"
+        if notice != self._last:
+            logger.warning(notice)
+            self._last = notice
+        return notice
+
+
 class Embedder:
     def __init__(self, database: Database, encoder: LazyEncoder | None, progress: Progress) -> None:
         self._database = database
         self._encoder = encoder
         self._progress = progress
-        self._last_warning = ""
+        self._warning = FallbackWarning()
         # So that threads do not all embed the same backlog. A few scopes share each lock.
         self._turns = [threading.RLock() for _ in range(64)]
         self.has_tried = threading.Event()
@@ -241,7 +256,7 @@ class Embedder:
         try:
             return bool(self._encoder and self._encoder.load())
         except EncoderError as error:
-            self.warn(error)
+            self._warning.log(error)
             return False
         finally:
             self.has_tried.set()
@@ -267,7 +282,7 @@ class Embedder:
             if waiting:
                 self._embed(scope, encoder, sys.maxsize, EMBEDDING)
         except EncoderError as error:
-            return Readiness(None, self.warn(error))
+            return Readiness(None, self._warning.log(error))
         return Readiness(encoder)
 
     def work(
@@ -291,7 +306,7 @@ class Embedder:
         try:
             self._embed(scope, self._encoder.load(retry=retry), limit, queue, meanwhile)
         except EncoderError as error:
-            self.warn(error)
+            self._warning.log(error)
 
     def change_over(self, scopes: Iterable[str]) -> int:
         if self._encoder is None:
@@ -301,13 +316,6 @@ class Embedder:
             with self._database.write(scope) as tx:
                 left += change_over(tx, encoder)
         return left
-
-    def warn(self, error: EncoderError) -> str:
-        notice = f"Using keywords only. {error}"
-        if notice != self._last_warning:
-            logger.warning(notice)
-            self._last_warning = notice
-        return notice
 
     def pending(self, tx: Transaction) -> int:
         """Without an encoder the jobs are kept for whoever comes with one, but nothing waits."""

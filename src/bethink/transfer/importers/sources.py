@@ -14,13 +14,13 @@ import zipfile
 import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, at_place, reading_from
 from bethink.transfer.importers.turns import LeftOut
 
 # MERGED importers/sources: One file, on disk or in a zip, opened without its compression.
@@ -122,15 +122,9 @@ def check_expansion(packed: int, unpacked: int) -> None:
         )
 
 
-@contextmanager
-def reading(what: object) -> Iterator[None]:
-    try:
-        yield
-    except _UNREADABLE as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(
-            f"{what} cannot be read ({cause}). Check that it is whole and that you may read it."
-        ) from error
+def reading(what: object) -> AbstractContextManager[None]:
+    """Turn a failure to read or unpack a file into an `InputError` that names it."""
+    return reading_from(what, *_UNREADABLE)
 
 
 class _Bounded(io.RawIOBase):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, at_place, reading_from
 from bethink.knowledge.procedures import drafts
 from bethink.knowledge.procedures.definition import Definition, address, content
 from bethink.knowledge.procedures.skills import parser, writer
@@ -85,7 +85,7 @@ def _is_skill(file: Path) -> bool:
 
 
 def _read(file: Path) -> Definition:
-    with Source(file).open() as stream, at_place(str(file)):
+    with reading_from(file), file.open("rb") as stream, at_place(str(file)):
         if decoding.is_binary(stream):
             raise InputError("This is not text. Save the skill as Markdown, in UTF-8.")
         with decoding.opened(stream) as decoded:
