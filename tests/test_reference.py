@@ -121,8 +121,8 @@ def test_no_record_is_listed_that_is_gone():
     assert set(rows(section(LIBRARY, "Records"))) <= set(records())
 
 
-def test_the_names_of_the_framework_doors_are_listed():
-    listed = rows(section(LIBRARY, "Framework doors"))
+def test_the_names_of_the_framework_integrations_are_listed():
+    listed = rows(section(LIBRARY, "Framework integrations"))
     for each in pkgutil.iter_modules(integrations.__path__, "bethink.integrations."):
         if names := getattr(importlib.import_module(each.name), "__all__", None):
             assert unnamed(names, listed[each.name]) == []

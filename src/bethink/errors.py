@@ -91,9 +91,10 @@ def at_place(place: str, joint: str = ": ") -> Iterator[None]:
 @contextmanager
 def reading_from(place: object, *others: type[Exception]) -> Iterator[None]:
     """Turn an `OSError`, or one of the `others`, into an `InputError` that names the file."""
+    failures: tuple[type[Exception], ...] = (OSError, *others)
     try:
         yield
-    except (OSError, *others) as error:
+    except failures as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(
             f"{place} cannot be read ({cause}). Check that it is whole and that you may read it."

@@ -10,10 +10,8 @@ from bethink.knowledge.beliefs.attributes import built_in, entity_key
 from bethink.knowledge.beliefs.entities import PROJECT, USER
 from bethink.nlp.text.lexicon import word_set
 from bethink.nlp.text.terms import fold, terms
-from bethink.storage.db.schema import entries
 from bethink.storage.db.transaction import Transaction
-from bethink.storage.ledger import chain, findings, messages
-from bethink.storage.ledger.chain import Kind
+from bethink.storage.ledger import chain, entry_rows, findings, messages
 from bethink.storage.ledger.findings import Claim, Effect, Findings, Occurrence, plain
 from bethink.storage.ledger.records import Ref, StoredMessage
 
@@ -172,12 +170,8 @@ class Rejection:
 
 def find(tx: Transaction, of: Ref | None) -> list[Rejection]:
     """Those of one message, or all in the order of their messages."""
-    found = tx.select(entries).where(chain.KEPT, entries.c.kind == Kind.EXTRACTION)
-    if of is not None:
-        found = found.where(entries.c.target == messages.resolve(tx, of))
-    seqs = {
-        row.target for row in tx.walk(found, entries) if "rejected" in chain.decode(row).payload
-    }
+    found = entry_rows.extractions(tx, of=None if of is None else messages.resolve(tx, of))
+    seqs = {row.target for row in found if "rejected" in chain.decode(row).payload}
     return of_messages(tx, seqs)
 
 

@@ -14,15 +14,15 @@ from bethink.extraction.projection import EVIDENCE, Facts, is_evidence
 from bethink.extraction.turns import Turn
 from bethink.knowledge.beliefs import attributes, observations
 from bethink.knowledge.beliefs.attributes import entity_key
+from bethink.knowledge.beliefs.entities import first_mention
 from bethink.knowledge.beliefs.identity import Identity
 from bethink.knowledge.beliefs.state import Knowledge
 from bethink.nlp.dates.timestamps import microseconds
 from bethink.progress import Progress
-from bethink.storage.db import schema
 from bethink.storage.db.database import Database
 from bethink.storage.db.jobs import EXTRACTION, Queue
 from bethink.storage.db.transaction import Transaction
-from bethink.storage.ledger import findings, messages
+from bethink.storage.ledger import catalogue, findings, messages
 from bethink.storage.ledger.findings import (
     CALLER,
     ENGLISH,
@@ -60,7 +60,7 @@ def merge_the_certain(tx: Transaction, found: Mapping[int, Findings]) -> Knowled
         group = knowledge.entities.group(key)
         if match := identity.certain(group, by_value=key in identified):
             pair = (match.first, match.second)
-            premises = {*match.premises, *(_first_mention(tx, each.id) for each in pair)} - {seq}
+            premises = {*match.premises, *(first_mention(tx, each.id) for each in pair)} - {seq}
             first, second = map(knowledge.entities.name, pair)
             _record(tx, seq, Alias(first, second, Tie.SAME), premises)
             knowledge = Knowledge(tx)
@@ -72,12 +72,6 @@ def _entities(found: Findings) -> list[str]:
     asserted = [claim for claim in found.claims if claim.kind != Effect.ENDING]
     named = (c.value for c in asserted if attributes.undeclared(c.attribute).is_of_entities)
     return [entity_key(name) for name in (*(claim.entity for claim in asserted), *named) if name]
-
-
-def _first_mention(tx: Transaction, key: str) -> int:
-    naming = tx.select(schema.mentions, "seq").where(schema.mentions.c.entity == key)
-    row = tx.first(naming.order_by(schema.mentions.c.seq))
-    return int(row.seq) if row else 0
 
 
 def _record(tx: Transaction, seq: int, alias: Alias, premises: set[int]) -> None:
@@ -169,16 +163,13 @@ def commit(tx: Transaction, found: Mapping[int, Findings]) -> int:
 
 def queue_all(tx: Transaction) -> None:
     EXTRACTION.clear(tx)
-    read = tx.select(schema.messages, "seq").where(schema.messages.c.role.in_(EVIDENCE))
-    EXTRACTION.add(tx, (row.seq for row in tx.all(read)))
+    EXTRACTION.add(tx, catalogue.walk(tx, roles=EVIDENCE))
 
 
 def _stretch(tx: Transaction, queued: Sequence[int]) -> tuple[dict[int, Turn], dict[int, Findings]]:
     """The messages from a little before the first that is queued, and their built-in findings."""
-    seq, catalogue = schema.messages.c.seq, tx.select(schema.messages, "seq")
-    before = catalogue.where(seq < queued[0]).order_by(seq.desc()).limit(_LOOKBACK)
-    onward = catalogue.where(seq.between(queued[0], queued[-1])).order_by(seq).limit(2 * _BATCH)
-    stored = messages.load(tx, (row.seq for some in (before, onward) for row in tx.all(some)))
+    before = catalogue.before(tx, queued[0], _LOOKBACK)
+    stored = messages.load(tx, before + catalogue.between(tx, queued[0], queued[-1], 2 * _BATCH))
     every = findings.load(tx, list(stored.values()))
     readings = [each for each in every if each.known_until is None]
     own, given = (_by_message(readings, name) for name in (ENGLISH, CALLER))

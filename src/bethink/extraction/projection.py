@@ -13,7 +13,7 @@ from bethink.nlp.text.lexicon import word_set
 from bethink.nlp.text.terms import terms
 from bethink.storage.db import schema
 from bethink.storage.db.jobs import EXTRACTION
-from bethink.storage.db.transaction import Transaction
+from bethink.storage.db.transaction import Select, Transaction
 from bethink.storage.ledger import findings, messages, records
 from bethink.storage.ledger.findings import (
     AGENT,
@@ -94,10 +94,7 @@ EVIDENCE = ("user", "tool")
 
 
 class Facts(Tabular):
-    tables = (
-        *(schema.claims, schema.events, schema.mentions),
-        *(schema.aliases, schema.premises, schema.unread, schema.enriched),
-    )
+    tables = (*claims.TABLES, *events.TABLES, *findings.TABLES, schema.unread, schema.enriched)
 
     def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
         return _rows(distinct(findings.load(tx, stored)))
@@ -117,7 +114,7 @@ class Facts(Tabular):
 
     def clear(self, tx: Transaction) -> int:
         EXTRACTION.clear(tx)
-        return super().clear(tx) + tx.delete(schema.paces)
+        return super().clear(tx) + half_life.clear(tx)
 
     def _derive(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Sequence[Reading]:
         readings = distinct(findings.load(tx, stored))
@@ -148,11 +145,24 @@ def _rows(readings: Sequence[Reading]) -> dict[Table, Rows]:
     enriched = {each.message.seq for each in standing if each.findings.extractor == MODEL}
     unread = {each.message.seq for each in standing if each.findings.unread} - enriched
     return {
-        schema.claims: claims.rows(readings),
-        schema.events: events.rows(readings),
-        schema.mentions: claims.mention_rows(readings),
-        schema.aliases: claims.alias_rows(readings),
-        schema.premises: findings.rows(readings),
+        **claims.table_rows(readings),
+        **events.table_rows(readings),
+        **findings.table_rows(readings),
         schema.unread: [{"seq": seq} for seq in sorted(unread)],
         schema.enriched: [{"seq": seq} for seq in sorted(enriched)],
     }
+
+
+def count_unread(tx: Transaction) -> int:
+    """Count the messages that no extractor could read, such as those in other languages."""
+    return tx.count(schema.unread)
+
+
+def count_enriched(tx: Transaction) -> int:
+    """Count the messages that an LLM has read."""
+    return tx.count(schema.enriched)
+
+
+def enriched_seqs(tx: Transaction) -> Select:
+    """Return a subquery for the messages that an LLM has read."""
+    return tx.select(schema.enriched, "seq")

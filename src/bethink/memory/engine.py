@@ -14,7 +14,7 @@ from bethink import settings
 from bethink.errors import LLMError
 from bethink.extraction import given_claims, jobs
 from bethink.extraction.llm.jobs import Enrichment, Run, queue_unenriched
-from bethink.extraction.projection import Facts
+from bethink.extraction.projection import Facts, count_enriched, count_unread
 from bethink.knowledge.procedures.versions import Versions
 from bethink.llm import providers
 from bethink.llm.protocol import LLM
@@ -26,15 +26,15 @@ from bethink.retrieval.index.keywords import Keywords
 from bethink.retrieval.index.vectors import Embedder, Vectors
 from bethink.retrieval.records import Status
 from bethink.retrieval.retriever import Request, Retriever
-from bethink.storage.db import schema
 from bethink.storage.db.database import Database
 from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, QUEUES
+from bethink.storage.ledger import catalogue
 from bethink.storage.ledger.ledger import ExpirySchedule, Ledger
 from bethink.storage.ledger.links import Links
-from bethink.storage.ledger.projection import Catalogue, Projection, Tabular, replay
+from bethink.storage.ledger.projection import Projection, Tabular, replay
 from bethink.storage.usage import Meter
 
-TABULAR: tuple[Tabular, ...] = (Catalogue(), Keywords(), Links(), Versions(), Facts())
+TABULAR: tuple[Tabular, ...] = (catalogue.Catalogue(), Keywords(), Links(), Versions(), Facts())
 _PROJECTIONS: tuple[Projection, ...] = (*TABULAR, Vectors())
 _FEW = 32  # jobs of a kind that a read still does itself while a drainer runs
 _WARM_UP = 1.5  # seconds from a drainer's start in which a read waits for the encoder
@@ -97,14 +97,14 @@ class Engine:
             return Status(
                 store=self.database.location,
                 scope=scope,
-                messages=tx.count(schema.messages),
+                messages=catalogue.count(tx),
                 entries=tx.head.seq,
                 pending=local + (awaiting if self.meter else 0),
                 failed=failed,
                 error=next(filter(None, (queue.an_error(tx) for queue in QUEUES)), None),
-                unread=tx.count(schema.unread),
+                unread=count_unread(tx),
                 encoder=tx.head.encoder,
-                enriched=tx.count(schema.enriched),
+                enriched=count_enriched(tx),
                 awaiting_llm=awaiting,
                 paused=paused,
                 degraded=bool(failed or paused),

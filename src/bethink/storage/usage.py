@@ -40,6 +40,11 @@ def record(tx: Transaction, purpose: str, model: str, completion: Completion) ->
         tx.insert(usage, [key | spent])
 
 
+def clear(tx: Transaction) -> int:
+    """Delete the scope's record of usage, and return the number of rows."""
+    return tx.delete(usage)
+
+
 def totals(tx: Transaction, since: date | None = None) -> list[Usage]:
     days = defaultdict(list)
     for row in tx.all(tx.select(usage).where(usage.c.day >= (since or date.min).toordinal())):

@@ -9,16 +9,16 @@ from bethink.errors import LLMError
 from bethink.extraction.jobs import commit
 from bethink.extraction.llm import prompt, replies
 from bethink.extraction.llm.prompt import Batch, first_batch
-from bethink.extraction.projection import EVIDENCE, is_evidence
+from bethink.extraction.projection import EVIDENCE, enriched_seqs, is_evidence
 from bethink.knowledge.beliefs.attributes import Vocabulary
 from bethink.llm import remote, requests
 from bethink.nlp.embeddings.tokens import CountTokens
 from bethink.nlp.redaction import redact
 from bethink.progress import Progress
-from bethink.storage.db import jobs, schema
+from bethink.storage.db import jobs
 from bethink.storage.db.jobs import ENRICHMENT, LLM_FAILED
 from bethink.storage.db.transaction import Transaction, batches
-from bethink.storage.ledger import findings, messages
+from bethink.storage.ledger import catalogue, findings, messages
 from bethink.storage.ledger.findings import CALLER, MODEL
 from bethink.storage.ledger.records import StoredMessage
 from bethink.storage.usage import Meter
@@ -43,9 +43,7 @@ class Enrichment:
         ENRICHMENT.remove(tx, seqs)
         if seqs:
             ENRICHMENT.refund(tx)  # while the errors still tell which attempts count
-            known = schema.jobs.c
-            failed = (known.kind == ENRICHMENT.kind, known.error.is_not(None))
-            tx.update(schema.jobs, *failed, error=LLM_FAILED + UNTOLD)
+            ENRICHMENT.replace_errors(tx, LLM_FAILED + UNTOLD)
             if tx.head.paused:
                 tx.set_head(paused=UNTOLD)
         return 0
@@ -57,10 +55,8 @@ class Enrichment:
 
 def unenriched(tx: Transaction) -> Iterator[int]:
     """The messages that no model has read, whether they are queued or not."""
-    known, done = schema.messages.c, tx.select(schema.enriched, "seq")
-    open_ = tx.select(schema.messages, "seq").where(known.role.in_(EVIDENCE))
-    for rows in batches(tx.walk(open_.where(known.seq.not_in(done)), schema.messages), 256):
-        yield from _still_to_read(tx, list(messages.load(tx, (r.seq for r in rows)).values()))
+    for seqs in batches(catalogue.walk(tx, roles=EVIDENCE, excluding=enriched_seqs(tx)), 256):
+        yield from _still_to_read(tx, list(messages.load(tx, seqs).values()))
 
 
 def _still_to_read(tx: Transaction, stored: Sequence[StoredMessage]) -> list[int]:
@@ -172,7 +168,7 @@ class Run:
 
     def _refund(self) -> None:
         with self.meter.database.read(self.scope) as tx:
-            is_owed = tx.count(schema.jobs, ENRICHMENT.refundable)
+            is_owed = ENRICHMENT.is_owed_a_refund(tx)
         if is_owed:
             with self.meter.database.write(self.scope) as tx:
                 ENRICHMENT.refund(tx)

@@ -9,9 +9,8 @@ from bethink.knowledge.beliefs.attributes import Vocabulary, built_in
 from bethink.llm.protocol import Prompt
 from bethink.llm.requests import FLAG, TEXT, list_of, strict_object
 from bethink.nlp.text.passages import passages
-from bethink.storage.db import schema
 from bethink.storage.db.transaction import Transaction
-from bethink.storage.ledger import messages, records
+from bethink.storage.ledger import catalogue, messages
 from bethink.storage.ledger.findings import Effect
 from bethink.storage.ledger.records import StoredMessage
 
@@ -81,16 +80,9 @@ def _lines(tx: Transaction, message: StoredMessage, last_shown: int) -> Iterator
 
 
 def _spoken_before(tx: Transaction, message: StoredMessage) -> StoredMessage | None:
-    known = schema.messages.c
-    earlier = tx.select(schema.messages, "seq", "session").where(
-        known.seq < message.seq,
-        known.kind == records.MESSAGE,
-        known.role.in_(["user", "assistant"]),
-    )
-    row = tx.first(earlier.order_by(known.seq.desc()))
-    if row is None or row.session != message.session:
+    if (seq := catalogue.previous_turn(tx, message)) is None:
         return None
-    before = messages.load_all(tx, {row.seq})[row.seq]
+    before = messages.load_all(tx, {seq})[seq]
     return None if before.state == "retracted" else before
 
 

@@ -1,9 +1,9 @@
 """The table of claims: each with who made it and when, found by entity, attribute or message."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Table, bindparam, or_, true
 
@@ -11,7 +11,7 @@ from bethink.knowledge.beliefs import attributes
 from bethink.knowledge.beliefs.attributes import Attribute, Vocabulary, entity_key, role_name
 from bethink.nlp.dates.timestamps import microseconds
 from bethink.nlp.text.lexicon import relations
-from bethink.storage.db.schema import claims
+from bethink.storage.db.schema import aliases, claims, mentions
 from bethink.storage.db.transaction import Condition, Row, Select, Transaction, scoped
 from bethink.storage.ledger import findings
 from bethink.storage.ledger.findings import CALLER, Alias, Claim, Effect, Reading, Tie
@@ -223,3 +223,41 @@ def _implied(claim: Claim) -> Iterator[Alias]:
     if relation and relation.singles_out:
         # Once someone has left a role, it no longer says who is meant.
         yield Alias(role_name(claim.entity, claim.attribute), "" if ends else claim.value, Tie.ROLE)
+
+
+TABLES = (
+    claims,
+    mentions,
+    aliases,
+)
+
+
+def table_rows(readings: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str, object]]]:
+    """Return the rows that these findings add to the claims, the mentions and the aliases."""
+    return {claims: rows(readings), mentions: mention_rows(readings), aliases: alias_rows(readings)}
+
+
+def attribute_names(
+    tx: Transaction, entities: Collection[str], *, after: str, limit: int
+) -> list[str]:
+    """Return the names of the entities' attributes that sort after `after`, in order."""
+    names = tx.select(claims, "attribute").distinct().order_by(claims.c.attribute)
+    names = names.where(claims.c.entity.in_(entities), claims.c.attribute > after)
+    return [row.attribute for row in tx.all(names.limit(limit))]
+
+
+def stated_attributes(tx: Transaction, seqs: Iterable[int] | None) -> list[Row]:
+    """Return `seq` and `attribute` of each claim that states a value, in these messages or all."""
+    stated = tx.select(claims, "seq", "attribute").where(standing(claims, None), ~claims.c.closes)
+    return list(tx.all(stated) if seqs is None else tx.among(stated, claims.c.seq, seqs))
+
+
+def is_contradicted(tx: Transaction, row: Mapping[str, Any], *, several: bool) -> bool:
+    """Return whether another message has a standing claim that contradicts this row of claims."""
+    column = claims.c
+    subject = (column.entity == row["entity"], column.attribute == row["attribute"])
+    others = (*subject, column.known_until.is_(None), column.seq != row["seq"])
+    ends = (column.value == row["value"]) & (column.closes != row["closes"])
+    return bool(
+        tx.count(claims, *others, ends if several else ends | (column.value != row["value"]))
+    )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, func, true
+from sqlalchemy import ColumnElement, bindparam, func, true
 
 from bethink.knowledge.beliefs import claims
 from bethink.knowledge.beliefs.attributes import attribute_key, entity_key, role_name
@@ -12,7 +12,7 @@ from bethink.knowledge.beliefs.records import Entity
 from bethink.nlp.text.lexicon import word_set
 from bethink.storage.db import schema
 from bethink.storage.db.schema import aliases, mentions
-from bethink.storage.db.transaction import Row, Transaction, scoped
+from bethink.storage.db.transaction import Condition, Row, Select, Transaction, scoped
 from bethink.storage.ledger.findings import Tie
 
 # MERGED semantic/entities: Which names are one entity. It is worked out on reading, so a split loses nothing.
@@ -293,3 +293,20 @@ def entities_meant(tx: Transaction, text: str) -> list[Group]:
     keys = EntitySearch(tx, text).keys("", _MAX_MATCHES)
     entities.prefetch(keys)
     return list(dict.fromkeys([entities.find(text), *map(entities.group, keys)]))
+
+
+def first_mention(tx: Transaction, key: str) -> int:
+    """Return the first message that names an entity, or 0 if none does."""
+    naming = tx.select(mentions, "seq").where(mentions.c.entity == key)
+    row = tx.first(naming.order_by(mentions.c.seq))
+    return int(row.seq) if row else 0
+
+
+def messages_naming(tx: Transaction, keys: Collection[str]) -> Select:
+    """Return a subquery for the messages that name any of these entities."""
+    return tx.select(mentions, "seq").where(mentions.c.entity.in_(keys))
+
+
+def is_named_in(tx: Transaction, seq: ColumnElement[int], keys: Collection[str]) -> Condition:
+    """Return the condition that the message in another table's `seq` column names an entity."""
+    return messages_naming(tx, keys).where(mentions.c.seq == seq).exists()

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import bindparam
+from sqlalchemy import Table, bindparam
 
 from bethink.knowledge.beliefs import claims
 from bethink.knowledge.beliefs.attributes import Attribute, Vocabulary
@@ -119,3 +119,13 @@ def _rows(name: str, fit: Fit) -> list[dict[str, object]]:
 
 def _nothing() -> Fit:
     return np.zeros(len(_HALF_LIVES), np.int64)
+
+
+def clear(tx: Transaction) -> int:
+    """Delete all that was learned, and return the number of rows."""
+    return tx.delete(paces)
+
+
+def expected_rows(tx: Transaction) -> tuple[Table, Iterable[Mapping[str, object]]]:
+    """Return the table of half-lives, and the rows that the claims say it should have."""
+    return paces, rows(tx)

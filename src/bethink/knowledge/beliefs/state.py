@@ -9,8 +9,6 @@ from datetime import datetime
 from functools import cached_property
 from itertools import chain
 
-from sqlalchemy import bindparam
-
 from bethink.knowledge.beliefs import half_life
 from bethink.knowledge.beliefs.attributes import Attribute, Vocabulary
 from bethink.knowledge.beliefs.claims import (
@@ -30,8 +28,9 @@ from bethink.knowledge.beliefs.records import OTHER, Belief, Conflict, Delta, Ev
 from bethink.knowledge.beliefs.timeline import COUPLED, RETRACTED, Step, timelines
 from bethink.nlp.dates.timestamps import from_microseconds
 from bethink.storage.db import schema
-from bethink.storage.db.schema import claims, entries
-from bethink.storage.db.transaction import Transaction, scoped
+from bethink.storage.db.schema import claims
+from bethink.storage.db.transaction import Row, Select, Transaction, scoped
+from bethink.storage.ledger import entry_rows
 from bethink.storage.ledger.chain import Kind
 from bethink.storage.ledger.findings import Claim
 
@@ -342,26 +341,23 @@ class Knowledge:
 
 _MAX_FOLLOWED = 256  # entries; after more, little would be left
 
-_SINCE = (
-    scoped(entries, "kind", "target")
-    .where(entries.c.seq > bindparam("after"), entries.c.kind != Kind.MESSAGE)
-    .limit(_MAX_FOLLOWED)
-)
-_READINGS = scoped(entries, "target").where(entries.c.kind == Kind.EXTRACTION)
-
 
 class KnowledgeCache(Knowledge):
     def follow(self, tx: Transaction) -> bool:
         """Go on in a later transaction of the same epoch. If false, this is of no more use."""
         after = self.tx.head.seq
         self.tx = self.entities.tx = tx
-        new = tx.all(_SINCE, after=after) if tx.head.seq != after else []
+        new = (
+            entry_rows.all_but_messages_after(tx, after, _MAX_FOLLOWED)
+            if tx.head.seq != after
+            else []
+        )
         if not new:
             return True
         if len(new) == _MAX_FOLLOWED or any(row.kind != Kind.EXTRACTION for row in new):
             return False
         seqs = {row.target for row in new}
-        is_first = len(list(tx.among(_READINGS, entries.c.target, seqs))) == len(seqs)
+        is_first = entry_rows.count_extractions(tx, seqs) == len(seqs)
         if not is_first or not self.entities.agrees(Entities(tx), seqs):
             return False
         told = tx.among(scoped(claims, "attribute"), claims.c.seq, seqs)
@@ -381,3 +377,40 @@ class KnowledgeCache(Knowledge):
         self._closing = {key: heard for key, heard in self._closing.items() if key[1] not in names}
         self._subjects = {key: each for key, each in self._subjects.items() if not depends(key[1])}
         self._parts = {key: each for key, each in self._parts.items() if not depends(key[1])}
+
+
+MAX_CLAIMS = 100
+_LATER = 20  # of them may be said after the moment, since people tell of a change afterwards
+
+
+class Nearest(Knowledge):
+    """Of an attribute with over `MAX_CLAIMS`, it reads those said nearest to a moment."""
+
+    def __init__(self, tx: Transaction, moment: int) -> None:
+        super().__init__(tx)
+        self._moment = moment
+        self.abridged: set[tuple[Group, str]] = set()
+
+    def _claims(self, group: Group, names: Collection[str]) -> Iterable[StoredClaim]:
+        if not names:
+            return ()
+        own = standing_rows(self.tx).where(_COLUMN.entity.in_(group.keys))
+        rows = self._if_few(own.where(_COLUMN.attribute.in_(names)))
+        if rows is None:
+            rows = [row for name in names for row in self._of(own, group, name)]
+        return map(heard, rows)
+
+    def _of(self, own: Select, group: Group, name: str) -> list[Row]:
+        these = own.where(_COLUMN.attribute == name)
+        if (rows := self._if_few(these)) is not None:
+            return rows
+        self.abridged.add((group, name))
+        later = these.where(_COLUMN.said > self._moment).order_by(_COLUMN.said, _COLUMN.seq)
+        rows = list(self.tx.all(later.limit(_LATER)))
+        earlier = these.where(_COLUMN.said <= self._moment)
+        latest = earlier.order_by(_COLUMN.said.desc(), _COLUMN.seq.desc())
+        return [*rows, *self.tx.all(latest.limit(MAX_CLAIMS - len(rows)))]
+
+    def _if_few(self, statement: Select) -> list[Row] | None:
+        rows = self.tx.all(statement.limit(MAX_CLAIMS + 1))
+        return list(rows) if len(rows) <= MAX_CLAIMS else None

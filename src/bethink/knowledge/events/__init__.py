@@ -1,17 +1,19 @@
 """What happened: events."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
 from typing import Any
 
+from sqlalchemy import Table
+
 from bethink.errors import InputError
 from bethink.knowledge.beliefs.attributes import entity_key
-from bethink.knowledge.beliefs.entities import Entities, Group
+from bethink.knowledge.beliefs.entities import Entities, Group, messages_naming
 from bethink.nlp.dates import find_dates, timestamps
-from bethink.storage.db.schema import events, mentions
-from bethink.storage.db.transaction import Condition, Row, Transaction
+from bethink.storage.db.schema import events
+from bethink.storage.db.transaction import Condition, Row, Transaction, sorts_before
 from bethink.storage.ledger import findings
 from bethink.storage.ledger.findings import Reading
 
@@ -56,6 +58,12 @@ def rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
             }
 
 
+SEQ = events.c.seq
+"""The message that tells of an event, for a condition that another table's owner builds on it."""
+
+_ORDER = (events.c.first_day, events.c.seq, events.c.entry, events.c.number)
+
+
 def find(
     tx: Transaction,
     group: Group | None,
@@ -66,11 +74,49 @@ def find(
     """In the order in which they happened."""
     statement = tx.select(events).where(*within(since, until))
     if group:
-        naming = tx.select(mentions, "seq").where(mentions.c.entity.in_(group.keys))
-        statement = statement.where(events.c.seq.in_(naming))
-    order = (events.c.first_day, events.c.seq, events.c.entry, events.c.number)
-    rows = tx.all(statement.order_by(*order))
+        statement = statement.where(events.c.seq.in_(messages_naming(tx, group.keys)))
+    rows = tx.all(statement.order_by(*_ORDER))
     return read(tx, (row for row in rows if among is None or row.seq in among), group)
+
+
+def latest(
+    tx: Transaction,
+    days: tuple[date | None, date | None],
+    tests: Sequence[Condition],
+    *,
+    start: Sequence[int] | None,
+    limit: int,
+    reach: int,
+) -> tuple[list[Event], Sequence[int] | None]:
+    """Return a page of events, latest first, and where the next page starts, if there is one.
+
+    Args:
+        days: The first and the last day on which they may have happened.
+        tests: Conditions that no index serves. With any, only `reach` rows are read.
+        start: The four numbers, from an earlier page, that this page's events sort before.
+    """
+    since, until = days
+    earlier = tx.select(events).order_by(*(column.desc() for column in _ORDER))
+    earlier = earlier.where(*within(None, until), sorts_before(start, *_ORDER))
+    tests = [*within(since, None), *tests]
+    floor = tx.first(earlier.with_only_columns(*_ORDER).offset(reach)) if tests else None
+    if floor:
+        tests += [events.c.first_day >= floor.first_day, ~sorts_before(floor, *_ORDER)]
+    rows = tx.all(earlier.where(*tests).limit(limit + 1))
+    last = rows[limit - 1] if len(rows) > limit else floor
+    following = [getattr(last, column.name) for column in _ORDER] if last else None
+    return read(tx, rows[:limit], None), following
+
+
+def in_messages(tx: Transaction, seqs: Iterable[int]) -> list[Event]:
+    """Return the events that the given messages tell of."""
+    return read(tx, tx.among(tx.select(events), events.c.seq, seqs), None)
+
+
+def day_spans(tx: Transaction, seqs: Iterable[int] | None) -> list[Row]:
+    """Return `seq`, `first_day` and `last_day` of each event, in these messages or in all."""
+    spans = tx.select(events, "seq", "first_day", "last_day")
+    return list(tx.all(spans) if seqs is None else tx.among(spans, events.c.seq, seqs))
 
 
 def within(since: date | None, until: date | None) -> list[Condition]:
@@ -139,3 +185,11 @@ def narrowed(filters: Mapping[str, Any], when: object, now: object, zone: tzinfo
     (first, last), bound = found[0].past, found[0].bound
     since, until = (None if bound == "until" else first), (None if bound == "since" else last)
     return {**filters, "since": since, "until": until}
+
+
+TABLES = (events,)
+
+
+def table_rows(readings: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str, object]]]:
+    """Return the rows that these findings add to the table of events."""
+    return {events: rows(readings)}

@@ -6,14 +6,11 @@ from datetime import tzinfo
 from itertools import islice
 from typing import Any, TypedDict
 
-from sqlalchemy import true
-
 from bethink.errors import InputError
 from bethink.nlp.dates.timestamps import Moment
 from bethink.nlp.text.terms import fold
-from bethink.storage.db import schema
-from bethink.storage.db.transaction import Condition, Select, Transaction, batches
-from bethink.storage.ledger import links, messages, records, validation
+from bethink.storage.db.transaction import Transaction, batches
+from bethink.storage.ledger import catalogue, links, messages, records, validation
 from bethink.storage.ledger.links import Relation
 from bethink.storage.ledger.records import StoredMessage
 from bethink.storage.ledger.validation import Draft
@@ -78,9 +75,7 @@ def result_of(action: StoredMessage, result: Draft, *, has_actor: bool) -> Draft
 
 def entries(tx: Transaction, stored: Sequence[StoredMessage]) -> list[JournalEntry]:
     results = links.leading_to(tx, (each.seq for each in stored), Relation.RESULT)
-    told = tx.select(schema.messages, "seq", "outcome")
-    rows = tx.among(told, schema.messages.c.seq, (link.seq for link in results))
-    outcomes = {row.seq: row.outcome for row in rows}
+    outcomes = catalogue.values(tx, "outcome", (link.seq for link in results))
     latest = {link.target: outcomes.get(link.seq) for link in results}
     return [
         JournalEntry(
@@ -117,22 +112,18 @@ def _filled(details: Mapping[str, Any]) -> dict[str, Any]:
 
 # MERGED episodic/agenda: What an agent left unfinished, and what it has decided, newest first.
 
-_KNOWN = schema.messages.c
 _RECENT = 200  # actions, beyond which a failure is taken as got over
 
 
 def open_work(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
     """Actions with no result yet, then recent failures that nothing has made good."""
-    is_open = _KNOWN.outcome.is_(None) & _KNOWN.seq.not_in(_targets(tx, Relation.RESULT))
-    yield from _latest(tx, records.ACTION, *_by(actor), is_open)
+    yield from _load(tx, catalogue.actions_without_result(tx, actor))
     yield from _failed(tx, actor)
 
 
 def decisions(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
     """Those that no later one replaces or undoes. The user's bind every actor."""
-    whose = [each | (_KNOWN.role == "user") for each in _by(actor)]
-    stands = _KNOWN.seq.not_in(_targets(tx, Relation.REPLACES))
-    for each in _latest(tx, records.DECISION, *whose, stands):
+    for each in _load(tx, catalogue.unreplaced_decisions(tx, actor)):
         if not any(links.of(each, Relation.APPROVES)) and not _is_undone(tx, each):
             yield each
 
@@ -145,7 +136,7 @@ def _is_undone(tx: Transaction, decision: JournalEntry) -> bool:
 
 def _failed(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
     """A failure is made good by a later success of the same action, or of one that rests on it."""
-    recent = list(islice(_latest(tx, records.ACTION), _RECENT))
+    recent = list(islice(_load(tx, catalogue.actions(tx)), _RECENT))
     results = links.leading_to(tx, (each.seq for each in recent), Relation.RESULT)
     action_of = {link.seq: link.target for link in results}
     tried_again, followed_up = set[str](), set[int]()
@@ -160,19 +151,8 @@ def _failed(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
             followed_up |= {action_of.get(seq, seq) for seq in each.based_on}
 
 
-def _by(actor: str | None) -> list[Condition]:
-    return [] if actor is None else [_KNOWN.actor == fold(actor)]
-
-
-def _targets(tx: Transaction, relation: Relation) -> Select:
-    link = schema.links.c
-    return tx.select(schema.links, "target").where(link.relation == relation, link.stands == true())
-
-
-def _latest(tx: Transaction, kind: str, *conditions: Condition) -> Iterator[JournalEntry]:
-    """A tool's text may be a stranger's, so it neither sets a task nor ends one."""
-    statement = tx.select(schema.messages, "seq").where(_KNOWN.kind == kind, _KNOWN.role != "tool")
-    rows = tx.all(statement.where(*conditions).order_by(_KNOWN.at.desc(), _KNOWN.seq.desc()))
-    for seqs in batches((row.seq for row in rows), 100):
+def _load(tx: Transaction, ordered: Sequence[int]) -> Iterator[JournalEntry]:
+    """Yield the entries in the given order, a batch at a time, without the retracted ones."""
+    for seqs in batches(ordered, 100):
         stored = messages.load_all(tx, set(seqs))
         yield from entries(tx, [stored[n] for n in seqs if stored[n].state != "retracted"])

@@ -15,10 +15,9 @@ from bethink.knowledge.procedures import definition, drafts
 from bethink.knowledge.procedures import records as procedures_records
 from bethink.knowledge.procedures.definition import Definition, Part
 from bethink.knowledge.procedures.records import FROM_A_TOOL, Procedure, State
-from bethink.storage.db import schema
 from bethink.storage.db.schema import procedures
 from bethink.storage.db.transaction import Condition, Transaction, batches
-from bethink.storage.ledger import links, messages, records, validation
+from bethink.storage.ledger import catalogue, links, messages, records, validation
 from bethink.storage.ledger.findings import CALLER, Findings
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.links import Link, Relation
@@ -131,12 +130,8 @@ def get(tx: Transaction, given: object) -> Procedure:
 
 def next_number(tx: Transaction, name: str) -> int:
     """A retracted version keeps its number, since the journal still tells of its runs."""
-    known = schema.messages.c
-    is_retracted = (known.kind == records.PROCEDURE) & known.seq.not_in(
-        tx.select(procedures, "seq")
-    )
-    seqs = [row.seq for row in tx.all(tx.select(schema.messages, "seq").where(is_retracted))]
-    told = (each.details for each in messages.load(tx, seqs + named(tx, name)[-1:]).values())
+    retracted = catalogue.of_kind(tx, records.PROCEDURE, excluding=tx.select(procedures, "seq"))
+    told = (each.details for each in messages.load(tx, retracted + named(tx, name)[-1:]).values())
     return 1 + max(
         (int(each["version"]) for each in told if each["content"]["name"] == name), default=0
     )

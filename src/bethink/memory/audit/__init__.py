@@ -8,9 +8,9 @@ from bethink.memory.audit.checks import Contents, Stretch
 from bethink.memory.audit.report import Audit, Breach, Fault, Invariant
 from bethink.memory.engine import Engine
 from bethink.progress import Progress
-from bethink.storage.db import database, schema
+from bethink.storage.db import database
 from bethink.storage.db.transaction import Transaction, batches
-from bethink.storage.ledger import chain, records
+from bethink.storage.ledger import catalogue, chain, entry_rows, records
 
 # MERGED auditing/auditor: Run every check over a scope, a stretch of its ledger at a time, and mend what can be mended.
 
@@ -44,7 +44,7 @@ def audit(engine: Engine, scopes: Sequence[str], *, repair: bool) -> Audit:
 def _examine(engine: Engine, scope: str) -> tuple[list[Fault], int]:
     with engine.database.read(scope) as tx:
         found = _of_messages(tx, engine.progress)
-        return found + _of_scope(tx, found), tx.count(schema.entries)
+        return found + _of_scope(tx, found), entry_rows.count(tx)
 
 
 def _repair(engine: Engine, scope: str) -> tuple[list[Fault], int]:
@@ -96,22 +96,20 @@ def _last_unknown(tx: Transaction, found: Sequence[Fault]) -> int:
     It may have corrected or retracted any before it, and their rows are all that is left of that.
     """
     gaps = [each.lost for each in found if each.lost]
-    listed = {row.seq for row in tx.all(tx.select(schema.messages, "seq"))} if gaps else set()
+    listed = set(catalogue.walk(tx)) if gaps else set()
     return max((next((n for n in reversed(gap) if n not in listed), 0) for gap in gaps), default=0)
 
 
 def _resting_on(tx: Transaction, unsound: set[int]) -> set[int]:
     """The messages from which nothing may be derived anew, since it could be a forger's."""
-    rows = tx.among(tx.select(schema.entries, "seq", "target"), schema.entries.c.seq, unsound)
-    return {seq for row in rows for seq in row}
+    return {seq for row in entry_rows.among(tx, unsound) for seq in (row.seq, row.target)}
 
 
 def _of_altered_procedures(tx: Transaction, unsound: set[int]) -> Iterator[Fault]:
-    known = schema.messages.c
-    generated = tx.select(schema.messages, "seq", "kind").where(known.kind.in_(records.GENERATED))
-    for row in tx.among(generated, known.seq, sorted(unsound)):
-        problem = f"The {row.kind} in entry {row.seq} is not as it was recorded."
-        yield Fault(Invariant.REPLAY_INTEGRITY, row.seq, problem)
+    for seq, kind in catalogue.values(tx, "kind", sorted(unsound)).items():
+        if kind in records.GENERATED:
+            problem = f"The {kind} in entry {seq} is not as it was recorded."
+            yield Fault(Invariant.REPLAY_INTEGRITY, seq, problem)
 
 
 def _breach(scope: str, fault: Fault) -> Breach:

@@ -12,18 +12,17 @@ from sqlalchemy.types import NullType
 
 from bethink.errors import StoreError
 from bethink.extraction.projection import is_evidence, still_to_read
-from bethink.knowledge.beliefs import half_life
+from bethink.knowledge.beliefs import claims, half_life
 from bethink.knowledge.beliefs.attributes import Vocabulary
 from bethink.knowledge.procedures import definition, replay
 from bethink.knowledge.procedures.definition import COMBINATIONS
 from bethink.memory.audit.report import Fault, Invariant
 from bethink.memory.engine import TABULAR
 from bethink.retrieval.index import vectors
-from bethink.storage.db import schema
+from bethink.storage.db import jobs
 from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, Queue
-from bethink.storage.db.schema import entries
 from bethink.storage.db.transaction import Condition, Head, Row, Transaction
-from bethink.storage.ledger import chain, findings, links, messages, records
+from bethink.storage.ledger import chain, entry_rows, findings, links, messages, records
 from bethink.storage.ledger.chain import Kind
 from bethink.storage.ledger.findings import Reading
 from bethink.storage.ledger.links import Relation
@@ -37,7 +36,7 @@ _REVISIONS = (Kind.CORRECTION, Kind.RETRACTION)
 
 def numbered(tx: Transaction, *columns: str) -> Iterator[Row]:
     """In order. SQLite lets a number be anything, and such an entry counts as missing."""
-    return (r for r in tx.walk(tx.select(entries, *columns), entries) if isinstance(r.seq, int))
+    return (r for r in entry_rows.walk(tx, *columns) if isinstance(r.seq, int))
 
 
 def entry_faults(tx: Transaction) -> Iterator[Fault]:
@@ -85,8 +84,7 @@ def _is_bound(row: Row, previous: object, **instead: int) -> bool:
 
 def _displaced(tx: Transaction, row: Row) -> Iterator[Fault]:
     """An entry that was written under a neighbouring number has been moved."""
-    near = tx.all(tx.select(entries, "hash").where(entries.c.seq.between(row.seq - 9, row.seq + 9)))
-    befores = [Head().hash, *(each.hash for each in near)]
+    befores = [Head().hash, *entry_rows.hashes_between(tx, row.seq - 9, row.seq + 9)]
     for seq in set(range(row.seq - 8, row.seq + 9)) - {row.seq}:
         if any(_is_bound(row, each, seq=seq) for each in befores):
             yield Fault(Invariant.ORDERING, row.seq, f"Entry {row.seq} was written as entry {seq}.")
@@ -253,6 +251,10 @@ class Difference(NamedTuple):
     found: Values | None
 
     @property
+    def table_name(self) -> str:
+        return self.table.name.removeprefix("bethink_")
+
+    @property
     def row(self) -> Values:
         return self.due or self.found or {}
 
@@ -287,8 +289,8 @@ def differences(
 
 
 def row_faults(tx: Transaction, difference: Difference) -> Iterator[Fault]:
-    table, due, found = difference
-    name, seq = table.name.removeprefix("bethink_"), difference.row.get("seq")
+    _, due, found = difference
+    name, seq = difference.table_name, difference.row.get("seq")
     state = (
         "is missing"
         if not found
@@ -298,39 +300,29 @@ def row_faults(tx: Transaction, difference: Difference) -> Iterator[Fault]:
     )
     problem = f"A row of {name}{f' for entry {seq}' if seq else ''} {state}."
     yield Fault(_broken(difference), seq, problem, partial(_restore, difference), adds=not found)
-    if table is schema.claims and due and _hides_a_rival(tx, difference):
+    if name == "claims" and due and _hides_a_rival(tx, difference):
         problem = f"Entry {seq} contradicts another claim of {due['attribute']}, unrecorded."
         yield Fault(Invariant.NO_UNRECORDED_CONTRADICTION, seq, problem, lambda tx: 0)
 
 
 def _broken(difference: Difference) -> Invariant:
-    table, row, columns = difference.table, difference.row, difference.columns
-    if columns & _ADDRESSES or (table is schema.procedures and "name" in columns):
+    table, row, columns = difference.table_name, difference.row, difference.columns
+    if columns & _ADDRESSES or (table == "procedures" and "name" in columns):
         return Invariant.CONTENT_ADDRESSING
     is_past = row.get("known_until") is not None or row.get("relation") == Relation.REPLACES
-    if is_past or columns & {*_SPANS, "version"} or table is schema.paces:
+    if is_past or columns & {*_SPANS, "version"} or table == "paces":
         return Invariant.REVISION_HISTORY
-    if table is schema.procedures or row.get("relation") in (Relation.SUCCESS, Relation.FAILURE):
+    if table == "procedures" or row.get("relation") in (Relation.SUCCESS, Relation.FAILURE):
         return Invariant.REPLAY_INTEGRITY
     return Invariant.PROVENANCE
 
 
 def _hides_a_rival(tx: Transaction, difference: Difference) -> bool:
     """Conflicts are worked out from claims on reading, so one goes unrecorded only with a claim."""
-    from_ledger, claims = difference.row, schema.claims.c
-    if from_ledger["known_until"] is not None or difference.columns == {"known_from"}:
+    row = difference.row
+    if row["known_until"] is not None or difference.columns == {"known_from"}:
         return False
-    subject = (claims.entity == from_ledger["entity"], claims.attribute == from_ledger["attribute"])
-    others = (*subject, claims.known_until.is_(None), claims.seq != from_ledger["seq"])
-    ends = (claims.value == from_ledger["value"]) & (claims.closes != from_ledger["closes"])
-    is_several = Vocabulary.of(tx)[from_ledger["attribute"]].several
-    return bool(
-        tx.count(
-            schema.claims,
-            *others,
-            ends if is_several else ends | (claims.value != from_ledger["value"]),
-        )
-    )
+    return claims.is_contradicted(tx, row, several=Vocabulary.of(tx)[row["attribute"]].several)
 
 
 def _restore(difference: Difference, tx: Transaction) -> int:
@@ -353,8 +345,7 @@ def derived_faults(tx: Transaction, stretch: Stretch) -> Iterator[Fault]:
     for table, due in stretch.rows.items():
         for difference in differences(tx, table, due, *stretch.of(table)):
             yield from row_faults(tx, difference)
-    jobs = tx.all(tx.select(schema.jobs).where(*stretch.of(schema.jobs)))
-    queued = {(row.kind, row.seq) for row in jobs}
+    queued = jobs.queued(tx, stretch.of)
     yield from _unread(stretch, queued)
     yield from _unembedded(tx, stretch, queued)
 
@@ -363,13 +354,11 @@ def scope_wide(
     tx: Transaction, *, ledger_is_whole: bool, claims_are_sound: bool
 ) -> Iterator[Fault]:
     """Half-lives are learned from the claims, so they can be checked only once those are right."""
-    marks = (entry.payload.get("tombstones", {}) for entry in chain.forgettings(tx))
-    laid = [{"mark": mark, "seq": seq} for each in marks for mark, seq in each.items()]
-    found = list(differences(tx, schema.tombstones, laid))
+    found = list(differences(tx, *messages.expected_tombstones(tx)))
     if not ledger_is_whole:  # the tombstones of a lost or altered entry must stay
         found = [each for each in found if each.due]
     if claims_are_sound:
-        found += differences(tx, schema.paces, half_life.rows(tx))
+        found += differences(tx, *half_life.expected_rows(tx))
     for difference in found:
         yield from row_faults(tx, difference)
 
@@ -388,9 +377,9 @@ def _unread(stretch: Stretch, queued: set[tuple[str, int]]) -> Iterator[Fault]:
 
 def _unembedded(tx: Transaction, stretch: Stretch, queued: set[tuple[str, int]]) -> Iterator[Fault]:
     """No encoder is loaded, so a vector is checked by its size and its length."""
-    table, probe = schema.vectors, tx.head.probe
+    probe = tx.head.probe
     width = len(probe) // 4 if isinstance(probe, bytes) else 0
-    found = {row.seq: row.vectors for row in tx.all(tx.select(table).where(*stretch.of(table)))}
+    found = vectors.stored(tx, stretch.of)
     wanted = {
         m.seq: len(vectors.texts_to_embed(m)) for m in stretch.messages if vectors.is_embedded(m)
     }
@@ -427,7 +416,4 @@ def _unqueue(queue: Queue, seq: int, tx: Transaction) -> int:
 
 def _embed_again(seq: int, tx: Transaction, *, is_wanted: bool) -> int:
     """The job stands for the row that it will write."""
-    dropped = tx.delete(schema.vectors, schema.vectors.c.seq == seq)
-    if dropped and not tx.first(tx.select(schema.vectors, "seq")):
-        tx.set_head(encoder=None, probe=None)  # a damaged probe would match no encoder again
-    return dropped + (_queue(EMBEDDING, seq, tx) if is_wanted else 0)
+    return vectors.discard(tx, seq) + (_queue(EMBEDDING, seq, tx) if is_wanted else 0)

@@ -16,8 +16,9 @@ from bethink.memory.erasure.receipts import MAX_NAMED, Receipt, joined
 from bethink.memory.erasure.repeats import Repeats
 from bethink.nlp.dates.timestamps import microseconds
 from bethink.progress import Progress, silent
+from bethink.retrieval.index.vectors import Vectors
 from bethink.retrieval.records import Citation
-from bethink.storage.db import keys, schema
+from bethink.storage.db import keys
 from bethink.storage.db.transaction import Transaction, batches
 from bethink.storage.ledger import erasure, links, messages
 from bethink.storage.ledger.filters import Filter, Filters
@@ -107,7 +108,7 @@ def _cut_off(age: timedelta) -> int:
 LOT = 900
 """Messages in one transaction, which other writers wait for."""
 
-_DERIVED = (*(table for each in TABULAR for table in each.tables), schema.vectors)
+_DERIVED = (*(table for each in TABULAR for table in each.tables), *Vectors.tables)
 
 
 class Sweep:

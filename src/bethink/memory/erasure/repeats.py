@@ -14,12 +14,10 @@ from bethink.errors import StoreError
 from bethink.memory.erasure.receipts import MAX_NAMED
 from bethink.nlp.text.lexicon import word_set
 from bethink.nlp.text.terms import WORD, stem, words
-from bethink.retrieval.index.keywords import TERM, term
+from bethink.retrieval.index.keywords import latest_terms, term
 from bethink.retrieval.records import Citation
-from bethink.storage.db import schema
-from bethink.storage.db.schema import entries, keywords
 from bethink.storage.db.transaction import Row, Transaction, batches
-from bethink.storage.ledger import chain, messages, records
+from bethink.storage.ledger import catalogue, chain, entry_rows, messages
 from bethink.storage.ledger.chain import Kind
 from bethink.storage.ledger.records import StoredMessage
 
@@ -127,8 +125,7 @@ class Repeats:
                     scores[seq] += _COMMONPLACE * 10 // len(holders)
         self.truncated |= len(scores) > MAX_NAMED
         closest = sorted(scores, key=lambda seq: (-scores[seq], seq))[:MAX_NAMED]
-        catalogue = tx.select(schema.messages, "seq", "id")
-        ids = {row.seq: row.id for row in tx.among(catalogue, schema.messages.c.seq, closest)}
+        ids = catalogue.values(tx, "id", closest)
         return [Citation(tx.scope, seq, ids[seq]) for seq in closest if seq in ids]
 
     def _holders(self, survivors: Iterable[Said]) -> dict[tuple[int, int], set[int]]:
@@ -152,32 +149,27 @@ class Repeats:
         return holders
 
     def _indexed(self, tx: Transaction) -> Iterator[Said]:
-        newest = tx.select(keywords, "seq", "terms").order_by(keywords.c.seq.desc()).limit(_LOT)
         before = tx.head.seq + 1
         for _ in range(_MAX_SEARCHED // _LOT):
-            if not (rows := tx.all(newest.where(keywords.c.seq < before))):
+            if not (rows := latest_terms(tx, before=before, limit=_LOT)):
                 return
-            yield from ((r.seq, np.frombuffer(r.terms, TERM).astype(np.uint64)) for r in rows)
-            before = rows[-1].seq
+            yield from ((seq, found.astype(np.uint64)) for seq, found in rows)
+            before, _ = rows[-1]
         self.truncated = True
 
     def _revised(self, tx: Transaction) -> Iterator[Said]:
         """The index lacks what was retracted or corrected, and the ledger has it still."""
-        revisions = tx.select(entries, "seq", "target").where(
-            entries.c.kind.in_([Kind.CORRECTION, Kind.RETRACTION]), chain.KEPT
-        )
-        rows = tx.all(revisions.order_by(entries.c.seq.desc()).limit(_MAX_SEARCHED))
+        rows = entry_rows.latest_revisions(tx, _MAX_SEARCHED)
         seqs = sorted({seq for row in rows for seq in row}, reverse=True)
         return ((seq, numbered(words(text))) for seq, text in self._texts(tx, seqs))
 
     def _texts(self, tx: Transaction, seqs: Sequence[int]) -> Iterator[tuple[int, str]]:
         """A damaged entry is passed over, since it must not keep anything from being forgotten."""
-        worded = tx.select(entries).where(entries.c.kind.in_([Kind.MESSAGE, Kind.CORRECTION]))
         for some in batches(seqs, 32):  # a message may have megabytes
             if not self._room:
                 self.truncated = True
                 return
-            for row in tx.among(worded.where(chain.KEPT), entries.c.seq, some):
+            for row in entry_rows.kept_among(tx, some, [Kind.MESSAGE, Kind.CORRECTION]):
                 if not chain.is_intact(row):
                     self.truncated = True
                     continue
@@ -219,14 +211,10 @@ def echoing(tx: Transaction, seqs: Collection[int]) -> list[StoredMessage]:
 
 def _exchanges(tx: Transaction, seqs: set[int]) -> Iterator[tuple[int, list[int]]]:
     """Yield each message of a user or a tool with what survives of the rest of its exchange."""
-    catalogue = schema.messages
-    columns = tx.select(catalogue, "seq", "session", "role", "speaker")
-    talk = columns.where(catalogue.c.kind == records.MESSAGE, catalogue.c.role != "system")
-    originals = tx.among(talk.where(catalogue.c.role != "assistant"), catalogue.c.seq, seqs)
-    for batch in batches(sorted(originals), 500):
-        near = talk.where(catalogue.c.seq.between(batch[0].seq, batch[-1].seq + _MAX_DISTANCE))
+    for batch in batches(catalogue.prompts_among(tx, seqs), 500):
+        first, last = batch[0].seq, batch[-1].seq + _MAX_DISTANCE
         sessions = defaultdict(list)
-        for row in sorted(tx.among(near, catalogue.c.session, {each.session for each in batch})):
+        for row in catalogue.turns_in(tx, {each.session for each in batch}, first, last):
             sessions[row.session].append(row)
         places = {row.seq: n for rows in sessions.values() for n, row in enumerate(rows, 1)}
         for original in batch:

@@ -19,7 +19,7 @@ from bethink.memory.inspection.beliefs import Asked, Move, Overview, Point, Stor
 from bethink.memory.inspection.pages import Conversation, Timeline, Told
 from bethink.nlp.dates import timestamps
 from bethink.progress import Progress
-from bethink.storage.db.jobs import EXTRACTION
+from bethink.storage.db.jobs import EXTRACTION, FailedJob
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import Page
@@ -123,7 +123,7 @@ class Inspection:
         with self._reading() as tx:
             return pages.record(tx, named, versions, runs)
 
-    def failed(self, cursor: str | None) -> Page[pages.FailedJob]:
+    def failed(self, cursor: str | None) -> Page[FailedJob]:
         with self._reading() as tx:
             return pages.failed(tx, cursor)
 

@@ -1,23 +1,21 @@
 """What is believed, entity by entity."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from bethink.errors import NotFoundError
 from bethink.knowledge.beliefs import claims
-from bethink.knowledge.beliefs.claims import StoredClaim
 from bethink.knowledge.beliefs.entities import EntitySearch, Group
 from bethink.knowledge.beliefs.filter import Track, Update
 from bethink.knowledge.beliefs.identity import Identity
 from bethink.knowledge.beliefs.records import OTHER, Belief, Delta, Proposal
-from bethink.knowledge.beliefs.state import Knowledge, Subject
+from bethink.knowledge.beliefs.state import Knowledge, Nearest, Subject
 from bethink.knowledge.beliefs.timeline import ASSERTING, CLOSING, COUPLED, DAY, RETRACTED
 from bethink.memory.inspection import pages
 from bethink.nlp.dates.timestamps import from_microseconds
-from bethink.storage.db import schema
-from bethink.storage.db.transaction import Row, Select, Transaction
+from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger.records import Page
 
 # MERGED inspecting/curves: The values of one attribute, and how likely each was through time.
@@ -76,44 +74,6 @@ def _on(track: Track, subject: Subject, moment: int) -> Iterator[Value]:
 
 
 # MERGED inspecting/nearest: Beliefs from a bounded number of claims, so that an often-told fact costs a page no more.
-
-MAX_CLAIMS = 100
-_LATER = 20  # of them may be said after the moment, since people tell of a change afterwards
-
-_CLAIM = schema.claims.c
-
-
-class Nearest(Knowledge):
-    """Of an attribute with over `MOST_CLAIMS`, it reads those said nearest to a moment."""
-
-    def __init__(self, tx: Transaction, moment: int) -> None:
-        super().__init__(tx)
-        self._moment = moment
-        self.abridged: set[tuple[Group, str]] = set()
-
-    def _claims(self, group: Group, names: Collection[str]) -> Iterable[StoredClaim]:
-        if not names:
-            return ()
-        own = claims.standing_rows(self.tx).where(_CLAIM.entity.in_(group.keys))
-        rows = self._if_few(own.where(_CLAIM.attribute.in_(names)))
-        if rows is None:
-            rows = [row for name in names for row in self._of(own, group, name)]
-        return map(claims.heard, rows)
-
-    def _of(self, own: Select, group: Group, name: str) -> list[Row]:
-        these = own.where(_CLAIM.attribute == name)
-        if (rows := self._if_few(these)) is not None:
-            return rows
-        self.abridged.add((group, name))
-        later = these.where(_CLAIM.said > self._moment).order_by(_CLAIM.said, _CLAIM.seq)
-        rows = list(self.tx.all(later.limit(_LATER)))
-        earlier = these.where(_CLAIM.said <= self._moment)
-        latest = earlier.order_by(_CLAIM.said.desc(), _CLAIM.seq.desc())
-        return [*rows, *self.tx.all(latest.limit(MAX_CLAIMS - len(rows)))]
-
-    def _if_few(self, statement: Select) -> list[Row] | None:
-        rows = self.tx.all(statement.limit(MAX_CLAIMS + 1))
-        return list(rows) if len(rows) <= MAX_CLAIMS else None
 
 
 # MERGED inspecting/overview: What is believed, entity by entity.
@@ -195,9 +155,7 @@ class Survey:
         return min(fitting, key=lambda key: (not is_known(key), key != group.id, key))
 
     def _card(self, group: Group, after: str = "") -> Card:
-        listed = self._tx.select(schema.claims, "attribute").distinct().order_by(_CLAIM.attribute)
-        listed = listed.where(_CLAIM.entity.in_(group.keys), _CLAIM.attribute > after)
-        names = [row.attribute for row in self._tx.all(listed.limit(_ATTRIBUTES + 1))]
+        names = claims.attribute_names(self._tx, group.keys, after=after, limit=_ATTRIBUTES + 1)
         if not names:
             return Card(group.id, [], [], None)
         subjects = [self._knowledge.subject(group, name) for name in names[:_ATTRIBUTES]]

@@ -15,10 +15,9 @@ from bethink.retrieval.ask.prompt import ABSENT, ANSWERED, Reply
 from bethink.retrieval.context.lines import Excerpt
 from bethink.retrieval.records import Citation
 from bethink.retrieval.retriever import Arrange, Recalled, Request, Retriever
-from bethink.storage.db import schema
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import batches
-from bethink.storage.ledger import messages, records
+from bethink.storage.ledger import catalogue, messages
 from bethink.storage.usage import Meter
 
 # MERGED answering/evidence: What each step of the ladder shows, as a rearrangement of the passages that recall ranked.
@@ -80,20 +79,19 @@ class Evidence:
     def _sessions(self) -> dict[tuple[str, str], list[int]]:
         """The messages that the request may see, in order."""
         found: dict[tuple[str, str], list[int]] = defaultdict(list)
-        known, request = schema.messages.c, self.request
+        request = self.request
         for scope in request.scopes:
             with self.database.read(scope) as tx:
                 allowed = set(request.filter.seqs(tx)) if request.filter else None
-                statement = tx.select(schema.messages, "seq", "session").order_by(known.seq)
-                if not request.filter.names_roles:
-                    statement = statement.where(known.role != "system")
-                if not request.filter.names_kinds:
-                    statement = statement.where(known.kind != records.PROCEDURE)
-                if request.as_of:
-                    statement = statement.where(known.at <= microseconds(request.as_of))
-                for row in tx.all(statement):
-                    if allowed is None or row.seq in allowed:
-                        found[scope, row.session].append(row.seq)
+                sessions = catalogue.sessions(
+                    tx,
+                    with_system=request.filter.names_roles,
+                    with_procedures=request.filter.names_kinds,
+                    until=microseconds(request.as_of) if request.as_of else None,
+                )
+            for seq, session in sessions.items():
+                if allowed is None or seq in allowed:
+                    found[scope, session].append(seq)
         return found
 
     def _quoted(self, scope: str, seqs: Sequence[int], room: int) -> Iterator[Excerpt]:

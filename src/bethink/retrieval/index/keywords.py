@@ -62,6 +62,15 @@ def spans(tx: Transaction, seqs: Sequence[int]) -> dict[int, list[tuple[int, int
     return {r.seq: np.frombuffer(r.passages, PASSAGE)[["start", "end"]].tolist() for r in rows}
 
 
+def latest_terms(
+    tx: Transaction, *, before: int, limit: int
+) -> list[tuple[int, NDArray[np.uint32]]]:
+    """Return the terms of the last messages before a sequence number, latest first."""
+    earlier = tx.select(keywords, "seq", "terms").where(keywords.c.seq < before)
+    rows = tx.all(earlier.order_by(keywords.c.seq.desc()).limit(limit))
+    return [(row.seq, np.frombuffer(row.terms, TERM)) for row in rows]
+
+
 def _row(message: StoredMessage) -> dict[str, object] | None:
     described, terms = [], list[int]()
     for span in passages(message.text):

@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bethink.errors import StoreError
+from bethink.knowledge import events
+from bethink.knowledge.beliefs import claims
 from bethink.knowledge.beliefs.state import Knowledge, KnowledgeCache
 from bethink.retrieval.index.arrays import Floats, Growing, Ints, spread
 from bethink.retrieval.index.keywords import PASSAGE, TERM, Postings
 from bethink.retrieval.index.vectors import COMPONENT
 from bethink.storage.db import schema
 from bethink.storage.db.database import Database
-from bethink.storage.db.schema import claims, entries, events
 from bethink.storage.db.transaction import Transaction, batches
-from bethink.storage.ledger import messages, records
-from bethink.storage.ledger.chain import Kind
+from bethink.storage.ledger import catalogue, entry_rows, links, messages, records
 from bethink.storage.ledger.links import Relation
 from bethink.storage.ledger.records import StoredMessage
 
@@ -75,19 +75,11 @@ _WISHES = ("instructions", "likes", "dislikes")
 
 def read(tx: Transaction, messages: NDArray[Any], *, after: int) -> None:
     """For those of `Index.messages` that an extractor has read since the entry `after`."""
-    claimed = tx.select(claims, "seq", "attribute").where(
-        claims.c.known_until.is_(None), ~claims.c.closes
-    )
-    spans = tx.select(events, "seq", "first_day", "last_day")
     told = messages[["has_claim", "has_wish", "has_event", "first_day", "last_day"]]
-    if after:
-        new = tx.select(entries, "target").where(entries.c.seq > after)
-        targets = {seq for (seq,) in tx.all(new.where(entries.c.kind == Kind.EXTRACTION))}
+    targets = entry_rows.extracted_after(tx, after) if after else None
+    if targets:
         told[_among(messages, list(targets))] = (False, False, False, 0, 0)
-        stated = list(tx.among(claimed, claims.c.seq, targets))
-        dated = list(tx.among(spans, events.c.seq, targets))
-    else:
-        stated, dated = list(tx.all(claimed)), list(tx.all(spans))
+    stated, dated = claims.stated_attributes(tx, targets), events.day_spans(tx, targets)
     told["has_claim"][_among(messages, [seq for seq, _ in stated])] = True
     told["has_wish"][_among(messages, [seq for seq, name in stated if name in _WISHES])] = True
     found = np.array(list(map(tuple, dated)), np.int64).reshape(-1, 3)
@@ -216,21 +208,9 @@ class Index:
         self._seq, self._revision = tx.head.seq, tx.head.revision
 
     def _read_keywords(self, tx: Transaction) -> None:
-        keywords, messages = schema.keywords, schema.messages
-        joined = (
-            tx.select(keywords, "seq", "passages", "terms")
-            .join(
-                messages,
-                (messages.c.scope == keywords.c.scope) & (messages.c.seq == keywords.c.seq),
-            )
-            .add_columns(
-                messages.c.at,
-                messages.c.speaker,
-                messages.c.role,
-                messages.c.session,
-                messages.c.kind,
-            )
-        )
+        keywords = schema.keywords
+        own = tx.select(keywords, "seq", "passages", "terms")
+        joined = catalogue.joined(own, keywords, "at", "speaker", "role", "session", "kind")
         first = len(self.messages)
         for rows in batches(tx.walk(joined, keywords, after=self._seq, step=_STEP), _STEP):
             seqs, passages, terms, *sources = zip(*rows, strict=True)
@@ -301,10 +281,8 @@ class Index:
         self.session_is_dialogue.values[messages["session"][replies]] = True
 
     def _read_links(self, tx: Transaction) -> None:
-        links = schema.links
-        new = tx.select(links, "seq", "target").where(links.c.seq > self._seq)
-        rows = tx.all(new.where(links.c.relation.in_(RELATIONS)))
-        self.links.extend(np.array(sorted(map(tuple, rows)), np.intp).reshape(-1, 2))
+        new = links.added_after(tx, self._seq, RELATIONS)
+        self.links.extend(np.array(new, np.intp).reshape(-1, 2))
 
     def _read_vectors(self, tx: Transaction) -> None:
         if tx.head.probe is None:

@@ -3,13 +3,14 @@
 import logging
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from sqlalchemy import Table
 
 from bethink.errors import EncoderError, InputError
 from bethink.nlp.embeddings.encoder import LazyEncoder, ReadyEncoder, is_outage
@@ -20,7 +21,7 @@ from bethink.retrieval.index import keywords
 from bethink.storage.db.database import Database
 from bethink.storage.db.jobs import EMBEDDING, Queue
 from bethink.storage.db.schema import vectors
-from bethink.storage.db.transaction import Head, Transaction, batches
+from bethink.storage.db.transaction import Condition, Head, Transaction, batches
 from bethink.storage.ledger import messages, records
 from bethink.storage.ledger.records import StoredMessage
 
@@ -66,6 +67,8 @@ _OPENING_WORDS = 30
 
 
 class Vectors:
+    tables = (vectors,)
+
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
         EMBEDDING.add(tx, (message.seq for message in stored if is_embedded(message)))
 
@@ -77,6 +80,19 @@ class Vectors:
         EMBEDDING.clear(tx)
         tx.set_head(encoder=None, probe=None)
         return tx.delete(vectors)
+
+
+def stored(tx: Transaction, within: Callable[[Table], Sequence[Condition]]) -> dict[int, bytes]:
+    """Return each message's vectors as they are stored, within a range of the table."""
+    return {row.seq: row.vectors for row in tx.all(tx.select(vectors).where(*within(vectors)))}
+
+
+def discard(tx: Transaction, seq: int) -> int:
+    """Delete one message's damaged vectors, and return the number of rows."""
+    dropped = tx.delete(vectors, vectors.c.seq == seq)
+    if dropped and not tx.first(tx.select(vectors, "seq")):
+        tx.set_head(encoder=None, probe=None)  # A damaged probe would match no encoder again.
+    return dropped
 
 
 def is_embedded(message: StoredMessage) -> bool:

@@ -7,13 +7,13 @@ survives any interruption and takes effect once, even when two processes both do
 import logging
 import secrets
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from sqlalchemy import and_, bindparam, func, or_, select, tuple_
+from sqlalchemy import Table, and_, bindparam, func, or_, select, tuple_
 
 from bethink.errors import StoreError
 from bethink.storage.db.database import Database
@@ -24,6 +24,14 @@ from bethink.storage.db.transaction import Condition, Row, Select, Transaction, 
 #
 # A job is added in the transaction of its entry and removed in the transaction of its result, so it
 # survives any interruption and takes effect once, even when two processes both do the work.
+
+
+@dataclass(frozen=True)
+class FailedJob:
+    seq: int
+    kind: str
+    attempts: int
+    error: str | None
 
 
 @dataclass(frozen=True)
@@ -101,6 +109,20 @@ class Queue:
     def refund(self, tx: Transaction) -> None:
         """Give back the attempts that do not count, because the error was not the job's own."""
         tx.update(jobs, self.refundable, attempts=0, error=None)
+
+    def is_owed_a_refund(self, tx: Transaction) -> bool:
+        """Return whether `refund` would change any job."""
+        return bool(tx.count(jobs, self.refundable))
+
+    def replace_errors(self, tx: Transaction, error: str) -> None:
+        """Replace the error of every job that has one."""
+        tx.update(jobs, jobs.c.kind == self.kind, jobs.c.error.is_not(None), error=error)
+
+    def latest_failed(self, tx: Transaction, *, before: int, limit: int) -> list[FailedJob]:
+        """Return the jobs that were given up, for entries before a number, latest first."""
+        failed = tx.select(jobs, *FailedJob.__dataclass_fields__).where(jobs.c.seq < before)
+        statement = failed.where(self.parked).order_by(jobs.c.seq.desc()).limit(limit)
+        return [FailedJob(*row) for row in tx.all(statement)]
 
     def pending(self, tx: Transaction) -> int:
         return tx.count(jobs, self.due)
@@ -271,3 +293,8 @@ def waiting(
                 return
         last = (row.scope, row.kind)
         yield row.scope, kinds[row.kind]
+
+
+def queued(tx: Transaction, within: Callable[[Table], Sequence[Condition]]) -> set[tuple[str, int]]:
+    """Return the kind and the entry of each job, within a range of the table."""
+    return {(row.kind, row.seq) for row in tx.all(tx.select(jobs).where(*within(jobs)))}

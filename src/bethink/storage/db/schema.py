@@ -275,3 +275,16 @@ events = Table(
 )
 
 INDEXES = {str(index.name): index for table in metadata.tables.values() for index in table.indexes}
+
+
+OWNERS = {
+    "bethink.storage.db": (store, keys, scopes, jobs),
+    "bethink.storage.usage": (usage,),
+    "bethink.storage.ledger": (entries, messages, links, tombstones, premises),
+    "bethink.knowledge.beliefs": (claims, paces, aliases, mentions),
+    "bethink.knowledge.events": (events,),
+    "bethink.knowledge.procedures": (procedures,),
+    "bethink.extraction": (unread, enriched),
+    "bethink.retrieval.index": (keywords, vectors),
+}
+"""The package that owns each table. Any other code goes through the owner's functions."""

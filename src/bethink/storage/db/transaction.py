@@ -8,7 +8,18 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import sqlalchemy
-from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Table,
+    bindparam,
+    func,
+    literal,
+    select,
+    true,
+    tuple_,
+)
 
 from bethink.storage.db import schema
 
@@ -150,3 +161,12 @@ def batches(
             batch, weight = [], 0
     if batch:
         yield batch
+
+
+def sorts_before(place: Sequence[int] | None, *columns: ColumnElement[int]) -> Condition:
+    """Return the condition that a row's columns sort before `place`. None lets every row pass."""
+    if place is None:
+        return true()
+    numbers = [literal(each, BigInteger) for each in place]  # A column may be narrower.
+    # The first test is implied by the second, and is the one that an index can serve.
+    return (columns[0] <= numbers[0]) & (tuple_(*columns) < tuple_(*numbers))

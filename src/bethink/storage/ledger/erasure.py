@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from bethink.storage import usage
 from bethink.storage.db import schema
 from bethink.storage.db.schema import entries
 from bethink.storage.db.transaction import MAX_PARAMETERS, Head, Transaction, batches
@@ -60,7 +61,7 @@ def erase(tx: Transaction, projections: Sequence[Projection]) -> tuple[int, int,
     """
     messages = tx.count(entries, entries.c.kind == Kind.MESSAGE, chain.KEPT)
     derived = sum(projection.clear(tx) for projection in projections)
-    derived += tx.delete(schema.tombstones) + tx.delete(schema.usage)
+    derived += tx.delete(schema.tombstones) + usage.clear(tx)
     counts = messages, tx.delete(entries), derived
     tx.destroys_data |= any(counts)
     tx.set_head(**vars(Head()))

@@ -7,6 +7,8 @@ from datetime import date
 from enum import StrEnum
 from typing import Any
 
+from sqlalchemy import Table
+
 from bethink.nlp.dates import Days
 from bethink.nlp.dates.timestamps import microseconds
 from bethink.storage.db.schema import entries, premises
@@ -217,3 +219,11 @@ def leaning_on(tx: Transaction, seqs: Iterable[int]) -> dict[int, int]:
     """The entries that draw on these messages, each with the message that it is about."""
     statement = tx.select(premises, "entry", "seq")
     return {row.entry: row.seq for row in tx.among(statement, premises.c.premise, seqs)}
+
+
+TABLES = (premises,)
+
+
+def table_rows(readings: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str, object]]]:
+    """Return the rows that say which other messages these findings draw on."""
+    return {premises: rows(readings)}

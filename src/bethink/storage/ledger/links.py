@@ -144,3 +144,14 @@ def _behind(given: object) -> object:
         if (inner := getattr(given, name, None)) is not None:
             return inner
     raise InputError(f"{given!r:.40} names no message. Give its id or its sequence number.")
+
+
+def targets(tx: Transaction, relation: Relation) -> Select:
+    """Return a subquery for the messages that a standing link of this relation points at."""
+    return tx.select(links, "target").where(links.c.relation == relation, links.c.stands == true())
+
+
+def added_after(tx: Transaction, seq: int, relations: Collection[str]) -> list[tuple[int, int]]:
+    """Return the source and the target of each link from a later message, in order."""
+    new = tx.select(links, "seq", "target").where(links.c.seq > seq)
+    return sorted(map(tuple, tx.all(new.where(links.c.relation.in_(relations)))))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from sqlalchemy import func
+from sqlalchemy import Table, func
 
 from bethink.errors import InputError, NotFoundError, StoreError
 from bethink.nlp.dates.timestamps import from_microseconds
@@ -33,11 +33,32 @@ def lay(tx: Transaction, seqs_by_mark: Mapping[str, int]) -> None:
 
 def find(tx: Transaction, ids: Iterable[str]) -> dict[str, int]:
     """Those of the ids that were forgotten, with the numbers that they had."""
-    if tx.first(tx.select(tombstones)) is None:
+    if not has_tombstones(tx):
         return {}
     by_mark = {mark: id for id, mark in marks(tx, ids).items()}
     rows = tx.among(tx.select(tombstones), tombstones.c.mark, by_mark)
     return {by_mark[row.mark]: row.seq for row in rows}
+
+
+def has_tombstones(tx: Transaction) -> bool:
+    """Return whether any message of the scope has been forgotten."""
+    return tx.first(tx.select(tombstones)) is not None
+
+
+def has_any_mark(tx: Transaction, marks: Iterable[str]) -> bool:
+    """Return whether a tombstone already has one of these marks."""
+    return any(tx.among(tx.select(tombstones), tombstones.c.mark, marks))
+
+
+def forgotten_among(tx: Transaction, seqs: Iterable[int]) -> set[int]:
+    """Return those of the sequence numbers that have a tombstone."""
+    return {row.seq for row in tx.among(tx.select(tombstones, "seq"), tombstones.c.seq, seqs)}
+
+
+def expected_tombstones(tx: Transaction) -> tuple[Table, list[dict[str, object]]]:
+    """Return the table of tombstones, and the rows that the ledger says it should have."""
+    marks = (entry.payload.get("tombstones", {}) for entry in chain.forgettings(tx))
+    return tombstones, [{"mark": mark, "seq": seq} for each in marks for mark, seq in each.items()]
 
 
 # MERGED ledger/messages: Read messages out of the ledger: by number, by id, and in their present state.

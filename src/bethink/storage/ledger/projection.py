@@ -1,6 +1,5 @@
 """What is derived from messages, and is written in the same transaction as their entries."""
 
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,8 +8,7 @@ from typing import ClassVar, Protocol
 
 from sqlalchemy import Table
 
-from bethink.nlp.dates.timestamps import from_microseconds, microseconds
-from bethink.nlp.text.terms import fold
+from bethink.nlp.dates.timestamps import from_microseconds
 from bethink.progress import Progress
 from bethink.storage.db import schema
 from bethink.storage.db.schema import entries, messages
@@ -88,31 +86,6 @@ class Tabular(ABC):
 
     def clear(self, tx: Transaction) -> int:
         return sum(map(tx.delete, self.tables))
-
-
-class Catalogue(Tabular):
-    """Finds messages by id and by filter."""
-
-    tables = (messages,)
-
-    def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
-        return {messages: [_listed(each) for each in stored]}
-
-
-def _listed(message: StoredMessage) -> dict[str, object]:
-    return {
-        "seq": message.seq,
-        "id": message.id,
-        "at": microseconds(message.at),
-        "speaker": fold(message.speaker),
-        "role": message.role,
-        "actor": fold(message.actor),
-        "session": message.session,
-        "unnamed": is_unnamed(message.session),
-        "metadata": json.dumps(message.metadata, ensure_ascii=False) if message.metadata else None,
-        "kind": message.kind,
-        "outcome": message.details.get("outcome"),
-    }
 
 
 # MERGED ledger/replay: Recreate every projection from the entries alone.

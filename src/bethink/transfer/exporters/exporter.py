@@ -20,10 +20,10 @@ from bethink.knowledge.beliefs.records import Belief, Evidence
 from bethink.knowledge.events import Event
 from bethink.progress import Progress
 from bethink.storage import atomic
-from bethink.storage.db import schema
 from bethink.storage.db.backend import side_files
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Transaction
+from bethink.storage.ledger import entry_rows
 from bethink.transfer.exporters import archive, rows
 from bethink.transfer.exporters.rows import EntryRow, UnsoundError
 
@@ -336,7 +336,7 @@ def _subjects(what: object, format: str) -> list[str]:
 
 
 def _is_empty(tx: Transaction) -> bool:
-    return not tx.head.seq and tx.first(tx.select(schema.entries, "seq")) is None
+    return not tx.head.seq and not entry_rows.count(tx)
 
 
 def _write(text: Iterable[str], file: BinaryIO) -> None:

@@ -9,11 +9,10 @@ from datetime import UTC, datetime
 from bethink.errors import InputError, StoreError
 from bethink.nlp.dates.timestamps import microseconds
 from bethink.progress import Progress, silent
-from bethink.storage.db import keys, moves
+from bethink.storage.db import keys
 from bethink.storage.db.database import Database
-from bethink.storage.db.schema import entries
 from bethink.storage.db.transaction import Head, Transaction
-from bethink.storage.ledger import chain
+from bethink.storage.ledger import chain, entry_rows, moves
 from bethink.storage.ledger.chain import verify
 from bethink.transfer.exporters import rows
 from bethink.transfer.exporters.exporter import MoveSummary
@@ -102,7 +101,7 @@ class _Move:
     def _replace(self, original: Transaction) -> None:
         """The target is checked again under its lock, in case it has been written to."""
         with self._target.write(original.scope) as there:
-            has_more = there.count(entries, entries.c.seq > there.head.seq)
+            has_more = entry_rows.count(there, after=there.head.seq)
             is_earlier = _has(original, _last_written(there))
             if has_more or not (is_earlier or self._is_erased(original, there)):
                 raise _RefusedError(_PARTED)
@@ -149,8 +148,8 @@ def _is_there(original: Transaction, there: Transaction) -> bool:
 
 def _last_written(tx: Transaction) -> Head:
     """Return the head that a scope would have without the entries that reads appended last."""
-    seq, statement = tx.head.seq, tx.select(entries, *rows.EntryRow._fields)
-    while row := tx.first(statement.where(entries.c.seq == seq)):
+    seq = tx.head.seq
+    while row := entry_rows.get(tx, seq, *rows.EntryRow._fields):
         if not (chain.is_intact(row) and rows.EntryRow._make(row).is_automatic):
             return Head(seq, row.hash)
         seq -= 1
@@ -158,7 +157,7 @@ def _last_written(tx: Transaction) -> Head:
 
 
 def _hash_at(tx: Transaction, seq: int) -> bytes:
-    row = tx.first(tx.select(entries, "hash").where(entries.c.seq == seq))
+    row = entry_rows.get(tx, seq, "hash")
     return row.hash if row and isinstance(row.hash, bytes) else b""
 
 

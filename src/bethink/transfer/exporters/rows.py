@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 from bethink.errors import InputError
 from bethink.knowledge.procedures import definition
 from bethink.nlp.dates import timestamps
-from bethink.storage.db.schema import entries
 from bethink.storage.db.transaction import Head, Transaction
-from bethink.storage.ledger import chain, records, validation
+from bethink.storage.ledger import chain, entry_rows, records, validation
 from bethink.storage.ledger.chain import Kind
 from bethink.storage.ledger.findings import ENGLISH, IDENTITY, Effect, Tie
 from bethink.storage.ledger.links import Relation
@@ -228,8 +227,7 @@ class UnsoundError(InputError):
 
 
 def stored(tx: Transaction, *, after: int = 0) -> Iterator[EntryRow]:
-    statement = tx.select(entries, *EntryRow._fields)
-    return map(EntryRow._make, tx.walk(statement, entries, after=after, step=_STEP))
+    return map(EntryRow._make, entry_rows.walk(tx, *EntryRow._fields, after=after, step=_STEP))
 
 
 def checked(rows: Iterable[EntryRow], count: int, head: bytes) -> Iterator[EntryRow]:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from bethink.errors import InputError, at_place
 from bethink.nlp.dates import timestamps
-from bethink.storage.db.schema import entries
 from bethink.storage.db.scratch import Scratch
 from bethink.storage.db.transaction import Transaction
-from bethink.storage.ledger import chain, ledger, links, messages
+from bethink.storage.ledger import chain, entry_rows, ledger, links, messages
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import StoredMessage
 from bethink.storage.ledger.validation import Draft
@@ -43,10 +42,7 @@ def note(scratch: Scratch, scope: str, item: Item) -> None:
 
 def _written_at(tx: Transaction, stored: StoredMessage) -> int:
     """Return the microsecond after which an edit is newer than the stored text."""
-    corrections = tx.select(entries).where(
-        chain.KEPT, entries.c.kind == chain.Kind.CORRECTION, entries.c.target == stored.seq
-    )
-    if row := tx.first(corrections.order_by(entries.c.seq.desc())):
+    if row := entry_rows.last_correction(tx, stored.seq):
         last = chain.decode(row)
         edited_at = last.payload.get("edited_at")  # a user's own correction has none
         return (

@@ -9,10 +9,8 @@ from typing import NamedTuple
 from bethink.errors import BethinkError, ConflictError, InputError, StoreError
 from bethink.knowledge.beliefs import half_life
 from bethink.progress import Progress
-from bethink.storage.db import schema
-from bethink.storage.db.schema import entries
 from bethink.storage.db.transaction import Transaction, batches
-from bethink.storage.ledger import chain, erasure, findings, messages
+from bethink.storage.ledger import chain, entry_rows, erasure, findings, messages
 from bethink.storage.ledger.chain import Kind
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.projection import Projection
@@ -81,11 +79,10 @@ class _Graft:
 
     def append(self, batch: Sequence[EntryRow]) -> None:
         tx = self._tx
-        tx.insert(entries, (row._asdict() for row in batch))
-        tx.set_head(seq=batch[-1].seq, hash=batch[-1].hash)
+        entry_rows.append_verbatim(tx, [row._asdict() for row in batch])
         targets = {row.target for row in batch if row.target}
-        said = tx.select(entries, "seq").where(entries.c.kind == Kind.MESSAGE)
-        if stray := targets - {row.seq for row in tx.among(said, entries.c.seq, targets)}:
+        said = {row.seq for row in entry_rows.among(tx, targets) if row.kind == Kind.MESSAGE}
+        if stray := targets - said:
             raise UnsoundError(f"An entry is about entry {min(stray)}, which is no message.")
         revised = (row.target or 0 for row in batch if row.kind in _REVISIONS)
         self._stale.update(seq for seq in targets if seq <= self.shared)
@@ -131,16 +128,16 @@ class _Graft:
             self._stale.add(row.target or 0)
             if row.kind == Kind.RETRACTION:
                 self._stale.update(findings.leaning_on(self._tx, [row.target or 0]).values())
-        self._tx.delete(entries, entries.c.seq > self.shared)
+        entry_rows.delete_after(self._tx, self.shared)
 
     def _forget(self, forgetting: EntryRow) -> None:
         tx, content = self._tx, forgetting.content()
         held = [seq for seq in content["destroyed"] if seq <= self.shared]
-        found = tx.among(tx.select(entries, "seq", "target"), entries.c.seq, held)
+        found = entry_rows.among(tx, held)
         self._stale.update(row.target or row.seq for row in found)
         erasure.empty(tx, held)
-        laid, marks = schema.tombstones, content["tombstones"]
-        if list(tx.among(tx.select(laid), laid.c.mark, marks)):
+        marks = content["tombstones"]
+        if messages.has_any_mark(tx, marks):
             raise UnsoundError(f"Entry {forgetting.seq} forgets an id that was forgotten before.")
         messages.lay(tx, marks)
 

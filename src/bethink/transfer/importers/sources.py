@@ -38,7 +38,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], object]] = {
 }
 _UNBOUNDED = (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)  # zipfile unpacks all that it has read of these
 # RuntimeError is how zipfile refuses a password, and a compression that it does not know.
-_UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_UNREADABLE = (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from bethink.knowledge.procedures import drafts
 from bethink.knowledge.procedures.definition import Definition, address, content
 from bethink.knowledge.procedures.skills import parser, writer
 from bethink.nlp.text import decoding
-from bethink.transfer.importers.sources import Source
 
 # MERGED skills/folders: Skills on disk: FOLDER/NAME/SKILL.md.
 

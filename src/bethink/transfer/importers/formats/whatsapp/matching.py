@@ -14,10 +14,10 @@ from itertools import count, groupby
 from typing import NamedTuple
 
 from bethink.nlp.redaction import has_marker
-from bethink.storage.db import schema
 from bethink.storage.db.scratch import Scratch
 from bethink.storage.db.transaction import Transaction, batches
 from bethink.storage.ledger import messages
+from bethink.storage.ledger.catalogue import with_id_like
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import StoredMessage
 from bethink.storage.ledger.validation import Draft
@@ -100,13 +100,11 @@ def clock_of(at: datetime | None) -> str:
 
 def _stored(tx: Transaction) -> Iterator[StoredMessage]:
     """Stores of version 0.1 have these messages under a bare digest."""
-    table = schema.messages
-    statement = tx.select(table, "seq").where(
-        table.c.metadata.like('{"chat": %'),
-        table.c.id.like(f"{ID_PREFIX}%") | table.c.id.regexp_match("^[0-9a-f]{16}(-[0-9]+)?$"),
+    found = with_id_like(
+        tx, prefix=ID_PREFIX, pattern="^[0-9a-f]{16}(-[0-9]+)?$", first_metadata_key="chat"
     )
-    for rows in batches(tx.walk(statement, table), _LOADED_AT_ONCE):
-        loaded = messages.load(tx, (row.seq for row in rows)).values()
+    for seqs in batches(found, _LOADED_AT_ONCE):
+        loaded = messages.load(tx, seqs).values()
         yield from (each for each in loaded if "chat" in each.metadata)
 
 
@@ -208,7 +206,7 @@ class Matcher:
             if not line.candidates and self._probed[line.speaker] < _MAX_PROBES:
                 self._probed[line.speaker] += 1
                 probes.append(line)
-        if not probes or not tx.first(tx.select(schema.tombstones)):
+        if not probes or not messages.has_tombstones(tx):
             return
         # If all that a sender said is forgotten, another chat or a title may still have the name.
         for line in probes:
@@ -368,8 +366,7 @@ def _match_forgotten_gaps(tx: Transaction, lines: Sequence[_Line]) -> None:
     claimed = {line.match.seq for line in lines if line.match}
     proposals = [proposal for gap in _gaps(lines) for proposal in _places(*gap)]
     wanted = {seq for proposal in proposals for _, seq in proposal} - claimed
-    table = schema.tombstones
-    forgotten = {row.seq for row in tx.among(tx.select(table, "seq"), table.c.seq, wanted)}
+    forgotten = messages.forgotten_among(tx, wanted)
     for proposal in proposals:
         if all(seq in forgotten and line.match is None for line, seq in proposal):
             for line, seq in proposal:
