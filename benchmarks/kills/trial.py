@@ -51,7 +51,9 @@ def run(server: str | None, kills: int, seed: int, operations: Sequence[str] = O
     with TemporaryDirectory() as folder, stores.fresh(server) as store:
         models.opened(store, "new").close()
         trial = _Trial(server, Path(folder), random.Random(seed), stores.layout(store))
-        formats = cycle([*range(1, migrations.latest()), 0])  # 0 is a store that is yet to be made
+        formats = cycle(
+            [*range(migrations.FIRST_FORMAT, migrations.latest()), 0]
+        )  # 0 is a store that is yet to be made
         accounts = []
         for number, operation in enumerate(islice(cycle(operations), kills)):
             if number % len(operations) == 0:

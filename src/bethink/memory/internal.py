@@ -1,10 +1,8 @@
 """What bethink's own adapters need of a `Memory`'s engine. It is not public."""
 
 import dataclasses
-import hashlib
-import hmac
 import json
-import re
+import secrets
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
@@ -16,7 +14,6 @@ from bethink.nlp.dates.timestamps import microseconds
 from bethink.retrieval.records import Context, Status
 from bethink.storage.db import keys
 from bethink.storage.db.jobs import Backlog, counted
-from bethink.storage.db.transaction import Row
 from bethink.storage.ledger.records import StoredMessage
 
 # MERGED memory/work: What bethink's own adapters need of a `Memory`'s engine. It is not public.
@@ -40,45 +37,43 @@ def scratch(memory: Handle) -> Memory:
 
 # MERGED memory/credentials: Which key a server's caller holds. It is for bethink's own doors, and is not public.
 
-_TICKET = re.compile(r"(?P<id>k-[0-9a-f]{12})\.(?P<until>[0-9]{1,18})\.(?P<veiled>([0-9a-f]{2})+)")
+SESSION_SECONDS = 12 * 60 * 60
 
 
 class Credentials:
-    """A program sends a key's secret, and a browser a ticket: its cookies go to every port.
+    """Finds the key that a server's caller holds.
 
-    A ticket is the secret, enciphered under its own digest and the ticket's end. So each server of
-    the store can check one, it ends with the key, and a copy of the store cannot make one.
+    A program sends the key's secret. A browser sends the token of a session instead, because its
+    cookies go to every port of the host. The store keeps only the digests of both.
     """
 
     def __init__(self, memory: Handle) -> None:
         self._database = memory._engine.database
 
     def by_secret(self, secret: str) -> Key | None:
-        row = self._in_force(digest=digest(secret))
+        """Return the key that has this secret, or None if it is unknown or revoked."""
+        rows = keys.where(self._database, digest=digest(secret), revoked_at=None)
+        return key_of(rows[0]) if rows else None
+
+    def open_session(self, key: Key) -> str:
+        """Start a session that lasts `SESSION_SECONDS`, and return its token."""
+        token, now = secrets.token_urlsafe(32), datetime.now(UTC)
+        end = microseconds(now + timedelta(seconds=SESSION_SECONDS))
+        keys.add_session(
+            self._database, digest(token), key.id, now=microseconds(now), expires_at=end
+        )
+        return token
+
+    def by_session(self, token: str) -> Key | None:
+        """Return a session's key, or None if the session has ended or the key is revoked."""
+        now = microseconds(datetime.now(UTC))
+        row = keys.key_of_session(self._database, digest(token), now=now)
         return key_of(row) if row else None
 
-    def by_ticket(self, ticket: str) -> Key | None:
-        parts = _TICKET.fullmatch(ticket)
-        if parts is None or (until := int(parts["until"])) < microseconds(datetime.now(UTC)):
-            return None
-        if (row := self._in_force(id=parts["id"])) is None:
-            return None
-        secret = _veil(row, until, bytes.fromhex(parts["veiled"])).decode(errors="replace")
-        return key_of(row) if hmac.compare_digest(digest(secret), row.digest) else None
-
-    def ticket(self, secret: str, lasts: timedelta) -> str | None:
-        until = microseconds(datetime.now(UTC) + lasts)
-        row = self._in_force(digest=digest(secret))
-        return f"{row.id}.{until}.{_veil(row, until, secret.encode()).hex()}" if row else None
-
-    def _in_force(self, **columns: object) -> Row | None:
-        return next(iter(keys.where(self._database, **columns, revoked_at=None)), None)
-
-
-def _veil(row: Row, until: int, text: bytes) -> bytes:
-    """Its own inverse."""
-    pad = hashlib.shake_256(row.digest + str(until).encode()).digest(len(text))
-    return bytes(a ^ b for a, b in zip(text, pad, strict=True))
+    def close_session(self, token: str) -> None:
+        """End a session on every server of the store."""
+        if self.by_session(token):  # A caller with no session must not take the write lock.
+            keys.delete_session(self._database, digest(token))
 
 
 # MERGED integrations/pages: Go through a scope's messages, however many pages that takes.

@@ -11,7 +11,6 @@ from bethink import Memory, StoreError
 from bethink.memory.internal import Credentials
 from bethink.storage.db import migrations
 
-ENTRIES = {1: 8, 2: 11, 3: 13, 4: 13, 5: 13, 6: 13}
 KEY = "bethink_" + "0" * 48
 
 
@@ -27,7 +26,7 @@ def new_layout(store):
         return stores.layout(new)
 
 
-@pytest.mark.parametrize("version", range(1, migrations.latest() + 1))
+@pytest.mark.parametrize("version", range(migrations.FIRST_FORMAT, migrations.latest() + 1))
 def test_a_store_of_each_format_opens_whole_after_a_kill_and_from_two_processes(
     store, new_layout, version
 ):
@@ -39,7 +38,7 @@ def test_a_store_of_each_format_opens_whole_after_a_kill_and_from_two_processes(
     assert upgrading.exit_codes(upgrading.find_fridays, store, together=2) == [0, 0]
     assert (stores.layout(store), stores.entries(store)) == (new_layout, before[1])
     with Memory(store) as memory:
-        assert memory.verify().entries == ENTRIES[version]
+        assert memory.verify().entries == 13
         assert memory.get("teaching").at.isoformat() == "2025-04-13T09:00:00+02:00"
         assert memory.get("bike").earlier_texts == ("My bike is red",)
         assert memory.get("pony").state == "retracted"
@@ -50,23 +49,20 @@ def test_a_store_of_each_format_opens_whole_after_a_kill_and_from_two_processes(
         assert memory.recall("bicycle").notices == []
         assert memory.belief("Marek", "bike").value == "green"
         assert memory.belief("Marek", "pets") is None
-        if version >= 2:
-            home = memory.scoped("home")
-            assert [each.value for each in home.history("Hal", "lives_in")] == ["Leith", "Ghent"]
-            assert home.belief("Halcyon", "shoe_size", as_of="2045-01-01").probability > 0.5
-        if version >= 3:
-            assert memory.scoped("read").belief("Perrin", "allergic_to").value == "walnuts"
-            assert [each.requests for each in memory.scoped("read").usage()] == [1]
-            work = memory.scoped("work")
-            assert work.procedures.get("release").hash.startswith("d5fa7732dc4afb35")
-            assert work.procedures.get("release").trusted
-            assert work.procedures.replay(
-                "release", lambda step: None, facts={"built": True}
-            ).as_expected
-            assert [each.kind for each in work.journal.grounds("cache")] == ["result", "action"]
-        if version >= 4:
-            assert Credentials(memory).by_secret(KEY).scopes == ["team"]
-            assert memory.scoped("told").belief("Odile", "diet").evidence[0].extractor == "agent"
+        home = memory.scoped("home")
+        assert [each.value for each in home.history("Hal", "lives_in")] == ["Leith", "Ghent"]
+        assert home.belief("Halcyon", "shoe_size", as_of="2045-01-01").probability > 0.5
+        assert memory.scoped("read").belief("Perrin", "allergic_to").value == "walnuts"
+        assert [each.requests for each in memory.scoped("read").usage()] == [1]
+        work = memory.scoped("work")
+        assert work.procedures.get("release").hash.startswith("d5fa7732dc4afb35")
+        assert work.procedures.get("release").trusted
+        assert work.procedures.replay(
+            "release", lambda step: None, facts={"built": True}
+        ).as_expected
+        assert [each.kind for each in work.journal.grounds("cache")] == ["result", "action"]
+        assert Credentials(memory).by_secret(KEY).scopes == ["team"]
+        assert memory.scoped("told").belief("Odile", "diet").evidence[0].extractor == "agent"
         assert memory.audit(all_scopes=True)
 
 
@@ -100,3 +96,11 @@ def test_a_newer_format_is_refused_and_never_reads_as_empty(store):
     assert (bool(refused.returncode), refused.stdout) == (True, "")
     assert "Upgrade bethink" in refused.stderr
     assert sql(store, "SELECT format FROM bethink_store") == [(999,)]
+
+
+def test_a_format_older_than_the_first_release_is_refused_and_left_as_it_is(store):
+    stores.load(migrations.FIRST_FORMAT, store)
+    sql(store, "UPDATE bethink_store SET format = 5")
+    with pytest.raises(StoreError, match=r"format 5.*Restore"):
+        Memory(store)
+    assert sql(store, "SELECT format FROM bethink_store") == [(5,)]

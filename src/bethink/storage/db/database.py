@@ -228,7 +228,7 @@ class Database:
             raise StoreError(f"There is no store at {self.location}. Check its name.")
         with self._begin(writing=True) as connection:
             self._backend.lock_schema(connection)
-            migrations.migrate(connection)
+            migrations.migrate(connection, schema.metadata)
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

@@ -1,4 +1,7 @@
-"""The keys that servers accept. They belong to the store, and to none of its scopes."""
+"""The keys that servers accept, and the browser sessions that were opened with them.
+
+Both belong to the store, and to none of its scopes.
+"""
 
 import json
 from collections.abc import Sequence
@@ -6,7 +9,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from bethink.storage.db.database import Database
-from bethink.storage.db.schema import keys
+from bethink.storage.db.schema import keys, sessions
 from bethink.storage.db.transaction import Row
 
 
@@ -27,6 +30,7 @@ def revoke(database: Database, id: str, now: int) -> None:
     standing = keys.update().where(keys.c.id == id, keys.c.revoked_at.is_(None))
     with database.begin(writing=True) as connection:
         connection.execute(standing.values(revoked_at=now))
+        connection.execute(sessions.delete().where(sessions.c.key_id == id))
 
 
 def release(database: Database, scope: str) -> list[str]:
@@ -47,3 +51,33 @@ def release(database: Database, scope: str) -> list[str]:
             else:
                 connection.execute(keys.delete().where(this))
     return [row.id for row in naming if row.revoked_at is None]
+
+
+def add_session(
+    database: Database, digest: bytes, key_id: str, *, now: int, expires_at: int
+) -> None:
+    """Store a new session, and delete those that have expired. Times are in microseconds."""
+    with database.begin(writing=True) as connection:
+        connection.execute(sessions.delete().where(sessions.c.expires_at <= now))
+        connection.execute(
+            sessions.insert().values(digest=digest, key_id=key_id, expires_at=expires_at)
+        )
+
+
+def key_of_session(database: Database, digest: bytes, *, now: int) -> Row | None:
+    """Return a session's key, or None if the session is unknown or over, or its key is revoked."""
+    statement = (
+        select(keys)
+        .join(sessions, sessions.c.key_id == keys.c.id)
+        .where(
+            sessions.c.digest == digest, sessions.c.expires_at > now, keys.c.revoked_at.is_(None)
+        )
+    )
+    with database.begin(writing=False) as connection:
+        return connection.execute(statement).first()
+
+
+def delete_session(database: Database, digest: bytes) -> None:
+    """Delete a session, if it exists."""
+    with database.begin(writing=True) as connection:
+        connection.execute(sessions.delete().where(sessions.c.digest == digest))

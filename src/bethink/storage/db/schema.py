@@ -1,7 +1,7 @@
 """The tables, as the latest format version has them. The scope leads every key.
 
-`entries` is the ledger. All but `scopes` and `usage` can be rebuilt from it. `store` and `keys`
-belong to no scope.
+`entries` is the ledger. All but `scopes` and `usage` can be rebuilt from it. `store`, `keys`
+and `sessions` belong to no scope.
 Times are microseconds since 1970, so that they compare alike on every backend, and days are
 ordinals.
 """
@@ -64,6 +64,14 @@ keys = Table(
     Column("write", Boolean, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("revoked_at", BigInteger),
+)
+
+sessions = Table(
+    "bethink_sessions",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("key_id", Text, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
 )
 
 scopes = Table(
@@ -278,7 +286,7 @@ INDEXES = {str(index.name): index for table in metadata.tables.values() for inde
 
 
 OWNERS = {
-    "bethink.storage.db": (store, keys, scopes, jobs),
+    "bethink.storage.db": (store, keys, sessions, scopes, jobs),
     "bethink.storage.usage": (usage,),
     "bethink.storage.ledger": (entries, messages, links, tombstones, premises),
     "bethink.knowledge.beliefs": (claims, paces, aliases, mentions),
