@@ -7,7 +7,7 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from bethink.public import *  # noqa: F403
 else:
-    # On first use, so that a hook's watchdog is running before anything heavy is imported.
+    # Import on first use, so that a hook's watchdog starts before anything heavy is loaded.
     def __getattr__(name: str) -> object:
         if name[:1].isupper() or name == "__all__":
             from bethink import public

@@ -1,4 +1,7 @@
-"""Every error that bethink raises on purpose. Each message names a cause and a remedy."""
+"""bethink's errors, and the helpers that turn other exceptions into them.
+
+Every error's message names the cause and a remedy.
+"""
 
 import re
 import socket
@@ -6,27 +9,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-# MERGED errors: Every error that bethink raises on purpose. Each message names a cause and a remedy.
-
 Failure = Literal[
     "busy", "setup", "overflow", "refused", "cut_off", "malformed", "failed", "cap", "deferred"
 ]
 
 
+_MAX_DEPTH = 10  # A chain of causes may be a cycle.
+_NETWORK_ERROR_NAME = re.compile(r"Connect|Timeout|Network|Transport|URLError")
+
+
 class BethinkError(Exception):
-    """The root of bethink's errors."""
+    """The base class of every error that bethink raises on purpose."""
 
 
 class InputError(BethinkError, ValueError):
-    """An argument, a message or a file cannot be used. Nothing was changed."""
+    """An argument, a message or a file is invalid or too large. Nothing was changed."""
 
 
 class ConflictError(InputError):
-    """An id is taken by other text, or a scope by another history. Nothing was changed."""
+    """An id already has different text, or a scope a different history. Nothing was changed."""
 
 
 class NotFoundError(BethinkError, LookupError):
-    """The scope holds no such message or entity."""
+    """The scope has no such message, procedure or entity."""
 
 
 class StoreError(BethinkError):
@@ -34,23 +39,23 @@ class StoreError(BethinkError):
 
 
 class EncoderError(BethinkError):
-    """The encoder cannot be loaded, or did not give usable vectors."""
+    """The encoder cannot be loaded, or did not return usable vectors."""
 
 
 class ReplayError(BethinkError):
-    """A procedure was refused: it is altered or retired, or a precondition fails. No step ran."""
+    """A procedure is altered or retired, or a precondition fails. No step was run."""
 
 
 class LLMError(BethinkError):
-    """A language model gave no usable reply. `kind` says why, and so what is done next.
+    """No LLM is configured, or it returned no usable reply. `kind` says why:
 
-    - busy: a rate limit, an overload or no connection. Wait, for `retry_after` seconds if given.
-    - setup: the key, the model's name, the credit or the SDK. No request can succeed.
-    - overflow: the prompt is too long for the model.
-    - refused, cut_off, malformed: a reply came, and cannot be used.
-    - failed: anything else that went wrong with this one request.
-    - cap: the request might pass the token cap, and was not made.
-    - deferred: the prompt was put into a batch, whose reply a later run will have.
+    - busy: A rate limit, an overload or a lost connection. Wait, for `retry_after` seconds if set.
+    - setup: The key, the model's name, the credit or the SDK is wrong. No request can succeed.
+    - overflow: The prompt is too long for the model.
+    - refused, cut_off, malformed: A reply came, but cannot be used.
+    - failed: Something else went wrong with this one request.
+    - cap: The request was not sent, because it might exceed the token cap.
+    - deferred: The prompt was written to a batch file, and a later run will have the reply.
     """
 
     def __init__(
@@ -62,12 +67,12 @@ class LLMError(BethinkError):
 
 
 class ExtraError(BethinkError, ImportError):
-    """A door needs a package that is not installed."""
+    """A feature needs an optional package that is not installed."""
 
 
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
-    """Around the imports of what an extra installs."""
+    """Turn a failed import into an `ExtraError` that names the extra to install."""
     try:
         yield
     except ExtraError:
@@ -81,7 +86,7 @@ def needing(extra: str) -> Iterator[None]:
 
 @contextmanager
 def at_place(place: str, joint: str = ": ") -> Iterator[None]:
-    """Begin any `InputError` with where the bad input is."""
+    """Prefix any `InputError` with the place of the bad input, such as a file and a line."""
     try:
         yield
     except InputError as error:
@@ -103,22 +108,16 @@ def reading_from(place: object, *others: type[Exception]) -> Iterator[None]:
 
 @contextmanager
 def writing_to(place: object) -> Iterator[None]:
-    """Around the writing of a file or a stream."""
+    """Turn an `OSError` into a `StoreError` that names the file or stream being written."""
     try:
         yield
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
+    except BrokenPipeError:  # The reader of a pipe, such as `head`, has stopped reading.
         raise
     except OSError as error:
         raise StoreError(
             f"{place} cannot be written ({error.strerror or error}). "
             "Check its folder and the free space."
         ) from error
-
-
-# MERGED causes: Read the exceptions of a caller's own LLM or encoder, whichever HTTP library raised them.
-
-_MAX_DEPTH = 10  # a chain of causes may be a cycle
-_NETWORK_ERROR_NAME = re.compile(r"Connect|Timeout|Network|Transport|URLError")
 
 
 def http_status(error: BaseException) -> int | None:

@@ -1,6 +1,6 @@
-"""The names that `bethink` exports: what callers make, catch, or keep and hand on.
+"""The names that `bethink` exports: what callers construct, catch, or store and pass on.
 
-A report that is read where it is returned, such as that of `audit`, needs no name here.
+A report that is only read where it is returned, such as that of `audit`, is not exported.
 """
 
 from bethink.errors import (
@@ -21,8 +21,8 @@ from bethink.knowledge.procedures.records import Procedure, Run
 from bethink.llm.protocol import LLM, Completion, Prompt, ScriptedLLM
 from bethink.memory import Memory
 from bethink.memory.asynchronous import AsyncMemory
-from bethink.memory.erasure.receipts import Receipt
 from bethink.memory.keys import Key
+from bethink.memory.reports import Receipt
 from bethink.nlp.embeddings.encoder import Encoder
 from bethink.retrieval.ask import Answer
 from bethink.retrieval.records import Citation, Context, ContextLine, Hit, Status

@@ -12,7 +12,7 @@ from platformdirs import user_data_path, user_state_path
 DEFAULT_SCOPE = "default"
 PERSONAL_SCOPE = "personal"
 DIRECTORY_SCOPE = "mem0:directory"
-"""Its messages name other scopes. The actor of each is the `directory_digest` of that name."""
+"""The mem0 adapter's list of scopes. Each message's actor is a scope's `directory_digest`."""
 MEM0_COLLECTION_KEY = "mem0_collection"
 MEM0_EXPIRY_KEY = "expiration_date"
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
@@ -20,17 +20,18 @@ DEFAULT_WINDOW = 128_000
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
-    """`Path.expanduser` would raise on a name such as "~backup.db"."""
+    """Return an absolute path with `~` expanded. Unlike `Path.expanduser`, it accepts "~old.db"."""
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
 def url_scheme(store: str) -> str | None:
-    """None for a path. A single letter before the colon is a drive."""
+    """Return the scheme of a store's URL, or None for a path. A single letter is a drive."""
     url = re.match(r"(\w{2,})(?:\+\w+)?://", store)
     return url[1] if url else None
 
 
 def directory_digest(name: str) -> str:
+    """Return the digest under which a scope is listed in `DIRECTORY_SCOPE`."""
     return hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
@@ -43,16 +44,20 @@ def expiration_date(metadata: Mapping[str, object]) -> date | None:
 
 
 def state_folder() -> Path:
+    """Return the folder for bethink's own state, such as the hooks' last failure."""
     return user_state_path("bethink", False)
 
 
 def default_store() -> str | Path:
+    """Return `BETHINK_STORE`, or else a file in the user's data folder."""
     return os.environ.get("BETHINK_STORE") or user_data_path("bethink", False) / "memory.db"
 
 
 def default_scope() -> str:
+    """Return `BETHINK_SCOPE`, or else the default scope."""
     return os.environ.get("BETHINK_SCOPE") or DEFAULT_SCOPE
 
 
 def default_encoder() -> str:
+    """Return `BETHINK_ENCODER`, or else the default model's name."""
     return os.environ.get("BETHINK_ENCODER") or DEFAULT_ENCODER

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans, where the host program has loaded it. They hold numbers, and no text."""
+"""OpenTelemetry spans, if the host program has loaded it. They hold numbers, and never text."""
 
 import inspect
 import sys
@@ -8,26 +8,26 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_ASKED = ("budget", "k", "limit")
-_GIVEN = ("tokens", "sufficiency", "truncated", "rung", "messages", "pending", "failed")
+_TRACED_ARGUMENTS = ("budget", "k", "limit")
+_TRACED_FIELDS = ("tokens", "sufficiency", "truncated", "rung", "messages", "pending", "failed")
 
 
 def traced(prefix: str) -> Callable[[type[T]], type[T]]:
-    """Give a span to each public method that the class itself defines."""
+    """Return a class decorator that runs each public method of the class in a span."""
 
-    def trace(verbs: type[T]) -> type[T]:
-        for name, method in list(vars(verbs).items()):
+    def trace(cls: type[T]) -> type[T]:
+        for name, method in list(vars(cls).items()):
             if inspect.isfunction(method) and not name.startswith("_"):
-                setattr(verbs, name, _spanned(f"{prefix}.{name}", method))
-        return verbs
+                setattr(cls, name, _with_span(f"{prefix}.{name}", method))
+        return cls
 
     return trace
 
 
-def _spanned(name: str, method: Callable[..., T]) -> Callable[..., T]:
+def _with_span(name: str, method: Callable[..., T]) -> Callable[..., T]:
     @wraps(method)
     def call(*arguments: Any, **options: Any) -> T:
-        # A program that traces has imported it, so it need not be a dependency or cost a start-up.
+        # A program that traces has already imported it, so bethink need not depend on it.
         api = sys.modules.get("opentelemetry.trace")
         if not hasattr(api, "get_tracer") or api is None:
             return method(*arguments, **options)
@@ -36,7 +36,7 @@ def _spanned(name: str, method: Callable[..., T]) -> Callable[..., T]:
         ) as span:
             try:
                 result = method(*arguments, **options)
-            except Exception as error:  # its message may quote a user's text
+            except Exception as error:  # Record only its type, as the message may quote a user.
                 span.set_attribute("error.type", type(error).__name__)
                 span.set_status(api.StatusCode.ERROR)
                 raise
@@ -48,8 +48,8 @@ def _spanned(name: str, method: Callable[..., T]) -> Callable[..., T]:
 
 
 def _numbers(options: Mapping[str, object], result: object) -> Iterator[tuple[str, float]]:
-    found = {name: options.get(name) for name in _ASKED}
-    found |= {name: getattr(result, name, None) for name in _GIVEN}
+    found = {name: options.get(name) for name in _TRACED_ARGUMENTS}
+    found |= {name: getattr(result, name, None) for name in _TRACED_FIELDS}
     listed = getattr(result, "items", result)
     found["results"] = len(listed) if isinstance(listed, list) else None
     return ((name, value) for name, value in found.items() if isinstance(value, int | float))

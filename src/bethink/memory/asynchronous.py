@@ -1,4 +1,4 @@
-"""`AsyncMemory`: each verb of `Memory`, run in a thread."""
+"""`AsyncMemory`, which runs each method of `Memory` in a thread."""
 
 import asyncio
 import inspect
@@ -23,18 +23,20 @@ T = TypeVar("T")
 def offloaded(
     method: Callable[Concatenate[Any, P], T],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
-    """The method's twin, for a class that keeps the object that has it in `sync`."""
+    """Return an async version of a method, for a class that keeps the real object in `sync`."""
 
     @wraps(method)
-    async def twin(self: Any, /, *arguments: P.args, **options: P.kwargs) -> T:
+    async def call_in_thread(self: Any, /, *arguments: P.args, **options: P.kwargs) -> T:
         bound: Callable[P, T] = getattr(self.sync, method.__name__)
         return await asyncio.to_thread(bound, *arguments, **options)
 
-    return twin
+    return call_in_thread
 
 
 @dataclass(frozen=True)
 class AsyncJournal:
+    """The methods of `Memory.journal`, as coroutines."""
+
     sync: Journal
 
     act = offloaded(Journal.act)
@@ -46,6 +48,8 @@ class AsyncJournal:
 
 @dataclass(frozen=True)
 class AsyncKeys:
+    """The methods of `Memory.keys`, as coroutines."""
+
     sync: Keys
 
     create = offloaded(Keys.create)
@@ -55,6 +59,8 @@ class AsyncKeys:
 
 @dataclass(frozen=True)
 class AsyncProcedures:
+    """The methods of `Memory.procedures`, as coroutines."""
+
     sync: Procedures
 
     save = offloaded(Procedures.save)
@@ -75,32 +81,39 @@ class AsyncProcedures:
     async def replay(
         self, procedure: Named, executor: Callable[[Step], Any], *arguments: Any, **options: Any
     ) -> Run:
-        """As `Procedures.replay`. An async executor runs on the caller's loop."""
+        """Pass each step of a procedure to your executor, and record and return the run.
+
+        The executor may be async, and then runs on the caller's event loop. The other arguments
+        are those of `Memory.procedures.replay`.
+        """
         loop = asyncio.get_running_loop()
 
-        async def finished(pending: Awaitable[Any]) -> Any:
+        async def wait_for(pending: Awaitable[Any]) -> Any:
             return await pending
 
         def execute(step: Step) -> Any:
             outcome = executor(step)
             if inspect.isawaitable(outcome):
-                return asyncio.run_coroutine_threadsafe(finished(outcome), loop).result()
+                return asyncio.run_coroutine_threadsafe(wait_for(outcome), loop).result()
             return outcome
 
         return await asyncio.to_thread(self.sync.replay, procedure, execute, *arguments, **options)
 
 
 class AsyncMemory:
-    """Takes the arguments of `Memory`, or a `Memory` that is open.
+    """A `Memory` for asyncio. Every method except `background` is a coroutine.
 
-    A call that is cancelled still runs to its end.
+    It takes the arguments of `Memory`, or an open `Memory`, which it exposes as `sync`. Calls run
+    in threads, so a cancelled call still finishes.
     """
 
     def __init__(
         self, store: Memory | str | os.PathLike[str] | None = None, **options: Any
     ) -> None:
         if isinstance(store, Memory) and options:
-            raise TypeError("A Memory that is open takes no more options. Give them to it.")
+            raise TypeError(
+                "Options cannot be applied to an open Memory. Pass them when you open it."
+            )
         self.sync = store if isinstance(store, Memory) else Memory(store, **options)
 
     async def __aenter__(self) -> Self:
@@ -114,21 +127,26 @@ class AsyncMemory:
 
     @property
     def scope(self) -> str:
+        """The name of the scope that this memory reads and writes."""
         return self.sync.scope
 
     def scoped(self, name: str) -> Self:
+        """Return an `AsyncMemory` for another scope, which shares this one's connections."""
         return type(self)(self.sync.scoped(name))
 
     @property
     def journal(self) -> AsyncJournal:
+        """The agent's record of its own actions, results and decisions."""
         return AsyncJournal(self.sync.journal)
 
     @property
     def keys(self) -> AsyncKeys:
+        """The keys that let clients use the store through a server."""
         return AsyncKeys(self.sync.keys)
 
     @property
     def procedures(self) -> AsyncProcedures:
+        """The scope's reusable procedures, with their versions and runs."""
         return AsyncProcedures(self.sync.procedures)
 
     close = offloaded(Memory.close)

@@ -1,10 +1,9 @@
-"""Opening and closing a store, and choosing a scope in it."""
+"""The base of `Memory`: opening and closing a store, and choosing a scope in it."""
 
 import copy
 import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 from types import EllipsisType
 from typing import Self
@@ -13,13 +12,11 @@ from bethink import limits
 from bethink.llm.protocol import LLM
 from bethink.memory import worker
 from bethink.memory.engine import Engine, Options
-from bethink.memory.keys import Keys
 from bethink.nlp.dates import timestamps
 from bethink.nlp.dates.timestamps import Moment
 from bethink.nlp.embeddings.encoder import EncoderChoice
 from bethink.nlp.embeddings.tokens import CountTokens
 from bethink.progress import Progress, silent
-from bethink.retrieval.records import Context
 from bethink.retrieval.retriever import Request
 from bethink.settings import DEFAULT_WINDOW, default_scope
 from bethink.storage.ledger import validation
@@ -29,6 +26,8 @@ from bethink.storage.ledger.records import Page
 
 
 class Handle:
+    """A store's engine and one of its scopes. `Memory` documents the arguments."""
+
     def __init__(
         self,
         store: str | os.PathLike[str] | None = None,
@@ -57,7 +56,7 @@ class Handle:
             else validation.whole_number("token_cap", token_cap, 0),
         )
         self._engine = Engine(store, options)
-        self._owner = True
+        self._owns_engine = True
 
     def __enter__(self) -> Self:
         return self
@@ -69,40 +68,52 @@ class Handle:
         return f"Memory({self._engine.database.location!r}, scope={self._scope!r})"
 
     def close(self) -> None:
-        """Release the store. Pending work stays queued. On a handle from `scoped`, do nothing."""
-        if self._owner:
+        """Close the store. Pending work stays queued.
+
+        On a `Memory` that `scoped` returned, this does nothing.
+        """
+        if self._owns_engine:
             self._engine.close()
 
     @property
     def scope(self) -> str:
+        """The name of the scope that this `Memory` reads and writes."""
         return self._scope
 
     def scoped(self, name: str) -> Self:
-        """A cheap handle on another scope, which shares this one's connections and encoder."""
-        handle = copy.copy(self)
-        handle._scope, handle._owner = validation.scope(name), False
-        return handle
+        """Return a `Memory` for another scope of the same store.
+
+        It shares this one's connections and encoder, so it is cheap and needs no closing.
+        """
+        return self._in_scope(validation.scope(name))
 
     def scopes(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
-        """The names of the store's scopes, in order."""
+        """Return a page of the names of the store's scopes, in sorted order.
+
+        Args:
+            limit: The maximum number of names on the page.
+            cursor: The `cursor` of the previous page.
+        """
         limit = validation.page_size(limit)
         names = self._engine.database.scopes(validation.scope(cursor) if cursor else "", limit + 1)
         return Page(names[:limit], names[limit - 1] if len(names) > limit else None)
 
-    @property
-    def keys(self) -> Keys:
-        return Keys(self._engine.database, self._scope)
-
     def background(self, scopes: Iterable[str] | None = None) -> AbstractContextManager[None]:
-        """Within the block a thread does the pending work of these scopes, or of all.
+        """Return a context manager in which threads do the pending work of these scopes, or all.
 
-        Reads then wait neither for the encoder nor for a backlog, and their `notices` say so.
+        Inside it, reads wait neither for a backlog nor for the encoder to load, and say so in
+        their `notices`.
         """
-        return worker.running(self._engine, None if scopes is None else _scopes(scopes))
+        return worker.running(self._engine, None if scopes is None else _scope_names(scopes))
 
     @property
     def _ledger(self) -> Ledger:
         return self._engine.ledger(self._scope)
+
+    def _in_scope(self, name: str) -> Self:
+        other = copy.copy(self)
+        other._scope, other._owns_engine = name, False
+        return other
 
     def _request(
         self,
@@ -112,8 +123,9 @@ class Handle:
         also: Iterable[str],
         filters: Filters,
     ) -> Request:
+        """Check the arguments that all reads share, and return them as a request."""
         zone = self._engine.zone
-        scopes = list(dict.fromkeys([self._scope, *_scopes(also)]))
+        scopes = list(dict.fromkeys([self._scope, *_scope_names(also)]))
         return Request(
             text=query,
             scopes=scopes,
@@ -123,11 +135,9 @@ class Handle:
             date_order=timestamps.usual_in(zone),
         )
 
-    def _placed(self, context: Context) -> Context:
-        return replace(context, store=self._engine.database.location, scope=self._scope)
 
-
-def _scopes(given: Iterable[str]) -> list[str]:
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    names = given if several else [given] if given else []
-    return list(map(validation.scope, limits.bounded("scopes", names)))
+def _scope_names(given: Iterable[str]) -> list[str]:
+    """Check the names of some scopes. A single name counts as a list of one."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        given = [given] if given else []
+    return [validation.scope(name) for name in limits.bounded("scopes", given)]

@@ -1,8 +1,11 @@
-"""The verbs on what is derived from messages: beliefs, entities and events."""
+"""The methods of `Memory` for beliefs, entities and events.
+
+Each first finishes pending extraction, so that it sees every earlier write. The beliefs themselves
+are computed in `bethink.knowledge.beliefs`.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any, Unpack
 
@@ -18,169 +21,21 @@ from bethink.knowledge.beliefs.state import Knowledge, Subject
 from bethink.knowledge.beliefs.timeline import COUPLED
 from bethink.knowledge.events import Event
 from bethink.memory.base import Handle
-from bethink.memory.engine import Engine
 from bethink.nlp.dates import timestamps
 from bethink.nlp.dates.timestamps import Moment
-from bethink.retrieval.retriever import Request
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import chain, validation
 from bethink.storage.ledger.filters import Filter, Filters
-from bethink.storage.ledger.findings import CALLER, Alias, Claim, Findings, Tie
+from bethink.storage.ledger.findings import CALLER, Alias, Findings, Tie
 from bethink.tracing import traced
-
-# MERGED believing: One scope's beliefs, entities and events: the verbs that span the ledger and what is derived.
-
-
-@dataclass(frozen=True)
-class Believing:
-    """Each verb first finishes pending extraction, so that it sees every earlier write."""
-
-    engine: Engine
-    scope: str
-
-    def observe(self, claim: Claim, source: Mapping[str, Any]) -> Delta:
-        draft = validation.draft({**source, "text": claim.quote}, self.engine.zone)
-        if draft.role == "system":
-            raise InputError("The role system is never evidence. Use user, assistant or tool.")
-        if draft.text != claim.quote:
-            raise InputError("That looks like a secret, which is not stored. Leave it out.")
-        meaning = Findings(CALLER, claims=[claim])
-        with self._writing() as tx:
-            seq = self.engine.ledger(self.scope).append_in(tx, [draft], meaning).new[0].seq
-            knowledge = jobs.merge_the_certain(tx, {seq: meaning})
-            subject = knowledge.around(knowledge.entities.group(entity_key(claim.entity)), [claim])
-        own = [u for u in subject.updates if u.step.heard.seq == seq and u.step.kind != COUPLED]
-        return subject.delta(max(own, key=lambda update: update.moved))
-
-    def subject(self, entity: str, attribute: str, known_at: object) -> Subject:
-        name = observations.attribute(attribute)
-        with self._knowing(known_at) as knowledge:
-            return knowledge.subject(_find(knowledge.entities, entity), name)
-
-    def beliefs(self, entity: str | None, as_of: object, known_at: object) -> list[Belief]:
-        moment = self.moment(as_of, known_at)
-        with self._knowing(known_at) as knowledge:
-            group = None if entity is None else _find(knowledge.entities, entity)
-            return [
-                each for subject in knowledge.subjects(group) for each in subject.beliefs(moment)
-            ]
-
-    def beliefs_about(self, request: Request, entity: str | None, known_at: object) -> list[Belief]:
-        with self._knowing(known_at) as knowledge:
-            name = entity and knowledge.entities.name(_find(knowledge.entities, entity))
-        found = self.engine.retriever.beliefs(self.engine.prepare(request), self._instant(known_at))
-        return [belief for belief in found if name in (None, belief.entity)]
-
-    def conflicts(self, as_of: object, *, resolved: bool) -> list[Conflict]:
-        moment = self.moment(as_of)
-        with self._knowing() as knowledge:
-            subjects = knowledge.subjects()
-            found = [each for s in subjects for each in s.conflicts(moment, resolved=resolved)]
-        return sorted(found, key=lambda conflict: conflict.since)
-
-    def declare(self, declaration: Mapping[str, Any]) -> None:
-        with self._writing() as tx:
-            about = {name: declaration.get(name) for name in ("name", "source")}
-            made = (each.payload for each in reversed(chain.load_declarations(tx)))
-            latest = next((p for p in made if all(p.get(n) == v for n, v in about.items())), None)
-            if latest != declaration:  # programs declare their attributes each time they start
-                chain.append_declaration(tx, declaration)
-                half_life.relearn(tx)
-
-    def entities(self, name: str | None) -> list[Entity]:
-        with self._knowing() as knowledge:
-            known = knowledge.entities
-            if name is None:
-                counted = known.counted()
-            else:
-                group = _find(known, name)
-                groups = [group] if known.is_known(group.id) else known.fuller(group.id)
-                counted = {g: n for each in groups for g, n in known.counted(each).items()}
-            return [known.describe(group, count) for group, count in counted.items()]
-
-    def proposals(self) -> list[Proposal]:
-        with self._knowing() as knowledge:
-            return Identity(knowledge, self.moment(None)).proposals()
-
-    def merge(self, first: str, second: str) -> Entity:
-        with self._writing() as tx:
-            one, other = _names(Entities(tx), first, second)
-            if not Entities(tx).last_tie(entity_key(one), entity_key(other)):
-                self._tie(tx, f"{one} is the same as {other}.", Alias(one, other, Tie.SAME))
-        return self.entities(first)[0]
-
-    def split(self, first: str, second: str) -> None:
-        with self._writing() as tx:
-            one, other = _names(Entities(tx), first, second)
-            tied: str | None = one
-            while tied:  # until no chain of names leads from the one to the other
-                self._tie(tx, f"{tied} is not the same as {other}.", Alias(tied, other, Tie.APART))
-                known = Entities(tx)
-                key = known.last_tie(entity_key(one), entity_key(other))
-                tied = key and known.spelled(key)
-
-    def events(self, entity: str | None, filters: Mapping[str, Any]) -> list[Event]:
-        bounds = [self._day(filters.get(name)) for name in ("since", "until")]
-        filter = Filter({**filters, "since": None, "until": None}, self.engine.zone)
-        with self._knowing() as knowledge:
-            group = None if entity is None else _find(knowledge.entities, entity)
-            among = set(filter.seqs(knowledge.tx)) if filter else None
-            return events.find(knowledge.tx, group, bounds[0], bounds[1], among)
-
-    def moment(self, as_of: object, known_at: object = None) -> int:
-        """The time that a belief is asked about: by default when it was known, or else now."""
-        given = self._instant(known_at if as_of is None else as_of)
-        return timestamps.microseconds(datetime.now(UTC)) if given is None else given
-
-    def _tie(self, tx: Transaction, text: str, alias: Alias) -> None:
-        draft = validation.draft({"text": text}, self.engine.zone)
-        self.engine.ledger(self.scope).append_in(tx, [draft], Findings(CALLER, aliases=[alias]))
-
-    @contextmanager
-    def _knowing(self, known_at: object = None) -> Iterator[Knowledge]:
-        instant = self._instant(known_at)
-        self.engine.extract(self.scope)
-        with self.engine.database.read(self.scope) as tx:
-            yield Knowledge(tx, instant)
-
-    @contextmanager
-    def _writing(self) -> Iterator[Transaction]:
-        self.engine.extract(self.scope)
-        with self.engine.database.write(self.scope) as tx:
-            yield tx
-
-    def _instant(self, given: object) -> int | None:
-        if given is None:
-            return None
-        return timestamps.microseconds(timestamps.aware(given, self.engine.zone, end_of_day=True))
-
-    def _day(self, given: object) -> date | None:
-        return None if given is None else timestamps.aware(given, self.engine.zone).date()
-
-
-def _find(entities: Entities, name: object) -> Group:
-    return entities.find(observations.entity_name(name))
-
-
-def _names(entities: Entities, first: object, second: object) -> tuple[str, str]:
-    one, other = (observations.entity_name(each) for each in (first, second))
-    if entity_key(one) == entity_key(other):
-        raise InputError(f"{one!r} and {other!r} are one name. Give two different ones.")
-    for name in (one, other):
-        if not entities.is_known(entity_key(name)):
-            raise NotFoundError(
-                f"No entity is called {name!r}. List the entities to see their names."
-            )
-    return entities.spelled(entity_key(one)), entities.spelled(entity_key(other))
-
-
-# MERGED memory/beliefs: The verbs on what is derived from messages: beliefs, entities and events.
 
 Value = str | float | date
 
 
 @traced("bethink")
-class BeliefVerbs(Handle):
+class BeliefMethods(Handle):
+    """Reads and states what is derived from messages: beliefs, entities and events."""
+
     def observe(
         self,
         entity: str,
@@ -195,18 +50,36 @@ class BeliefVerbs(Handle):
         kind: str = "statement",
         replaces: Value | None = None,
     ) -> Delta:
-        """Record a claim, as a message that can be cited, retracted and forgotten like any other.
+        """Record a claim about an entity, and return how it changed the belief.
+
+        The claim is stored as a message, so it can be cited, retracted and forgotten.
 
         Args:
-            value: An ending may have None, to end whatever was believed.
-            at: When it held. By default now.
-            certainty: It counts for the lesser of this and the trust in its source.
+            entity: Who or what the claim is about.
+            attribute: The attribute, such as "lives_in".
+            value: The value. An ending may pass None, to end whatever was believed.
+            at: When the claim held. The default is now.
+            role: The source's role: "user" (the default), "assistant" or "tool".
+            speaker: The source's name. The default is the role.
+            session: The conversation that the claim belongs to.
+            certainty: From 0 to 1. The claim counts for the lesser of this and its source's trust.
             kind: "statement", "change", "ending", "correction" or "resolution".
-            replaces: The value that a correction says was never true. By default the last one.
+            replaces: The value that a correction says was never true. The default is the last one.
         """
         claim = observations.claim(entity, attribute, value, kind, certainty, replaces)
         source = {"at": at, "role": role, "speaker": speaker, "session": session}
-        return self._believing.observe(claim, source)
+        draft = validation.draft({**source, "text": claim.quote}, self._engine.zone)
+        if draft.role == "system":
+            raise InputError("The role system is never evidence. Use user, assistant or tool.")
+        if draft.text != claim.quote:
+            raise InputError("That looks like a secret, which is not stored. Leave it out.")
+        findings = Findings(CALLER, claims=[claim])
+        with self._write_after_extraction() as tx:
+            seq = self._ledger.append_in(tx, [draft], findings).new[0].seq
+            knowledge = jobs.merge_the_certain(tx, {seq: findings})
+            subject = knowledge.around(knowledge.entities.group(entity_key(claim.entity)), [claim])
+        own = [u for u in subject.updates if u.step.heard.seq == seq and u.step.kind != COUPLED]
+        return subject.delta(max(own, key=lambda update: update.moved))
 
     def belief(
         self,
@@ -216,14 +89,18 @@ class BeliefVerbs(Handle):
         as_of: Moment | None = None,
         known_at: Moment | None = None,
     ) -> Belief | None:
-        """The likeliest value, however faint. None if none was heard, or all have ended.
+        """Return the likeliest value of an entity's attribute, however improbable it is.
+
+        The result is None if no value was ever claimed, or if all have ended.
 
         Args:
-            as_of: What was true then, by all that is known.
-            known_at: What the store believed then, by what it had recorded.
+            entity: Any of the entity's names.
+            attribute: The attribute, such as "lives_in".
+            as_of: Return what was true at this time, judged by all that is known now.
+            known_at: Return what the store believed at this time, from what it had recorded.
         """
-        subject = self._believing.subject(entity, attribute, known_at)
-        return next(iter(subject.beliefs(self._believing.moment(as_of, known_at))), None)
+        subject = self._subject(entity, attribute, known_at)
+        return next(iter(subject.beliefs(self._belief_time(as_of, known_at))), None)
 
     def beliefs(
         self,
@@ -234,23 +111,42 @@ class BeliefVerbs(Handle):
         min_probability: float = 0.5,
         about: str | None = None,
     ) -> list[Belief]:
-        """Each value that holds. With `about`, those that bear on that query, best first."""
+        """Return the current beliefs about one entity, or about all of them.
+
+        Args:
+            entity: Any of the entity's names.
+            as_of: Return what was true at this time, judged by all that is known now.
+            known_at: Return what the store believed at this time, from what it had recorded.
+            min_probability: Leave out the beliefs that are less likely than this.
+            about: A query. Return only the beliefs that are relevant to it, best first.
+        """
         if isinstance(min_probability, bool) or not isinstance(min_probability, int | float):
             raise InputError(f"min_probability must be a number, not {min_probability!r:.40}.")
         if about is None:
-            found = self._believing.beliefs(entity, as_of, known_at)
+            found = self._all_beliefs(entity, as_of, known_at)
         else:
-            request = self._request(about, None, as_of or known_at, (), {})
-            found = self._believing.beliefs_about(request, entity, known_at)
+            found = self._relevant_beliefs(about, entity, as_of, known_at)
         return [belief for belief in found if belief.probability >= min_probability]
 
     def history(self, entity: str, attribute: str) -> list[Delta]:
-        """The steps by which a belief came to be, oldest first."""
-        return self._believing.subject(entity, attribute, None).history()
+        """Return each change to the belief in an entity's attribute, oldest first."""
+        return self._subject(entity, attribute).history()
 
     def conflicts(self, *, as_of: Moment | None = None, resolved: bool = False) -> list[Conflict]:
-        """The open conflicts, oldest first. With `resolved`, the closed ones too."""
-        return self._believing.conflicts(as_of, resolved=resolved)
+        """Return the attributes on which sources disagree, oldest conflict first.
+
+        Args:
+            as_of: Return the conflicts as they stood at this time.
+            resolved: Include the conflicts that have been resolved.
+        """
+        moment = self._belief_time(as_of)
+        with self._knowledge() as knowledge:
+            found = [
+                conflict
+                for subject in knowledge.subjects()
+                for conflict in subject.conflicts(moment, resolved=resolved)
+            ]
+        return sorted(found, key=lambda conflict: conflict.since)
 
     def declare(
         self,
@@ -262,43 +158,174 @@ class BeliefVerbs(Handle):
         changes_with: Mapping[str, float] | None = None,
         identifying: bool | None = None,
     ) -> None:
-        """Describe an attribute of your own, or overrule a built-in one, in this scope.
+        """Define an attribute of your own, or override a built-in one, in this scope.
 
         Args:
-            several: Its values do not displace each other.
-            half_life: In days, as a starting point for learning. `math.inf` never fades.
-            about: What it means, best as a question in the first person.
-            changes_with: For other attributes, the chance that they change when this one does.
-            identifying: Two entities that share a value are one.
+            attribute: The attribute's name.
+            several: Whether it can have several values at once, which do not replace each other.
+            half_life: How fast a belief fades, in days. It is a starting point, which the store
+                adjusts from the claims. `math.inf` never fades.
+            about: What the attribute means, ideally as a question in the first person.
+            changes_with: For other attributes, the probability that they change when this one does.
+            identifying: Whether two entities that share a value are the same entity.
         """
-        given: dict[str, object] = {"several": several, "half_life": half_life, "about": about}
-        given |= {"changes_with": changes_with, "identifying": identifying}
-        self._believing.declare(observations.declaration(attribute, given))
+        options: dict[str, object] = {
+            "several": several,
+            "half_life": half_life,
+            "about": about,
+            "changes_with": changes_with,
+            "identifying": identifying,
+        }
+        self._declare(observations.declaration(attribute, options))
 
     def trust(self, source: str, level: float) -> None:
-        """Set how often a role, or one speaker, is right. It applies to past claims too."""
-        self._believing.declare(observations.trust(source, level))
+        """Set how often a role or a speaker is right, from 0 to 1, for past claims too."""
+        self._declare(observations.trust(source, level))
 
     def events(self, entity: str | None = None, **filters: Unpack[Filters]) -> list[Event]:
-        """In the order in which they happened, which is also what `since` and `until` test."""
-        return self._believing.events(entity, filters)
+        """Return the events that messages tell of, in the order in which they happened.
+
+        Args:
+            entity: Return only the events that involve this entity.
+            filters: `since` and `until` test the day of the event. `speaker`, `role`, `actor`,
+                `session`, `kind` and `metadata` test the message that tells of it.
+        """
+        return self._events(entity, filters)
 
     def entities(self, name: str | None = None) -> list[Entity]:
-        """The most mentioned first. With a name, whoever it may mean."""
-        return self._believing.entities(name)
+        """Return all the entities, most mentioned first, or those that `name` may refer to."""
+        return self._entities(name)
 
     def proposals(self) -> list[Proposal]:
-        """Pairs of entities that may be one, likeliest first. `merge` accepts, `split` refuses."""
-        return self._believing.proposals()
+        """Return the pairs of entities that may be the same, likeliest first.
+
+        Accept a proposal with `merge`, or reject it with `split`.
+        """
+        with self._knowledge() as knowledge:
+            return Identity(knowledge, self._belief_time(None)).proposals()
 
     def merge(self, first: str, second: str) -> Entity:
-        """Say that two names are one entity."""
-        return self._believing.merge(first, second)
+        """Record that two names refer to the same entity, and return that entity."""
+        with self._write_after_extraction() as tx:
+            one, other = _two_known_names(Entities(tx), first, second)
+            if not Entities(tx).last_tie(entity_key(one), entity_key(other)):
+                self._append_alias(
+                    tx, f"{one} is the same as {other}.", Alias(one, other, Tie.SAME)
+                )
+        return self._entities(first)[0]
 
     def split(self, first: str, second: str) -> None:
-        """Say that two names are not one entity. Each keeps what was said under it."""
-        self._believing.split(first, second)
+        """Record that two names refer to different entities, which undoes any merge.
 
-    @property
-    def _believing(self) -> Believing:
-        return Believing(self._engine, self._scope)
+        Each entity keeps the claims that were made under its own name.
+        """
+        with self._write_after_extraction() as tx:
+            one, other = _two_known_names(Entities(tx), first, second)
+            tied: str | None = one
+            while tied:  # Go on until no chain of aliases leads from the one to the other.
+                text = f"{tied} is not the same as {other}."
+                self._append_alias(tx, text, Alias(tied, other, Tie.APART))
+                entities = Entities(tx)
+                key = entities.last_tie(entity_key(one), entity_key(other))
+                tied = entities.spelled(key) if key else None
+
+    def _subject(self, entity: str, attribute: str, known_at: Moment | None = None) -> Subject:
+        name = observations.attribute(attribute)
+        with self._knowledge(known_at) as knowledge:
+            return knowledge.subject(_find_entity(knowledge.entities, entity), name)
+
+    def _all_beliefs(
+        self, entity: str | None = None, as_of: Moment | None = None, known_at: Moment | None = None
+    ) -> list[Belief]:
+        moment = self._belief_time(as_of, known_at)
+        with self._knowledge(known_at) as knowledge:
+            group = None if entity is None else _find_entity(knowledge.entities, entity)
+            subjects = knowledge.subjects(group)
+            return [belief for subject in subjects for belief in subject.beliefs(moment)]
+
+    def _relevant_beliefs(
+        self, query: str, entity: str | None, as_of: Moment | None, known_at: Moment | None
+    ) -> list[Belief]:
+        request = self._request(query, None, as_of or known_at, (), {})
+        with self._knowledge(known_at) as knowledge:
+            name = entity and knowledge.entities.name(_find_entity(knowledge.entities, entity))
+        request = self._engine.prepare(request)
+        found = self._engine.retriever.beliefs(request, self._microseconds(known_at))
+        return [belief for belief in found if name in (None, belief.entity)]
+
+    def _events(self, entity: str | None, filters: Mapping[str, Any]) -> list[Event]:
+        since, until = self._day(filters.get("since")), self._day(filters.get("until"))
+        filter = Filter({**filters, "since": None, "until": None}, self._engine.zone)
+        with self._knowledge() as knowledge:
+            group = None if entity is None else _find_entity(knowledge.entities, entity)
+            among = set(filter.seqs(knowledge.tx)) if filter else None
+            return events.find(knowledge.tx, group, since, until, among)
+
+    def _entities(self, name: str | None) -> list[Entity]:
+        with self._knowledge() as knowledge:
+            entities = knowledge.entities
+            if name is None:
+                counts = entities.counted()
+            else:
+                group = _find_entity(entities, name)
+                groups = [group] if entities.is_known(group.id) else entities.fuller(group.id)
+                counts = {g: n for each in groups for g, n in entities.counted(each).items()}
+            return [entities.describe(group, count) for group, count in counts.items()]
+
+    def _declare(self, declaration: Mapping[str, Any]) -> None:
+        """Append a declaration, unless it repeats the last one for its attribute or source.
+
+        Programs declare their attributes each time they start, and the ledger must not grow by it.
+        """
+        with self._write_after_extraction() as tx:
+            subject = {name: declaration.get(name) for name in ("name", "source")}
+            earlier = (entry.payload for entry in reversed(chain.load_declarations(tx)))
+            same = (p for p in earlier if all(p.get(n) == value for n, value in subject.items()))
+            if next(same, None) != declaration:
+                chain.append_declaration(tx, declaration)
+                half_life.relearn(tx)
+
+    def _append_alias(self, tx: Transaction, text: str, alias: Alias) -> None:
+        draft = validation.draft({"text": text}, self._engine.zone)
+        self._ledger.append_in(tx, [draft], Findings(CALLER, aliases=[alias]))
+
+    @contextmanager
+    def _knowledge(self, known_at: Moment | None = None) -> Iterator[Knowledge]:
+        with self._engine.knowledge(self._scope, self._microseconds(known_at)) as knowledge:
+            yield knowledge
+
+    @contextmanager
+    def _write_after_extraction(self) -> Iterator[Transaction]:
+        self._engine.extract(self._scope)
+        with self._engine.database.write(self._scope) as tx:
+            yield tx
+
+    def _belief_time(self, as_of: Moment | None, known_at: Moment | None = None) -> int:
+        """Return the microsecond that a belief is asked about: `as_of`, `known_at`, or now."""
+        given = self._microseconds(known_at if as_of is None else as_of)
+        return timestamps.microseconds(datetime.now(UTC)) if given is None else given
+
+    def _microseconds(self, moment: Moment | None) -> int | None:
+        if moment is None:
+            return None
+        return timestamps.microseconds(timestamps.aware(moment, self._engine.zone, end_of_day=True))
+
+    def _day(self, moment: Moment | None) -> date | None:
+        return None if moment is None else timestamps.aware(moment, self._engine.zone).date()
+
+
+def _find_entity(entities: Entities, name: object) -> Group:
+    return entities.find(observations.entity_name(name))
+
+
+def _two_known_names(entities: Entities, first: object, second: object) -> tuple[str, str]:
+    """Check that the names differ and are known, and return them as the store spells them."""
+    one, other = observations.entity_name(first), observations.entity_name(second)
+    if entity_key(one) == entity_key(other):
+        raise InputError(f"{one!r} and {other!r} are one name. Give two different ones.")
+    for name in (one, other):
+        if not entities.is_known(entity_key(name)):
+            raise NotFoundError(
+                f"No entity is called {name!r}. List the entities to see their names."
+            )
+    return entities.spelled(entity_key(one)), entities.spelled(entity_key(other))

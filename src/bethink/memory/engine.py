@@ -1,10 +1,15 @@
-"""What all the handles on one store share, and the verbs that span the ledger and the index."""
+"""The engine: what all the `Memory` objects on one store share, and its pending work.
+
+A write appends to the ledger and queues jobs. The engine runs those jobs, which extract claims
+and embed passages, before a read or when it is asked to.
+"""
 
 import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
 from functools import cached_property
@@ -15,6 +20,7 @@ from bethink.errors import LLMError
 from bethink.extraction import given_claims, jobs
 from bethink.extraction.llm.jobs import Enrichment, Run, queue_unenriched
 from bethink.extraction.projection import Facts, count_enriched, count_unread
+from bethink.knowledge.beliefs.state import Knowledge
 from bethink.knowledge.procedures.versions import Versions
 from bethink.llm import providers
 from bethink.llm.protocol import LLM
@@ -28,21 +34,30 @@ from bethink.retrieval.records import Status
 from bethink.retrieval.retriever import Request, Retriever
 from bethink.storage.db.database import Database
 from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, QUEUES
+from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import catalogue
 from bethink.storage.ledger.ledger import ExpirySchedule, Ledger
 from bethink.storage.ledger.links import Links
 from bethink.storage.ledger.projection import Projection, Tabular, replay
 from bethink.storage.usage import Meter
 
-TABULAR: tuple[Tabular, ...] = (catalogue.Catalogue(), Keywords(), Links(), Versions(), Facts())
-_PROJECTIONS: tuple[Projection, ...] = (*TABULAR, Vectors())
-_FEW = 32  # jobs of a kind that a read still does itself while a drainer runs
-_WARM_UP = 1.5  # seconds from a drainer's start in which a read waits for the encoder
+TABULAR_PROJECTIONS: tuple[Tabular, ...] = (
+    catalogue.Catalogue(),
+    Keywords(),
+    Links(),
+    Versions(),
+    Facts(),
+)
+_PROJECTIONS: tuple[Projection, ...] = (*TABULAR_PROJECTIONS, Vectors())
+_MAX_INLINE_JOBS = 32
+"""While a worker runs, a read still does the jobs of a kind itself if there are only this many."""
+_WARM_UP_SECONDS = 1.5
+"""For this long after a worker starts, a read waits for the encoder to load."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `Memory`, checked."""
+    """The arguments of `Memory`, after they have been checked."""
 
     encoder: EncoderChoice | LazyEncoder | None = "auto"
     count_tokens: tokens.CountTokens | None = None
@@ -55,8 +70,10 @@ class Options:
 
 
 class Engine:
+    """One open store, with its connections, encoder, LLM and cached indexes."""
+
     def __init__(self, store: str | os.PathLike[str] | None, options: Options) -> None:
-        # These come first, so that a wrong name creates no store.
+        # These come first, so that a wrong model name does not leave a new store behind.
         given = options.encoder
         self._encoder = given if isinstance(given, LazyEncoder) else LazyEncoder.chosen(given)
         llm = None if options.llm is None else providers.chosen(options.llm)
@@ -70,26 +87,30 @@ class Engine:
         self.embedder = Embedder(self.database, self._encoder, self.progress)
         self.retriever = Retriever(self.database, self.count)
         self.database.watch.listeners.append(self._drop_caches)
-        limits = (options.llm_window, options.token_cap)
-        self.meter = None if llm is None else Meter(self.database, llm, self.count, *limits)
-        self.draining_since: float | None = None
-        self.drained = Counter[str]()
+        llm_limits = (options.llm_window, options.token_cap)
+        self.meter = None if llm is None else Meter(self.database, llm, self.count, *llm_limits)
+        self.worker_started_at: float | None = None
+        self.jobs_done = Counter[str]()
 
     def count(self, text: str) -> int:
+        """Return the number of tokens in a text."""
         return self._counter(text)
 
     def ledger(self, scope: str) -> Ledger:
+        """Return a scope's ledger, with the projections that each write must update."""
         projections = (*_PROJECTIONS, Enrichment(has_llm=self.meter is not None))
         return Ledger(self.database, scope, self.zone, projections, given_claims.carry_over)
 
-    def model(self, verb: str) -> Meter:
+    def model(self, method: str) -> Meter:
+        """Return the metered LLM, or raise an `LLMError` that says that `method` needs one."""
         if self.meter is None:
             raise LLMError(
-                f"`{verb}` needs an LLM, and none is set. {providers.HOW_TO_CHOOSE}", "setup"
+                f"`{method}` needs an LLM, and none is set. {providers.HOW_TO_CHOOSE}", "setup"
             )
         return self.meter
 
     def status(self, scope: str) -> Status:
+        """Return a scope's counts of messages and jobs."""
         with self.database.read(scope) as tx:
             local = self.embedder.pending(tx) + EXTRACTION.pending(tx)
             awaiting, failed = ENRICHMENT.pending(tx), sum(queue.failed(tx) for queue in QUEUES)
@@ -111,6 +132,7 @@ class Engine:
             )
 
     def settle(self, scope: str, *, local: bool = False) -> Status:
+        """Do all of a scope's pending jobs, or with `local` those that need no LLM."""
         self.expire(scope)
         status = self.status(scope)
         if not status.pending:
@@ -123,7 +145,7 @@ class Engine:
         return self.status(scope)
 
     def advance(self, scope: str, limit: int) -> None:
-        """A slice of the local work: so many messages of each kind."""
+        """Extract up to `limit` pending messages, and embed as many."""
         self.extract(scope, limit)
         self.embedder.work(scope, limit)
 
@@ -140,7 +162,7 @@ class Engine:
         if not wait:
             for scope in request.scopes:
                 self.expire(scope)
-        wait = wait and self.may_wait(request.scopes)
+        wait = wait and self._may_wait(request.scopes)
         encoders = {}
         for scope in request.scopes:
             if wait:
@@ -149,58 +171,84 @@ class Engine:
                 encoders[scope] = self.embedder.prepare(scope, wait=wait)
         return replace(request, encoders=encoders)
 
-    def may_wait(self, scopes: Sequence[str]) -> bool:
-        """Whether a read is to finish pending work. Beside a drainer, this does a little."""
-        if self.draining_since is None:
+    @contextmanager
+    def knowledge(self, scope: str, known_at: int | None = None) -> Iterator[Knowledge]:
+        """Finish pending extraction, and open a scope's beliefs for reading."""
+        self.extract(scope)
+        with self.database.read(scope) as tx:
+            yield Knowledge(tx, known_at)
+
+    @contextmanager
+    def read_extracted(self, scope: str) -> Iterator[Transaction]:
+        """Open a read after pending extraction, unless a worker is busy with a backlog."""
+        if self._may_wait([scope]):
+            self.extract(scope)
+        with self.database.read(scope) as tx:
+            yield tx
+
+    def _may_wait(self, scopes: Sequence[str]) -> bool:
+        """Return whether a read should finish all the pending work of these scopes.
+
+        While a worker runs it should not, and this method does the work only if there is little.
+        """
+        if self.worker_started_at is None:
             return True
-        self.embedder.has_tried.wait(max(self.draining_since + _WARM_UP - time.monotonic(), 0))
+        self.embedder.has_tried.wait(
+            max(self.worker_started_at + _WARM_UP_SECONDS - time.monotonic(), 0)
+        )
         for scope in scopes:
             self.expire(scope)
             with self.database.read(scope) as tx:
-                unread, unembedded = (len(q.next(tx, _FEW + 1)) for q in (EXTRACTION, EMBEDDING))
-            if 0 < unread <= _FEW:
-                self.extract(scope, _FEW)
-            if 0 < unembedded <= _FEW and self.embedder.is_loaded:
-                self.embedder.work(scope, _FEW)
+                unread, unembedded = (
+                    len(q.next(tx, _MAX_INLINE_JOBS + 1)) for q in (EXTRACTION, EMBEDDING)
+                )
+            if 0 < unread <= _MAX_INLINE_JOBS:
+                self.extract(scope, _MAX_INLINE_JOBS)
+            if 0 < unembedded <= _MAX_INLINE_JOBS and self.embedder.is_loaded:
+                self.embedder.work(scope, _MAX_INLINE_JOBS)
         return False
 
     def retry(self, scope: str) -> Status:
+        """Give a scope's failed jobs all their attempts again, and settle it."""
         with self.database.write(scope) as tx:
             for queue in QUEUES:
                 queue.revive(tx)
         return self.settle(scope)
 
     def enrich(self, scope: str) -> Status:
+        """Queue the messages that no LLM has read, and settle the scope."""
         self.model("enrich")
         with self.database.write(scope) as tx:
             queue_unenriched(tx)
         return self.settle(scope)
 
     def expire(self, scope: str) -> None:
-        """Retract what has expired. Every read does this first, even one that does not wait."""
+        """Retract expired messages. Every read does this, even one that does not wait."""
         self._expiry.retract_expired(self.ledger(scope))
 
     def extract(self, scope: str, limit: int = sys.maxsize) -> int:
+        """Run the built-in extractor on pending messages, and return how many results changed."""
         self.expire(scope)
         return jobs.extract_pending(self.database, scope, self.progress, limit)
 
     def reextract(self, scope: str) -> int:
+        """Run the built-in extractor on every message, and return how many results changed."""
         self.extract(scope)
         with self.database.write(scope) as tx:
             jobs.queue_all(tx)
         return self.extract(scope)
 
     def rebuild(self, scope: str) -> Status:
-        """Vectors take long to make.
+        """Recreate a scope's projections from its ledger.
 
-        So those of an interrupted rebuild are kept, and none is dropped for an encoder that does
-        not load.
+        Vectors are slow to make. So those of an interrupted rebuild are kept, and none is dropped
+        if the encoder does not load.
         """
         with self.database.read(scope) as tx:
             head = tx.head
         resuming = self.embedder.made(head) and head.rebuilding
         with self.database.write(scope) as tx:
-            replay(tx, TABULAR if resuming else _PROJECTIONS, self.progress)
+            replay(tx, TABULAR_PROJECTIONS if resuming else _PROJECTIONS, self.progress)
             tx.set_head(rebuilding=bool(self.embedder.pending(tx)))
         return self.settle(scope, local=True)
 
@@ -209,17 +257,19 @@ class Engine:
         return {"encoder": self._encoder, "timezone": self.zone}
 
     def close(self) -> None:
+        """Drop the cached indexes, and close the store and any LLM client that the engine made."""
         self.retriever.indexes.clear()
         self.database.close()
-        if self.meter and isinstance(self._options.llm, str):  # else it is the caller's to close
+        if self.meter and isinstance(self._options.llm, str):  # A caller closes its own.
             providers.close(self.meter.llm)
 
     @cached_property
     def _counter(self) -> tokens.CountTokens:
-        """Chosen late, since the default one is downloaded with the encoder."""
+        """The token counter, chosen late since the default is downloaded with the encoder."""
         return self._options.count_tokens or tokens.default_counter()
 
     def _drop_caches(self, scope: str | None) -> None:
+        """Drop every cached copy of a scope's text, after something in it was destroyed."""
         caches.clear()
         if scope is not None:
             self.retriever.forget(scope)

@@ -1,4 +1,7 @@
-"""What bethink's own adapters need of a `Memory`'s engine. It is not public."""
+"""What bethink's own adapters need from a `Memory` beyond its public methods.
+
+Adapters may not import the engine or storage, so they come through here. None of it is public.
+"""
 
 import dataclasses
 import json
@@ -16,28 +19,32 @@ from bethink.storage.db import keys
 from bethink.storage.db.jobs import Backlog, counted
 from bethink.storage.ledger.records import StoredMessage
 
-# MERGED memory/work: What bethink's own adapters need of a `Memory`'s engine. It is not public.
+SESSION_SECONDS = 12 * 60 * 60
+
+
+_PAGE_SIZE = 1000
+
+
+_SERIALISED_PROPERTIES = ("message_ids", "redacted", "standing")
 
 
 def advance(memory: Handle, limit: int) -> Status:
-    """Do the local work of so many messages. Even for none, the scope's encoder is taken up."""
+    """Extract and embed up to `limit` pending messages, and return the scope's status.
+
+    The scope's encoder is loaded even if nothing is pending.
+    """
     memory._engine.advance(memory.scope, limit)
     return memory._engine.status(memory.scope)
 
 
 def backlog(memory: Handle) -> list[Backlog]:
-    """The jobs of every scope, counted by kind."""
-    return counted(memory._engine.database, memory._engine.drained)
+    """Return the number of jobs of each kind, over all scopes."""
+    return counted(memory._engine.database, memory._engine.jobs_done)
 
 
 def scratch(memory: Handle) -> Memory:
-    """Open an empty, temporary store that ranks as this one does."""
+    """Open an empty, temporary store that shares this one's encoder and time zone."""
     return Memory(":memory:", **memory._engine.scratch_options())
-
-
-# MERGED memory/credentials: Which key a server's caller holds. It is for bethink's own doors, and is not public.
-
-SESSION_SECONDS = 12 * 60 * 60
 
 
 class Credentials:
@@ -76,37 +83,31 @@ class Credentials:
             keys.delete_session(self._database, digest(token))
 
 
-# MERGED integrations/pages: Go through a scope's messages, however many pages that takes.
-
-_PAGE = 1000
-
-
 def walk(
-    memory: Memory, cursor: str | None = None, *, first_page: int = _PAGE, **filters: Any
+    memory: Memory, cursor: str | None = None, *, first_page: int = _PAGE_SIZE, **filters: Any
 ) -> Iterator[StoredMessage]:
+    """Yield every message that matches the filters, fetching one page at a time."""
     page = memory.messages(limit=first_page, cursor=cursor, **filters)
     yield from page
     while page.cursor:
-        page = memory.messages(limit=_PAGE, cursor=page.cursor, **filters)
+        page = memory.messages(limit=_PAGE_SIZE, cursor=page.cursor, **filters)
         yield from page
 
 
-# MERGED plain: The library's results as JSON, which is the same at every door.
-
-_COMPUTED = ("message_ids", "redacted", "standing")
-
-
 def dumps(value: object, *, indent: int | None = None) -> str:
-    """In ASCII, so that half of a surrogate pair cannot break it."""
+    """Return a result of the library as JSON, which is the same in every adapter.
+
+    The JSON is ASCII, so that a lone surrogate in a text cannot break its encoding.
+    """
     return json.dumps(value, default=plain, indent=indent)
 
 
 def plain(value: Any) -> Any:
-    """One level of a record, with the properties that callers use as fields."""
+    """Return a date as text, or a record as a dict of its fields and its main properties."""
     if isinstance(value, date):
         return value.isoformat()
     names = [field.name for field in dataclasses.fields(value)]
     if isinstance(value, Context):
         names.remove("lines")  # They would repeat the whole text.
-    names += (name for name in _COMPUTED if hasattr(value, name))
+    names += (name for name in _SERIALISED_PROPERTIES if hasattr(value, name))
     return {name: getattr(value, name) for name in names}

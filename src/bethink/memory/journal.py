@@ -1,6 +1,6 @@
-"""`Memory.journal`: the agent's own past."""
+"""`Memory.journal`: the methods that record and list an agent's own actions and decisions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -8,10 +8,7 @@ from bethink.errors import InputError
 from bethink.knowledge import events
 from bethink.knowledge.events import journal
 from bethink.knowledge.events.journal import SUCCESS, JournalEntry, Source
-from bethink.memory.base import Handle
-from bethink.memory.procedures import Practising, Procedures
 from bethink.nlp.dates.timestamps import Moment
-from bethink.retrieval.records import Context
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import links, records, validation
 from bethink.storage.ledger.filters import Filter, Filters
@@ -20,13 +17,15 @@ from bethink.storage.ledger.records import Page
 from bethink.storage.ledger.validation import Draft
 from bethink.tracing import traced
 
-# MERGED memory/journal: `Memory.journal`: the agent's own past.
-
 
 @traced("bethink.journal")
 @dataclass(frozen=True)
 class Journal:
-    """Where an entry is taken, so is its id or number, or a belief or context that cites it."""
+    """An agent's record of what it did and decided, and on what grounds.
+
+    Where a method takes an entry, pass the entry, its id or its number, or a belief or a context
+    that cites it.
+    """
 
     _ledger: Ledger
 
@@ -40,7 +39,17 @@ class Journal:
         based_on: object = None,
         **source: Unpack[Source],
     ) -> JournalEntry:
-        """Record an action. Without an `outcome` it is open work, until it has a result."""
+        """Record an action, and return its entry.
+
+        Args:
+            text: What was done.
+            tool: The name of the tool that was called.
+            arguments: The tool's arguments, as JSON values.
+            outcome: "success", or a word for the kind of failure. Without one, the action is open
+                work until it has a `result`.
+            based_on: The messages, entries, beliefs or contexts that led to the action.
+            source: `actor`, `role`, `at`, `session`, `id` and `metadata`, as in `Memory.add`.
+        """
         details = {
             "tool": validation.label("tool", tool),
             "arguments": validation.json_object("arguments", arguments),
@@ -53,14 +62,22 @@ class Journal:
     def result(
         self, action: object, text: str, *, outcome: str = SUCCESS, **source: Unpack[Source]
     ) -> JournalEntry:
-        """Record what came of an action. Its role is "tool" unless you say otherwise."""
+        """Record the result of an action, and return the new entry.
+
+        Args:
+            action: The action's entry.
+            text: What happened.
+            outcome: "success", or a word for the kind of failure.
+            source: `actor`, `role`, `at`, `session`, `id` and `metadata`, as in `Memory.add`.
+                The default role is "tool".
+        """
         given = {**source, "role": source.get("role") or "tool"}
         details = {"outcome": validation.outcome(outcome)}
         draft = journal.draft(records.RESULT, text, given, self._ledger.zone, details)
         with self._ledger.writing() as tx:
-            done = journal.one(tx, action, records.ACTION)
-            draft = journal.result_of(done, draft, has_actor=bool(source.get("actor")))
-            return self._record(tx, journal.linked(draft, result=[done.seq]))
+            entry = journal.one(tx, action, records.ACTION)
+            draft = journal.result_of(entry, draft, has_actor=bool(source.get("actor")))
+            return self._record(tx, journal.linked(draft, result=[entry.seq]))
 
     def decide(
         self,
@@ -70,10 +87,17 @@ class Journal:
         replaces: object = None,
         **source: Unpack[Source],
     ) -> JournalEntry:
-        """Record a decision. One that it `replaces` is from then on shown as outdated."""
+        """Record a decision, and return its entry.
+
+        Args:
+            text: What was decided.
+            based_on: The messages, entries, beliefs or contexts that the decision rests on.
+            replaces: An earlier decision, which contexts will mark as outdated.
+            source: `actor`, `role`, `at`, `session`, `id` and `metadata`, as in `Memory.add`.
+        """
         draft = journal.draft(records.DECISION, text, source, self._ledger.zone, {})
         if draft.role == "tool" and replaces is not None:
-            raise InputError("A tool's word replaces no decision. Use the role user or assistant.")
+            raise InputError("A tool cannot replace a decision. Use the role user or assistant.")
         with self._ledger.writing() as tx:
             old = [] if replaces is None else [journal.one(tx, replaces, records.DECISION).seq]
             grounds = links.resolve(tx, based_on)
@@ -89,57 +113,27 @@ class Journal:
         cursor: str | None = None,
         **filters: Unpack[Filters],
     ) -> Page[JournalEntry]:
-        """Actions, results, decisions and runs, in the order of their recording.
+        """Return a page of actions, results, decisions and runs, in the order they were recorded.
 
         Args:
-            when: Days in words, such as "yesterday" or "last week", counted from `now`.
-            except_actor: Only what others did.
+            when: A period in words, such as "yesterday" or "last week".
+            now: The time that `when` is counted from.
+            except_actor: Leave out this actor's entries.
+            limit: The maximum number of entries on the page.
+            cursor: The `cursor` of the previous page.
+            filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
         """
         zone = self._ledger.zone
-        chosen = {**filters, "kind": filters.get("kind") or records.JOURNAL}
-        filter = Filter(events.narrowed(chosen, when, now, zone), zone, except_actor=except_actor)
+        wanted = {**filters, "kind": filters.get("kind") or records.JOURNAL}
+        filter = Filter(events.narrowed(wanted, when, now, zone), zone, except_actor=except_actor)
         page = self._ledger.page(filter, cursor, validation.page_size(limit))
         with self._ledger.reading() as tx:
             return Page(journal.entries(tx, page.items), page.cursor)
 
     def grounds(self, entry: object) -> list[JournalEntry]:
-        """All that an entry rests on, directly or through others, nearest first."""
+        """Return everything that an entry is based on, directly or indirectly, nearest first."""
         with self._ledger.reading() as tx:
             return journal.grounds(tx, entry)
 
     def _record(self, tx: Transaction, draft: Draft) -> JournalEntry:
         return journal.entries(tx, self._ledger.append_in(tx, [draft]).messages)[0]
-
-
-# MERGED memory/agency: The verbs for an agent that works for days: its procedures, and its own past.
-
-
-@traced("bethink")
-class AgentVerbs(Handle):
-    @property
-    def journal(self) -> Journal:
-        return Journal(self._ledger)
-
-    @property
-    def procedures(self) -> Procedures:
-        return Procedures(Practising(self._engine, self._scope))
-
-    def resume(
-        self,
-        *,
-        budget: int = 1000,
-        actor: str | None = None,
-        now: Moment | None = None,
-        also: Iterable[str] = (),
-        wait: bool = True,
-    ) -> Context:
-        """Standing instructions, open work, recent decisions, firm beliefs and trusted procedures.
-
-        Args:
-            actor: Only this one's open work and decisions, and the user's decisions.
-        """
-        request = self._request("resume", now, None, also, {})
-        whose = validation.label("actor", actor)
-        most = validation.whole_number("budget", budget, 0)
-        request = self._engine.prepare(request, wait=wait, embed=False)
-        return self._placed(self._engine.retriever.resume(request, whose, most))

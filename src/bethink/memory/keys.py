@@ -1,4 +1,4 @@
-"""`Memory.keys`: who may use the store through a server."""
+"""`Memory.keys`: the keys that let clients use the store through a server."""
 
 import hashlib
 import json
@@ -18,15 +18,17 @@ from bethink.storage.ledger import validation
 
 @dataclass(frozen=True)
 class Key:
+    """A credential for bethink's servers, which reads some scopes and may also write to them."""
+
     id: str
     name: str
     scopes: list[str] | None
-    """None is every scope."""
+    """The scopes that the key reaches, or None for all of them."""
     write: bool
     created_at: datetime
     revoked_at: datetime | None
     secret: str | None = None
-    """Only `create` gives it. The store keeps its hash."""
+    """Set only on the key that `create` returns. The store keeps nothing but its hash."""
 
     def __repr__(self) -> str:
         return f"Key(id={self.id!r}, name={self.name!r}, scopes={self.scopes}, write={self.write})"
@@ -34,6 +36,8 @@ class Key:
 
 @dataclass(frozen=True)
 class Keys:
+    """The keys of a store. They belong to the whole store, and not to one scope."""
+
     _database: Database
     _scope: str
 
@@ -45,25 +49,35 @@ class Keys:
         all_scopes: bool = False,
         write: bool = False,
     ) -> Key:
-        """A key that reads these scopes, by default this one, and with `write` changes them."""
+        """Create a key and return it. Its `secret` cannot be read again later.
+
+        Args:
+            name: Who or what will hold the key.
+            scopes: The scopes that it reaches. The default is this `Memory`'s scope.
+            all_scopes: Let it reach every scope, in place of `scopes`.
+            write: Let it change those scopes, and not only read them.
+        """
         label = validation.label("name", name)
         if label is None:
             raise InputError("A key needs a name. Say who or what will hold it.")
-        given = [self._scope] if scopes is None else [scopes] if isinstance(scopes, str) else scopes
+        given = self._scope if scopes is None else scopes
+        given = [given] if isinstance(given, str) else given
         named = list(dict.fromkeys(map(validation.scope, limits.bounded("scopes", given))))
         if not named or (all_scopes and scopes is not None):
-            raise InputError("A key is for some scopes or for all. Name some, or ask for all.")
+            raise InputError(
+                "A key is either for some scopes or for all. Name some, or ask for all."
+            )
         id, secret = f"k-{secrets.token_hex(6)}", f"bethink_{secrets.token_hex(24)}"
         row = {"id": id, "name": label, "write": bool(write), "digest": digest(secret)}
         keys.add(self._database, None if all_scopes else named, **row, created_at=_now())
         return replace(self._get(id), secret=secret)
 
     def all(self) -> list[Key]:
-        """Those of the whole store, oldest first, revoked ones too."""
+        """Return all the store's keys, oldest first, including the revoked ones."""
         return list(map(key_of, keys.where(self._database)))
 
     def revoke(self, id: str) -> Key:
-        """Every server refuses it from its next request on."""
+        """Revoke a key by its id, and return it. Every server refuses it from its next request."""
         keys.revoke(self._database, self._get(id).id, _now())
         return self._get(id)
 
@@ -75,7 +89,10 @@ class Keys:
 
 
 def digest(secret: str) -> bytes:
-    """A secret is 192 random bits, so a slow hash would add nothing."""
+    """Return the hash under which a secret is stored.
+
+    A secret has at least 192 random bits, so a slow hash would add nothing.
+    """
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
@@ -84,6 +101,7 @@ def _now() -> int:
 
 
 def key_of(row: Row) -> Key:
+    """Return the key that a row of the table describes."""
     return Key(
         id=row.id,
         name=row.name,

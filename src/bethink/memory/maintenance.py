@@ -1,135 +1,123 @@
-"""The verbs that finish pending work, check a scope, and derive its records anew."""
+"""The methods of `Memory` that look after a store: pending work, checks, rebuilds and copies."""
 
 import os
-from collections.abc import Iterable
 from datetime import UTC
-from functools import partial
 from pathlib import Path
-from typing import BinaryIO, Unpack
+from typing import BinaryIO
 
 from bethink.extraction import grounding
 from bethink.extraction.grounding import Rejection
 from bethink.extraction.llm import jobs
 from bethink.extraction.llm.jobs import Estimate
-from bethink.memory.audit.report import Audit
-from bethink.memory.base import Handle
-from bethink.memory.beliefs import Believing
+from bethink.memory.beliefs import BeliefMethods
+from bethink.memory.reports import Audit
 from bethink.nlp.dates import timestamps
 from bethink.nlp.dates.timestamps import Moment
-from bethink.retrieval.ask import RUNGS, Answer, Ladder
 from bethink.retrieval.records import Status
 from bethink.storage import usage
-from bethink.storage.ledger import chain, validation
-from bethink.storage.ledger.filters import Filters
+from bethink.storage.ledger import chain
 from bethink.storage.ledger.records import Ref, Verification
 from bethink.storage.usage import Usage
 from bethink.tracing import traced
 from bethink.transfer.exporters.exporter import ExportSummary, MoveSummary
 
-# MERGED memory/upkeep: The verbs that finish pending work, check a scope, and derive its records anew.
-
 
 @traced("bethink")
-class UpkeepVerbs(Handle):
+class MaintenanceMethods(BeliefMethods):
+    """Finishes pending work, checks and rebuilds a scope, and copies it out of its store."""
+
     def settle(self, *, local: bool = False) -> Status:
-        """Finish pending work. What cannot be done is kept.
+        """Finish the scope's pending extraction and embedding, and return its status.
+
+        Jobs that cannot be done now stay queued.
 
         Args:
-            local: Leave the LLM's work.
+            local: Skip the jobs that need the LLM.
         """
         return self._engine.settle(self._scope, local=local)
 
     def retry(self) -> Status:
-        """Give failed work its attempts again, and settle."""
+        """Queue the failed jobs again, finish the pending work, and return the scope's status."""
         return self._engine.retry(self._scope)
 
     def status(self) -> Status:
+        """Return the scope's counts of messages, and of pending and failed jobs."""
         return self._engine.status(self._scope)
 
     def verify(self, head: str | None = None) -> Verification:
-        """Check the hash chain, and that it still holds the `head` of an earlier check."""
+        """Check the ledger's hash chain. The result is true if no entry was altered or lost.
+
+        Args:
+            head: The `head` of an earlier verification. Passing it also detects a ledger that was
+                cut short or completely rewritten since.
+        """
         with self._engine.database.read(self._scope) as tx:
             return chain.verify(tx, head, self._engine.progress)
 
     def audit(self, *, repair: bool = False, all_scopes: bool = False) -> Audit:
-        """Check nine invariants, and change nothing. With `repair`, restore what the ledger can."""
-        from bethink.memory import audit  # late: no hook needs it
+        """Check the ledger, and all that is derived from it, against nine invariants.
 
-        return audit.audit(self._engine, self._own_or_all(all_scopes), repair=repair)
+        The result is true if they all hold.
+
+        Args:
+            repair: Restore whatever can be derived from the ledger again.
+            all_scopes: Check every scope of the store.
+        """
+        from bethink.memory import audit  # Late, as no hook needs it.
+
+        return audit.audit(self._engine, self._chosen_scopes(all_scopes), repair=repair)
 
     def rebuild(self) -> Status:
-        """Recreate the index, events and beliefs from the ledger, with this Memory's encoder."""
+        """Recreate the index, events and beliefs from the ledger, and return the scope's status.
+
+        The vectors are made again with this `Memory`'s encoder.
+        """
         return self._engine.rebuild(self._scope)
 
     def reembed(self, *, all_scopes: bool = False) -> int:
-        """Change to this Memory's encoder. Gives how many messages are now queued for it.
+        """Switch the scope, or all, to this encoder, and return how many messages are queued.
 
-        It returns at once. Recall goes on by keywords until `settle` or a worker has done them.
+        It returns at once. Recall uses keywords until `settle` or a worker has embedded them. The
+        switch is never automatic, as two processes with different encoders would undo each other.
         """
-        return self._engine.embedder.change_over(self._own_or_all(all_scopes))
+        return self._engine.embedder.change_over(self._chosen_scopes(all_scopes))
 
     def reextract(self) -> int:
-        """Read every message again with this version's extractor. Gives how many now differ."""
+        """Run the built-in extractor on every message, and return how many results changed."""
         return self._engine.reextract(self._scope)
 
-    def _own_or_all(self, all_scopes: bool) -> list[str]:
-        return self._engine.database.every_scope() if all_scopes else [self._scope]
-
-
-# MERGED memory/modelling: The verbs that use a language model, and account for it.
-
-
-@traced("bethink")
-class ModelVerbs(Handle):
-    def ask(
-        self,
-        question: str,
-        *,
-        now: Moment | None = None,
-        as_of: Moment | None = None,
-        also: Iterable[str] = (),
-        max_rung: int = RUNGS,
-        **filters: Unpack[Filters],
-    ) -> Answer:
-        """Have the LLM answer from memory, with citations. The arguments are those of `recall`.
-
-        Args:
-            max_rung: 1 keeps each prompt within 4,000 tokens, and 2 within 12,000.
-        """
-        top = validation.whole_number("max_rung", max_rung, 1)
-        request = self._request(question, now, as_of, also, filters)
-        meter = self._engine.model("ask")
-        return Ladder(meter, self._engine.retriever, self._engine.prepare(request)).climb(top)
-
     def estimate(self) -> Estimate:
-        """What `enrich` would cost. It needs no LLM."""
+        """Return the requests and tokens that `enrich` would take. This needs no LLM."""
         with self._engine.database.read(self._scope) as tx:
             return jobs.estimate(tx, self._engine.count)
 
     def enrich(self) -> Status:
-        """Have the LLM read every message that none has read, such as those added without one."""
+        """Have the LLM extract from every message that no LLM has read, and return the status.
+
+        Use it for messages that were added without an LLM. `estimate` says what it will cost.
+        """
         return self._engine.enrich(self._scope)
 
     def usage(self, *, since: Moment | None = None) -> list[Usage]:
-        """The scope's requests and tokens, by purpose and model. Days are those of UTC."""
+        """Return the scope's LLM requests and tokens, for each purpose and model.
+
+        Args:
+            since: Count from this day on. Usage is recorded by the day, in UTC.
+        """
         moment = None if since is None else timestamps.aware(since, self._engine.zone)
         first = moment.astimezone(UTC).date() if moment else None
         with self._engine.database.read(self._scope) as tx:
             return usage.totals(tx, first)
 
     def rejections(self, id: Ref | None = None) -> list[Rejection]:
-        """The claims and events that their quotes did not support: one message's, or all."""
-        if self._engine.may_wait([self._scope]):
-            self._engine.extract(self._scope)
-        with self._engine.database.read(self._scope) as tx:
+        """Return the claims and events that were rejected because the text did not support them.
+
+        Args:
+            id: Return only those of this message.
+        """
+        with self._engine.read_extracted(self._scope) as tx:
             return grounding.find(tx, id)
 
-
-# MERGED memory/exporting: The verbs that copy a memory out of its store. Each imports late, since no hook needs it.
-
-
-@traced("bethink")
-class ExportVerbs(Handle):
     def export(
         self,
         path: str | os.PathLike[str] | BinaryIO,
@@ -139,12 +127,16 @@ class ExportVerbs(Handle):
         what: str | None = None,
         overwrite: bool = False,
     ) -> ExportSummary:
-        """Write the ledger as JSON Lines, which `import_files` restores, or a table for people.
+        """Write the ledger as JSON Lines, or the beliefs and events as a table.
+
+        `import_files` restores the JSON Lines. The tables are for people to read.
 
         Args:
-            path: A file, compressed if its name ends in ".gz", or a binary stream.
-            format: "jsonl", "csv" or "markdown". By default the suffix's, or else "jsonl".
-            what: "beliefs" or "events". By default CSV has the beliefs, and Markdown both.
+            path: A file, which is compressed if its name ends in ".gz", or a binary stream.
+            all_scopes: Export every scope of the store.
+            format: "jsonl", "csv" or "markdown". The default follows the suffix, or is "jsonl".
+            what: "beliefs" or "events". By default CSV has the beliefs, and Markdown has both.
+            overwrite: Replace the file if it exists.
         """
         from bethink.transfer.exporters.exporter import (
             BELIEFS,
@@ -154,27 +146,32 @@ class ExportVerbs(Handle):
             of_events,
         )
 
-        of = partial(Believing, self._engine)
-        found = {
-            BELIEFS: lambda s: of_beliefs(s, of(s).beliefs(None, None, None)),
-            EVENTS: lambda s: of_events(s, of(s).events(None, {})),
+        tables = {
+            BELIEFS: lambda name: of_beliefs(name, self._in_scope(name)._all_beliefs()),
+            EVENTS: lambda name: of_events(name, self._in_scope(name)._events(None, {})),
         }
-        exporter = Exporter(self._engine.database, self._engine.progress, found)
+        exporter = Exporter(self._engine.database, self._engine.progress, tables)
         scope = None if all_scopes else self._scope
         return exporter.export(path, scope, format, what, overwrite=overwrite)
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Copy a whole SQLite store, while others go on using it. The copy opens as a store."""
+        """Copy a whole SQLite store while it is in use, and return the path of the copy.
+
+        The copy opens as a store. An existing file is replaced only with `overwrite`.
+        """
         from bethink.transfer.exporters.exporter import back_up
 
         return back_up(self._engine.database, path, overwrite=overwrite)
 
     def move(self, to: str | os.PathLike[str]) -> MoveSummary:
-        """Copy the whole store into another, a file or a postgresql:// URL, and check the copy.
+        """Copy the whole store into another, a file or a postgresql:// URL, and verify the copy.
 
-        This store keeps all that it has. Run it again to finish, or to bring over what has been
-        added, forgotten or erased since.
+        This store keeps its data. Run it again to finish an interrupted move, or to carry over
+        what has been added, forgotten or erased since.
         """
         from bethink.transfer.exporters import move
 
         return move.move(self._engine.database, to, self._engine.progress)
+
+    def _chosen_scopes(self, all_scopes: bool) -> list[str]:
+        return self._engine.database.every_scope() if all_scopes else [self._scope]

@@ -1,26 +1,31 @@
-"""The verbs that store, find and revise messages."""
+"""The methods of `Memory` that store, fetch, revise and destroy messages."""
 
 import os
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import Any, Unpack
 
 from bethink.extraction import given_claims
-from bethink.memory import erasure
 from bethink.memory.base import Handle
-from bethink.memory.erasure.receipts import Receipt
+from bethink.memory.reports import Receipt
 from bethink.nlp.dates.timestamps import Moment
-from bethink.retrieval.records import Context, Hit
 from bethink.storage.ledger import validation
 from bethink.storage.ledger.filters import Filter, Filters
 from bethink.storage.ledger.records import Message, Page, Ref, StoredMessage
 from bethink.tracing import traced
 from bethink.transfer.importers.importer import ImportSummary
 
-# MERGED memory/messages: The verbs that store, find and revise messages.
+
+class ForgetFilters(Filters, total=False):
+    """The filters of `Memory.forget`: those of `recall`, and an age."""
+
+    older_than: timedelta | str | None
 
 
 @traced("bethink")
-class MessageVerbs(Handle):
+class MessageMethods(Handle):
+    """Stores, fetches, revises and destroys a scope's messages."""
+
     def add(
         self,
         text: str,
@@ -34,18 +39,25 @@ class MessageVerbs(Handle):
         metadata: Mapping[str, Any] | None = None,
         claims: Iterable[Mapping[str, Any]] | None = None,
     ) -> StoredMessage:
-        """Store one message, without its secrets. It is durable and searchable on return.
+        """Remove any secrets from a message, store it, and return it as stored.
+
+        The message is durable and can be found by its keywords when this returns.
 
         Args:
-            id: Adding an id again does nothing; with other text it raises `ConflictError`.
-            speaker: Who said it. By default the role.
+            text: What was said.
+            id: Your id for the message. Adding the same id and text again does nothing.
+            speaker: Who said it. The default is the role.
             role: "user" (the default), "assistant", "tool" or "system".
-            actor: The agent or person on whose part it is recorded. By default the speaker.
-            session: Its conversation. By default the last unnamed one, if within an hour of it.
-            at: When it was said. By default now.
+            actor: The agent or person on whose behalf it is recorded. The default is the speaker.
+            session: Its conversation. The default is the last unnamed session, if the message comes
+                within an hour of it.
+            at: When it was said. The default is now.
             metadata: JSON values to filter by.
-            claims: What an agent has read out of the text, each with `entity`, `attribute` and
-                `value`. Those that the text does not support are kept as `rejections`.
+            claims: Facts that an agent has extracted from the text, each with `entity`, `attribute`
+                and `value`. Those that the text does not support are listed by `rejections`.
+
+        Raises:
+            ConflictError: The id is already stored with different text.
         """
         message = Message(
             text,
@@ -65,7 +77,11 @@ class MessageVerbs(Handle):
     def add_many(
         self, messages: Iterable[Message | Mapping[str, Any] | object]
     ) -> list[StoredMessage]:
-        """Store all or none: `Message`s, dicts of their fields, or OpenAI or Anthropic messages."""
+        """Store several messages in one transaction, and return them as stored.
+
+        Each may be a `Message`, a dict of its fields, or an OpenAI, Anthropic or LangChain chat
+        message. If any is invalid, none is stored.
+        """
         return self._ledger.add_many(messages)
 
     def import_files(
@@ -76,117 +92,89 @@ class MessageVerbs(Handle):
         encoding: str | None = None,
         dry_run: bool = False,
     ) -> ImportSummary:
-        """Add what is new in files, folders and zips. If any is broken, nothing changes.
+        """Import the new messages in files, folders and zips, and return a summary.
+
+        Each file's format is recognised from its content. If any file is broken, nothing changes.
 
         Args:
+            paths: Chat exports, transcripts, notes, tables, or bethink's own exports.
             user: The speaker who is the user, in a chat between people.
-            date_order: "dmy", "mdy" or "ymd", where a file's own dates do not tell.
-            encoding: That of the files with no byte order mark. By default UTF-8.
-            dry_run: Say what would be done, and change nothing.
+            date_order: "dmy", "mdy" or "ymd", for a file whose own dates do not settle it.
+            encoding: The encoding of files that have no byte order mark. The default is UTF-8.
+            dry_run: Return the summary, but change nothing.
         """
-        from bethink.transfer.importers.importer import Import  # late: no hook needs the formats
+        from bethink.transfer.importers.importer import Import  # Late, as no hook needs it.
 
-        asked = Import(self._ledger, self._engine.progress, user, date_order, encoding)
-        return asked.run(paths, dry_run=dry_run)
+        importer = Import(self._ledger, self._engine.progress, user, date_order, encoding)
+        return importer.run(paths, dry_run=dry_run)
 
     def get(self, id: Ref) -> StoredMessage:
-        """A message in full, by its id or by the number that a context cites."""
+        """Return a whole message, by its id or by a citation such as "[41]".
+
+        Raises:
+            NotFoundError: The scope has no such message, or it has been forgotten.
+        """
         return self._ledger.get(id)
 
     def messages(
         self, *, limit: int = 100, cursor: str | None = None, **filters: Unpack[Filters]
     ) -> Page[StoredMessage]:
-        """The messages in the order in which they were added."""
+        """Return a page of messages, in the order in which they were added.
+
+        Args:
+            limit: The maximum number of messages on the page.
+            cursor: The `cursor` of the previous page.
+            filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
+        """
         return self._ledger.page(
             Filter(filters, self._engine.zone), cursor, validation.page_size(limit)
         )
 
-    def search(
-        self,
-        query: str,
-        *,
-        k: int = 10,
-        now: Moment | None = None,
-        as_of: Moment | None = None,
-        also: Iterable[str] = (),
-        wait: bool = True,
-        **filters: Unpack[Filters],
-    ) -> list[Hit]:
-        """The best `k` messages, best first. The other arguments are those of `recall`."""
-        request = self._request(query, now, as_of, also, filters)
-        k = validation.whole_number("k", k, 0)
-        return self._engine.retriever.search(self._engine.prepare(request, wait=wait), k)
-
-    def recall(
-        self,
-        query: str,
-        *,
-        budget: int = 2000,
-        now: Moment | None = None,
-        as_of: Moment | None = None,
-        also: Iterable[str] = (),
-        wait: bool = True,
-        **filters: Unpack[Filters],
-    ) -> Context:
-        """What bears on the query, as dated and cited text of at most `budget` tokens.
-
-        Args:
-            now: The clock that "last week" is counted from. It hides nothing.
-            as_of: Quote nothing later, and give what was true then by all that is known now.
-            also: Further scopes to read, within the same budget.
-            wait: If false, neither load the encoder nor finish pending work first.
-            filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
-        """
-        request = self._request(query, now, as_of, also, filters)
-        most = validation.whole_number("budget", budget, 0)
-        request = self._engine.prepare(request, wait=wait)
-        return self._placed(self._engine.retriever.recall(request, most))
-
     def correct(self, id: Ref, text: str) -> StoredMessage:
-        """Give a message new text. It keeps its id and its time, and the ledger keeps the old."""
-        self._engine.extract(self._scope)  # so that `known_at` has what the old text said
+        """Replace a message's text, and return the corrected message.
+
+        It keeps its id and its time. The ledger keeps the old text: use `forget` to destroy that.
+        """
+        self._engine.extract(self._scope)  # `known_at` must find what the old text claimed.
         return self._ledger.correct(id, text)
 
     def retract(self, id: Ref) -> StoredMessage:
-        """Take a message out of search, recall and beliefs. The ledger keeps it."""
+        """Hide a message from search, recall and beliefs, and return it.
+
+        The ledger keeps the message, and `correct` brings it back. Use `forget` to destroy it.
+        """
         self._engine.extract(self._scope)
         return self._ledger.retract(id)
 
-
-# MERGED memory/forgetting: The verbs that destroy.
-
-
-@traced("bethink")
-class ErasureVerbs(Handle):
     def forget(
         self,
         id: Ref | list[str] | list[int] | tuple[Ref, ...] | None = None,
         *,
         all_scopes: bool = False,
         dry_run: bool = False,
-        **filters: Unpack[erasure.ForgetFilters],
+        **filters: Unpack[ForgetFilters],
     ) -> Receipt:
-        """Destroy messages, by id or by filters, and all that came of them.
+        """Permanently destroy messages and all that was derived from them, and return a receipt.
 
-        A direct reply that repeats their words is retracted. Adding their ids again revives
+        A direct reply that repeats their words is retracted. Adding a forgotten id again stores
         nothing.
 
         Args:
             id: One message or several. If any is not found, none is forgotten.
             all_scopes: Apply the filters to every scope of the store.
-            dry_run: Give the receipt, and change nothing.
-            filters: Those of `recall`, and `older_than`. All that are given must hold. Names must
-                match exactly, and a filter that is None is refused.
-            older_than: Those said longer ago than this, such as "36h", "90d", "6w" or "2y", and
-                not used since.
+            dry_run: Return the receipt, but change nothing.
+            filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
+                Also `older_than`, such as "36h", "90d", "6w" or "2y", which spares old messages
+                that have been used since. A message must match every filter. Names must match
+                exactly, and a filter that is None is refused.
         """
-        from bethink.memory import erasure  # late: no hook needs it
+        from bethink.memory import erasure  # Late, as no hook needs it.
 
-        choice = erasure.chosen(id, filters, self._engine.zone, all_scopes=all_scopes)
-        return erasure.forget(self._engine, self._scope, choice, dry_run=dry_run)
+        selection = erasure.parse_selection(id, filters, self._engine.zone, all_scopes=all_scopes)
+        return erasure.forget(self._engine, self._scope, selection, dry_run=dry_run)
 
     def erase(self) -> Receipt:
-        """Destroy the whole scope."""
+        """Permanently destroy everything in the scope, and return a receipt."""
         from bethink.memory import erasure
 
         return erasure.erase(self._engine, self._scope)

@@ -1,4 +1,4 @@
-"""`Memory.procedures`: how the agent does things."""
+"""`Memory.procedures`: the methods that save, find, check and replay procedures."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,6 @@ from typing import Any, Unpack
 
 from bethink import settings
 from bethink.errors import InputError
-from bethink.knowledge.beliefs.state import Knowledge
 from bethink.knowledge.events import journal
 from bethink.knowledge.events.journal import SUCCESS, JournalEntry, Source
 from bethink.knowledge.procedures import drafts, replay, versions
@@ -30,159 +29,11 @@ from bethink.storage.ledger.links import Relation
 from bethink.storage.ledger.records import Page
 from bethink.tracing import traced
 
-# MERGED practising: One scope's procedures: the verbs that span the ledger, beliefs, the index and files.
-
 _TERMS = ("parameters", "defaults", "preconditions", "failure_modes", "outcome", "notes")
 
 
-@dataclass(frozen=True)
-class Practising:
-    engine: Engine
-    scope: str
-
-    def save(self, frame: Mapping[str, Any], terms: Mapping[str, Any]) -> Procedure:
-        given, source = _split(frame, terms)
-        with self._saving(source) as saving:
-            return saving.save(given)
-
-    def compose(
-        self, frame: Mapping[str, Any], parts: object, terms: Mapping[str, Any]
-    ) -> Procedure:
-        given, source = _split(frame, terms)
-        with self._saving(source) as saving:
-            return saving.compose(given, parts)
-
-    def rule(
-        self, named: object, relation: Relation, reason: str, source: Mapping[str, Any]
-    ) -> Procedure:
-        with self._saving(source) as saving:
-            return saving.rule(named, relation, reason)
-
-    def learn(
-        self,
-        name: str,
-        description: str | None,
-        chosen: object,
-        examples: Mapping[str, Any],
-        filters: Mapping[str, Any],
-    ) -> Procedure:
-        actions = drafts.own(self._actions(chosen, filters))
-        done = drafts.as_done(drafts.name(name), description, actions)
-        draft = drafts.with_parameters(done, examples, {})
-        if meter := self.engine.meter:
-            draft = drafts.generalised(
-                done,
-                examples,
-                lambda prompt: requests.retry(partial(meter.complete, self.scope, prompt)),
-                is_described=bool(description),
-            )
-        with self._saving({"actor": actions[-1].actor}) as saving:
-            # One of them may have been forgotten while the model worked.
-            seqs = links.resolve(saving.tx, actions)
-            return saving.save(draft, draft=True, learned=seqs)
-
-    def get(self, named: object) -> Procedure:
-        with self._ledger.reading() as tx:
-            return versions.get(tx, named)
-
-    def versions(self, named: object) -> list[Procedure]:
-        with self._ledger.reading() as tx:
-            return versions.load(tx, versions.resolve_version(tx, named))
-
-    def page(self, limit: int, cursor: str | None, *, retired: bool) -> Page[Procedure]:
-        with self._ledger.reading() as tx:
-            latest = versions.each_latest(tx, drafts.name(cursor) if cursor else "")
-            found = list(islice((p for p in latest if retired or p.state != "retired"), limit + 1))
-        return Page(found[:limit], found[limit - 1].name if len(found) > limit else None)
-
-    def find(self, query: str, k: int) -> list[Procedure]:
-        zone = self.engine.zone
-        request = Request(query, [self.scope], Filter({}, zone), datetime.now(zone))
-        return self.engine.retriever.procedures(self.engine.prepare(request), k)
-
-    def plan(self, named: object, arguments: object, *, strictly: bool) -> Plan:
-        with self._ledger.reading() as tx:
-            return replay.make(tx, named, arguments, strictly=strictly)
-
-    def check(self, named: object, arguments: object, facts: Facts | None) -> list[Check]:
-        return Checker(self._knowing, facts)(*self.plan(named, arguments, strictly=False).walk())
-
-    def replayer(
-        self, executor: Executor, facts: Facts | None, allow_unknown: bool, source: Source
-    ) -> Replay:
-        return Replay(self._ledger, Checker(self._knowing, facts), executor, allow_unknown, source)
-
-    def report(self, named: object, told: tuple[Any, Any, Any, Any], source: Source) -> Run:
-        procedure = self.plan(named, None, strictly=False).procedure
-        return replay.record(self._ledger, procedure, replay.reported(procedure, *told), source)
-
-    def runs(self, named: object) -> list[Run]:
-        with self._ledger.reading() as tx:
-            return replay.of(tx, versions.resolve_version(tx, named))
-
-    def import_skills(self, path: object, source: Source) -> list[Procedure]:
-        from bethink.knowledge.procedures import skills  # YAML and Markdown are slow to import
-
-        found = skills.read(_path(path))
-        with self._saving(source) as saving:
-            return saving.save_all(found)
-
-    def export_skill(self, named: object, folder: object, *, overwrite: bool) -> list[Path]:
-        from bethink.knowledge.procedures import skills
-
-        tree = self.plan(named, None, strictly=False).walk()
-        distinct = {each.procedure.hash: each.procedure for each in tree}
-        in_order = sorted(distinct.values(), key=lambda each: each.seq)
-        return skills.write(in_order, _path(folder), overwrite=overwrite)
-
-    def _actions(self, chosen: object, filters: Mapping[str, Any]) -> list[JournalEntry]:
-        if (chosen is None) != any(value is not None for value in filters.values()):
-            raise InputError(
-                "Choose the stretch either by its actions, or by filters such as session."
-            )
-        with self._ledger.reading() as tx:
-            passing = Filter({**filters, "kind": records.ACTION}, self.engine.zone).seqs(tx)
-            seqs = passing if chosen is None else links.resolve(tx, chosen)
-            stored = [
-                each for each in messages.load(tx, seqs).values() if each.kind == records.ACTION
-            ]
-            return journal.entries(tx, sorted(stored, key=lambda each: (each.at, each.seq)))
-
-    @property
-    def _ledger(self) -> Ledger:
-        return self.engine.ledger(self.scope)
-
-    @contextmanager
-    def _saving(self, source: Mapping[str, Any]) -> Iterator[Saving]:
-        with self._ledger.writing() as tx:
-            yield Saving(self._ledger, tx, source)
-
-    @contextmanager
-    def _knowing(self) -> Iterator[Knowledge]:
-        self.engine.extract(self.scope)
-        with self._ledger.reading() as tx:
-            yield Knowledge(tx)
-
-
-def _path(given: object) -> Path:
-    name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
-    if not (isinstance(name, str) and name) or "\0" in name:
-        raise InputError(f"{given!r:.40} is no path. Give that of a folder of skills.")
-    return settings.absolute(name)
-
-
-def _split(frame: Mapping[str, Any], terms: Mapping[str, Any]) -> tuple[Definition, dict[str, Any]]:
-    if unknown := terms.keys() - {*_TERMS, *Source.__annotations__}:
-        raise InputError(f"A procedure has no {min(unknown)!r}. It has: {', '.join(_TERMS)}.")
-    own = {name: value for name, value in terms.items() if name in _TERMS and value is not None}
-    return Definition(**frame, **own), {n: v for n, v in terms.items() if n not in _TERMS}
-
-
-# MERGED memory/procedures: `Memory.procedures`: how the agent does things.
-
-
 class Terms(Source, total=False):
-    """What a procedure takes, needs and promises, and who saves it."""
+    """The optional fields of a procedure, together with those that say who saves it."""
 
     parameters: Mapping[str, str] | Sequence[str]
     defaults: Mapping[str, Any]
@@ -195,12 +46,15 @@ class Terms(Source, total=False):
 @traced("bethink.procedures")
 @dataclass(frozen=True)
 class Procedures:
-    """A procedure is given by its name, or as "name@2", or by its hash.
+    """A scope's procedures: reusable steps, with their versions and a record of their runs.
 
-    A name stands for its current version: the one that was saved or approved last.
+    Where a method takes a procedure, pass a `Procedure`, a name, "name@2" for a version, or a hash.
+    A bare name means the current version, which is the one that was saved or approved last. The
+    keywords of `source` are `actor`, `role`, `at`, `session`, `id` and `metadata`, as in `add`.
     """
 
-    _practising: Practising
+    _engine: Engine
+    _scope: str
 
     def save(
         self,
@@ -209,10 +63,20 @@ class Procedures:
         steps: Sequence[str | Step | Mapping[str, Any]],
         **terms: Unpack[Terms],
     ) -> Procedure:
-        """Save a new version, unless the current or the newest one says just this."""
-        return self._practising.save(
-            {"name": name, "description": description, "steps": steps}, terms
-        )
+        """Save a new version of a procedure, and return it.
+
+        If the current or the newest version has the same content, that one is returned instead.
+
+        Args:
+            name: The procedure's name, which all its versions share.
+            description: What the procedure is for. `find` and `recall` match tasks against it.
+            steps: Each step as text, as a `Step`, or as a dict of a step's fields.
+            terms: `parameters`, `defaults`, `preconditions`, `failure_modes`, `outcome` and
+                `notes`, and the source: `actor`, `role`, `at`, `session`, `id` and `metadata`.
+        """
+        definition, source = _define(terms, name=name, description=description, steps=steps)
+        with self._saving(source) as saving:
+            return saving.save(definition)
 
     def compose(
         self,
@@ -223,13 +87,19 @@ class Procedures:
         combine: str = SEQUENCE,
         **terms: Unpack[Terms],
     ) -> Procedure:
-        """Save a procedure that pins these versions of others, each perhaps with its arguments.
+        """Save a procedure that is made of other procedures, and return it.
 
         Args:
-            combine: "sequence" runs them all in turn, and "fallback" until one works.
+            name: The new procedure's name.
+            description: What the procedure is for.
+            parts: The procedures, each alone or paired with its arguments. Their present versions
+                are pinned.
+            combine: "sequence" runs all the parts in turn. "fallback" stops at the first success.
+            terms: The same optional fields as `save` takes.
         """
-        frame = {"name": name, "description": description, "combine": combine}
-        return self._practising.compose(frame, parts, terms)
+        definition, source = _define(terms, name=name, description=description, combine=combine)
+        with self._saving(source) as saving:
+            return saving.compose(definition, parts)
 
     def learn(
         self,
@@ -240,38 +110,77 @@ class Procedures:
         parameters: Mapping[str, Any] | None = None,
         **filters: Unpack[Filters],
     ) -> Procedure:
-        """Save as a draft what worked of these `actions`, or of those that pass the filters.
+        """Save a draft procedure from the journal's actions that worked, and return it.
 
         Args:
-            parameters: By name, the value that each had then. An LLM, if there is one, finds more.
+            name: The new procedure's name.
+            description: What the procedure is for.
+            actions: The journal entries to learn from. Pass either these or filters.
+            parameters: For each parameter's name, the value that it had in those actions. An LLM,
+                if one is configured, finds more parameters.
+            filters: Learn from the actions that match, such as those of one `session`.
         """
         examples = validation.json_object("parameters", parameters)
-        return self._practising.learn(name, description, actions, examples, filters)
+        steps = drafts.own(self._chosen_actions(actions, filters))
+        literal = drafts.as_done(drafts.name(name), description, steps)
+        draft = drafts.with_parameters(literal, examples, {})
+        if meter := self._engine.meter:
+            draft = drafts.generalised(
+                literal,
+                examples,
+                lambda prompt: requests.retry(partial(meter.complete, self._scope, prompt)),
+                is_described=bool(description),
+            )
+        with self._saving({"actor": steps[-1].actor}) as saving:
+            # An action may have been forgotten while the model worked.
+            seqs = links.resolve(saving.tx, steps)
+            return saving.save(draft, draft=True, learned=seqs)
 
     def approve(self, procedure: Named, reason: str = "", **source: Unpack[Source]) -> Procedure:
-        """Make a version active, so that it may be trusted, and the one that is offered."""
-        return self._practising.rule(procedure, Relation.APPROVES, reason, source)
+        """Make a version active and current, so that it is offered and can earn trust."""
+        with self._saving(source) as saving:
+            return saving.rule(procedure, Relation.APPROVES, reason)
 
     def retire(self, procedure: Named, reason: str = "", **source: Unpack[Source]) -> Procedure:
-        """Stop offering and replaying a version. A bare name retires them all."""
-        return self._practising.rule(procedure, Relation.RETIRES, reason, source)
+        """Stop a version from being offered or replayed. A bare name retires all its versions."""
+        with self._saving(source) as saving:
+            return saving.rule(procedure, Relation.RETIRES, reason)
 
     def get(self, procedure: Named) -> Procedure:
-        return self._practising.get(procedure)
+        """Return one version of a procedure, by its name, "name@2" or its hash.
+
+        Raises:
+            NotFoundError: The scope has no such procedure.
+        """
+        with self._ledger.reading() as tx:
+            return versions.get(tx, procedure)
 
     def versions(self, name: str) -> list[Procedure]:
-        """Oldest first."""
-        return self._practising.versions(name)
+        """Return all the versions of a procedure, oldest first."""
+        with self._ledger.reading() as tx:
+            return versions.load(tx, versions.resolve_version(tx, name))
 
     def all(
         self, *, retired: bool = False, limit: int = 100, cursor: str | None = None
     ) -> Page[Procedure]:
-        """The current version of each, by name."""
-        return self._practising.page(validation.page_size(limit), cursor, retired=retired)
+        """Return a page of the current version of each procedure, sorted by name.
+
+        Args:
+            retired: Include the procedures that have been retired.
+            limit: The maximum number of procedures on the page.
+            cursor: The `cursor` of the previous page.
+        """
+        limit = validation.page_size(limit)
+        with self._ledger.reading() as tx:
+            latest = versions.each_latest(tx, drafts.name(cursor) if cursor else "")
+            found = list(islice((p for p in latest if retired or p.state != "retired"), limit + 1))
+        return Page(found[:limit], found[limit - 1].name if len(found) > limit else None)
 
     def find(self, query: str, *, k: int = 5) -> list[Procedure]:
-        """Those that fit what is to be done, best first. None may."""
-        return self._practising.find(query, validation.whole_number("k", k, 0))
+        """Return up to `k` procedures that match a task, best first. The list may be empty."""
+        k, zone = validation.whole_number("k", k, 0), self._engine.zone
+        request = Request(query, [self._scope], Filter({}, zone), datetime.now(zone))
+        return self._engine.retriever.procedures(self._engine.prepare(request), k)
 
     def check(
         self,
@@ -280,8 +189,14 @@ class Procedures:
         *,
         facts: Facts | None = None,
     ) -> list[Check]:
-        """Each precondition, its parts' too, by the caller's facts or else by beliefs."""
-        return self._practising.check(procedure, arguments, facts)
+        """Return whether each precondition of a procedure and its parts is met, unmet or unknown.
+
+        Args:
+            procedure: The procedure to check.
+            arguments: The values of its parameters.
+            facts: What you know to be true now. Beliefs decide the other preconditions.
+        """
+        return self._checker(facts)(*self._plan(procedure, arguments).walk())
 
     def replay(
         self,
@@ -293,9 +208,21 @@ class Procedures:
         allow_unknown: bool = False,
         **source: Unpack[Source],
     ) -> Run:
-        """Hand each step to the executor, and record the run. A refusal raises `ReplayError`."""
-        replay = self._practising.replayer(executor, facts, allow_unknown, source)
-        return replay.run(self._practising.plan(procedure, arguments, strictly=True))
+        """Pass each step of a procedure to your executor, and record and return the run.
+
+        Args:
+            procedure: The procedure to run.
+            executor: A function that carries out one `Step`. bethink never runs a step itself.
+            arguments: The values of the procedure's parameters.
+            facts: What you know to be true now. Beliefs decide the other preconditions.
+            allow_unknown: Run even if a precondition cannot be decided.
+            source: `actor`, `role`, `at`, `session`, `id` and `metadata`, as in `add`.
+
+        Raises:
+            ReplayError: The procedure is retired or altered, or a precondition fails. No step ran.
+        """
+        player = Replay(self._ledger, self._checker(facts), executor, allow_unknown, source)
+        return player.run(self._plan(procedure, arguments, strictly=True))
 
     def report(
         self,
@@ -307,23 +234,96 @@ class Procedures:
         detail: str = "",
         **source: Unpack[Source],
     ) -> Run:
-        """Record a run that you carried out yourself."""
-        return self._practising.report(
-            procedure, (outcome, failed_part, failed_step, detail), source
-        )
+        """Record a run that you carried out yourself, so that it counts towards trust.
+
+        Args:
+            procedure: The procedure that you ran.
+            outcome: "success", or a word for the kind of failure.
+            failed_part: For a composition, the name of the part that failed.
+            failed_step: The number of the step that failed, counted from 1.
+            detail: What happened, in your own words.
+            source: `actor`, `role`, `at`, `session`, `id` and `metadata`, as in `add`.
+        """
+        version = self._plan(procedure).procedure
+        result = replay.reported(version, outcome, failed_part, failed_step, detail)
+        return replay.record(self._ledger, version, result, source)
 
     def runs(self, procedure: Named) -> list[Run]:
-        """Oldest first. A bare name gives those of all its versions."""
-        return self._practising.runs(procedure)
+        """Return a procedure's runs, oldest first. A bare name covers all its versions."""
+        with self._ledger.reading() as tx:
+            return replay.of(tx, versions.resolve_version(tx, procedure))
 
     def import_skills(
         self, path: str | os.PathLike[str], **source: Unpack[Source]
     ) -> list[Procedure]:
-        """Save a SKILL.md, or all those under a folder. If any is broken, nothing changes."""
-        return self._practising.import_skills(path, source)
+        """Save a SKILL.md, or every one under a folder, and return the procedures.
+
+        If any of the files cannot be read, nothing is saved.
+        """
+        from bethink.knowledge.procedures import skills  # YAML and Markdown are slow to import.
+
+        found = skills.read(_skills_path(path))
+        with self._saving(source) as saving:
+            return saving.save_all(found)
 
     def export_skill(
         self, procedure: Named, folder: str | os.PathLike[str], *, overwrite: bool = False
     ) -> list[Path]:
-        """Write FOLDER/NAME/SKILL.md, and the same for each of its parts."""
-        return self._practising.export_skill(procedure, folder, overwrite=overwrite)
+        """Write a procedure and each of its parts to FOLDER/NAME/SKILL.md, and return the paths.
+
+        Args:
+            procedure: The procedure to write.
+            folder: The folder of skills.
+            overwrite: Replace a file that has different content.
+        """
+        from bethink.knowledge.procedures import skills
+
+        distinct = {plan.procedure.hash: plan.procedure for plan in self._plan(procedure).walk()}
+        in_order = sorted(distinct.values(), key=lambda version: version.seq)
+        return skills.write(in_order, _skills_path(folder), overwrite=overwrite)
+
+    @property
+    def _ledger(self) -> Ledger:
+        return self._engine.ledger(self._scope)
+
+    @contextmanager
+    def _saving(self, source: Mapping[str, Any]) -> Iterator[Saving]:
+        with self._ledger.writing() as tx:
+            yield Saving(self._ledger, tx, source)
+
+    def _plan(self, procedure: Named, arguments: object = None, *, strictly: bool = False) -> Plan:
+        with self._ledger.reading() as tx:
+            return replay.make(tx, procedure, arguments, strictly=strictly)
+
+    def _checker(self, facts: Facts | None) -> Checker:
+        return Checker(partial(self._engine.knowledge, self._scope), facts)
+
+    def _chosen_actions(self, actions: object, filters: Mapping[str, Any]) -> list[JournalEntry]:
+        """Return the given actions, or those that match the filters, oldest first."""
+        has_filters = any(value is not None for value in filters.values())
+        if (actions is not None) == has_filters:
+            raise InputError(
+                "Choose the actions to learn from either by listing them, or by filters such as "
+                "session."
+            )
+        with self._ledger.reading() as tx:
+            matching = Filter({**filters, "kind": records.ACTION}, self._engine.zone).seqs(tx)
+            seqs = matching if actions is None else links.resolve(tx, actions)
+            stored = [m for m in messages.load(tx, seqs).values() if m.kind == records.ACTION]
+            return journal.entries(tx, sorted(stored, key=lambda action: (action.at, action.seq)))
+
+
+def _define(terms: Mapping[str, Any], **fields: Any) -> tuple[Definition, dict[str, Any]]:
+    """Return the definition that the fields and terms make, and the terms that name its source."""
+    if unknown := terms.keys() - {*_TERMS, *Source.__annotations__}:
+        raise InputError(f"A procedure has no {min(unknown)!r}. It has: {', '.join(_TERMS)}.")
+    own = {name: value for name, value in terms.items() if name in _TERMS and value is not None}
+    source = {name: value for name, value in terms.items() if name not in _TERMS}
+    return Definition(**fields, **own), source
+
+
+def _skills_path(given: object) -> Path:
+    name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    if not (isinstance(name, str) and name) or "\0" in name:
+        raise InputError(f"Expected the path of a folder of skills, but got {given!r:.40}.")
+    return settings.absolute(name)

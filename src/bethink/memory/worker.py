@@ -1,7 +1,8 @@
-"""The threads in which a server or a worker does pending work.
+"""The background threads that do pending work, in a server or in `bethink worker`.
 
-Each goes round the scopes that have any, and does one slice for each, so that a large import holds
-up no other. Jobs take effect once and survive an interruption, so they may be left at any point.
+Each thread goes round the scopes that have jobs and does one batch for each, so that a large import
+holds up no other scope. A job takes effect once and survives an interruption, so a thread may stop
+at any point.
 """
 
 import logging
@@ -22,97 +23,99 @@ from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, Queue
 
 logger = logging.getLogger("bethink")
 
-_SLICE = 64  # messages of one scope, before the next has its turn
-_AFTER_A_FAILURE = 5.0  # seconds
-_MAX_BACKOFF = 60.0  # seconds between two tries of an LLM that is down
-_MAX_RETRY_AFTER = 3600.0  # seconds for which an LLM's own request to wait is heeded
-_LAST_WAIT = 2.0  # seconds; a model that is loading, or a request to an LLM, cannot be cut short
+_BATCH_SIZE = 64  # The messages of one scope that are done before the next has its turn.
+_SECONDS_AFTER_FAILURE = 5.0
+_MAX_BACKOFF_SECONDS = 60.0  # The longest wait between two tries of an LLM that is down.
+_MAX_RETRY_AFTER_SECONDS = 3600.0  # The longest wait that an LLM's provider may ask for.
+_SHUTDOWN_SECONDS = 2.0  # Loading a model or a request to an LLM cannot be interrupted.
 
 
 class _StoppedError(Exception):
-    """Ends a run between two batches."""
+    """Raised to end an LLM's run between two batches."""
 
 
 @dataclass
-class _Local:
-    """Extraction and embedding. It asks the store for work, since other processes queue it too."""
+class _LocalWorker:
+    """Extracts and embeds. It polls the store for jobs, since other processes queue them too."""
 
     engine: Engine
     scopes: Sequence[str] | None
     stopping: threading.Event
-    poll: float = 1.0
-    rest: float = 30.0
-    """Seconds for which work that did not advance is left alone."""
-    _resting: dict[tuple[str, str], float] = field(default_factory=dict)
+    poll_seconds: float = 1.0
+    pause_seconds: float = 30.0
+    """How long a queue is left alone after a turn in which none of its jobs finished."""
+    _paused_until: dict[tuple[str, str], float] = field(default_factory=dict)
 
     def run(self) -> None:
+        """Work until `stopping` is set."""
         while not self.stopping.is_set():
-            pause = _AFTER_A_FAILURE
-            with self._put_off():
-                pause = 0 if self._round() else self.poll
+            pause = _SECONDS_AFTER_FAILURE
+            with self._logging_failures():
+                pause = 0 if self._round() else self.poll_seconds
             self.stopping.wait(pause)
 
     def queues(self) -> Sequence[Queue]:
+        """Return the queues that this worker can serve now."""
         return (EXTRACTION, EMBEDDING) if self.engine.embedder.load() else (EXTRACTION,)
 
     def work(self, scope: str, queue: Queue) -> int | None:
-        """Gives the number of jobs that it finished, or None if they could not be tried now."""
+        """Do one batch of jobs, and return how many finished, or None if none could be tried."""
         database = self.engine.database
-        with jobs.held(database, scope, queue, _SLICE, wary=True) as seqs:
+        with jobs.held(database, scope, queue, _BATCH_SIZE, wary=True) as seqs:
             if not seqs:
                 return None
-            ours = queue.only(seqs)
+            leased = queue.only(seqs)
             if queue is EXTRACTION:
-                extract_pending(database, scope, silent, queue=ours)
+                extract_pending(database, scope, silent, queue=leased)
             else:
-                self.engine.embedder.work(scope, queue=ours)
+                self.engine.embedder.work(scope, queue=leased)
             with database.read(scope) as tx:
-                return len(seqs) - ours.pending(tx)
+                return len(seqs) - leased.pending(tx)
 
     def _round(self) -> bool:
-        """Gives each scope a turn, and says whether any work advanced."""
+        """Give each scope that has jobs a turn, and return whether any job finished."""
         queues, now, advanced = self.queues(), time.monotonic(), False
-        self._resting = {key: end for key, end in self._resting.items() if end > now}
+        self._paused_until = {key: end for key, end in self._paused_until.items() if end > now}
         for scope, queue in jobs.waiting(self.engine.database, queues, self.scopes):
             if self.stopping.is_set():
                 break
-            if (scope, queue.kind) not in self._resting:
+            if (scope, queue.kind) not in self._paused_until:
                 advanced |= self._turn(scope, queue)
         return advanced
 
     def _turn(self, scope: str, queue: Queue) -> bool:
         finished: int | None = 0
-        with self._put_off():  # so that one scope's failure holds up no other
+        with self._logging_failures():  # One scope's failure must not hold up the others.
             finished = self.work(scope, queue)
         if finished == 0:
-            self._resting[scope, queue.kind] = time.monotonic() + self.rest
-        self.engine.drained[queue.kind] += finished or 0
+            self._paused_until[scope, queue.kind] = time.monotonic() + self.pause_seconds
+        self.engine.jobs_done[queue.kind] += finished or 0
         return bool(finished)
 
     @contextmanager
-    def _put_off(self) -> Iterator[None]:
+    def _logging_failures(self) -> Iterator[None]:
         try:
             yield
         except (BethinkError, _StoppedError) as error:
-            if not self.stopping.is_set():  # else the store may have been closed under it
+            if not self.stopping.is_set():  # On shutdown, the store may already be closed.
                 logger.warning("Pending work is put off. %s", error)
-        except Exception as error:  # nobody else would start this again
+        except Exception as error:  # Nothing would restart this thread.
             logger.exception("Pending work failed with %s, and is put off.", type(error).__name__)
 
 
 @dataclass
-class _Modelled(_Local):
-    """The LLM's work has a thread of its own, so that it never holds up the rest."""
+class _LLMWorker(_LocalWorker):
+    """Does the LLM's jobs, in a thread of its own so that they never hold up the local ones."""
 
-    poll: float = 5.0  # so that a request has several messages to read
-    rest: float = 300.0
+    poll_seconds: float = 5.0  # Waiting lets one request cover several messages.
+    pause_seconds: float = 300.0
     _backoff: float = 0.0
 
     def queues(self) -> Sequence[Queue]:
         return (ENRICHMENT,)
 
     def work(self, scope: str, queue: Queue) -> int | None:
-        run = Run(self.engine.model("background"), scope, self._go_on)
+        run = Run(self.engine.model("background"), scope, self._raise_if_stopping)
         finished = run.take_a_turn()
         if run.paused_by and remote.is_outage(run.paused_by):
             self._back_off(run.paused_by.retry_after or 0)
@@ -122,32 +125,35 @@ class _Modelled(_Local):
         return finished
 
     def _back_off(self, retry_after: float) -> None:
-        """All scopes wait together, since they share the model. Each wait is twice the last."""
-        self._backoff = min(2 * self._backoff or self.poll, _MAX_BACKOFF)
-        self.stopping.wait(max(self._backoff, min(retry_after, _MAX_RETRY_AFTER)))
+        """Wait for twice as long as last time. All scopes wait, since they share the model."""
+        self._backoff = min(2 * self._backoff or self.poll_seconds, _MAX_BACKOFF_SECONDS)
+        self.stopping.wait(max(self._backoff, min(retry_after, _MAX_RETRY_AFTER_SECONDS)))
 
-    def _go_on(self, *progress: object) -> None:
+    def _raise_if_stopping(self, *progress: object) -> None:
         if self.stopping.is_set():
             raise _StoppedError
 
 
 @contextmanager
 def running(engine: Engine, scopes: Sequence[str] | None) -> Iterator[None]:
-    if engine.draining_since is not None:
-        raise InputError("This Memory works in the background already. Use one block for all.")
+    """Run workers for these scopes, or for all, until the block ends."""
+    if engine.worker_started_at is not None:
+        raise InputError(
+            "This Memory is already working in the background. Use one block for all scopes."
+        )
     stopping = threading.Event()
     threads = [
         threading.Thread(target=kind(engine, scopes, stopping).run, name="bethink", daemon=True)
-        for kind in ((_Local, _Modelled) if engine.meter else (_Local,))
+        for kind in ((_LocalWorker, _LLMWorker) if engine.meter else (_LocalWorker,))
     ]
-    engine.draining_since = time.monotonic()
+    engine.worker_started_at = time.monotonic()
     for thread in threads:
         thread.start()
     try:
         yield
     finally:
-        engine.draining_since = None
+        engine.worker_started_at = None
         stopping.set()
-        deadline = time.monotonic() + _LAST_WAIT
+        deadline = time.monotonic() + _SHUTDOWN_SECONDS
         for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))

@@ -59,8 +59,8 @@ def test_the_closest_come_first_and_a_limit_is_declared(local, monkeypatch):
     assert receipt.truncated
     assert not any(id.startswith("common") for id in named(receipt))
 
-    monkeypatch.setattr(repeats, "_LOT", 10)
-    monkeypatch.setattr(repeats, "_MOST_SEARCHED", 10)
+    monkeypatch.setattr(repeats, "_BATCH_SIZE", 10)
+    monkeypatch.setattr(repeats, "_MAX_SEARCHED", 10)
     receipt = local.forget("closest")
     assert (receipt.repeats, receipt.truncated) == ((), True)
 

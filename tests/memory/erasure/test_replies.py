@@ -86,7 +86,7 @@ def test_only_the_answering_turn_of_the_same_session_is_retracted(local):
 
 
 def test_a_reply_that_a_later_batch_forgets_is_not_reported_as_retracted(local, monkeypatch):
-    monkeypatch.setattr(erasure, "LOT", 1)
+    monkeypatch.setattr(erasure, "BATCH_SIZE", 1)
     local.add("My clinic is Zyxmoor", session="s")
     local.add("Zyxmoor, noted", role="assistant", session="s")
     receipt = local.forget(session="s")

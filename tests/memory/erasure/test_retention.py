@@ -34,7 +34,7 @@ def scrubs(monkeypatch):
 def test_filters_all_hold_and_a_dry_run_gives_the_receipt_beforehand(
     memory, store, monkeypatch, scrubs
 ):
-    monkeypatch.setattr(erasure, "LOT", 2)
+    monkeypatch.setattr(erasure, "BATCH_SIZE", 2)
     memory.add_many([aged(400), aged(200, session="s"), aged(91, role="tool"), aged(89), aged(1)])
     action = memory.journal.act("List the files", at="2001-01-01")
     memory.add_many([aged(500), aged(600)])

@@ -1,7 +1,11 @@
-"""The ledger itself: nothing altered, nothing lost, and everything after what it points at."""
+"""The audit's checks, each of which yields a `Fault` for every breach that it finds.
+
+They come in three groups: the chain of entries, the content of messages, and the derived rows. Only
+the last can be repaired, by comparing each table with the rows that the ledger says it should have.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,8 +20,8 @@ from bethink.knowledge.beliefs import claims, half_life
 from bethink.knowledge.beliefs.attributes import Vocabulary
 from bethink.knowledge.procedures import definition, replay
 from bethink.knowledge.procedures.definition import COMBINATIONS
-from bethink.memory.audit.report import Fault, Invariant
-from bethink.memory.engine import TABULAR
+from bethink.memory.engine import TABULAR_PROJECTIONS
+from bethink.memory.reports import Invariant
 from bethink.retrieval.index import vectors
 from bethink.storage.db import jobs
 from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, Queue
@@ -29,21 +33,33 @@ from bethink.storage.ledger.links import Relation
 from bethink.storage.ledger.projection import Rows
 from bethink.storage.ledger.records import StoredMessage
 
-# MERGED auditing/entries: The ledger itself: nothing altered, nothing lost, and everything after what it points at.
-
 _REVISIONS = (Kind.CORRECTION, Kind.RETRACTION)
 
 
-def numbered(tx: Transaction, *columns: str) -> Iterator[Row]:
-    """In order. SQLite lets a number be anything, and such an entry counts as missing."""
+class Fault(NamedTuple):
+    """A breach of an invariant, with the means to repair it if there are any."""
+
+    invariant: Invariant
+    seq: int | None
+    problem: str
+    repair: Callable[[Transaction], int] | None = None
+    """Repairs the fault, and returns the number of rows that it wrote or removed."""
+    adds_a_row: bool = False
+    """Whether the repair inserts a row, which must wait until no wrong row is in its way."""
+    lost: range = range(0)
+    """The entries whose kind or target can no longer be known."""
+
+
+def walk_entries(tx: Transaction, *columns: str) -> Iterator[Row]:
+    """Yield the entries in order, skipping any whose `seq` is not an integer, as SQLite allows."""
     return (r for r in entry_rows.walk(tx, *columns) if isinstance(r.seq, int))
 
 
 def entry_faults(tx: Transaction) -> Iterator[Fault]:
-    """Unlike `verify`, it goes on past the first."""
+    """Yield every altered, missing or misplaced entry, where `verify` stops at the first."""
     forgotten, messages = chain.forgotten(tx), set[int]()
     seq, hash = 0, Head().hash
-    for row in numbered(tx):
+    for row in walk_entries(tx):
         if row.seq != seq + 1:
             gap = range(seq + 1, row.seq)
             which = f"Entry {seq + 1} is" if len(gap) < 2 else f"Entries {gap[0]} to {gap[-1]} are"
@@ -52,17 +68,19 @@ def entry_faults(tx: Transaction) -> Iterator[Fault]:
                 Invariant.ORDERING, row.seq, f"Entry {row.seq} does not follow entry {seq}."
             )
         if problem := chain.alteration(row, hash if row.seq == seq + 1 else None, forgotten):
-            is_bound = _is_bound(row, hash)
-            lost = range(0) if is_bound else range(row.seq, row.seq + 1)
+            is_chained = _is_chained(row, hash)
+            lost = range(0) if is_chained else range(row.seq, row.seq + 1)
             yield Fault(Invariant.APPEND_ONLY, row.seq, f"Entry {row.seq} {problem}.", lost=lost)
-            yield from () if is_bound else _displaced(tx, row)
-        yield from _misdirected(row, messages)
-        messages |= {row.seq} if row.kind == Kind.MESSAGE else set()
+            if not is_chained:
+                yield from _moved_entry_faults(tx, row)
+        yield from _target_faults(row, messages)
+        if row.kind == Kind.MESSAGE:
+            messages.add(row.seq)
         seq, hash = row.seq, row.hash
-    yield from _of_head(tx.head, seq, hash)
+    yield from _head_faults(tx.head, seq, hash)
 
 
-def _of_head(head: Head, seq: int, hash: bytes) -> Iterator[Fault]:
+def _head_faults(head: Head, seq: int, hash: bytes) -> Iterator[Fault]:
     if head.seq == seq:
         if hash != head.hash:
             problem = f"Entry {seq} is not the head that the scope recorded."
@@ -75,29 +93,29 @@ def _of_head(head: Head, seq: int, hash: bytes) -> Iterator[Fault]:
         yield Fault(Invariant.ORDERING, None, problem, partial(_move_head, seq, hash))
 
 
-def _is_bound(row: Row, previous: object, **instead: int) -> bool:
-    """Whether its number, kind and target are those that it was written with."""
+def _is_chained(row: Row, previous: object, **instead: int) -> bool:
+    """Return whether an entry's number, kind and target are those that it was hashed with."""
     if not (isinstance(previous, bytes) and isinstance(row.digest, bytes)):
         return False
     return bool(chain.link(previous, {**row._mapping, **instead}) == row.hash)
 
 
-def _displaced(tx: Transaction, row: Row) -> Iterator[Fault]:
-    """An entry that was written under a neighbouring number has been moved."""
-    befores = [Head().hash, *entry_rows.hashes_between(tx, row.seq - 9, row.seq + 9)]
+def _moved_entry_faults(tx: Transaction, row: Row) -> Iterator[Fault]:
+    """Yield a fault if the entry was hashed under a neighbouring number."""
+    previous_hashes = [Head().hash, *entry_rows.hashes_between(tx, row.seq - 9, row.seq + 9)]
     for seq in set(range(row.seq - 8, row.seq + 9)) - {row.seq}:
-        if any(_is_bound(row, each, seq=seq) for each in befores):
+        if any(_is_chained(row, each, seq=seq) for each in previous_hashes):
             yield Fault(Invariant.ORDERING, row.seq, f"Entry {row.seq} was written as entry {seq}.")
 
 
-def _misdirected(row: Row, messages: set[int]) -> Iterator[Fault]:
+def _target_faults(row: Row, messages: set[int]) -> Iterator[Fault]:
     if row.kind not in (*_REVISIONS, Kind.EXTRACTION) or row.target in messages:
         return
     if isinstance(row.target, int) and row.target >= row.seq:
         yield Fault(Invariant.ORDERING, row.seq, f"Entry {row.seq} is about a later entry.")
     else:
         broken = Invariant.REVISION_HISTORY if row.kind in _REVISIONS else Invariant.PROVENANCE
-        yield Fault(broken, row.seq, f"Entry {row.seq}, a {row.kind}, is about no message.")
+        yield Fault(broken, row.seq, f"Entry {row.seq}, a {row.kind}, is not about a message.")
 
 
 def _move_head(seq: int, hash: bytes, tx: Transaction) -> int:
@@ -105,87 +123,95 @@ def _move_head(seq: int, hash: bytes, tx: Transaction) -> int:
     return 1
 
 
-# MERGED auditing/stretch: A run of a ledger's entries, and all that they ought to have given.
-
-UNREADABLE = (StoreError, LookupError, TypeError, ValueError, AttributeError)
+_READ_ERRORS = (StoreError, LookupError, TypeError, ValueError, AttributeError)
 """What reading an entry raises if it was altered, or was never of our making."""
 
 
 @dataclass
-class Stretch:
+class Batch:
+    """A range of the ledger's entries, and the rows that should be derived from them."""
+
     first: int | None
     last: int | None
     messages: list[StoredMessage] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
     rows: dict[Table, list[Mapping[str, object]]] = field(default_factory=lambda: defaultdict(list))
     unreadable: list[int] = field(default_factory=list)
-    """Nothing can be said of what should come of these, so their rows are left alone."""
+    """Entries whose derived rows cannot be worked out, and so are left alone."""
 
     @classmethod
     def read(
         cls, tx: Transaction, seqs: Sequence[int], suspect: set[int], first: int | None
-    ) -> "Stretch":
-        """It reaches from `first` to the last of the entries, or without end if there are none."""
-        stretch = cls(first, max(seqs, default=None), unreadable=[s for s in seqs if s in suspect])
-        stretch._take(tx, [])  # so that every table is there
-        stretch._take(tx, [seq for seq in seqs if seq not in suspect])
-        return stretch
+    ) -> "Batch":
+        """Read the range from `first` to the last of `seqs`, or to no end if `seqs` is empty."""
+        batch = cls(first, max(seqs, default=None), unreadable=[s for s in seqs if s in suspect])
+        batch._load(tx, [])  # This gives every table a key in `rows`.
+        batch._load(tx, [seq for seq in seqs if seq not in suspect])
+        return batch
 
-    def of(self, table: Table) -> list[Condition]:
+    def bounds(self, table: Table) -> list[Condition]:
+        """Return the conditions that select this range's rows of a table."""
         bounds = [] if self.first is None else [table.c.seq >= self.first]
         bounds += [] if self.last is None else [table.c.seq <= self.last]
         return [*bounds, table.c.seq.not_in(self.unreadable)]
 
-    def _take(self, tx: Transaction, seqs: Sequence[int]) -> None:
+    def _load(self, tx: Transaction, seqs: Sequence[int]) -> None:
+        """Load the messages and derive their rows, halving the list to find any that fail."""
         try:
             stored = list(messages.load(tx, seqs).values())
             readings = findings.load(tx, stored)
-            due = {t: list(rows) for each in TABULAR for t, rows in each.rows(tx, stored).items()}
-        except UNREADABLE:
+            expected = {
+                t: list(rows)
+                for each in TABULAR_PROJECTIONS
+                for t, rows in each.rows(tx, stored).items()
+            }
+        except _READ_ERRORS:
             if len(seqs) <= 1:
                 self.unreadable += seqs
             else:
-                self._take(tx, seqs[: len(seqs) // 2])
-                self._take(tx, seqs[len(seqs) // 2 :])
+                self._load(tx, seqs[: len(seqs) // 2])
+                self._load(tx, seqs[len(seqs) // 2 :])
             return
         self.messages += stored
         self.readings += readings
-        for table, rows in due.items():
+        for table, rows in expected.items():
             self.rows[table] += rows
 
 
-# MERGED auditing/contents: What the messages and their findings say. The ledger cannot mend a fault in itself.
-
-
-class Contents:
-    """Messages must come in order, since each is held against the versions before it."""
+class MessageChecker:
+    """Checks the content of messages. Pass them in order, as versions build on earlier ones."""
 
     def __init__(self, gone: set[int]) -> None:
-        """What points at an entry that is forgotten or damaged cannot be held against it."""
+        """`gone` has the forgotten and damaged entries. A link to one of those is no fault."""
         self._gone = gone
         self._versions: dict[int, StoredMessage] = {}
         self._numbers: dict[str, int] = {}
 
     def faults(self, message: StoredMessage) -> Iterator[Fault]:
+        """Yield the faults in one message."""
         seq = message.seq
         if not (message.actor and message.speaker and message.role):
             yield Fault(Invariant.PROVENANCE, seq, f"Entry {seq} names no source.")
         if any(not 0 < link.target < seq for link in links.of(message)):
-            yield Fault(Invariant.ORDERING, seq, f"Entry {seq} rests on no earlier entry.")
-        check = {records.PROCEDURE: self._of_version, records.RUN: self._of_run}.get(message.kind)
+            yield Fault(
+                Invariant.ORDERING, seq, f"Entry {seq} links to an entry that is not earlier."
+            )
+        check = {records.PROCEDURE: self._version_faults, records.RUN: self._run_faults}.get(
+            message.kind
+        )
         try:
             found = list(check(message)) if check else []
-        except UNREADABLE:
+        except _READ_ERRORS:
             found = [(Invariant.REPLAY_INTEGRITY, "cannot be read")]
         for invariant, problem in found:
             yield Fault(invariant, seq, f"The {message.kind} in entry {seq} {problem}.")
 
-    def _of_version(self, message: StoredMessage) -> Iterator[tuple[Invariant, str]]:
+    def _version_faults(self, message: StoredMessage) -> Iterator[tuple[Invariant, str]]:
         details = message.details
         content = details["content"]
         saved = definition.from_content(content)
         if definition.address(content) != details["hash"]:
-            yield Invariant.CONTENT_ADDRESSING, "is not what its hash addresses"
+            yield Invariant.CONTENT_ADDRESSING, "does not match its hash"
             yield Invariant.REPLAY_INTEGRITY, "was altered, and cannot be replayed"
         if message.state != "retracted":
             if details["version"] <= self._numbers.get(saved.name, 0):
@@ -205,13 +231,13 @@ class Contents:
             yield Invariant.COMPOSITION_TRACKING, f"pins no saved version of {min(loose)[0]}"
         self._versions[message.seq] = message
 
-    def _of_run(self, message: StoredMessage) -> Iterator[tuple[Invariant, str]]:
+    def _run_faults(self, message: StoredMessage) -> Iterator[tuple[Invariant, str]]:
         targets = [link.target for link in links.of(message, Relation.SUCCESS, Relation.FAILURE)]
         if self._gone.intersection(targets):
             return
         version = self._versions.get(targets[0]) if len(targets) == 1 else None
         if version is None or version.details["hash"] != message.details["hash"]:
-            yield Invariant.REPLAY_INTEGRITY, "is of no saved version"
+            yield Invariant.REPLAY_INTEGRITY, "does not belong to a saved version"
             return
         run, ran = replay.read(message), definition.from_content(version.details["content"])
         if run.as_expected != (run.outcome == ran.outcome):
@@ -227,7 +253,8 @@ class Contents:
             yield Invariant.COMPOSITION_TRACKING, "failed, and names no part"
 
 
-def unquoted(readings: Sequence[findings.Reading]) -> Iterator[Fault]:
+def quote_faults(readings: Sequence[findings.Reading]) -> Iterator[Fault]:
+    """Yield a fault for each extraction with a quote that is not in its message."""
     for each in (reading for reading in readings if reading.known_until is None):
         quotes = [
             record.quote for some in (each.findings.claims, each.findings.events) for record in some
@@ -237,43 +264,46 @@ def unquoted(readings: Sequence[findings.Reading]) -> Iterator[Fault]:
             yield Fault(Invariant.PROVENANCE, each.entry, problem)
 
 
-# MERGED auditing/rows: Compare the rows of a derived table with those that the ledger gives.
-
 Values = Mapping[str, Any]
 
-_ADDRESSES = {"entity", "attribute", "value", "other", "hash"}
-_SPANS = {"known_from", "known_until"}
+_KEY_COLUMNS = {"entity", "attribute", "value", "other", "hash"}
+_VALIDITY_COLUMNS = {"known_from", "known_until"}
 
 
 class Difference(NamedTuple):
+    """A row that is missing from a table, is surplus, or has wrong values."""
+
     table: Table
-    due: Values | None
+    expected: Values | None
     found: Values | None
 
     @property
     def table_name(self) -> str:
+        """The table's name, without its prefix."""
         return self.table.name.removeprefix("bethink_")
 
     @property
     def row(self) -> Values:
-        return self.due or self.found or {}
+        """The expected row, or else the stored one."""
+        return self.expected or self.found or {}
 
     @property
     def columns(self) -> set[str]:
-        """Those that are wrong, where the row itself is there."""
+        """The columns that are wrong, if the row is both expected and stored."""
         return (
-            {n for n, v in self.due.items() if self.found[n] != v}
-            if self.due and self.found
+            {n for n, v in self.expected.items() if self.found[n] != v}
+            if self.expected and self.found
             else set()
         )
 
 
-def differences(
-    tx: Transaction, table: Table, due: Rows, *within: Condition
+def _differences(
+    tx: Transaction, table: Table, expected: Rows, *within: Condition
 ) -> Iterator[Difference]:
+    """Compare the rows of a table that meet the conditions with the expected rows."""
     keys = [column.name for column in table.primary_key if column.name != "scope"]
-    wanted = {tuple(row[key] for key in keys): row for row in due}
-    # As they are stored: SQLAlchemy would read any junk in a flag as true, and SQL does not.
+    wanted = {tuple(row[key] for key in keys): row for row in expected}
+    # Read flags as they are stored. SQLAlchemy would read any junk as true, which SQL does not.
     raw = [
         type_coerce(c, NullType()).label(c.name) if isinstance(c.type, Boolean) else c
         for c in table.c
@@ -281,36 +311,41 @@ def differences(
     for row in tx.all(tx.select(table).with_only_columns(*raw).where(*within)):
         found = row._asdict()
         difference = Difference(table, wanted.pop(tuple(found[key] for key in keys), None), found)
-        if "id" in difference.columns:  # it is unique, and another wrong row may hold it
-            yield from (difference._replace(due=None), difference._replace(found=None))
-        elif difference.due is None or difference.columns:
+        if "id" in difference.columns:  # Ids are unique, and another wrong row may hold this one.
+            yield from (difference._replace(expected=None), difference._replace(found=None))
+        elif difference.expected is None or difference.columns:
             yield difference
     yield from (Difference(table, row, None) for row in wanted.values())
 
 
-def row_faults(tx: Transaction, difference: Difference) -> Iterator[Fault]:
-    _, due, found = difference
+def _row_faults(tx: Transaction, difference: Difference) -> Iterator[Fault]:
+    _, expected, found = difference
     name, seq = difference.table_name, difference.row.get("seq")
-    state = (
-        "is missing"
-        if not found
-        else "has no source in the ledger"
-        if not due
-        else (f"has the wrong {', '.join(sorted(difference.columns))}")
-    )
+    if not found:
+        state = "is missing"
+    elif not expected:
+        state = "has no source in the ledger"
+    else:
+        state = f"has the wrong {', '.join(sorted(difference.columns))}"
     problem = f"A row of {name}{f' for entry {seq}' if seq else ''} {state}."
-    yield Fault(_broken(difference), seq, problem, partial(_restore, difference), adds=not found)
-    if name == "claims" and due and _hides_a_rival(tx, difference):
-        problem = f"Entry {seq} contradicts another claim of {due['attribute']}, unrecorded."
+    yield Fault(
+        _broken_invariant(difference),
+        seq,
+        problem,
+        partial(_restore, difference),
+        adds_a_row=not found,
+    )
+    if name == "claims" and expected and _hides_a_rival(tx, difference):
+        problem = f"Entry {seq} contradicts another claim of {expected['attribute']}, unrecorded."
         yield Fault(Invariant.NO_UNRECORDED_CONTRADICTION, seq, problem, lambda tx: 0)
 
 
-def _broken(difference: Difference) -> Invariant:
+def _broken_invariant(difference: Difference) -> Invariant:
     table, row, columns = difference.table_name, difference.row, difference.columns
-    if columns & _ADDRESSES or (table == "procedures" and "name" in columns):
+    if columns & _KEY_COLUMNS or (table == "procedures" and "name" in columns):
         return Invariant.CONTENT_ADDRESSING
     is_past = row.get("known_until") is not None or row.get("relation") == Relation.REPLACES
-    if is_past or columns & {*_SPANS, "version"} or table == "paces":
+    if is_past or columns & {*_VALIDITY_COLUMNS, "version"} or table == "paces":
         return Invariant.REVISION_HISTORY
     if table == "procedures" or row.get("relation") in (Relation.SUCCESS, Relation.FAILURE):
         return Invariant.REPLAY_INTEGRITY
@@ -318,7 +353,7 @@ def _broken(difference: Difference) -> Invariant:
 
 
 def _hides_a_rival(tx: Transaction, difference: Difference) -> bool:
-    """Conflicts are worked out from claims on reading, so one goes unrecorded only with a claim."""
+    """Return whether a missing or wrong claim hides a conflict, which is computed from claims."""
     row = difference.row
     if row["known_until"] is not None or difference.columns == {"known_from"}:
         return False
@@ -326,72 +361,78 @@ def _hides_a_rival(tx: Transaction, difference: Difference) -> bool:
 
 
 def _restore(difference: Difference, tx: Transaction) -> int:
-    table, due, found = difference
+    table, expected, found = difference
     if found is None:
         tx.insert(table, [difference.row])
         return 1
     this = [column == found[column.name] for column in table.primary_key]
-    if due is None:
+    if expected is None:
         return tx.delete(table, *this)
-    return tx.update(table, *this, **{name: due[name] for name in difference.columns})
+    return tx.update(table, *this, **{name: expected[name] for name in difference.columns})
 
 
-# MERGED auditing/derived: All that is derived: it must be just what the ledger gives, or be queued to become so.
-
-_NORM_ERROR = 0.005  # of a unit vector in half precision
+_NORM_TOLERANCE = 0.005  # The error in the length of a unit vector at half precision.
 
 
-def derived_faults(tx: Transaction, stretch: Stretch) -> Iterator[Fault]:
-    for table, due in stretch.rows.items():
-        for difference in differences(tx, table, due, *stretch.of(table)):
-            yield from row_faults(tx, difference)
-    queued = jobs.queued(tx, stretch.of)
-    yield from _unread(stretch, queued)
-    yield from _unembedded(tx, stretch, queued)
+def derived_faults(tx: Transaction, batch: Batch) -> Iterator[Fault]:
+    """Yield a fault for each derived row that is neither right nor queued to be made.
+
+    Rows whose message is missing from the ledger are removed by the repair, so that reads work.
+    """
+    for table, expected in batch.rows.items():
+        for difference in _differences(tx, table, expected, *batch.bounds(table)):
+            yield from _row_faults(tx, difference)
+    queued = jobs.queued(tx, batch.bounds)
+    yield from _extraction_faults(batch, queued)
+    yield from _vector_faults(tx, batch, queued)
 
 
-def scope_wide(
+def scope_faults(
     tx: Transaction, *, ledger_is_whole: bool, claims_are_sound: bool
 ) -> Iterator[Fault]:
-    """Half-lives are learned from the claims, so they can be checked only once those are right."""
-    found = list(differences(tx, *messages.expected_tombstones(tx)))
-    if not ledger_is_whole:  # the tombstones of a lost or altered entry must stay
-        found = [each for each in found if each.due]
+    """Yield the faults in the tombstones and the half-lives, which belong to no one message.
+
+    Half-lives are learned from the claims, so they are checked only if the claims are sound.
+    """
+    found = list(_differences(tx, *messages.expected_tombstones(tx)))
+    if not ledger_is_whole:  # The tombstones of a lost or altered entry must stay.
+        found = [each for each in found if each.expected]
     if claims_are_sound:
-        found += differences(tx, *half_life.expected_rows(tx))
+        found += _differences(tx, *half_life.expected_rows(tx))
     for difference in found:
-        yield from row_faults(tx, difference)
+        yield from _row_faults(tx, difference)
 
 
-def _unread(stretch: Stretch, queued: set[tuple[str, int]]) -> Iterator[Fault]:
-    for seq in still_to_read(stretch.messages, stretch.readings):
+def _extraction_faults(batch: Batch, queued: set[tuple[str, int]]) -> Iterator[Fault]:
+    for seq in still_to_read(batch.messages, batch.readings):
         if (EXTRACTION.kind, seq) not in queued:
             problem = f"Entry {seq} is neither read nor queued for extraction."
             yield Fault(Invariant.PROVENANCE, seq, problem, partial(_queue, EXTRACTION, seq))
-    evidence = {each.seq for each in stretch.messages if is_evidence(each)}
+    evidence = {each.seq for each in batch.messages if is_evidence(each)}
     for kind, seq in sorted(queued):
         if kind == ENRICHMENT.kind and seq not in evidence:
-            problem = f"An LLM is to read entry {seq}, which is no message for it."
+            problem = f"An LLM is to read entry {seq}, which is not a message that it should read."
             yield Fault(Invariant.PROVENANCE, seq, problem, partial(_unqueue, ENRICHMENT, seq))
 
 
-def _unembedded(tx: Transaction, stretch: Stretch, queued: set[tuple[str, int]]) -> Iterator[Fault]:
-    """No encoder is loaded, so a vector is checked by its size and its length."""
+def _vector_faults(tx: Transaction, batch: Batch, queued: set[tuple[str, int]]) -> Iterator[Fault]:
+    """Yield the missing and damaged vectors. With no encoder loaded, size and length must tell."""
     probe = tx.head.probe
     width = len(probe) // 4 if isinstance(probe, bytes) else 0
-    found = vectors.stored(tx, stretch.of)
+    found = vectors.stored(tx, batch.bounds)
     wanted = {
-        m.seq: len(vectors.texts_to_embed(m)) for m in stretch.messages if vectors.is_embedded(m)
+        m.seq: len(vectors.texts_to_embed(m)) for m in batch.messages if vectors.is_embedded(m)
     }
     for seq in sorted(found.keys() | wanted.keys()):
         count, is_queued = wanted.get(seq, 0), (EMBEDDING.kind, seq) in queued
         if seq not in found and (is_queued or not count):
             continue
         if is_queued or not _are_vectors(found.get(seq), count, width):
-            state = "damaged" if count and seq in found else "missing" if count else "of no message"
-            mend = partial(_embed_again, seq, is_wanted=bool(count) and not is_queued)
+            state = "damaged" if seq in found else "missing"
+            state = state if count else "not those of any message"
+            repair = partial(_embed_again, seq, is_wanted=bool(count) and not is_queued)
             yield Fault(
-                Invariant.PROVENANCE, seq, f"The vectors for entry {seq} are {state}.", mend
+                Invariant.PROVENANCE, seq, f"The vectors for entry {seq} are {state}.", repair
             )
 
 
@@ -402,7 +443,9 @@ def _are_vectors(stored: object, count: int, width: int) -> bool:
     matrix = np.frombuffer(stored, vectors.COMPONENT).reshape(count, width)
     if not np.isfinite(matrix).all():
         return False
-    return bool((abs(np.linalg.norm(matrix.astype(np.float32), axis=1) - 1) < _NORM_ERROR).all())
+    return bool(
+        (abs(np.linalg.norm(matrix.astype(np.float32), axis=1) - 1) < _NORM_TOLERANCE).all()
+    )
 
 
 def _queue(queue: Queue, seq: int, tx: Transaction) -> int:
@@ -415,5 +458,5 @@ def _unqueue(queue: Queue, seq: int, tx: Transaction) -> int:
 
 
 def _embed_again(seq: int, tx: Transaction, *, is_wanted: bool) -> int:
-    """The job stands for the row that it will write."""
+    """Discard a message's vectors and queue it again. The job counts as the row it will write."""
     return vectors.discard(tx, seq) + (_queue(EMBEDDING, seq, tx) if is_wanted else 0)

@@ -1,7 +1,7 @@
-"""What the inspector reads of a `Memory` beyond its verbs. It is not public."""
+"""What the inspector reads from a `Memory` beyond its public methods. None of it is public."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from pathlib import Path
@@ -11,12 +11,10 @@ from bethink.errors import InputError
 from bethink.extraction.grounding import Rejection
 from bethink.knowledge.beliefs import observations
 from bethink.knowledge.events import Event
-from bethink.memory.base import Handle
-from bethink.memory.beliefs import Believing
-from bethink.memory.engine import Engine
+from bethink.memory import Memory
 from bethink.memory.inspection import beliefs, pages
-from bethink.memory.inspection.beliefs import Asked, Move, Overview, Point, Story, Survey
-from bethink.memory.inspection.pages import Conversation, Timeline, Told
+from bethink.memory.inspection.beliefs import Asked, BeliefHistory, Overview, OverviewBuilder, Point
+from bethink.memory.inspection.pages import AnnotatedMessage, Conversation, TimelinePages
 from bethink.nlp.dates import timestamps
 from bethink.progress import Progress
 from bethink.storage.db.jobs import EXTRACTION, FailedJob
@@ -25,19 +23,21 @@ from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import Page
 from bethink.transfer.importers.importer import Import, ImportSummary
 
-# MERGED memory/inspection: What the inspector reads of a `Memory` beyond its verbs. It is not public.
-
-__all__ = ["Asked", "Inspection", "Move", "Point", "Story", "Told"]
+__all__ = ["Asked", "Inspection", "Point"]
 
 
 class Inspection:
-    """A moment is one that `moment` gave, and a cursor is that of the page before."""
+    """Reads one scope for the inspector's pages.
 
-    def __init__(self, memory: Handle) -> None:
+    A `moment` comes from the method of that name, and a `cursor` from the previous page.
+    """
+
+    def __init__(self, memory: Memory) -> None:
         self._memory, self._engine, self._scope = memory, memory._engine, memory.scope
 
     @property
     def has_llm(self) -> bool:
+        """Whether an LLM is configured."""
         return self._engine.meter is not None
 
     @property
@@ -46,17 +46,18 @@ class Inspection:
         return self._engine.zone
 
     def moment(self, day: str | None) -> datetime:
-        """The end of that day, or now."""
+        """Return the end of the given day, or the present time."""
         zone = self._engine.zone
         return timestamps.aware(day or datetime.now(zone), zone, end_of_day=True)
 
     def is_day_to_come(self, moment: datetime) -> bool:
+        """Return whether the moment falls on a later day than today."""
         return moment.astimezone(self.zone).date() > datetime.now(self.zone).date()
 
     def acting_time(self, moment: datetime) -> datetime:
         """Return the time of an observation that is made on a page that shows this moment."""
         if self.is_day_to_come(moment):
-            raise InputError("Nothing can be recorded for a day to come. Go back to today's page.")
+            raise InputError("Nothing can be recorded for a future day. Go back to today's page.")
         return min(moment, self.moment(None))
 
     def correcting_time(
@@ -64,70 +65,80 @@ class Inspection:
     ) -> datetime:
         """Return the time of a correction of the value that held at this moment.
 
-        A correction takes back the value's last spell before it. So it is dated as late as it can
-        be, to reach all that was said of this spell, but before the value's next one.
+        A correction takes back the last period before it in which the value held. So it is dated as
+        late as it can be, to reach all that was said in this period, but before the next one.
         """
         at = self.acting_time(moment)
-        subject = Believing(self._engine, self._scope).subject(entity, attribute, None)
-        if (again := beliefs.next_spell(subject, value, timestamps.microseconds(at))) is None:
+        subject = self._memory._subject(entity, attribute)
+        if (again := beliefs.next_period(subject, value, timestamps.microseconds(at))) is None:
             return self.moment(None)
         return timestamps.from_microseconds(again - 1).astimezone(self.zone)
 
     def is_empty(self) -> bool:
+        """Return whether nothing has been stored in the scope."""
         with self._engine.database.read(self._scope) as tx:
             return not tx.head.seq
 
     def is_behind(self) -> bool:
-        """Whether some messages are still to be read for beliefs."""
+        """Return whether some messages are still waiting for extraction."""
         with self._engine.database.read(self._scope) as tx:
             return bool(EXTRACTION.next(tx, 1))
 
     def everyone(self, moment: datetime, text: str | None, cursor: str | None) -> Overview:
+        """Return a page of entities and their beliefs. A text narrows it to matching names."""
         with self._reading() as tx:
-            return Survey(tx, timestamps.microseconds(moment)).everyone(text, cursor)
+            return OverviewBuilder(tx, timestamps.microseconds(moment)).everyone(text, cursor)
 
     def entity(self, moment: datetime, name: str, cursor: str | None) -> Overview:
+        """Return one entity's beliefs."""
         with self._reading() as tx:
-            return Survey(tx, timestamps.microseconds(moment)).one(name, cursor)
+            return OverviewBuilder(tx, timestamps.microseconds(moment)).one(name, cursor)
 
-    def story(self, moment: datetime, asked: Asked) -> Story:
+    def story(self, moment: datetime, asked: Asked) -> BeliefHistory:
+        """Return how one belief came to be."""
         asked = asked._replace(attribute=observations.attribute(asked.attribute))
         with self._reading() as tx:
-            return beliefs.tell(tx, asked, timestamps.microseconds(moment))
+            return beliefs.belief_history(tx, asked, timestamps.microseconds(moment))
 
     def conversation(self, seq: int) -> Conversation:
+        """Return the turns of its session on either side of a message."""
         with self._reading() as tx:
             return pages.conversation(tx, seq)
 
     def messages(
         self, kinds: Sequence[str] | None, entity: str | None, cursor: str | None, **filters: Any
-    ) -> Page[Told]:
+    ) -> Page[AnnotatedMessage]:
+        """Return a page of messages, latest first."""
         with self._reading() as tx:
-            return Timeline(tx, self._engine.zone, entity, filters).messages(kinds, cursor)
+            return TimelinePages(tx, self._engine.zone, entity, filters).messages(kinds, cursor)
 
     def events(self, entity: str | None, cursor: str | None, **filters: Any) -> Page[Event]:
+        """Return a page of events, latest first."""
         with self._reading() as tx:
-            return Timeline(tx, self._engine.zone, entity, filters).events(cursor)
+            return TimelinePages(tx, self._engine.zone, entity, filters).events(cursor)
 
     def recall(
         self, query: str, budget: int, day: str | None, cursor: str | None
-    ) -> pages.Explained:
-        """The context is that of `Memory.recall`, with the day as its `as_of`."""
+    ) -> pages.ExplainedContext:
+        """Return the context of `Memory.recall` as of a day, with the reasons for its passages."""
         engine = self._engine
         request = self._memory._request(query, now=None, as_of=day or None, also=(), filters={})
         recalled = engine.retriever.compose(engine.prepare(request), budget)
         with engine.database.read(self._scope) as tx:
             return pages.explain(tx, recalled, engine.count, cursor)
 
-    def procedure(self, named: str, versions: str | None, runs: str | None) -> pages.Record:
+    def procedure(self, named: str, versions: str | None, runs: str | None) -> pages.ProcedurePage:
+        """Return a procedure, with a page each of its versions and its runs."""
         with self._reading() as tx:
-            return pages.record(tx, named, versions, runs)
+            return pages.procedure_page(tx, named, versions, runs)
 
     def failed(self, cursor: str | None) -> Page[FailedJob]:
+        """Return a page of the jobs that were given up."""
         with self._reading() as tx:
             return pages.failed(tx, cursor)
 
     def rejected(self, cursor: str | None) -> Page[Rejection]:
+        """Return a page of the claims that their messages did not support."""
         with self._reading() as tx:
             return pages.rejected(tx, cursor)
 
@@ -138,43 +149,26 @@ class Inspection:
         progress: Progress,
         check: Callable[[str], object],
     ) -> ImportSummary:
-        """As `Memory.import_files`. `check` is given each scope, and refuses one by raising."""
-        # late: it loads every format
+        """Import files for a caller who may write to only some scopes.
 
-        return take(self._engine, self._scope, paths, options, progress, check)
+        `check` is called with each scope that the files name, and refuses one by raising.
+        """
+        ledger = _CheckedLedger(**vars(self._engine.ledger(self._scope)), check=check)
+        return Import(ledger, progress, **options).run(paths, dry_run=False)
 
-    @contextmanager
-    def _reading(self) -> Iterator[Transaction]:
-        """Beside a drainer, it waits for no backlog."""
-        if self._engine.may_wait([self._scope]):
-            self._engine.extract(self._scope)
-        with self._engine.database.read(self._scope) as tx:
-            yield tx
-
-
-# MERGED inspecting/uploads: An import on behalf of someone who may write only to some scopes.
+    def _reading(self) -> AbstractContextManager[Transaction]:
+        return self._engine.read_extracted(self._scope)
 
 
 @dataclass(frozen=True)
-class _Confined(Ledger):
-    """A file may name other scopes, whose ledgers are copies of this one, and so are checked too.
+class _CheckedLedger(Ledger):
+    """A ledger that checks its scope when it is made.
 
-    An import's first pass makes them all and writes nothing, so a refusal changes nothing.
+    An import copies it for each scope that a file names, in a first pass that writes nothing. So a
+    refusal changes nothing.
     """
 
     check: Callable[[str], object]
 
     def __post_init__(self) -> None:
         self.check(self.scope)
-
-
-def take(
-    engine: Engine,
-    scope: str,
-    paths: Sequence[Path],
-    options: Mapping[str, str | None],
-    progress: Progress,
-    check: Callable[[str], object],
-) -> ImportSummary:
-    ledger = _Confined(**vars(engine.ledger(scope)), check=check)
-    return Import(ledger, progress, **options).run(paths, dry_run=False)

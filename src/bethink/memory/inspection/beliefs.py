@@ -1,4 +1,4 @@
-"""What is believed, entity by entity."""
+"""The data of the inspector's pages on beliefs: the overview, and the history of one belief."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,29 +18,37 @@ from bethink.nlp.dates.timestamps import from_microseconds
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger.records import Page
 
-# MERGED inspecting/curves: The values of one attribute, and how likely each was through time.
-
-_MAX_JUMPS = 100  # earlier steps show only as the even samples catch them
+_MAX_CARDS = 12
+_MAX_SCANNED_NAMES = 60  # Many entities have no belief, and so no card.
+_MAX_SPEAKERS = 4  # Speakers come first on the first page.
+_MAX_ATTRIBUTES = 24
+_MAX_VALUES = 4
+_MAX_CURVES = 6
+_OVERVIEW_SAMPLES = 16
+_HISTORY_SAMPLES = 80
+_MAX_JUMPS = 100  # Earlier changes show only where the even samples catch them.
 
 
 class Point(NamedTuple):
+    """A value's probability at one time."""
+
     at: datetime
     probability: float
 
 
 @dataclass(frozen=True)
-class Value:
-    """One that was held at some time up to a moment."""
+class ValueHistory:
+    """A value that was believed at some time up to a given moment."""
 
     label: str
     belief: Belief | None
-    """None if it had ended, or given way to another."""
+    """None if the value had ended or been replaced by that moment."""
     last_held: int
     _key: str
     _track: Track
 
     def curve(self, start: int, end: int, samples: int) -> list[Point]:
-        """Sampled evenly, and on both sides of each step, so that a jump is upright."""
+        """Return the probability at even intervals, and on both sides of each jump."""
         moments = {start + (end - start) * number // samples for number in range(samples + 1)}
         steps = [u.step.at for u in self._track.updates if u.moved and start <= u.step.at <= end]
         moments.update(side for at in steps[-_MAX_JUMPS:] for side in (at - 1, at))
@@ -50,17 +58,19 @@ class Value:
         ]
 
 
-def value_curves(subject: Subject, moment: int) -> list[Value]:
-    """Those that hold come first, by their probability; then the others, latest first."""
+def _value_histories(subject: Subject, moment: int) -> list[ValueHistory]:
+    """Return the values that hold, likeliest first, and then the others, latest first."""
 
-    def rank(value: Value) -> tuple[float, int]:
+    def rank(value: ValueHistory) -> tuple[float, int]:
         return value.belief.probability if value.belief else -1, value.last_held
 
-    found = (value for track in subject.tracks for value in _on(track, subject, moment))
+    found = (
+        value for track in subject.tracks for value in _values_of_track(track, subject, moment)
+    )
     return sorted(found, key=rank, reverse=True)
 
 
-def _on(track: Track, subject: Subject, moment: int) -> Iterator[Value]:
+def _values_of_track(track: Track, subject: Subject, moment: int) -> Iterator[ValueHistory]:
     state = track.at(moment)
     held = {
         key: (steps[0], update.step.at)
@@ -70,70 +80,63 @@ def _on(track: Track, subject: Subject, moment: int) -> Iterator[Value]:
     }
     for key, (first, last_held) in held.items():
         belief = subject.belief(state, key) if key in state.support else None
-        yield Value(subject.label(first), belief, last_held, key, track)
-
-
-# MERGED inspecting/nearest: Beliefs from a bounded number of claims, so that an often-told fact costs a page no more.
-
-
-# MERGED inspecting/overview: What is believed, entity by entity.
-
-_CARDS = 12
-_NAMES = 60  # that a page looks through, since many entities have no belief
-_SPEAKERS = 4  # lead the first page
-_ATTRIBUTES = 24
-_VALUES = 4
-_OVERVIEW_SAMPLES = 16
+        yield ValueHistory(subject.label(first), belief, last_held, key, track)
 
 
 @dataclass(frozen=True)
-class Topic:
-    """One attribute of an entity."""
+class AttributeSummary:
+    """What is believed about one attribute of an entity."""
 
     attribute: str
     beliefs: list[tuple[Belief, list[Point]]]
-    """The likeliest values, each with its past."""
+    """The likeliest values, each with its probability over time."""
     more: int
-    """How many further values hold."""
+    """The number of other values that hold."""
     former: str | None
     """The value that was the last to end."""
     is_abridged: bool
 
 
 @dataclass(frozen=True)
-class Card:
+class EntityCard:
+    """An entity's names, and a summary of each of its attributes."""
+
     name: str
     aliases: list[str]
-    topics: list[Topic]
+    topics: list[AttributeSummary]
     cursor: str | None
-    """For the entity's further attributes."""
+    """Leads to the entity's next attributes, if it has more."""
 
 
 @dataclass(frozen=True)
 class Overview:
-    cards: list[Card]
+    """One page of entities and what is believed about them."""
+
+    cards: list[EntityCard]
     conflicts: list[list[Belief]]
     proposals: list[Proposal]
-    """These two concern the entities of this page."""
+    """`conflicts` and `proposals` concern only the entities on this page."""
     cursor: str | None
 
 
-class Survey:
+class OverviewBuilder:
+    """Builds the overview as of one moment, from a bounded number of claims."""
+
     def __init__(self, tx: Transaction, moment: int) -> None:
         self._tx, self._moment = tx, moment
         self._knowledge = Nearest(tx, moment)
         self._entities = self._knowledge.entities
 
     def everyone(self, text: str | None, cursor: str | None) -> Overview:
-        """The speakers, then the others by name; or all whose names contain that text."""
+        """Return the speakers and then the others by name, or those whose names contain a text."""
         search = EntitySearch(self._tx, text)
-        leading = [] if search.words else self._entities.speakers()[:_SPEAKERS]
+        leading = [] if search.words else self._entities.speakers()[:_MAX_SPEAKERS]
         groups = [] if cursor else list(leading)
         cards = [card for card in map(self._card, groups) if card.topics]
-        keys, last = search.keys(cursor or "", _NAMES + 1), None
+        keys, last = search.keys(cursor or "", _MAX_SCANNED_NAMES + 1), None
         self._entities.prefetch(keys)
         for number, key in enumerate(keys):
-            if len(cards) == _CARDS or number == _NAMES:
+            if len(cards) == _MAX_CARDS or number == _MAX_SCANNED_NAMES:
                 return self._overview(groups, cards, last)
             group, last = self._entities.group(key), key
             if group not in leading and key == self._filed_under(group, search):
@@ -142,119 +145,121 @@ class Survey:
         return self._overview(groups, cards, None)
 
     def one(self, name: str, cursor: str | None) -> Overview:
+        """Return the overview of one entity, with one page of its attributes."""
         group = self._entities.find(name)
         card = self._card(group, cursor or "")
         return self._overview([group], [card] if card.topics else [], card.cursor)
 
     def _filed_under(self, group: Group, search: EntitySearch) -> str:
-        """An entity with several names is listed once."""
+        """Return the one name under which an entity with several names is listed."""
         fitting = list(filter(search.matches, group.keys))
         if len(fitting) == 1:
             return fitting[0]
         is_known = self._entities.is_known
         return min(fitting, key=lambda key: (not is_known(key), key != group.id, key))
 
-    def _card(self, group: Group, after: str = "") -> Card:
-        names = claims.attribute_names(self._tx, group.keys, after=after, limit=_ATTRIBUTES + 1)
+    def _card(self, group: Group, after: str = "") -> EntityCard:
+        names = claims.attribute_names(self._tx, group.keys, after=after, limit=_MAX_ATTRIBUTES + 1)
         if not names:
-            return Card(group.id, [], [], None)
-        subjects = [self._knowledge.subject(group, name) for name in names[:_ATTRIBUTES]]
-        return Card(
+            return EntityCard(group.id, [], [], None)
+        subjects = [self._knowledge.subject(group, name) for name in names[:_MAX_ATTRIBUTES]]
+        return EntityCard(
             name=self._entities.name(group),
             aliases=self._entities.other_names(group),
             topics=list(self._topics(group, subjects)),
-            cursor=names[_ATTRIBUTES - 1] if len(names) > _ATTRIBUTES else None,
+            cursor=names[_MAX_ATTRIBUTES - 1] if len(names) > _MAX_ATTRIBUTES else None,
         )
 
-    def _topics(self, group: Group, subjects: Sequence[Subject]) -> Iterator[Topic]:
-        """Their curves begin together, a little before the first claim."""
+    def _topics(self, group: Group, subjects: Sequence[Subject]) -> Iterator[AttributeSummary]:
+        """Summarise each attribute. The curves all begin a little before the first claim."""
         end = self._moment
         first = min([end, *(each.updates[0].step.at for each in subjects if each.updates)])
         start = first - (end - first) // _OVERVIEW_SAMPLES - 1
         for subject in subjects:
-            if values := value_curves(subject, end):
+            if values := _value_histories(subject, end):
                 held = [(value.belief, value) for value in values if value.belief]
-                yield Topic(
+                yield AttributeSummary(
                     attribute=subject.attribute.name,
                     beliefs=[
-                        (b, v.curve(start, end, _OVERVIEW_SAMPLES)) for b, v in held[:_VALUES]
+                        (b, v.curve(start, end, _OVERVIEW_SAMPLES)) for b, v in held[:_MAX_VALUES]
                     ],
-                    more=len(held[_VALUES:]),
+                    more=len(held[_MAX_VALUES:]),
                     former=next((value.label for value in values if not value.belief), None),
                     is_abridged=(group, subject.attribute.name) in self._knowledge.abridged,
                 )
 
-    def _overview(self, groups: list[Group], cards: list[Card], cursor: str | None) -> Overview:
+    def _overview(
+        self, groups: list[Group], cards: list[EntityCard], cursor: str | None
+    ) -> Overview:
         topics = (topic for card in cards for topic in card.topics)
         rivals = ([belief for belief, _ in topic.beliefs if belief.rivals] for topic in topics)
         proposals = Identity(self._knowledge, self._moment).proposals(groups)
         return Overview(cards, list(filter(None, rivals)), proposals, cursor)
 
 
-# MERGED inspecting/story: How one belief came to be.
-
-_CURVES = 6
-_HISTORY_SAMPLES = 80
-
-
 @dataclass(frozen=True)
-class Move:
-    """A delta, as it moved one value."""
+class BeliefChange:
+    """A delta, with how it changed the probability of one value."""
 
     delta: Delta
     number: int
-    """Counted from the oldest."""
+    """The change's position, counted from the oldest."""
     value: str
     before: float
     after: float
 
 
 @dataclass(frozen=True)
-class Story:
+class BeliefHistory:
+    """How the belief in one attribute of an entity came to be."""
+
     entity: str
     attribute: str
     several: bool
     half_life: float
     """In days."""
     values: Page[tuple[str, Belief | None]]
-    """Those that hold, likeliest first, and then those that have ended."""
+    """The values that hold, likeliest first, and then those that have ended."""
     curves: dict[str, list[Point]]
-    """Of the first few."""
-    moves: Page[Move]
-    """Latest first."""
+    """The probabilities of the first few values over time."""
+    moves: Page[BeliefChange]
+    """The changes, latest first."""
     is_abridged: bool
 
 
 class Asked(NamedTuple):
+    """Which belief's history is asked for, and which page of it."""
+
     entity: str
     attribute: str
     value: str | None
-    """Of an attribute that takes several, only this one."""
+    """For an attribute with several values, the one value to show."""
     whole: bool
-    """Read every claim, however many there are."""
+    """Whether to read every claim, however many there are."""
     values: str | None
     moves: str | None
-    """These two are cursors."""
+    """`values` and `moves` are the cursors of the two lists."""
 
 
-def tell(tx: Transaction, asked: Asked, moment: int) -> Story:
+def belief_history(tx: Transaction, asked: Asked, moment: int) -> BeliefHistory:
+    """Return the history of a belief up to a moment."""
     nearest = Nearest(tx, moment)
     knowledge = Knowledge(tx) if asked.whole else nearest
     group = knowledge.entities.find(asked.entity)
     subject = knowledge.subject(group, asked.attribute)
     if not subject.updates:
-        raise NotFoundError("Nothing is known of that, or no longer. The beliefs list what is.")
-    values = value_curves(subject, moment)
+        raise NotFoundError("Nothing is known of that. The Beliefs page lists what is known.")
+    values = _value_histories(subject, moment)
     updates = [u for u in subject.updates if u.moved or u.step.kind == RETRACTED]
     updates = [update for update in updates if update.step.at <= moment]
     if asked.value is not None and subject.attribute.several:
         values = [value for value in values if value.label == asked.value]
-        updates = [update for update in updates if _moved(subject, update) == asked.value]
+        updates = [update for update in updates if _changed_value(subject, update) == asked.value]
     first = min((update.step.at for update in updates), default=moment)
     start = first - max((moment - first) // 20, DAY // 24)
     shown = pages.cut(values, asked.values)
     steps = pages.cut(list(enumerate(updates, 1))[::-1], asked.moves)
-    return Story(
+    return BeliefHistory(
         entity=subject.entity,
         attribute=asked.attribute,
         several=subject.attribute.several,
@@ -262,15 +267,15 @@ def tell(tx: Transaction, asked: Asked, moment: int) -> Story:
         values=Page([(value.label, value.belief) for value in shown], shown.cursor),
         curves={
             each.label: each.curve(start, moment, _HISTORY_SAMPLES)
-            for each in shown.items[:_CURVES]
+            for each in shown.items[:_MAX_CURVES]
         },
-        moves=Page([_move(subject, *each) for each in steps], steps.cursor),
+        moves=Page([_change(subject, *each) for each in steps], steps.cursor),
         is_abridged=(group, asked.attribute) in nearest.abridged,
     )
 
 
-def next_spell(subject: Subject, value: str, moment: int) -> int | None:
-    """Return when the value of that moment was stated again after it had stopped, if ever."""
+def next_period(subject: Subject, value: str, moment: int) -> int | None:
+    """Return when the value that held at a moment was stated again after it had ended, if ever."""
     held = (belief for belief in subject.beliefs(moment) if belief.value == value)
     evidence = {each.seq for belief in held for each in belief.evidence}
     has_begun = has_stopped = False
@@ -287,13 +292,15 @@ def next_spell(subject: Subject, value: str, moment: int) -> int | None:
     return None
 
 
-def _move(subject: Subject, number: int, update: Update) -> Move:
-    delta, value = subject.delta(update), _moved(subject, update)
-    return Move(delta, number, value, delta.prior.get(value, 0), delta.posterior.get(value, 0))
+def _change(subject: Subject, number: int, update: Update) -> BeliefChange:
+    delta, value = subject.delta(update), _changed_value(subject, update)
+    return BeliefChange(
+        delta, number, value, delta.prior.get(value, 0), delta.posterior.get(value, 0)
+    )
 
 
-def _moved(subject: Subject, update: Update) -> str:
-    """A coupled step is about another attribute's value, so this is the one that it shook."""
+def _changed_value(subject: Subject, update: Update) -> str:
+    """Return the value that an update changed. A coupled step changes the leading value."""
     if update.step.kind != COUPLED:
         return subject.label(update.step)
     leader = update.state.leader

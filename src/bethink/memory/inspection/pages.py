@@ -1,4 +1,7 @@
-"""Messages and events, latest first, and the conversation around one message."""
+"""The data of the inspector's pages other than beliefs: the timeline, health, procedures, recall.
+
+Each is a page that takes a bounded amount of work, however large the scope is.
+"""
 
 import random
 import re
@@ -30,19 +33,21 @@ from bethink.storage.ledger.filters import Filter
 from bethink.storage.ledger.findings import Claim
 from bethink.storage.ledger.records import Page, StoredMessage
 
-# MERGED inspecting/paging: Pages of lists that are in hand, and of those that a query walks backwards.
-
 T = TypeVar("T")
 
-SIZE = 25
-REACH = 5000
-"""The rows that one page looks through, where no index leads to what it wants."""
+PAGE_SIZE = 25
+MAX_SCANNED_ROWS = 5000
+"""The rows that one page may read, where no index leads to what it needs."""
 
+_MAX_NEIGHBOURS = 6  # On each side of a message.
+_MAX_SAMPLED_ENTRIES = 400
+_MAX_COUNTED_CHARS = 1000  # The rest of a message is assumed to be like its start.
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
 def cut(items: Sequence[T], cursor: str | None) -> Page[T]:
-    return Page(*records.cut(items, SIZE, cursor))
+    """Return one page of a list that is already in memory."""
+    return Page(*records.cut(items, PAGE_SIZE, cursor))
 
 
 def _cursor(numbers: Sequence[int] | None) -> str | None:
@@ -54,18 +59,13 @@ def _parse_cursor(cursor: str | None, length: int) -> list[int] | None:
         return None
     parts = cursor.split("_")
     if len(parts) != length or not all(map(_NUMBER.fullmatch, parts)):
-        raise InputError(f"{cursor!r:.40} is no cursor. Go back to the first page.")
+        raise InputError(f"The cursor {cursor!r:.40} is not valid. Go back to the first page.")
     return [int(part) for part in parts]
 
 
-# MERGED inspecting/timeline: Messages and events, latest first, and the conversation around one message.
-
-_NEIGHBOURS = 6  # on each side
-
-
 @dataclass(frozen=True)
-class Told:
-    """A message, and what was read out of it."""
+class AnnotatedMessage:
+    """A message, with the claims and events that were extracted from it."""
 
     message: JournalEntry
     claims: list[Claim]
@@ -74,14 +74,16 @@ class Told:
 
 @dataclass(frozen=True)
 class Conversation:
-    turns: list[Told]
+    """The turns of a session around one message."""
+
+    turns: list[AnnotatedMessage]
     earlier: int | None
     later: int | None
-    """The next message of the session on either side of these, by its number."""
+    """`earlier` and `later` are the session's next messages beyond these turns, if any."""
 
 
-class Timeline:
-    """`filters` are those of `recall`, but for `kind` and `metadata`."""
+class TimelinePages:
+    """Pages through messages or events, with any filters except `kind` and `metadata`."""
 
     def __init__(
         self, tx: Transaction, zone: tzinfo, entity: str | None, filters: Mapping[str, Any]
@@ -91,7 +93,10 @@ class Timeline:
         self._tests = Filter({**filters, "since": None, "until": None}, zone).conditions
         self._groups = None if entity is None else entities_meant(tx, entity)
 
-    def messages(self, of_kinds: Sequence[str] | None, cursor: str | None) -> Page[Told]:
+    def messages(
+        self, of_kinds: Sequence[str] | None, cursor: str | None
+    ) -> Page[AnnotatedMessage]:
+        """Return a page of the messages of these kinds, or of any, latest first."""
         start = _parse_cursor(cursor, 2)
         ranges = [
             Filter({**self._days, "kind": kind}, self._zone).conditions
@@ -99,12 +104,12 @@ class Timeline:
         ]
         tests = [*self._tests, *self._naming(catalogue.SEQ)]
         seqs, following = catalogue.latest(
-            self._tx, ranges, tests, start=start, limit=SIZE, reach=REACH
+            self._tx, ranges, tests, start=start, limit=PAGE_SIZE, reach=MAX_SCANNED_ROWS
         )
-        return Page(told(self._tx, seqs), _cursor(following))
+        return Page(annotate(self._tx, seqs), _cursor(following))
 
     def events(self, cursor: str | None) -> Page[Event]:
-        """By the days on which they happened."""
+        """Return a page of events, by the days on which they happened, latest first."""
         since, until = (
             timestamps.aware(day, self._zone).date() if day else None for day in self._days.values()
         )
@@ -112,7 +117,12 @@ class Timeline:
         if self._tests:
             tests.append(catalogue.passes(self._tx, events.SEQ, self._tests))
         found, following = events.latest(
-            self._tx, (since, until), tests, start=_parse_cursor(cursor, 4), limit=SIZE, reach=REACH
+            self._tx,
+            (since, until),
+            tests,
+            start=_parse_cursor(cursor, 4),
+            limit=PAGE_SIZE,
+            reach=MAX_SCANNED_ROWS,
         )
         if self._groups is not None:
             ids = {group.id for group in self._groups}
@@ -127,15 +137,19 @@ class Timeline:
 
 
 def conversation(tx: Transaction, seq: int) -> Conversation:
+    """Return the turns of its session on either side of a message."""
     message = messages.fetch(tx, f"[{seq}]")
-    earlier, later = catalogue.neighbours(tx, message, reach=REACH, limit=_NEIGHBOURS + 1)
-    turns = told(tx, sorted([*earlier[:_NEIGHBOURS], seq, *later[:_NEIGHBOURS]]))
-    return Conversation(turns, *(next(iter(e[_NEIGHBOURS:]), None) for e in (earlier, later)))
+    earlier, later = catalogue.neighbours(
+        tx, message, reach=MAX_SCANNED_ROWS, limit=_MAX_NEIGHBOURS + 1
+    )
+    turns = annotate(tx, sorted([*earlier[:_MAX_NEIGHBOURS], seq, *later[:_MAX_NEIGHBOURS]]))
+    return Conversation(turns, *(next(iter(e[_MAX_NEIGHBOURS:]), None) for e in (earlier, later)))
 
 
-def told(tx: Transaction, seqs: Sequence[int]) -> list[Told]:
+def annotate(tx: Transaction, seqs: Sequence[int]) -> list[AnnotatedMessage]:
+    """Return these messages in the same order, each with its claims and events."""
     entries = journal.entries(tx, list(messages.load_all(tx, set(seqs)).values()))
-    found = {entry.seq: Told(entry, [], []) for entry in entries}
+    found = {entry.seq: AnnotatedMessage(entry, [], []) for entry in entries}
     for heard in sorted(claims.in_messages(tx, seqs), key=lambda each: each.order):
         found[heard.seq].claims.append(heard.claim)
     for event in events.in_messages(tx, seqs):
@@ -143,27 +157,29 @@ def told(tx: Transaction, seqs: Sequence[int]) -> list[Told]:
     return [found[seq] for seq in seqs]
 
 
-# MERGED inspecting/faults: The work that failed, and the claims that were rejected. Both are latest first.
-
-
 def failed(tx: Transaction, cursor: str | None) -> Page[FailedJob]:
-    """A page ends between two messages."""
+    """Return a page of the jobs that were given up, latest first, keeping a message's together."""
     end = _end(tx, cursor)
-    found = [job for queue in QUEUES for job in queue.latest_failed(tx, before=end, limit=SIZE + 1)]
+    found = [
+        job for queue in QUEUES for job in queue.latest_failed(tx, before=end, limit=PAGE_SIZE + 1)
+    ]
     seqs = sorted({job.seq for job in found}, reverse=True)
-    shown = [job for seq in seqs[:SIZE] for job in found if job.seq == seq]
-    return Page(shown, str(seqs[SIZE - 1]) if len(seqs) > SIZE else None)
+    shown = [job for seq in seqs[:PAGE_SIZE] for job in found if job.seq == seq]
+    return Page(shown, str(seqs[PAGE_SIZE - 1]) if len(seqs) > PAGE_SIZE else None)
 
 
 def rejected(tx: Transaction, cursor: str | None) -> Page[Rejection]:
-    """Only the ledger has them, so a page looks through a stretch of it and may be empty."""
+    """Return a page of rejected claims, latest first.
+
+    Only the ledger has them, so a page scans a range of it, and may be empty.
+    """
     end = _end(tx, cursor)
-    start = max(end - REACH, 1)
+    start = max(end - MAX_SCANNED_ROWS, 1)
     rows = entry_rows.extractions_between(tx, start, end - 1)
     rows = [row for row in rows if b'"rejected"' in row.payload]
-    start = rows[SIZE - 1].seq if len(rows) > SIZE else start
-    told = {row.seq: row.target for row in rows[:SIZE]}
-    found = grounding.of_messages(tx, told.values(), within=told)
+    start = rows[PAGE_SIZE - 1].seq if len(rows) > PAGE_SIZE else start
+    targets = {row.seq: row.target for row in rows[:PAGE_SIZE]}
+    found = grounding.of_messages(tx, targets.values(), within=targets)
     return Page(found[::-1], str(start) if start > 1 else None)
 
 
@@ -171,67 +187,73 @@ def _end(tx: Transaction, cursor: str | None) -> int:
     return min(records.number(cursor) or tx.head.seq + 1, tx.head.seq + 1)
 
 
-# MERGED inspecting/practice: One version of a procedure, with its runs and the other versions.
-
-
 @dataclass(frozen=True)
-class Record:
+class ProcedurePage:
+    """One version of a procedure, with its parts, its runs and its other versions."""
+
     procedure: Procedure
     current: Procedure
-    """The version that the name stands for, and the only one that is offered."""
+    """The version that the bare name means, which is the only one that is offered."""
     parts: dict[str, Procedure]
-    """By hash."""
+    """The pinned parts, by hash."""
     versions: Page[Procedure]
     runs: Page[Run]
-    """Both are latest first."""
+    """`versions` and `runs` are both latest first."""
 
 
-def record(tx: Transaction, named: str, of_versions: str | None, of_runs: str | None) -> Record:
+def procedure_page(
+    tx: Transaction, named: str, of_versions: str | None, of_runs: str | None
+) -> ProcedurePage:
+    """Return a procedure's page. The last two arguments are the cursors of its two lists."""
     procedure = versions.get(tx, named)
     pinned = [seq for part in procedure.parts for seq in versions.with_hash(tx, part.hash)[-1:]]
     others = cut(versions.named(tx, procedure.name)[::-1], of_versions)
     ran = cut(versions.runs_of(tx, [procedure.seq])[::-1], of_runs)
-    told = messages.load_all(tx, set(ran))
-    return Record(
+    stored = messages.load_all(tx, set(ran))
+    return ProcedurePage(
         procedure=procedure,
         current=versions.get(tx, versions.current(tx, versions.named(tx, procedure.name))),
         parts={part.hash: part for part in versions.load(tx, pinned)},
         versions=Page(versions.load(tx, others.items), others.cursor),
-        runs=Page([replay.read(told[seq]) for seq in ran], ran.cursor),
+        runs=Page([replay.read(stored[seq]) for seq in ran], ran.cursor),
     )
 
 
-# MERGED inspecting/recalling: A context, with why each line is in it and what the whole history would have cost.
-
-_SAMPLED = 400  # entries
-_COUNTED = 1000  # characters of each; the rest is taken to be like them
-
-
 @dataclass(frozen=True)
-class Explained:
+class ExplainedContext:
+    """A context, with why each passage is in it and how many tokens the whole history has."""
+
     context: Context
     lines: Page[tuple[Excerpt, Reason | None]]
-    """Best first. One with no reason is there because a belief cites it."""
+    """The quoted passages, best first. One with no reason is there because a belief cites it."""
     history_tokens: int
     is_estimate: bool
 
 
 def explain(
     tx: Transaction, recalled: Recalled, count: CountTokens, cursor: str | None
-) -> Explained:
+) -> ExplainedContext:
+    """Return a recalled context with one page of the reasons for its passages."""
     pairs = zip(recalled.excerpts, recalled.reasons, strict=True)
     ranked = sorted(pairs, key=lambda pair: pair[1].rank if pair[1] else float("inf"))
-    return Explained(recalled.context, cut(ranked, cursor), *_history(tx, count))
+    return ExplainedContext(recalled.context, cut(ranked, cursor), *_history_tokens(tx, count))
 
 
-def _history(tx: Transaction, count: CountTokens) -> tuple[int, bool]:
-    """From a sample of the entries, which is seeded so that the figure holds still."""
+def _history_tokens(tx: Transaction, count: CountTokens) -> tuple[int, bool]:
+    """Return the tokens of the whole history, and whether that is an estimate from a sample.
+
+    The sample is seeded, so that the figure stays the same when the page is reloaded.
+    """
     entries = tx.head.seq
-    seqs = random.Random(entries).sample(range(1, entries + 1), min(entries, _SAMPLED))
+    seqs = random.Random(entries).sample(range(1, entries + 1), min(entries, _MAX_SAMPLED_ENTRIES))
     lines = [_line(m) for m in messages.load(tx, seqs).values() if m.state != "retracted"]
-    tokens = sum(count(line[:_COUNTED]) * max(len(line) / _COUNTED, 1) for line in lines)
-    is_estimate = entries > _SAMPLED or any(len(line) > _COUNTED for line in lines)
-    return round(tokens * max(entries / _SAMPLED, 1)), is_estimate
+    tokens = sum(
+        count(line[:_MAX_COUNTED_CHARS]) * max(len(line) / _MAX_COUNTED_CHARS, 1) for line in lines
+    )
+    is_estimate = entries > _MAX_SAMPLED_ENTRIES or any(
+        len(line) > _MAX_COUNTED_CHARS for line in lines
+    )
+    return round(tokens * max(entries / _MAX_SAMPLED_ENTRIES, 1)), is_estimate
 
 
 def _line(message: StoredMessage) -> str:
