@@ -1,4 +1,8 @@
-"""Follow a simulated, changing world through unreliable reports, and score the odds given."""
+"""Follow a simulated, changing world through unreliable reports, and score the odds given.
+
+The simulation follows 30 people for 1,200 days. Their three attributes change at rates that bethink
+is not given, and sources of known reliability report on them out of order.
+"""
 
 import argparse
 from collections.abc import Iterator, Sequence

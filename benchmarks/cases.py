@@ -1,4 +1,10 @@
-"""Score the beliefs and dates that come of short, labelled conversations."""
+"""Score the beliefs and dates that come of short, labelled conversations.
+
+A case passes when all its checks do: what must be believed, hedged or doubted, at the end or on an
+earlier day, and when an event happened. A wrong belief is one that the case names as a trap, such
+as a value that has ended or is someone else's. The held-out cases in `cases.jsonl` must not be read
+while the extractor is being changed.
+"""
 
 import argparse
 import json
@@ -6,12 +12,23 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from bethink import Memory
 
-_LONGEST_VALUE = 6  # words
+CASES = Path(__file__).with_suffix(".jsonl")
+
+_MAX_VALUE_WORDS = 6
 _WANTED = {"believes": (0.5, 1.0), "hedged": (0.25, 0.85)}
+
+
+class Scores(NamedTuple):
+    """Shares from 0 to 1: of the cases that pass, and of the two kinds of check."""
+
+    by_kind: dict[str, float]
+    passed: float
+    facts_found: float
+    wrong_beliefs: float
 
 
 def is_met(memory: Memory, check: dict[str, Any], end: datetime) -> bool:
@@ -31,17 +48,16 @@ def is_met(memory: Memory, check: dict[str, Any], end: datetime) -> bool:
     ]
     if verb == "doubts":
         return max((each.probability for each in fitting), default=0) < 0.5
-    short = (each.probability for each in fitting if len(each.value.split()) <= _LONGEST_VALUE)
+    short = (each.probability for each in fitting if len(each.value.split()) <= _MAX_VALUE_WORDS)
     least, most = _WANTED[verb]
     return least <= max(short, default=0) <= most
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path, nargs="?", default=Path(__file__).with_suffix(".jsonl"))
+def score(file: Path = CASES) -> Scores:
+    """Add each case's messages to a scope of its own, and run its checks."""
     passed, checks = defaultdict(list), defaultdict(list)
     with Memory(":memory:", encoder=None) as store:
-        for line in parser.parse_args().file.read_text(encoding="utf-8").splitlines():
+        for line in file.read_text(encoding="utf-8").splitlines():
             case = json.loads(line)
             memory = store.scoped(case["id"])
             said = memory.add_many(
@@ -53,11 +69,23 @@ def main() -> None:
             passed[case["kind"]].append(all(met))
             for check, outcome in zip(case["checks"], met, strict=True):
                 checks["doubts" in check].append(outcome)
-    for kind, outcomes in passed.items():
-        print(f"{fmean(outcomes):6.1%}  {kind}")
-    print(f"{fmean(each for some in passed.values() for each in some):6.1%}  of all cases pass")
-    print(f"{fmean(checks[False]):6.1%}  of facts are found")
-    print(f"{1 - fmean(checks[True]):6.1%}  of wrong beliefs are held")
+    return Scores(
+        by_kind={kind: fmean(outcomes) for kind, outcomes in passed.items()},
+        passed=fmean(each for some in passed.values() for each in some),
+        facts_found=fmean(checks[False]),
+        wrong_beliefs=1 - fmean(checks[True]),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, nargs="?", default=CASES)
+    scores = score(parser.parse_args().file)
+    for kind, share in scores.by_kind.items():
+        print(f"{share:6.1%}  {kind}")
+    print(f"{scores.passed:6.1%}  of all cases pass")
+    print(f"{scores.facts_found:6.1%}  of facts are found")
+    print(f"{scores.wrong_beliefs:6.1%}  of wrong beliefs are held")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,10 @@ Strict: the same days, their range's end read as exclusive. An open range needs 
 bound, and the same day at its one end.
 Lenient: also our span, if it holds their single day and is no wider than the vaguest unit in their
 words; their end read as inclusive; and ends that each differ by one day at most.
+
+The data is `dates-english.json`. Most misses are forms that the resolver leaves out because they
+are rare in chat or easily mistaken, such as week numbers, business days and a bare "11/20", or
+other conventions for "early" and "late".
 """
 
 import argparse

@@ -1,4 +1,10 @@
-"""Fit the ranker, and write its weights into the package."""
+"""Fit the ranker, and write its weights into the package.
+
+The ranking weights minimise a softmax loss in which each evidence message competes with all the
+passages that are not evidence, and a weight on a match may not be negative. One logistic regression
+then estimates whether a scope holds an answer at all, which scales `score`; another estimates
+whether a context holds all of it, and their product is `sufficiency`.
+"""
 
 import json
 from dataclasses import asdict

@@ -1,10 +1,14 @@
 """Measure how the cost of beliefs grows when a scope is ten times as large.
 
 Each shape is a history that is hard in its own way. Every figure is a ratio within one run, of the
-large scope's cost to the small one's. The exit status is 1 if any call is above the aim.
+large scope's cost to the small one's. The exit status is 1 if any call grows more than twelvefold.
 
-Filling a scope from nothing is reported apart. It does not meet the aim for a long history of one
+Filling a scope from nothing is reported apart. It grows faster for a long history of one
 attribute, which each batch of extraction reads again to learn the half-life.
+
+Ten calls are timed, with no encoder and nothing cached. Seven shapes are histories of one
+attribute, with 400 and 4,000 messages, and four are crowds of 200 and 2,000 people who share a
+first name.
 """
 
 import argparse

@@ -1,4 +1,9 @@
-"""Measure Claude Code's prompt hook: its time as a whole process, or what it adds and withholds."""
+"""Measure Claude Code's prompt hook: its time as a whole process, or what it adds and withholds.
+
+The scope holds 20,000 messages from BEAM and LongMemEval_S, of about 190 words each, and the
+prompts are BEAM's questions. A run takes the median of 25 prompts, and the docs give the median of
+three runs.
+"""
 
 import json
 import os

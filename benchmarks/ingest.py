@@ -1,4 +1,9 @@
-"""Measure the rate of ingest against the bare encoder's, on the same passages in the same run."""
+"""Measure the rate of ingest against the bare encoder's, on the same passages in the same run.
+
+Extraction runs beside the encoder, and on two cores they compete, so the share is lower where the
+encoder is fast. On LoCoMo every word is a user's and is parsed, so the Python work alone takes
+longer than the bare encoder.
+"""
 
 import argparse
 import tempfile

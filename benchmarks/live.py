@@ -1,4 +1,14 @@
-"""Extract and ask through a real chat model on this machine. It shows plumbing, not accuracy."""
+"""Extract and ask through a real chat model on this machine. It shows plumbing, not accuracy.
+
+Start an OpenAI-compatible server on this machine, for example `llama-server -m MODEL.gguf --host
+127.0.0.1 --port 8080 -c 8192`, and run `python -m benchmarks.live 8080 MODEL`. The check extracts
+from four messages and asks three questions. It fails unless the work finished, an answer came with
+a citation, and the token counts add up.
+
+It passes with `HuggingFaceTB/SmolLM2-1.7B-Instruct`, converted by llama.cpp's
+`convert_hf_to_gguf.py --outtype q8_0`. A model that small only tests the plumbing: it cites real
+lines for wrong answers, and invents an answer to the question that has none.
+"""
 
 import argparse
 import os

@@ -1,4 +1,8 @@
-"""Measure how the memory and time of an import grow with the size of the file."""
+"""Measure how the memory and time of an import grow with the size of the file.
+
+Each file is read in a new process as `--dry-run` reads it: parsed, redacted and checked against the
+store. A real import reads it once more to write it, which `--store` includes.
+"""
 
 import argparse
 import csv

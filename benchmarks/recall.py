@@ -1,4 +1,10 @@
-"""Measure how often a context holds all the evidence, and how well its sufficiency tells."""
+"""Measure how often a context holds all the evidence, and how well its sufficiency tells.
+
+Cross-validation has five folds, split by history. AUROC is the probability that a question with an
+answer gets a higher `sufficiency` than one without, at 4,000 tokens. The calibration error is the
+mean gap between `sufficiency` and the share of complete contexts, over ten bins, both budgets and
+all questions.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

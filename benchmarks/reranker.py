@@ -2,6 +2,9 @@
 """Measure what a cross-encoder would add to recall, and what it would cost.
 
 It needs `pip install sentence-transformers`.
+
+The cross-encoder ms-marco-MiniLM-L6-v2 reads the best 40 passages, for every second question of
+LoCoMo.
 """
 
 import time

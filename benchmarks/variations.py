@@ -2,6 +2,17 @@
 
 The suites hold only dialogues and whole questions about the user. A ranker fitted on them alone
 trusts a message's neighbours in a list of notes, and buries an exact match in a tool's output.
+
+Each variation teaches the ranker something that the suites do not:
+- notes: in a list of notes, neighbouring messages are unrelated.
+- keywords: queries may be typed as into a search box.
+- lookups: an exact match counts in an assistant's text too.
+- reworded: meaning decides where the words differ.
+- diaries: a match on one day says more than a match on a month.
+- beginnings: how to judge a scope that has only 1 to 48 other messages.
+- strangers: what a query with no answer looks like.
+- swapped: one wrong detail leaves a question without an answer.
+- withheld: a related subject is not an answer.
 """
 
 import random

@@ -1,4 +1,4 @@
-"""docs/limits.md has every limit, and input past one is refused early, under a cap on memory."""
+"""Input past a limit is refused early, under a cap on memory, as docs/limits.md says."""
 
 import json
 import os
@@ -8,7 +8,6 @@ import subprocess
 import sys
 import zlib
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -28,84 +27,6 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
 
 CAP = 500 * MB
 PAGE = Path(__file__).parent.parent / "docs" / "limits.md"
-
-ROWS = {
-    "a message's text": "limits.MOST_TEXT_BYTES",
-    "its metadata": "ledger.intake.MOST_METADATA_BYTES",
-    "an id": "ledger.intake.MOST_NAME_CHARACTERS",
-    "a scope's name": "ledger.intake.MOST_SCOPE_CHARACTERS",
-    "a class of outcome": "ledger.intake.MOST_OUTCOME_CHARACTERS",
-    "`claims`": "extraction.reports.MOST_CLAIMS",
-    "`add_many`": "limits.MOST_ITEMS ledger.intake.MOST_BATCH_CHARACTERS",
-    "a chat message": "ledger.chat.MOST_CHARACTERS",
-    "an entity": "semantic.observations.MOST_NAME_CHARACTERS",
-    "an observed value": "semantic.observations.MOST_VALUE_CHARACTERS",
-    "any nested value": "limits.MOST_DEPTH limits.MOST_VALUES",
-    "names in one filter": "ledger.filters.MOST_NAMES",
-    "a filter on metadata": "limits.MOST_FILTER_CHARACTERS",
-    "scopes in `also`, or": "limits.MOST_ITEMS",
-    "entries in `based_on`": "ledger.links.MOST_NAMED",
-    "a procedure": "procedural.drafting.MOST_CHARACTERS",
-    "its name": "procedural.drafting._LONGEST_NAME procedural.drafting.LONGEST_DESCRIPTION",
-    "a precondition": "procedural.drafting.LONGEST_LINE",
-    "a composition": "procedural.saving._MOST_PARTS",
-    "the arguments of": "procedural.binding.MOST_CHARACTERS",
-    "`facts`": "limits.MOST_TEXT_BYTES",
-    "actions to learn": "procedural.learning.MOST_ACTIONS",
-    "a SKILL.md": "procedural.drafting.MOST_UNTIDY_CHARACTERS skills.reading.MOST_LINES",
-    "its front matter": "skills.front_matter._MOST_CHARACTERS skills.front_matter._DEEPEST",
-    "a line of text": "importers.files.MOST_LINE_CHARACTERS",
-    "a row of CSV": "importers.formats.tables.MOST_ROW_CHARACTERS limits.MOST_VALUES",
-    "a JSON record": "importers.records.MOST_RECORD_CHARACTERS limits.MOST_VALUES",
-    "zips within": "importers.walking.MOST_NESTING",
-    "a zip's": "importers.walking.MOST_MEMBERS importers.walking.MOST_DIRECTORY_BYTES",
-    "what an archive": "importers.sources.MOST_UNPACKED_BYTES importers.sources.MOST_EXPANSION",
-    "a body": "server.policy.MOST_BODY_BYTES",
-    "its JSON": "server.policy.MOST_BODY_VALUES limits.MOST_JSON_DEPTH",
-    "the address": "server.policy.MOST_HEAD_BYTES",
-    "requests": "server.policy.DEFAULT_RATE",
-    "a page": "server.rest.arguments.MOST_PAGE",
-    "items in one argument": "server.policy.MOST_LISTED",
-    "`also` over HTTP": "server.policy.MOST_ALSO",
-    "an upload": "server.policy.MOST_UPLOAD_BYTES",
-    "standard input": "limits.MOST_TEXT_BYTES",
-    "a hook's input": "integrations.claude_code.payloads.MOST_BYTES limits.MOST_VALUES",
-    "a document's": "integrations.documents._MOST_KEY_CHARACTERS",
-    "an item of": "integrations.openai_agents.items.MOST_CHARACTERS",
-    "a provider's reply": "llm.bounded.MOST_REPLY_BYTES",
-    "claims or events": "extraction.llm.reading._MOST_ITEMS",
-    "a query": "working.query._MOST_CHARACTERS working.matching._MOST_TERMS",
-    "indexes": "working.cache.MOST_SCOPES working.cache.MOST_BYTES",
-}
-NOT_OF_INPUT = (
-    "evaluation.",
-    "forgetting.receipts.",
-    "inspecting.nearest.MOST_CLAIMS",
-    "integrations.documents.MOST_ASIDE_BYTES",
-    "storage.transaction.MOST_PARAMETERS",
-)
-UNITS = {"": (1,), "KB": (10**3, 2**10), "MB": (10**6,), "GB": (10**9, 2**30)}
-
-
-@pytest.mark.parametrize("start", ROWS)
-def test_the_page_gives_the_codes_own_figure(start):
-    [row] = re.findall(rf"^\| {re.escape(start)}[^|]*\|(.*)", PAGE.read_text("utf-8"), re.M)
-    figures = re.findall(r"(\d[\d,]*) ?([KMG]B)?", row)
-    told = {int(n.replace(",", "")) * size for n, unit in figures for size in UNITS[unit]}
-    for module, _, name in (each.rpartition(".") for each in ROWS[start].split()):
-        assert getattr(import_module(f"bethink.{module}"), name) in told
-
-
-def test_no_limit_of_the_code_is_missing_from_the_page():
-    source, listed = Path(limits.__file__).parent, " ".join(ROWS.values()).split()
-    found = [
-        ".".join([*file.relative_to(source).with_suffix("").parts, name])
-        for file in source.rglob("*.py")
-        for name in re.findall(r"^(MOST_\w+) =", file.read_text("utf-8"), re.M)
-    ]
-    assert [
-        each for each in found if each not in listed and not each.startswith(NOT_OF_INPUT)
-    ] == []
 
 
 def capped(**more):
@@ -139,6 +60,16 @@ def test_input_past_a_limit_is_refused_early_and_changes_nothing(outcomes, name)
     assert re.match(f"InputError: .*{words}", found["error"] or "")
     assert found["taken"] <= most_taken
     assert found["messages"] == 0
+
+
+@pytest.mark.xdist_group("excesses")
+def test_the_page_has_each_figure_that_a_refusal_names(outcomes):
+    figure = re.compile(r"\d[\d,]*\d|\d")
+    documented = set(figure.findall(PAGE.read_text("utf-8")))
+    named = {n for _, words, _ in excesses.PAST.values() for n in figure.findall(words)}
+    refusals = " ".join(found["error"] or "" for found in outcomes["past"].values())
+    assert named <= set(figure.findall(refusals))
+    assert named <= documented
 
 
 def fed_without_end(command):

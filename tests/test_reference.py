@@ -104,6 +104,14 @@ def test_the_calls_are_listed_with_their_signatures():
     assert listed == {name + signature(verb) for name, verb in verbs().items()}
 
 
+def test_every_public_name_has_a_docstring_of_its_own():
+    public = (
+        {name: getattr(bethink, name) for name in bethink.__all__} | verbs() | properties(Memory)
+    )
+    generated = {name for name, each in public.items() if str(each.__doc__).startswith(f"{name}(")}
+    assert {name for name, each in public.items() if not each.__doc__} | generated == set()
+
+
 def test_every_exported_name_and_keyword_is_explained():
     names = [*bethink.__all__, *properties(Memory), *inspect.signature(Memory).parameters]
     names += [name for each in (Filters, Source, Terms) for name in each.__annotations__]

@@ -1,4 +1,8 @@
-"""Measure the four axes, or some of them."""
+"""Measure the four axes, or some of them.
+
+The published figures are the held-out half of a run without `--split`. Passing `--split` changes
+drift's random draws, and so moves its figures by a point or two.
+"""
 
 import argparse
 import tempfile

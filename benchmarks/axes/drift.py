@@ -3,6 +3,10 @@
 No model reads the context, so its answer is taken by rule: the first belief that has either value,
 or else the best-ranked line that has one. Whatever is marked as outdated, or perhaps so, is
 passed over.
+
+Each of 200 facts gets its own scope, with its update months later and 20 lines of other talk, and
+the question is in the present tense. In development, most misses were updates whose wording was far
+from the fact's.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""How much `audit(repair=True)` has to write, after a share of all derived rows is damaged."""
+"""How much `audit(repair=True)` has to write, after a share of all derived rows is damaged.
+
+The cost is the number of writes that the repair makes, divided by the number of ledger entries.
+Each store must come back row for row.
+"""
 
 import shutil
 import sqlite3

@@ -1,4 +1,9 @@
-"""Time each of the inspector's pages on a small scope and on one ten times its size."""
+"""Time each of the inspector's pages on a small scope and on one ten times its size.
+
+Both scopes are generated, so that entities, values, repeated claims, events, versions and runs all
+grow tenfold. No encoder is used, each figure is a ratio of medians, and a range covers a view's
+filters, days and later pages.
+"""
 
 import argparse
 import time

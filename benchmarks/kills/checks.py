@@ -1,4 +1,16 @@
-"""What a scope must hold, by what its writers have acknowledged."""
+"""What a scope must hold, by what its writers have acknowledged.
+
+After each kill, all of this must hold:
+- Every acknowledged message is stored once, and no acknowledged `forget` is undone. An interrupted
+  `add` or `forget` has happened completely or not at all.
+- `verify` passes with the head from before the kill, and so does `audit`.
+- Repeating an interrupted import or `forget` finishes it, another worker finishes a dead worker's
+  jobs, and one more import adds nothing.
+- The extractor and the LLM have each read every message once, and no job is left.
+- On SQLite, the forgotten words are in none of the store's files.
+- A migrated store has its old entries unchanged, and the schema of a new store.
+- The target of a move passes the audit, and has every entry after the next move.
+"""
 
 import time
 from collections import Counter

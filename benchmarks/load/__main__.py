@@ -1,4 +1,10 @@
-"""Put two servers and two workers under load, and measure what other scopes cost a recall."""
+"""Put two servers and two workers under load, and measure what other scopes cost a recall.
+
+Two `bethink serve --no-work` and two `bethink worker` share 1,000 scopes, each a copy of the sample
+history. Eight clients call a random server about a random scope for 30 seconds of each mix, so most
+recalls load their index afresh. The cost of other scopes is the median of 200 recalls, made in
+turns in the two stores.
+"""
 
 import argparse
 import time

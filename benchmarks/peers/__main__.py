@@ -1,4 +1,9 @@
-"""Measure bethink and the speeds anew, and of the others what is missing. Then update the docs."""
+"""Measure bethink and the speeds anew, and of the others what is missing. Then update the docs.
+
+The first run installs each peer into its own environment. Peers run offline, with telemetry off, a
+temporary home folder and a dummy key. `--only bethink`, `--only speed` or `--only mem0` measures
+one part.
+"""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,9 @@
-"""Which systems meet on which histories."""
+"""Which systems meet on which histories.
+
+LongMemEval_S is left out because each question has its own history, which takes a peer minutes to
+embed, and because BM25 did worse there without the assistant's messages. Rerankers run only on the
+shortest history, because one takes about two seconds a question on one core.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cache

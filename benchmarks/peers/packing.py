@@ -2,6 +2,9 @@
 
 A peer gives a list, and leaves the context to its user. This one has each date once, no citations,
 and of a long message only the passages that were found.
+
+Each item carries its date and speakers. On BEAM the other systems are not given the assistant's
+messages, because BM25 did 24 points better without them at 1,000 tokens.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,17 @@
-"""Each peer's packages, and the best of its settings that need no key."""
+"""Each peer's packages, and the best of its settings that need no key.
+
+The peers embed with all-MiniLM-L6-v2 as float32, while bethink and chunk RAG use its int8 form. The
+settings were chosen on LoCoMo's shortest history, by the mean over the budgets. These did no
+better:
+- mem0: an item for each message, items of 160 words, no dates, and lemmas by spaCy.
+- MemPalace: items of 160 words, and the `union` of candidates.
+- Hindsight: items of 100 or 160 words, no dates, no search by date, and a floor on similarity. Its
+  recency boost cost 9 points at 1,000 tokens, and its graph cost 55.
+- BM25: an item for each message, and items of 60 or 160 words.
+
+After changing a system's settings, delete its folder in `.cache/peers/runs/`, or its old results
+are used again.
+"""
 
 from dataclasses import dataclass, field, replace
 

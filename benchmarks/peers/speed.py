@@ -1,4 +1,9 @@
-"""Ingest and warm recall of every system, in turns, so that all meet the same load."""
+"""Ingest and warm recall of every system, in turns, so that all meet the same load.
+
+The run is pinned to one core on Linux. Ingest lasts until everything can be found, and includes
+bethink's extraction. Warm recall is the median of 20 questions at 1,000 tokens, with the models
+already loaded.
+"""
 
 import json
 import os

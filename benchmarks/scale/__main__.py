@@ -1,4 +1,10 @@
-"""Measure recall in one scope of 10,000 and of 100,000 messages, against a bare scan."""
+"""Measure recall in one scope of 10,000 and of 100,000 messages, against a bare scan.
+
+A scan is numpy's product of a query with as many float32 vectors as the scope has. Two thirds of a
+recall at 100,000 messages do not depend on the size: encoding the query, ranking the shortlist, and
+reading, dating and counting the lines. A new process reads the stored terms and vectors, but no
+text beyond what it may quote. The first run takes 15 minutes to fill its stores.
+"""
 
 import json
 import shutil
