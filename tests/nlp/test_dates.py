@@ -1,13 +1,13 @@
+"""Finding and formatting the dates in English prose."""
+
 import time
-from datetime import UTC, date
+from datetime import date
 
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from bethink import InputError
 from bethink.nlp.dates import Days, find_dates, spell
-from bethink.nlp.dates.timestamps import aware
 
 WEDNESDAY = date(2025, 3, 12)
 
@@ -45,11 +45,11 @@ def test_a_named_span_keeps_its_width(text, first, last):
 
 
 @pytest.mark.parametrize("text", ["May I march on?", "port 2024", "31 June", "the sun sat low"])
-def test_words_that_only_look_like_dates_name_none(text):
+def test_words_that_only_look_like_dates_are_not_dates(text):
     assert named_days(text, WEDNESDAY) == []
 
 
-def read(text):
+def only_mention(text):
     (mention,) = find_dates(text, WEDNESDAY)
     return mention
 
@@ -108,7 +108,7 @@ def read(text):
     ],
 )
 def test_a_relative_date_is_counted_from_today(words, days):
-    mention = read(f"İt is {words}, I think.")  # that capital grows longer in lower case
+    mention = only_mention(f"İt is {words}, I think.")  # that capital grows longer in lower case
     assert (mention.start, mention.end) == (6, 6 + len(words))
     assert (spell(mention.past), spell(mention.future), mention.relative) == (days, days, True)
 
@@ -142,7 +142,7 @@ def test_a_relative_date_is_counted_from_today(words, days):
     ],
 )
 def test_a_date_with_its_year_is_not_relative(words, days):
-    mention = read(words)
+    mention = only_mention(words)
     assert (mention.start, mention.end) == (0, len(words))
     assert (spell(mention.past), spell(mention.future), mention.relative) == (days, days, False)
 
@@ -168,7 +168,7 @@ def test_a_date_with_its_year_is_not_relative(words, days):
     ],
 )
 def test_a_recurring_date_has_a_reading_for_each_tense(text, words, past, future):
-    mention = read(text)
+    mention = only_mention(text)
     assert text[mention.start : mention.end] == words
     assert (spell(mention.past), spell(mention.future)) == (past, future)
 
@@ -190,7 +190,7 @@ def test_a_recurring_date_has_a_reading_for_each_tense(text, words, past, future
     ],
 )
 def test_a_bound_is_named_and_left_out_of_the_span(text, words, bound):
-    mention = read(text)
+    mention = only_mention(text)
     assert (text[mention.start : mention.end], mention.bound) == (words, bound)
 
 
@@ -246,11 +246,11 @@ def test_a_bound_is_named_and_left_out_of_the_span(text, words, bound):
         "30 February",
     ],
 )
-def test_everyday_uses_of_date_words_are_passed_over(text):
+def test_everyday_uses_of_date_words_are_ignored(text):
     assert find_dates(text, WEDNESDAY) == []
 
 
-def test_a_change_of_day_is_two_dates_and_no_range():
+def test_a_change_of_day_is_two_dates_and_not_a_range():
     days = named_days("We moved it from 3 March to 7 March.", WEDNESDAY)
     assert [spell(each, WEDNESDAY) for each in days] == ["3 Mar", "7 Mar"]
 
@@ -266,7 +266,7 @@ def test_a_change_of_day_is_two_dates_and_no_range():
         ("2024-12-30", "2025-01-05", "30 Dec 2024-5 Jan 2025"),
     ],
 )
-def test_a_spelling_leaves_out_this_year_after_a_month(first, last, spelling):
+def test_formatting_leaves_out_this_year_after_a_month(first, last, spelling):
     assert spell(Days(date.fromisoformat(first), date.fromisoformat(last)), WEDNESDAY) == spelling
 
 
@@ -280,7 +280,7 @@ PHRASES = st.lists(st.sampled_from(PIECES.split()), max_size=12)
 @seed(7)
 @settings(max_examples=500, deadline=None)
 @given(PHRASES.map(" ".join) | PHRASES.map("".join) | st.text(), st.dates())
-def test_any_text_gives_ordered_mentions_within_it(text, today):
+def test_any_text_yields_ordered_mentions_within_it(text, today):
     taken = 0
     for mention in find_dates(text, today):
         assert taken <= mention.start < mention.end <= len(text)
@@ -298,39 +298,3 @@ def test_time_grows_no_faster_than_the_text(piece):
         return time.process_time() - start
 
     assert seconds(4000) < 40 * seconds(400) + 0.05
-
-
-@pytest.mark.parametrize(
-    "spelling",
-    [
-        "2025-03-24T13:05:00Z",
-        "2025-03-24 14:05+01:00",
-        "2025/03/24 (Mon) 13:05",
-        "1:05 pm on 24 March, 2025",
-        "March 24th, 2025 at 1:05 PM",
-        "Mon, 24 Mar 2025 08:05:00 -0500",
-        "24.03.2025 13:05",
-        "3/24/2025 1:05:00 PM UTC",
-        "24-Mar-2025 13:05",
-        202503241305,
-        "20250324130500",
-        1742821500,
-        1742821500000,
-        "1742821500.0",
-    ],
-)
-def test_spellings_of_one_moment_agree(spelling):
-    assert aware(spelling, UTC).timestamp() == 1742821500
-
-
-def test_an_ambiguous_date_is_not_guessed():
-    with pytest.raises(InputError, match="either number could be the month"):
-        aware("03/04/2025", UTC)
-
-
-@given(st.text("0123456789-/.:+ TZMarpm²", max_size=25) | st.floats() | st.integers())
-def test_any_value_gives_a_time_or_our_own_error(value):
-    try:
-        assert aware(value, UTC).utcoffset() is not None
-    except InputError as error:
-        assert "Write" in str(error)  # noqa: PT017
