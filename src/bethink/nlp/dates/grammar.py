@@ -1,11 +1,13 @@
-"""Rules over tokens, and their parser.
+"""The machinery of the date grammar: tokens, rules, their parser, and the values they yield.
 
-A pattern is a row of items. An item is some words, as in `ago|back`, or a symbol, as in `Month`,
-and a final `?` makes it optional. A rule's function gets today's date, and each symbol's value
-under the symbol's name in lower case, or under another, as in `Date:end`. None is a refusal. A
-pattern may also end with `Order`, which takes no word, and gives the order of day and month.
+A rule's pattern is a sequence of items. An item is either a choice of words, as in `ago|back`, or a
+symbol, as in `Month`, and a final `?` makes it optional. The rule's function receives today's date,
+and each symbol's value as a keyword argument. The keyword is the symbol's name in lower case,
+unless the pattern gives another, as in `Date:end`. The function returns None to reject the match. A
+pattern may end with `Order`, which consumes no word and supplies the order of day and month.
 
-No symbol may contain itself. A phrase therefore has a greatest length, and time is linear.
+No symbol may contain itself. The length of a phrase is therefore bounded, and parsing takes linear
+time.
 """
 
 import re
@@ -15,26 +17,28 @@ from datetime import date
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
-from bethink.nlp.dates.spans import DAYS_IN, Days, Unit, period
-from bethink.nlp.dates.timestamps import WEEKDAY, Order
+from bethink.nlp.dates.spans import DAYS_PER_UNIT, Days, Unit, calendar_period
+from bethink.nlp.dates.timestamps import MONTHS, WEEKDAY, Order
 
-# MERGED language/dates/grammar: Rules over tokens, and their parser.
-#
-# A pattern is a row of items. An item is some words, as in `ago|back`, or a symbol, as in `Month`,
-# and a final `?` makes it optional. A rule's function gets today's date, and each symbol's value
-# under the symbol's name in lower case, or under another, as in `Date:end`. None is a refusal. A
-# pattern may also end with `Order`, which takes no word, and gives the order of day and month.
-#
-# No symbol may contain itself. A phrase therefore has a greatest length, and time is linear.
+BREAK = "\n"
+"""The word of a token that ends a sentence or a line."""
+
+_TOKEN = re.compile(r"[^\W0-9_]+|[0-9]+|(?<=\w)['’][sS]\b|\n|\S")
+_NUMERIC_DATE_AHEAD = re.compile(r",? ?[0-9]{1,2}[/-][0-9]")
+_EQUIVALENT_TOKENS = {"’": "'", "’s": "'s", "–": "-", "~": "-", "!": BREAK, "?": BREAK, ";": BREAK}
+_SHORT_MONTHS = {name[:3] for name in MONTHS if name != "may"} | {"sept"}
+_MAX_OCCURRENCES = 9  # One 29 February can be eight years from the next.
 
 Action = Callable[..., object]
 Parse = tuple[int, Any]
-"""Where a phrase ends, and its value."""
+"""The index of the token after a phrase, and the phrase's value."""
 
 _A = TypeVar("_A", bound=Action)
 
 
 class _Item(NamedTuple):
+    """One element of a pattern: a choice of words, or a symbol and the keyword for its value."""
+
     words: frozenset[str]
     symbol: str
     name: str
@@ -42,49 +46,47 @@ class _Item(NamedTuple):
 
 
 class _Rule(NamedTuple):
+    """A pattern for a symbol, and the function that computes the symbol's value."""
+
     symbol: str
     items: tuple[_Item, ...]
     action: Action
 
 
-class Rules:
-    """Of two rules that take the same words, the earlier is preferred."""
+class RuleSet:
+    """A collection of grammar rules. If two rules match the same words, the earlier one wins."""
 
     def __init__(self) -> None:
         self.rules: list[_Rule] = []
         self.tables: dict[str, Mapping[str, object]] = {}
 
-    def words(self, symbol: str, values: Mapping[str, object]) -> None:
+    def add_words(self, symbol: str, values: Mapping[str, object]) -> None:
+        """Define the single words that are a symbol, each with its value."""
         self.tables[symbol] = values
 
     def add(self, symbol: str, *patterns: str) -> Callable[[_A], _A]:
+        """Return a decorator that makes a function the action for these patterns of a symbol."""
+
         def register(action: _A) -> _A:
             for pattern in patterns:
-                self.rules.append(_Rule(symbol, tuple(map(_item, pattern.split())), action))
+                self.rules.append(_Rule(symbol, tuple(map(_parse_item, pattern.split())), action))
             return action
 
         return register
 
-    def constant(self, symbol: str, value: object, *patterns: str) -> None:
+    def add_constant(self, symbol: str, value: object, *patterns: str) -> None:
+        """Add patterns that always give a symbol the same value."""
         self.add(symbol, *patterns)(lambda today: value)
 
-    def same(self, symbol: str, *patterns: str) -> None:
-        """For patterns that mean what their one symbol means."""
+    def add_alias(self, symbol: str, *patterns: str) -> None:
+        """Add patterns whose value is that of the one symbol in them."""
         self.add(symbol, *patterns)(lambda today, **values: next(iter(values.values())))
 
 
-def _item(spelling: str) -> _Item:
-    body = spelling.removesuffix("?")
-    if not body[0].isupper():
-        return _Item(frozenset(body.split("|")), "", "", body != spelling)
-    symbol, _, name = body.partition(":")
-    return _Item(frozenset(), symbol, name or symbol.lower(), body != spelling)
-
-
 class Grammar:
-    """For each symbol, the rules that can begin with each word."""
+    """Rules indexed by their symbol and by each word that can begin them."""
 
-    def __init__(self, parts: Iterable[Rules]) -> None:
+    def __init__(self, parts: Iterable[RuleSet]) -> None:
         self.tables: dict[str, Mapping[str, object]] = defaultdict(dict)
         self._rules: dict[str, list[_Rule]] = defaultdict(list)
         for part in parts:
@@ -100,61 +102,62 @@ class Grammar:
                 for item in rule.items
             ),
         )
-        """All that a phrase can be made of."""
-        self.openers: dict[str, dict[str, list[_Rule]]] = {}
+        """Every word that can be part of a phrase."""
+        self.by_first_word: dict[str, dict[str, list[_Rule]]] = {}
         for symbol in {*self.tables, *self._rules}:
-            self._index(symbol)
+            self._index_symbol(symbol)
 
-    def _index(self, symbol: str) -> dict[str, list[_Rule]]:
-        if symbol not in self.openers:
-            openers: dict[str, list[_Rule]] = {word: [] for word in self.tables[symbol]}
+    def _index_symbol(self, symbol: str) -> dict[str, list[_Rule]]:
+        if symbol not in self.by_first_word:
+            by_first_word: dict[str, list[_Rule]] = {word: [] for word in self.tables[symbol]}
             for rule in self._rules[symbol]:
                 for word in self._first_words(rule):
-                    openers.setdefault(word, []).append(rule)
-            self.openers[symbol] = openers
-        return self.openers[symbol]
+                    by_first_word.setdefault(word, []).append(rule)
+            self.by_first_word[symbol] = by_first_word
+        return self.by_first_word[symbol]
 
     def _first_words(self, rule: _Rule) -> set[str]:
         words: set[str] = set()
         for item in rule.items:
-            words.update(self._index(item.symbol) if item.symbol else item.words)
+            words.update(self._index_symbol(item.symbol) if item.symbol else item.words)
             if not item.optional:
                 break
         return words
 
 
-class Parser:
-    """Finds every way to read a symbol at a place in one text, and finds it once."""
+class PhraseParser:
+    """Parses one text. It finds every reading of a symbol at a position, and memoises them."""
 
     def __init__(self, grammar: Grammar, words: Sequence[str], today: date, order: Order) -> None:
         self._grammar, self._today, self._order = grammar, today, order
         self._words = [*words, ""]
-        self._known: dict[tuple[str, int], list[Parse]] = {}
+        self._memo: dict[tuple[str, int], list[Parse]] = {}
 
-    def parses(self, symbol: str, at: int) -> Sequence[Parse]:
+    def parse_symbol(self, symbol: str, at: int) -> Sequence[Parse]:
+        """Return every way to parse the symbol starting at the token with index `at`."""
         if symbol == "Order":
             return [(at, self._order)]
         word = self._words[at]
-        rules = self._grammar.openers[symbol].get(word)
+        rules = self._grammar.by_first_word[symbol].get(word)
         if rules is None:
             return ()
-        found = self._known.get((symbol, at))
+        found = self._memo.get((symbol, at))
         if found is None:
             table = self._grammar.tables[symbol]
-            found = self._known[symbol, at] = [(at + 1, table[word])] if word in table else []
+            found = self._memo[symbol, at] = [(at + 1, table[word])] if word in table else []
             for rule in rules:
-                for end, values in self._matches(rule, at):
-                    if (value := self._value(rule, values)) is not None:
+                for end, values in self._match_rule(rule, at):
+                    if (value := self._apply_action(rule, values)) is not None:
                         found.append((end, value))
         return found
 
-    def _matches(self, rule: _Rule, start: int) -> list[tuple[int, dict[str, object]]]:
+    def _match_rule(self, rule: _Rule, start: int) -> list[tuple[int, dict[str, object]]]:
         states: list[tuple[int, dict[str, object]]] = [(start, {})]
         for words, symbol, name, optional in rule.items:
             advanced = []
             for at, values in states:
                 if symbol:
-                    for end, value in self.parses(symbol, at):
+                    for end, value in self.parse_symbol(symbol, at):
                         advanced.append((end, {**values, name: value}))
                 elif self._words[at] in words:
                     advanced.append((at + 1, values))
@@ -163,72 +166,45 @@ class Parser:
                 break
         return states
 
-    def _value(self, rule: _Rule, values: dict[str, object]) -> object:
+    def _apply_action(self, rule: _Rule, values: dict[str, object]) -> object:
         try:
             return rule.action(self._today, **values)
         except (ValueError, OverflowError):
-            return None  # a day outside the years 1 to 9999, which `date` cannot hold
+            return None  # The day is outside the years 1 to 9999, which `date` cannot hold.
 
 
-# MERGED language/dates/tokens: Text cut into letters, digits and marks, so that "3rd" and "3 rd" are alike to the grammar.
+class DateToken(NamedTuple):
+    """A word, number or punctuation mark in lower case, with its offsets in the text."""
 
-BREAK = "\n"
-"""The word of a token that ends a sentence or a line."""
-
-_TOKEN = re.compile(r"[^\W0-9_]+|[0-9]+|(?<=\w)['’][sS]\b|\n|\S")
-_BEFORE_FIGURES = re.compile(r",? ?[0-9]{1,2}[/-][0-9]")
-_ALIKE = {"’": "'", "’s": "'s", "–": "-", "~": "-", "!": BREAK, "?": BREAK, ";": BREAK}
-_SHORT_MONTHS = {
-    "jan",
-    "feb",
-    "mar",
-    "apr",
-    "jun",
-    "jul",
-    "aug",
-    "sep",
-    "sept",
-    "oct",
-    "nov",
-    "dec",
-}
-
-
-class Token(NamedTuple):
     word: str
-    """In lower case."""
     start: int
     end: int
 
 
-def has_any(text: str, words: frozenset[str]) -> bool:
-    """Much cheaper than making the tokens."""
+def has_any_token(text: str, words: frozenset[str]) -> bool:
+    """Return whether the text has any of the words. This is much cheaper than tokenising it."""
     return not words.isdisjoint(_TOKEN.findall(text.lower()))
 
 
-def tokens(text: str) -> list[Token]:
-    found: list[Token] = []
+def tokenize(text: str) -> list[DateToken]:
+    """Split text into letters, digits and marks, so that "3rd" and "3 rd" give the same tokens."""
+    found: list[DateToken] = []
     for match in _TOKEN.finditer(text):
         word, (start, end) = match[0].lower(), match.span()
         if word == ".":
             previous = found[-1].word if found else ""
             if previous in _SHORT_MONTHS and text[end : end + 2].lstrip(" ")[:1].isdigit():
                 continue
-            if WEEKDAY.fullmatch(previous) and _BEFORE_FIGURES.match(text, end):  # "Tue., 3/4"
+            if WEEKDAY.fullmatch(previous) and _NUMERIC_DATE_AHEAD.match(text, end):  # "Tue., 3/4"
                 continue
             if previous != "st" and not text[end : end + 1].isalnum():
                 word = BREAK
-        found.append(Token(_ALIKE.get(word, word), start, end))
+        found.append(DateToken(_EQUIVALENT_TOKENS.get(word, word), start, end))
     return found
 
 
-# MERGED language/dates/readings: What a phrase means before its surroundings are weighed.
-
-_MAX_TURNS = 9  # a 29 February can be eight years from the next
-
-
 class Doubt(Enum):
-    """How the same words could be something other than a date."""
+    """The way in which a phrase could be something other than a date."""
 
     NONE = auto()
     NAME = auto()  # "a Friday"
@@ -250,82 +226,113 @@ class Doubt(Enum):
 
 
 class Cycle(NamedTuple):
-    """Days that come round each week, month or year."""
+    """Days that recur every week, month or year, such as Friday or Easter."""
 
     unit: Unit
     within: Callable[[date], Days | None]
-    """The turn that begins in the week, month or year with this first day, if there is one."""
+    """Given the first day of a week, month or year, returns the occurrence that begins in it."""
     doubt: Doubt = Doubt.NONE
     relative: bool = True
 
-    def turn(self, day: date, steps: int = 0) -> Days | None:
-        return self.within(period(day, self.unit, steps).first)
+    def occurrence(self, day: date, steps: int = 0) -> Days | None:
+        """Return the occurrence in the day's week, month or year, or `steps` units away from it."""
+        return self.within(calendar_period(day, self.unit, steps).first)
 
-    def begun(self, day: date) -> Iterator[Days]:
-        """The turns that begin on or before the day, latest first."""
-        return (days for days in self._turns(day, range(0, -_MAX_TURNS, -1)) if days.first <= day)
+    def started_by(self, day: date) -> Iterator[Days]:
+        """Yield the occurrences that begin on or before the day, latest first."""
+        return (
+            days
+            for days in self._occurrences(day, range(0, -_MAX_OCCURRENCES, -1))
+            if days.first <= day
+        )
 
-    def unfinished(self, day: date) -> Iterator[Days]:
-        """The turns that end on or after the day, earliest first."""
-        return (days for days in self._turns(day, range(-1, _MAX_TURNS)) if days.last >= day)
+    def not_over_by(self, day: date) -> Iterator[Days]:
+        """Yield the occurrences that end on or after the day, earliest first."""
+        return (
+            days for days in self._occurrences(day, range(-1, _MAX_OCCURRENCES)) if days.last >= day
+        )
 
     def previous(self, day: date) -> Days | None:
-        return next((days for days in self.begun(day) if days.last < day), None)
+        """Return the latest occurrence that ended before the day."""
+        return next((days for days in self.started_by(day) if days.last < day), None)
 
     def following(self, day: date) -> Days | None:
-        return next((days for days in self.unfinished(day) if days.first > day), None)
+        """Return the first occurrence that begins after the day."""
+        return next((days for days in self.not_over_by(day) if days.first > day), None)
 
-    def _turns(self, day: date, steps: Iterable[int]) -> Iterator[Days]:
-        return filter(None, (self.turn(day, step) for step in steps))
+    def _occurrences(self, day: date, steps: Iterable[int]) -> Iterator[Days]:
+        return filter(None, (self.occurrence(day, step) for step in steps))
 
 
-class Reading(NamedTuple):
+class DateReading(NamedTuple):
+    """What a phrase means in each tense, before the words around it are considered."""
+
     past: Days
     future: Days
     relative: bool = True
     doubt: Doubt = Doubt.NONE
     cycle: Cycle | None = None
-    """Kept while the words leave the turn open, so that the other end of a range can settle it."""
+    """Set if the words do not say which occurrence is meant. A range's other end may decide it."""
 
 
-def certain(
+def fixed_reading(
     days: Days | None, doubt: Doubt = Doubt.NONE, *, relative: bool = True
-) -> Reading | None:
-    return Reading(days, days, relative, doubt) if days else None
+) -> DateReading | None:
+    """Return a reading that is the same in the past and the future, or None without days."""
+    return DateReading(days, days, relative, doubt) if days else None
 
 
-def either(past: Days | None, future: Days | None, *, relative: bool) -> Reading | None:
-    return Reading(past, future, relative) if past and future else None
+def tensed_reading(past: Days | None, future: Days | None, *, relative: bool) -> DateReading | None:
+    """Return a reading with different days for each tense, or None if either is missing."""
+    return DateReading(past, future, relative) if past and future else None
 
 
-def nearest(cycle: Cycle, today: date) -> Reading | None:
-    """The latest turn that has begun, and the first that is not over."""
-    past, future = next(cycle.begun(today), None), next(cycle.unfinished(today), None)
-    if cycle.unit == "week" and past == (today, today):  # the speaker would have said "today"
+def nearest_reading(cycle: Cycle, today: date) -> DateReading | None:
+    """Read a cycle as its latest occurrence that has begun, or its first that is not over."""
+    past, future = next(cycle.started_by(today), None), next(cycle.not_over_by(today), None)
+    if cycle.unit == "week" and past == (today, today):  # The speaker would have said "today".
         past, future = cycle.previous(today), cycle.following(today)
-    return Reading(past, future, cycle.relative, cycle.doubt, cycle) if past and future else None
+    return (
+        DateReading(past, future, cycle.relative, cycle.doubt, cycle) if past and future else None
+    )
 
 
-def current(cycle: Cycle, today: date) -> Reading | None:
-    """For "this": the turn of this week or year, or one just across its edge."""
-    past, future = next(cycle.begun(today), None), next(cycle.unfinished(today), None)
+def current_reading(cycle: Cycle, today: date) -> DateReading | None:
+    """Read "this" and a cycle: the occurrence in this week or year, or one just outside it."""
+    past, future = next(cycle.started_by(today), None), next(cycle.not_over_by(today), None)
     if not past or not future:
         return None
-    own, reach = cycle.turn(today), DAYS_IN[cycle.unit] // 2
+    own, reach = cycle.occurrence(today), DAYS_PER_UNIT[cycle.unit] // 2
     if past != own and (today - past.last).days > reach:
         past = future
     elif future != own and (future.first - today).days > reach:
         future = past
-    return Reading(past, future)
+    return DateReading(past, future)
 
 
-def mapped(reading: Reading, change: Callable[[Days], Days | None], today: date) -> Reading | None:
-    """Such as the end of a month. That of "June" is the latest that has itself begun."""
+def map_reading(
+    reading: DateReading, change: Callable[[Days], Days | None], today: date
+) -> DateReading | None:
+    """Apply `change` to a reading's days, for example to take the end of a month.
+
+    For a monthly or yearly cycle the occurrence is chosen afterwards, so in the past tense "the end
+    of June" is the latest end of June that has begun.
+    """
     if (cycle := reading.cycle) is None or cycle.unit == "week":
-        return either(change(reading.past), change(reading.future), relative=reading.relative)
+        return tensed_reading(
+            change(reading.past), change(reading.future), relative=reading.relative
+        )
 
     def within(first: date) -> Days | None:
         days = cycle.within(first)
         return change(days) if days else None
 
-    return nearest(Cycle(cycle.unit, within, relative=cycle.relative), today)
+    return nearest_reading(Cycle(cycle.unit, within, relative=cycle.relative), today)
+
+
+def _parse_item(spelling: str) -> _Item:
+    body = spelling.removesuffix("?")
+    if not body[0].isupper():
+        return _Item(frozenset(body.split("|")), "", "", body != spelling)
+    symbol, _, name = body.partition(":")
+    return _Item(frozenset(), symbol, name or symbol.lower(), body != spelling)
