@@ -18,6 +18,13 @@ RANDOM = "Zk3" + "Qv9xLm2Tb7Wc4Rn8Yp1Hd6Js5Fg0Ua3Ke"
 PEM = "-----{} RSA PRIVATE KEY-----"
 
 
+@pytest.fixture
+def sqlite_memory():
+    """A memory for tests in which the backend plays no part."""
+    with Memory(":memory:", encoder=None) as memory:
+        yield memory
+
+
 @pytest.mark.parametrize(
     ("template", "secret"),
     [
@@ -76,7 +83,7 @@ PEM = "-----{} RSA PRIVATE KEY-----"
         ("{}\n(cut)", f"{PEM.format('BEGIN')}\n{RANDOM}\n{RANDOM}"),
     ],
 )
-def test_a_secret_goes_and_the_text_around_it_stays(template, secret):
+def test_a_secret_is_removed_and_the_text_around_it_is_not(template, secret):
     assert redact(template.format(secret)) == template.format("[secret removed]")
 
 
@@ -148,14 +155,16 @@ def test_our_own_context_is_not_remembered_again(path, escape):
     assert echo.text.endswith("After.")
 
 
-def test_metadata_is_redacted_by_its_keys_at_any_depth(memory):
-    kept = {"pwd": "/srv/app", "token": 5, "passenger": "Ann", "boarding_pass": "12A"}
-    kept |= {"swap": {"token": "ETH"}, "next_page_token": RANDOM}
-    stored = memory.add("x", metadata={"password": 482913, "login": {"pass": "quince"}, **kept})
+def test_metadata_is_redacted_by_its_keys_at_any_depth(sqlite_memory):
+    harmless = {"pwd": "/srv/app", "token": 5, "passenger": "Ann", "boarding_pass": "12A"}
+    harmless |= {"swap": {"token": "ETH"}, "next_page_token": RANDOM}
+    stored = sqlite_memory.add(
+        "x", metadata={"password": 482913, "login": {"pass": "quince"}, **harmless}
+    )
     assert stored.metadata == {
         "password": "[secret removed]",
         "login": {"pass": "[secret removed]"},
-        **kept,
+        **harmless,
     }
 
 
@@ -176,17 +185,17 @@ def test_names_and_filtered_values_that_hold_secrets_stay_different(memory):
     assert memory.forget(session=first).messages == 1
 
 
-def test_a_filter_on_a_password_is_refused_because_it_would_match_them_all(memory):
-    memory.add("x", metadata={"password": "Tulip2019"})
+def test_a_filter_on_a_password_is_refused_because_it_would_match_them_all(sqlite_memory):
+    sqlite_memory.add("x", metadata={"password": "Tulip2019"})
     with pytest.raises(InputError, match="Filter on another key"):
-        memory.forget(metadata={"password": "Daisy2020"})
+        sqlite_memory.forget(metadata={"password": "Daisy2020"})
 
 
-def test_add_says_whether_anything_was_removed(memory):
-    assert not memory.add("My password is terrible").redacted
-    assert memory.add("My password is Tulip2019").redacted
-    assert memory.add("x", metadata={"password": "Tulip2019"}).redacted
-    assert json.loads(dumps(memory.add("<private>x</private>")))["redacted"]
+def test_add_says_whether_anything_was_removed(sqlite_memory):
+    assert not sqlite_memory.add("My password is terrible").redacted
+    assert sqlite_memory.add("My password is Tulip2019").redacted
+    assert sqlite_memory.add("x", metadata={"password": "Tulip2019"}).redacted
+    assert json.loads(dumps(sqlite_memory.add("<private>x</private>")))["redacted"]
 
 
 @pytest.mark.parametrize(
@@ -207,7 +216,7 @@ def test_private_text_is_never_stored(path, text, stored):
         assert b"Zyxmoor" not in bytes_beside(path)
 
 
-def test_an_id_that_was_stored_with_other_words_removed_is_no_conflict(memory):
+def test_an_id_that_was_stored_with_other_words_removed_is_not_a_conflict(memory):
     stored = memory.add("Send the password to [secret removed]", id="a")
     assert memory.add("Send the password to dana@example.com", id="a") == stored
     with pytest.raises(ConflictError):

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bethink.nlp.text.passages import passages
-from bethink.nlp.text.terms import WORD, count_words, terms, words
+from bethink.nlp.text.lexicon import rows
+from bethink.nlp.text.terms import WORD, asked_for, count_words, members, terms, words
 
 
 @pytest.mark.parametrize(
@@ -26,34 +26,35 @@ def test_spellings_of_one_word_give_one_term(written, typed):
     assert terms(written) == terms(typed)
 
 
-def test_marks_that_make_another_word_are_kept():
+def test_marks_that_make_another_word_are_preserved():
     assert terms("かき") != terms("かぎ")
     assert terms("किताब घर") == ["किताब", "घर"]
 
 
-def test_passages_end_between_sentences():
-    text = "Dr. Ames walked along the old canal for an hour today. " * 40
-    found = [text[span.start : span.end] for span in passages(text)]
-    assert len(found) > 1
-    assert all(each.startswith("Dr. Ames") and each.endswith("today.") for each in found)
-
-
-def test_a_long_url_is_not_taken_for_encoded_data():
-    text = "See https://example.org/Travel/" + "hotels-near-the-old-town-with-rooftop-pools/" * 5
-    assert [span[:2] for span in passages(text)] == [(0, len(text))]
-
-
-PIECES = ["word ", "Yes. ", "\n", "猫", "。", "!!!", " " * 700, "-" * 50 + " ", "a b c " * 30]
-
-
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=60).map("".join))
-def test_passages_are_small_and_hold_all_the_text_once(text):
-    spans = passages(text)
-    assert all(span.words <= 130 and 0 < span.end - span.start <= 1200 for span in spans)
-    assert "".join("".join(text[s.start : s.end] for s in spans).split()) == "".join(text.split())
-
-
 @given(st.text(st.characters(max_codepoint=127)))
-def test_the_short_cut_for_ascii_finds_the_same_words(text):
+def test_the_fast_path_for_ascii_finds_the_same_words(text):
     assert [*words(text), "e"] == words(f"{text} é")
     assert count_words(text) == len(WORD.findall(text))
+
+
+LISTED = sorted({each for row in rows("categories") for each in row[row.index("=") + 1 :]})
+
+
+def members_for(question):
+    return set().union(*map(members, asked_for(words(question))))
+
+
+@pytest.mark.parametrize("category", LISTED)
+def test_every_category_has_members(category):
+    assert len(members(category)) > 5
+
+
+def test_a_question_asks_for_members_of_its_own_kind_alone():
+    assert {"surfing", "judo"} <= members_for("Which sports does Ilka like?")
+    assert "cello" in members_for("What instrument is it?") - members_for("Which sports?")
+    assert members_for("Why was the build slow?") == set()
+
+
+def test_a_name_that_is_also_an_ordinary_word_is_not_a_member():
+    assert "lisbon" in members_for("Which cities?")
+    assert {"nice", "bath", "go"}.isdisjoint(members_for("Which cities, and which software?"))

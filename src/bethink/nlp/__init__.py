@@ -1,1 +1,1 @@
-"""Terms, passages, dates, token counts and the encoder. Knows nothing of storage."""
+"""Language processing: words, dates, redaction and embeddings. Nothing here depends on storage."""

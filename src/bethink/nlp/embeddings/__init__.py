@@ -1,1 +1,1 @@
-"""MERGED new package: write this docstring."""
+"""Turn text into vectors, count its tokens, and download the models that do both."""

@@ -1,4 +1,7 @@
-"""Model files from the Hugging Face hub: the one connection that bethink makes unasked."""
+"""Find model files in the Hugging Face cache, and download them from the hub.
+
+This is the only network connection that bethink makes without being asked to.
+"""
 
 import hashlib
 import os
@@ -14,7 +17,7 @@ from bethink.errors import EncoderError
 
 
 class Pin(NamedTuple):
-    """What a repository must hold. No other file of it is used."""
+    """The commit and the files that a repository must have. No other file from it is used."""
 
     commit: str
     digests: Mapping[str, str]
@@ -40,28 +43,31 @@ PINS = {
 }
 
 
-def cached(repository: str, filename: str) -> Path | None:
-    """The file if it was downloaded before. Never connects."""
-    found = (each for each in snapshots(repository) if holds(repository, each, filename))
+def find_cached_file(repository: str, filename: str) -> Path | None:
+    """Return the path of a file that was downloaded before, or None. This never connects."""
+    found = (
+        each for each in snapshot_folders(repository) if has_valid_file(repository, each, filename)
+    )
     return next((folder / filename for folder in found), None)
 
 
-def snapshots(repository: str) -> Iterator[Path]:
-    """Yield the folders in which the cache may have a repository: the pinned commit's, and main's.
+def snapshot_folders(repository: str) -> Iterator[Path]:
+    """Yield the cache folders that may hold a repository: the pinned commit's, then main's.
 
-    It follows the cache's documented layout, since the client takes a tenth of a second to import.
+    This follows the cache's documented layout, because the client takes a tenth of a second to
+    import.
     """
     if pin := PINS.get(repository):
-        yield _folder(repository) / "snapshots" / pin.commit
+        yield _repository_folder(repository) / "snapshots" / pin.commit
     try:
-        main = (_folder(repository) / "refs" / "main").read_text("utf-8")
-    except (OSError, ValueError):  # what cannot be read is as good as absent, and is fetched again
+        main = (_repository_folder(repository) / "refs" / "main").read_text("utf-8")
+    except (OSError, ValueError):  # An unreadable reference counts as absent, and is fetched again.
         return
-    yield _folder(repository) / "snapshots" / main
+    yield _repository_folder(repository) / "snapshots" / main
 
 
-def holds(repository: str, snapshot: Path, filename: str) -> bool:
-    """Return whether the snapshot has the file, with the content that is pinned if any is."""
+def has_valid_file(repository: str, snapshot: Path, filename: str) -> bool:
+    """Return whether the snapshot has the file, with the pinned content if there is a pin."""
     path, pin = snapshot / filename, PINS.get(repository)
     try:
         return path.is_file() and (pin is None or pin.digests.get(filename) == _digest(path))
@@ -72,30 +78,32 @@ def holds(repository: str, snapshot: Path, filename: str) -> bool:
 def download(repository: str, choose: Callable[[set[str]], list[str]]) -> None:
     """Fetch, in order, the files that `choose` picks from those that the repository has.
 
-    Asking for the list first fails at once without a network, where a download would keep trying.
-    The client shows a progress bar.
+    The list of files is requested first because that fails at once without a network, whereas a
+    download would keep retrying. The client shows a progress bar.
     """
-    with _explaining(repository):
+    with _translate_errors(repository):
         listed = _client().model_info(repository, timeout=10).siblings
     pin = PINS.get(repository)
     filenames = choose(set(pin.digests) if pin else {file.rfilename for file in listed})
     if pin:
-        with suppress(EncoderError):  # a mirror may serve only main, whose files may be the same
+        with suppress(EncoderError):  # A mirror may serve only main, with the same files.
             return _fetch(repository, pin.commit, filenames)
     return _fetch(repository, "main", filenames)
 
 
 def _fetch(repository: str, revision: str, filenames: list[str]) -> None:
     for filename in filenames:
-        # The client takes a cached file on trust, so a damaged one has to be replaced by force.
-        snapshot = _folder(repository) / "snapshots" / revision
-        is_damaged = (snapshot / filename).exists() and not holds(repository, snapshot, filename)
-        with _explaining(repository):
+        # The client does not check a cached file, so a damaged one has to be replaced by force.
+        snapshot = _repository_folder(repository) / "snapshots" / revision
+        is_damaged = (snapshot / filename).exists() and not has_valid_file(
+            repository, snapshot, filename
+        )
+        with _translate_errors(repository):
             path = _client().hf_hub_download(
                 repository,
                 filename,
                 revision=revision,
-                cache_dir=_cache(),
+                cache_dir=_cache_folder(),
                 force_download=is_damaged,
             )
             pin = PINS.get(repository)
@@ -104,7 +112,7 @@ def _fetch(repository: str, revision: str, filenames: list[str]) -> None:
             raise EncoderError(
                 f"The hub's {filename} of {repository} is not the file that bethink expects: its "
                 f"SHA-256 differs. Check HF_ENDPOINT and any proxy, and delete "
-                f"{_folder(repository)}; or name a folder that holds the model."
+                f"{_repository_folder(repository)}; or name a folder that holds the model."
             )
 
 
@@ -115,16 +123,16 @@ def _digest(path: Path) -> str:
 
 @lru_cache(maxsize=16)
 def _read_digest(path: Path, size: int, modified: int) -> str:
-    """The size and the time only tell the cache when the file has changed."""
+    """Return a file's SHA-256. `size` and `modified` only invalidate the cached result."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
-def _explaining(repository: str) -> Iterator[None]:
+def _translate_errors(repository: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # the client's own, its HTTP library's or its file system's
+    except Exception as error:  # It may come from the client, its HTTP library or the disk.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise EncoderError(
             f"{repository} could not be downloaded ({cause}). "
@@ -132,11 +140,11 @@ def _explaining(repository: str) -> Iterator[None]:
         ) from error
 
 
-def _folder(repository: str) -> Path:
-    return _cache() / f"models--{repository.replace('/', '--')}"
+def _repository_folder(repository: str) -> Path:
+    return _cache_folder() / f"models--{repository.replace('/', '--')}"
 
 
-def _cache() -> Path:
+def _cache_folder() -> Path:
     variable = os.environ.get
     home = variable("HF_HOME") or f"{variable('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
     named = variable("HF_HUB_CACHE") or variable("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
@@ -144,7 +152,7 @@ def _cache() -> Path:
 
 
 def _client() -> ModuleType:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read once, at import
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # It is read once, at import.
     import huggingface_hub
 
     return huggingface_hub

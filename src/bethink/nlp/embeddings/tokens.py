@@ -1,4 +1,4 @@
-"""Token counts for budgets, where the caller brings no counter."""
+"""Count tokens for budgets, when the caller does not supply a counter."""
 
 import logging
 import math
@@ -15,35 +15,19 @@ CountTokens = Callable[[str], int]
 
 _GPT2 = ("openai-community/gpt2", "tokenizer.json")
 _PIECE = re.compile(r" ?(?:([A-Z]?[a-z]+)|([A-Z]+|[0-9]+)|(.))", re.DOTALL)
-# None of GPT-2's tokens runs on into a space. To it, the four separators are no spaces.
-_SPACED = re.compile(r"[^\S\x1c-\x1f]*[\S\x1c-\x1f]+|\s+")
+# No GPT-2 token continues into a following space, so text can be counted word by word. GPT-2 does
+# not treat the four ASCII separator characters as spaces.
+_WORD_WITH_LEADING_SPACE = re.compile(r"[^\S\x1c-\x1f]*[\S\x1c-\x1f]+|\s+")
 _SPACE = "\u0120"  # as GPT-2's vocabulary spells it
-_STOPS = tuple(".,:;!?")
-_MAX_KEPT = 1 << 16
-_LONGEST_KEPT = 64  # characters
-
-
-class _Counts(dict[str, int]):
-    """By word. To look one up takes a hundredth of the time of tokenizing it."""
-
-    def __init__(self, count: CountTokens) -> None:
-        self._count = count
-
-    def __missing__(self, word: str) -> int:
-        if word.endswith(_STOPS) and word[-2:-1].isalpha():  # no token joins a letter to a stop
-            count = self[word[:-1]] + self[word[-1]]
-        else:
-            count = self._count(word)
-        if len(self) >= _MAX_KEPT:
-            self.clear()
-        if len(word) <= _LONGEST_KEPT:
-            self[word] = count
-        return count
+_PUNCTUATION = tuple(".,:;!?")
+_MAX_CACHED_WORDS = 1 << 16
+_MAX_CACHED_WORD_CHARS = 64
 
 
 def download() -> None:
+    """Download GPT-2's tokenizer unless it is cached. A failure is only logged as a warning."""
     repository, filename = _GPT2
-    if hub.cached(repository, filename):
+    if hub.find_cached_file(repository, filename):
         return
     try:
         hub.download(repository, lambda available: [filename])
@@ -52,29 +36,51 @@ def download() -> None:
 
 
 def default_counter() -> CountTokens:
-    """GPT-2's tokenizer, which is downloaded with the encoder, or else an estimate."""
-    path = hub.cached(*_GPT2)
-    return _counter(path) if path else estimate
+    """Return a counter that uses GPT-2's tokenizer, or an estimate if that is not downloaded.
+
+    The tokenizer is downloaded together with the encoder.
+    """
+    path = hub.find_cached_file(*_GPT2)
+    return _load_counter(path) if path else estimate
 
 
 def estimate(text: str) -> int:
-    """A count that errs high: a context that is too short does less harm than one too long."""
+    """Estimate the tokens in a text, erring high because too long a context does more harm."""
     return sum(
         math.ceil(len(word) / 3) + math.ceil(len(code) * 2 / 3) + len(other.encode())
         for word, code, other in _PIECE.findall(text)
     )
 
 
+class _WordCountCache(dict[str, int]):
+    """Token counts by word. A lookup takes a hundredth of the time of tokenising the word."""
+
+    def __init__(self, count: CountTokens) -> None:
+        self._count = count
+
+    def __missing__(self, word: str) -> int:
+        if word.endswith(_PUNCTUATION) and word[-2:-1].isalpha():
+            # No token joins a letter to the punctuation after it.
+            count = self[word[:-1]] + self[word[-1]]
+        else:
+            count = self._count(word)
+        if len(self) >= _MAX_CACHED_WORDS:
+            self.clear()
+        if len(word) <= _MAX_CACHED_WORD_CHARS:
+            self[word] = count
+        return count
+
+
 @cache
-def _counter(path: Path) -> CountTokens:
+def _load_counter(path: Path) -> CountTokens:
     from tokenizers import Tokenizer
 
     try:
         tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # the library raises nothing narrower
+    except Exception as error:  # The library raises nothing narrower.
         raise EncoderError(f"The tokenizer {path} is damaged ({error}). Delete it.") from error
-    if clear := getattr(tokenizer.model, "_clear_cache", None):  # it keeps the words it has split
-        caches.enrol(clear)
+    if clear := getattr(tokenizer.model, "_clear_cache", None):
+        caches.register(clear)  # The tokenizer caches the words that it has split.
 
     def count(word: str) -> int:
         is_plain = word.startswith(" ") and word.isascii() and word[1:].isalpha()
@@ -82,6 +88,6 @@ def _counter(path: Path) -> CountTokens:
             return 1
         return len(tokenizer.encode(word))
 
-    counts = _Counts(count)
-    caches.enrol(counts.clear)
-    return lambda text: sum(map(counts.__getitem__, _SPACED.findall(text)))
+    counts = _WordCountCache(count)
+    caches.register(counts.clear)
+    return lambda text: sum(map(counts.__getitem__, _WORD_WITH_LEADING_SPACE.findall(text)))

@@ -1,67 +1,21 @@
-"""Replace with markers what must never reach the ledger."""
+"""Replace secrets, private text and echoed contexts with markers, before they reach the ledger.
+
+`patterns` finds a secret by its own shape or by its position in a command or a table. `clues` finds
+the words that name a credential, and `named_values` finds the values that belong to those names.
+Every search takes time linear in the text, which may be 10 MB of untrusted input.
+"""
 
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from bethink.nlp.redaction import clues, patterns
 from bethink.nlp.redaction.clues import Secret
 
-# MERGED language/credentials: Finds credentials in text: by their shape, by their place, or by the name that they are given.
-#
-# Every search takes time in proportion to the text, which may be 10 MB of a stranger's.
-
-__all__ = ["Secret", "find", "in_field"]
-
-
-def find(text: str) -> list[Secret]:
-    """Return the secrets in the text, in order. None of them overlap."""
-    merged: list[Secret] = []
-    for secret in sorted(
-        [*patterns.find_keys(text), *patterns.find_passwords(text), *_named_secrets(text)]
-    ):
-        if merged and secret.start < merged[-1].end:
-            last = merged.pop()
-            is_guessable = last.is_guessable and secret.is_guessable
-            secret = Secret(last.start, max(last.end, secret.end), is_guessable)
-        merged.append(secret)
-    return merged
-
-
-def in_field(name: str, value: str) -> Secret | None:
-    """Return the whole value as a secret, if it is one in a JSON field of this name."""
-    if not (kind := clues.classify(name)):
-        return None
-    from bethink.nlp.redaction import named_values
-
-    return Secret(0, len(value), kind.is_guessable) if named_values.is_secret(kind, value) else None
-
-
-def _named_secrets(text: str) -> Iterator[Secret]:
-    if not (mentions := list(clues.mentions(text))):
-        return
-    from bethink.nlp.redaction import named_values
-
-    taken = 0
-    for number, mention in enumerate(mentions):
-        if mention.start < taken:  # The word "key" may be part of a random key.
-            continue
-        if secret := named_values.value_of(text, mention):
-            taken = secret.end
-            yield secret
-            continue
-        # Where names are dense, each searches only as far as the next but one.
-        start = mentions[number - 2].end if number >= 2 else 0
-        end = mentions[number + 2].end if number + 2 < len(mentions) else len(text)
-        yield from named_values.values_near(text, mention, start, end)
-
-
-# MERGED language/redaction: Replace with markers what must never reach the ledger.
-
 FRAME = "memory"
-"""The tag around every context, by which one is known when it comes back in a message."""
+"""The tag around every context. It identifies a context that comes back inside a message."""
 
 SECRET_MARKER = "[secret removed]"
 _PRIVATE_MARKER = "[private text removed]"
@@ -70,9 +24,9 @@ _MARKER = re.compile("|".join(map(re.escape, (SECRET_MARKER, _PRIVATE_MARKER, _E
 _WITHOUT_FINGERPRINT = re.compile(rf"(?:{_MARKER.pattern})(?!#[\da-f]{{16}})")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
-# As written, or as JSON and HTML escape it, once or more.
+# Angle brackets, either literal or escaped one or more times by JSON or HTML.
 _OPEN, _CLOSE = r"(?:<|&lt;|\\{1,4}u003[cC])", r"(?:>|&gt;|\\{1,4}u003[eE])"
-_FRAMED = re.compile(
+_ECHOED_CONTEXT = re.compile(
     rf"(?<!#include ){_OPEN}{FRAME}{_CLOSE}(?=\s|\\+[rn])"
     rf"(?P<body>(?:#include {_OPEN}(?={FRAME})|(?!{_OPEN}\\{{0,4}}/?{FRAME}{_CLOSE}).)*+)"  # C++
     rf"{_OPEN}\\{{0,4}}/{FRAME}{_CLOSE}",
@@ -91,9 +45,9 @@ def redact(text: str) -> str:
 
 
 def redact_name(name: str) -> str:
-    """Like `redact`, but two different names never become the same."""
+    """Redact a name, and add a hash if it changed, so that different names stay different."""
     clean = redact(name)
-    return clean if clean == _storable(name) else f"{clean}#{_fingerprint(name)}"
+    return clean if clean == _make_storable(name) else f"{clean}#{_fingerprint(name)}"
 
 
 def redact_json(value: Any, *, fingerprints: bool = False) -> Any:
@@ -115,19 +69,20 @@ def redact_json(value: Any, *, fingerprints: bool = False) -> Any:
 
 
 def redact_field(name: str, value: Any, *, fingerprints: bool = False) -> Any:
-    """Redact one JSON value, in the light of the name that it is stored under."""
+    """Redact a JSON value, treating all of it as a secret if its field's name indicates one."""
     is_simple = isinstance(value, str) or type(value) is int
-    if is_simple and (secret := in_field(name, str(value))):
-        return _marker(str(value), has_fingerprint=fingerprints and not secret.is_guessable)
+    if is_simple and (secret := _secret_in_field(name, str(value))):
+        return _secret_marker(str(value), has_fingerprint=fingerprints and not secret.is_guessable)
     return redact_json(value, fingerprints=fingerprints)
 
 
 def has_marker(text: str) -> bool:
+    """Return whether the text contains a marker that redaction leaves."""
     return " removed]" in text and _MARKER.search(text) is not None
 
 
 def is_ambiguous(stored: str) -> bool:
-    """Return whether different values could have been stored as this one."""
+    """Return whether different values could have been redacted to this stored text."""
     return _WITHOUT_FINGERPRINT.search(stored) is not None
 
 
@@ -141,12 +96,12 @@ def is_same_text(one: str, other: str) -> bool:
 
 
 def removed_pieces(original: str, redacted: str) -> list[str] | None:
-    """Return the text that each marker stands for, or None if `redacted` is of another text."""
-    first, *kept = _MARKER.split(redacted)
-    if not kept or not original.startswith(first) or not original.endswith(kept[-1]):
+    """Return the text that each marker replaced, or None if `redacted` came from another text."""
+    first, *rest = _MARKER.split(redacted)
+    if not rest or not original.startswith(first) or not original.endswith(rest[-1]):
         return [] if original == redacted else None
-    pieces, position, end = [], len(first), len(original) - len(kept[-1])
-    for part in kept[:-1]:
+    pieces, position, end = [], len(first), len(original) - len(rest[-1])
+    for part in rest[:-1]:
         if (found := original.find(part, position, end)) < 0:
             return None
         pieces.append(original[position:found])
@@ -155,7 +110,7 @@ def removed_pieces(original: str, redacted: str) -> list[str] | None:
 
 
 def restore(redacted: str, pieces: Sequence[str]) -> str:
-    """Put back what `removed_pieces` gave."""
+    """Replace the markers with the pieces that `find_removed_pieces` returned."""
     remaining = iter(pieces)
     return _MARKER.sub(lambda marker: next(remaining, marker[0]), redacted)
 
@@ -164,25 +119,32 @@ def without_private(text: str) -> str:
     """Return the text with a marker in place of each `<private>` element."""
     if "private" not in text.lower():
         return text
-    return _replaced(text, [(start, end, _PRIVATE_MARKER) for start, end in _private_spans(text)])
+    return _replace_spans(
+        text, [(start, end, _PRIVATE_MARKER) for start, end in _private_spans(text)]
+    )
 
 
 def without_private_lines(lines: Iterable[str]) -> Iterator[str]:
     """Remove private text from a file that will be cut into messages, keeping its line numbers."""
-    held, depth = list[str](), 0
+    pending, depth = list[str](), 0
     for line in chain(lines, [None]):
         if line is not None:
-            held.append(line)
+            pending.append(line)
             for tag in _PRIVATE_TAG.finditer(line):
                 depth = max(depth + (-1 if tag["closes"] else 1), 0)
-        if held and (line is None or not depth):
-            kept = without_private("".join(held)).removesuffix("\n").split("\n")
-            yield from (f"{each}\n" for each in kept + [""] * (len(held) - len(kept)))
-            held = []
+        if pending and (line is None or not depth):
+            cleaned = without_private("".join(pending)).removesuffix("\n").split("\n")
+            yield from (f"{each}\n" for each in cleaned)
+            yield from repeat("\n", len(pending) - len(cleaned))
+            pending = []
 
 
 def _private_spans(text: str) -> Iterator[tuple[int, int]]:
-    """An element that is never closed runs to the end, unless its tag is only being mentioned."""
+    """Yield the start and end of each outermost `<private>` element.
+
+    An unclosed tag hides the rest of the text if it begins a sentence or touches the next word.
+    Otherwise it is treated as a mention of the tag, as is any tag between backticks.
+    """
     opened: list[re.Match[str]] = []
     spans: list[tuple[int, int]] = []
     for tag in _PRIVATE_TAG.finditer(text):
@@ -206,23 +168,74 @@ def _private_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _redact(text: str, *, fingerprints: bool) -> str:
-    text = without_private(_storable(text))
-    if FRAME in text:  # other programs use the same tag, but do not cite
-        text = _FRAMED.sub(lambda m: _ECHO_MARKER if _CITATION.search(m["body"]) else m[0], text)
+    text = without_private(_make_storable(text))
+    if FRAME in text:  # Other programs use the same tag, but their text has no citations.
+        text = _ECHOED_CONTEXT.sub(
+            lambda m: _ECHO_MARKER if _CITATION.search(m["body"]) else m[0], text
+        )
     for _ in range(_MAX_PASSES):  # Removing one secret can bring another within reach of its name.
         markers = [match.span() for match in _MARKER.finditer(text)] if has_marker(text) else []
-        secrets = list(_outside(find(text), markers))
+        secrets = list(_outside_markers(_find_secrets(text), markers))
         if not secrets:
             break
         replacements = [
-            (start, end, _marker(text[start:end], has_fingerprint=fingerprints and not guessable))
+            (
+                start,
+                end,
+                _secret_marker(text[start:end], has_fingerprint=fingerprints and not guessable),
+            )
             for start, end, guessable in secrets
         ]
-        text = _replaced(text, replacements)
+        text = _replace_spans(text, replacements)
     return text
 
 
-def _outside(secrets: Sequence[Secret], markers: Sequence[tuple[int, int]]) -> Iterator[Secret]:
+def _find_secrets(text: str) -> list[Secret]:
+    """Return the secrets in the text, in order. None of them overlap."""
+    merged: list[Secret] = []
+    for secret in sorted(
+        [*patterns.find_keys(text), *patterns.find_passwords(text), *_find_named_secrets(text)]
+    ):
+        if merged and secret.start < merged[-1].end:
+            last = merged.pop()
+            is_guessable = last.is_guessable and secret.is_guessable
+            secret = Secret(last.start, max(last.end, secret.end), is_guessable)
+        merged.append(secret)
+    return merged
+
+
+def _secret_in_field(name: str, value: str) -> Secret | None:
+    """Return the whole value as a secret, if it is one in a JSON field of this name."""
+    if not (kind := clues.classify_name(name)):
+        return None
+    from bethink.nlp.redaction import named_values
+
+    return Secret(0, len(value), kind.is_guessable) if named_values.is_secret(kind, value) else None
+
+
+def _find_named_secrets(text: str) -> Iterator[Secret]:
+    """Yield the secrets that are assigned to, or stated near, the name of a credential."""
+    if not (mentions := list(clues.find_credential_names(text))):
+        return
+    from bethink.nlp.redaction import named_values  # Its patterns are slow to compile.
+
+    last_secret_end = 0
+    for number, mention in enumerate(mentions):
+        if mention.start < last_secret_end:  # The word "key" may be part of a random key.
+            continue
+        if secret := named_values.find_assigned_value(text, mention):
+            last_secret_end = secret.end
+            yield secret
+            continue
+        # Where names are dense, the search around each stops at the second name on either side.
+        start = mentions[number - 2].end if number >= 2 else 0
+        end = mentions[number + 2].end if number + 2 < len(mentions) else len(text)
+        yield from named_values.find_values_near(text, mention, start, end)
+
+
+def _outside_markers(
+    secrets: Sequence[Secret], markers: Sequence[tuple[int, int]]
+) -> Iterator[Secret]:
     """Yield the secrets that touch no marker. Both lists are in order."""
     index = 0
     for secret in secrets:
@@ -232,7 +245,7 @@ def _outside(secrets: Sequence[Secret], markers: Sequence[tuple[int, int]]) -> I
             yield secret
 
 
-def _replaced(text: str, replacements: Sequence[tuple[int, int, str]]) -> str:
+def _replace_spans(text: str, replacements: Sequence[tuple[int, int, str]]) -> str:
     parts, position = [], 0
     for start, end, marker in replacements:
         parts += [text[position:start], marker]
@@ -240,7 +253,7 @@ def _replaced(text: str, replacements: Sequence[tuple[int, int, str]]) -> str:
     return "".join([*parts, text[position:]])
 
 
-def _marker(secret: str, *, has_fingerprint: bool) -> str:
+def _secret_marker(secret: str, *, has_fingerprint: bool) -> str:
     return f"{SECRET_MARKER}#{_fingerprint(secret)}" if has_fingerprint else SECRET_MARKER
 
 
@@ -248,5 +261,6 @@ def _fingerprint(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
-def _storable(text: str) -> str:
+def _make_storable(text: str) -> str:
+    """Replace NUL and lone surrogates, which a database cannot store."""
     return _UNSTORABLE.sub("\ufffd", text)

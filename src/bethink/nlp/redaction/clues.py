@@ -1,4 +1,8 @@
-"""Finds the words and identifiers that name a credential, and says what kind each names."""
+"""The two clues to a credential: a word that names one, and a value that looks like one.
+
+`find_credential_names` and `classify_name` deal with names such as "password" or `API_KEY`.
+`rate_likeness` judges a value by itself, whatever surrounds it.
+"""
 
 import re
 from collections import Counter
@@ -12,10 +16,10 @@ from bethink.nlp.text.caches import cached
 from bethink.nlp.text.lexicon import word_set
 from bethink.nlp.text.terms import fold
 
-# MERGED language/credentials/names: Finds the words and identifiers that name a credential, and says what kind each names.
 
+class CredentialKind(Enum):
+    """The kind of credential that a name refers to."""
 
-class Kind(Enum):
     PASSWORD = auto()
     """Its value may be any word."""
     PIN = auto()
@@ -28,18 +32,46 @@ class Kind(Enum):
 
     @property
     def is_guessable(self) -> bool:
-        return self in (Kind.PASSWORD, Kind.PIN)
+        """Return whether people choose such values, so that they could be guessed."""
+        return self in (CredentialKind.PASSWORD, CredentialKind.PIN)
 
 
-class Mention(NamedTuple):
+class CredentialName(NamedTuple):
+    """A word or identifier that names a credential, with its offsets in the text."""
+
     start: int
     end: int
     text: str
-    kind: Kind
+    kind: CredentialKind
 
     @property
     def is_guessable(self) -> bool:
+        """Return whether the value that goes with this name may be a password or a PIN."""
         return self.kind.is_guessable or self.text.lower().endswith("pass")
+
+
+class Secret(NamedTuple):
+    """The offsets of a secret in a text."""
+
+    start: int
+    end: int
+    is_guessable: bool = True
+    """Whether it may be a password or a PIN, which even a hash of it would give away."""
+
+
+class Likeness(IntEnum):
+    """How much a value looks like a credential, from least to most."""
+
+    NONE = 0
+    """A reference, a placeholder, a date, an address, a quantity or the name of a technology."""
+    WORDS = 1
+    """Plain words, something like code, or a short value: swordfish."""
+    LABEL = 2
+    """A number or joined words, which might also name a server or a ticket: blue-sky-42."""
+    CHOSEN = 3
+    """A password as people make them: Tulip2019!"""
+    GENERATED = 4
+    """Random characters."""
 
 
 PASSWORD_WORDS = (
@@ -61,35 +93,41 @@ _TOKEN_QUALIFIERS = (
     r"api|access|auth|oauth|refresh|bearer|session|client|secret|private|personal|bot|admin|root"
     r"|app|jwt|signing|webhook|security|shared|deploy|consumer|totp|github|gitlab|slack|vault"
 )
-_PUBLIC = (
+_PUBLIC_QUALIFIERS = (
     r"page|paging|pagination|next|prev|previous|continuation|cursor|sync|delta|resume|eos|bos|pad"
     r"|unk|sep|mask|stop|cancel|cancellation|design|public|pub|publishable|idempotency|cache|lock"
 )
 # The code of a door or a gate is shared with visitors, and people ask to have it remembered.
 LOCKS = r"alarm|safe|unlock|voicemail"
 
-# How a name ends, with its words joined by underscores. The first that fits decides.
-_ENDINGS: list[tuple[Kind | None, str]] = [
+# How a name ends, with its words joined by underscores. The first match decides the kind.
+_NAME_ENDINGS: list[tuple[CredentialKind | None, str]] = [
     (None, r"(?:^|_)(?:has|is|show|hide|forgot|use|no|max|min)_?(?:pass|password|token|key)"),
     (None, r"(?:^|_)(?:update|change)_?password|existing_secret"),
-    (None, rf"(?:^|_)(?:{_PUBLIC})_?(?:key_)?(?:token|key)"),
+    (None, rf"(?:^|_)(?:{_PUBLIC_QUALIFIERS})_?(?:key_)?(?:token|key)"),
     (None, r"(?:^|_)(?:sort|primary|foreign|partition|row|range|routing|object|site|host)_?key"),
     (None, r"(?:boarding|proxy|cgi|grpc|ski|day|season)_pass"),
-    (Kind.PASSWORD, rf"{PASSWORD_WORDS}|(?:^|_)pw|^pass|masterauth|authtok"),
-    (Kind.PASSWORD, rf"(?:^|_)(?:{_PASSWORD_OWNERS})_?(?:pass|pw)|key_(?:material|content)"),
-    (Kind.PASSWORD, r"(?:wi_?fi|wlan|wpa(?:_\d)?|wep|network|pragma|pre_?shared)_key"),
-    (Kind.PIN, r"(?:^|_)(?:pin|puk|geheimzahl)(?:_?number|_?code)?"),
-    (Kind.PIN, rf"^(?:{LOCKS})_(?:code|combination)"),
-    (Kind.KEY, rf"(?:{_KEY_QUALIFIERS})_?key(?:_base|_data)?"),
-    (Kind.KEY, rf"(?:{_TOKEN_QUALIFIERS})_?(?:token|secret)|_secret[ao]?|(?:session|auth)_cookie"),
-    (Kind.KEY, r"api_schlussel|(?:cle|clave|chave|chiave)_(?:\w+_)?api"),
-    (Kind.VAGUE, r"token|secret|credentials?|creds|sess(?:ion)?_?id|clave"),
-    (Kind.VAGUE, r"(?:^|_)(?:auth|pass|login)|^(?:log|sign)\w*_in"),
-    (Kind.ANY_KEY, r"(?:^|_)key|keychain"),
+    (CredentialKind.PASSWORD, rf"{PASSWORD_WORDS}|(?:^|_)pw|^pass|masterauth|authtok"),
+    (
+        CredentialKind.PASSWORD,
+        rf"(?:^|_)(?:{_PASSWORD_OWNERS})_?(?:pass|pw)|key_(?:material|content)",
+    ),
+    (CredentialKind.PASSWORD, r"(?:wi_?fi|wlan|wpa(?:_\d)?|wep|network|pragma|pre_?shared)_key"),
+    (CredentialKind.PIN, r"(?:^|_)(?:pin|puk|geheimzahl)(?:_?number|_?code)?"),
+    (CredentialKind.PIN, rf"^(?:{LOCKS})_(?:code|combination)"),
+    (CredentialKind.KEY, rf"(?:{_KEY_QUALIFIERS})_?key(?:_base|_data)?"),
+    (
+        CredentialKind.KEY,
+        rf"(?:{_TOKEN_QUALIFIERS})_?(?:token|secret)|_secret[ao]?|(?:session|auth)_cookie",
+    ),
+    (CredentialKind.KEY, r"api_schlussel|(?:cle|clave|chave|chiave)_(?:\w+_)?api"),
+    (CredentialKind.VAGUE, r"token|secret|credentials?|creds|sess(?:ion)?_?id|clave"),
+    (CredentialKind.VAGUE, r"(?:^|_)(?:auth|pass|login)|^(?:log|sign)\w*_in"),
+    (CredentialKind.ANY_KEY, r"(?:^|_)key|keychain"),
 ]
 
-# Every name above holds one of these. Those with a space make several words one name.
-_STEM = re.compile(
+# Every name above contains one of these. Those with a space join several words into one name.
+_NAME_STEM = re.compile(
     rf"{PASSWORD_WORDS}|pass|pw|pin(?: number| code)?|puk|geheimzahl|(?:{LOCKS}) co(?:de|mb)"
     r"|secret|token|cred|key(?: content)?|auth|login|(?:log|sign)(?:g?ed)? in\b|sess|cookie"
     r"|api-schl|(?:cl[eé]|clave|chave|chiave) (?:d[ea'] ?)?(?:la )?api|clave"
@@ -100,112 +138,8 @@ _WORD_IN_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
 _QUALIFIER = re.compile(r"([\w-]+) \Z")
 
 
-def mentions(text: str) -> Iterator[Mention]:
-    """Yield each word or identifier that names a credential."""
-    lowered = text.replace("İ", "i").lower()  # No other letter changes its length.
-    end = 0
-    while stem := _STEM.search(lowered, end):
-        before = text[max(stem.start() - 80, end) : stem.start()]
-        start = stem.start() - _run_length(_NAME_PART, before[::-1], 0)
-        end = stem.end() + _run_length(_NAME_PART, text, stem.end())
-        name = text[start:end]
-        if _is_in_encoded_data(text, start):
-            continue
-        kind = classify(name)
-        if kind in (Kind.VAGUE, Kind.ANY_KEY) or name.lower() in ("pass", "cookie"):
-            kind = _qualified(name, kind, text[max(start - 20, 0) : start])
-        if kind:
-            yield Mention(start, end, name, kind)
-
-
-@cached(4096)
-def classify(name: str) -> Kind | None:
-    """Return what a setting, a variable or a field of this name holds, if it may be a secret."""
-    spelled = name if name.isascii() else fold(name)
-    words = [word.lower() for word in _WORD_IN_NAME.findall(spelled[-100:])]
-    for length in range(len(words), max(len(words) - 3, 0), -1):
-        joined = "_".join(words[:length])
-        for kind, pattern in _ENDINGS:
-            if re.search(rf"(?:{pattern})\Z", joined):
-                found = _in_environment(joined) if kind is Kind.VAGUE and name.isupper() else kind
-                if length == len(words):
-                    return found
-                # Unknown words follow, as in DB_PASSWORD_STAGING.
-                return Kind.VAGUE if found in (Kind.PASSWORD, Kind.KEY) else None
-        if is_aspect(words[length - 1]):
-            return None
-    return None
-
-
-def is_aspect(word: str) -> bool:
-    """Return whether the word, after "password" or "token", makes it the name of something else."""
-    aspects = word_set("credential_aspects")
-    return word in aspects or word.removesuffix("s") in aspects
-
-
-def is_postal(text: str, pin: Mention) -> bool:
-    """Return whether the PIN is one of India's postal codes, which have six digits."""
-    around = text[max(pin.start - 80, 0) : pin.end + 80].lower()
-    is_address = re.search(
-        r"(?<!my )pin.?code|\d, .* in |post|address|city|state|district|road|street|ship|deliver",
-        around,
-    )
-    is_lock = re.search(r"card|bank|atm|phone|sim\b|lock|door|alarm|ipad|account|login", around)
-    return bool(is_address and not is_lock and re.search(r"\b[1-9]\d{5}\b", around))
-
-
-def _in_environment(name: str) -> Kind:
-    """Return what a vague name means in capitals, as the name of an environment variable."""
-    if name.endswith("_pass"):
-        return Kind.PASSWORD
-    return Kind.KEY if name.endswith("_token") else Kind.VAGUE
-
-
-def _qualified(word: str, kind: Kind | None, before: str) -> Kind | None:
-    """Return the kind of a vague word in the light of the one before it, as in "API key"."""
-    qualifier = _QUALIFIER.search(before)
-    if not qualifier or not word.isalpha() or qualifier[1].lower() in ("use", "is", "has"):
-        return kind
-    if word.lower() == "secret" and qualifier[1].lower() in word_set("function"):
-        return kind
-    return classify(f"{qualifier[1]}_{word}".lower())
-
-
-def _is_in_encoded_data(text: str, position: int) -> bool:
-    before = text[max(position - 64, 0) : position][::-1]
-    return _run_length(_BASE64, before, 0) + _run_length(_BASE64, text, position) >= 64
-
-
-def _run_length(pattern: re.Pattern[str], text: str, position: int) -> int:
-    match = pattern.match(text, position)
-    return len(match[0]) if match else 0
-
-
-# MERGED language/credentials/values: Judges how much a value looks like a credential, whatever stands around it.
-
-
-class Secret(NamedTuple):
-    start: int
-    end: int
-    is_guessable: bool = True
-    """Whether it may be a password or a PIN, which even a hash of it would give away."""
-
-
-class Likeness(IntEnum):
-    NONE = 0
-    """A reference, a placeholder, a date, an address, a quantity or the name of a technology."""
-    WORDS = 1
-    """Plain words, something like code, or a short value: swordfish."""
-    LABEL = 2
-    """A number or joined words, which might also name a server or a ticket: blue-sky-42."""
-    CHOSEN = 3
-    """A password as people make them: Tulip2019!"""
-    GENERATED = 4
-    """Random characters."""
-
-
 HEX = re.compile(r"(?=.*\d)(?:[\da-f]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})", re.I)
-"""Hashes and the ids of records look like this too."""
+"""A long hexadecimal value or a UUID. Hashes and the ids of records look like this too."""
 PIN = re.compile(r"\d{4,8}")
 
 # These long patterns are compiled on first use. Most processes meet no credential.
@@ -260,20 +194,137 @@ _LIKELY_REFERENCE = r"""(?x)
   | (?:~|\.\.?|\$\w+)?(?:/[\w.@*-]+)+/? | [A-Z]+:?\\.* | [\w.-]+(?:/[\w.-]+){2,}
   | [\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}
 """
-_MAX_CHARS = 200  # The start of a longer value tells as much, at a bounded cost.
+_MAX_RATED_CHARS = 200  # The start of a longer value is enough to rate it, at a bounded cost.
 _PART = r"(?:[^\W\d_]+\d{0,3}|\d+|[a-z\d]{1,6})"
 _JOINED = re.compile(rf"(?=.*[^\W\d_]{{3}})(?>{_PART}(?=[-_./:]))(?:[-_./:](?>{_PART}(?![^\W_])))+")
-_CHOSEN = re.compile(r"(?=.*[^\W\d_])(?=.*(?:\d|\w[!@#$%^&*+~]\w))[\w!@#$%^&*+?~.-]+(?:\(\d+\))?")
+_HUMAN_PASSWORD = re.compile(
+    r"(?=.*[^\W\d_])(?=.*(?:\d|\w[!@#$%^&*+~]\w))[\w!@#$%^&*+?~.-]+(?:\(\d+\))?"
+)
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[!@#$%^&*+?~|;]")
-_OPENING = {")": "(", "]": "[", "}": "{"}
+_OPENING_BRACKETS = {")": "(", "]": "[", "}": "{"}
 
 
-def likeness(value: str) -> Likeness:
-    return _likeness(value[:_MAX_CHARS])
+def find_credential_names(text: str) -> Iterator[CredentialName]:
+    """Yield each word or identifier that names a credential."""
+    lowered = text.replace("İ", "i").lower()  # No other letter changes its length.
+    end = 0
+    while stem := _NAME_STEM.search(lowered, end):
+        before = text[max(stem.start() - 80, end) : stem.start()]
+        start = stem.start() - _run_length(_NAME_PART, before[::-1], 0)
+        end = stem.end() + _run_length(_NAME_PART, text, stem.end())
+        name = text[start:end]
+        if _is_in_encoded_data(text, start):
+            continue
+        kind = classify_name(name)
+        if kind in (CredentialKind.VAGUE, CredentialKind.ANY_KEY) or name.lower() in (
+            "pass",
+            "cookie",
+        ):
+            kind = _classify_with_qualifier(name, kind, text[max(start - 20, 0) : start])
+        if kind:
+            yield CredentialName(start, end, name, kind)
 
 
 @cached(4096)
-def _likeness(value: str) -> Likeness:
+def classify_name(name: str) -> CredentialKind | None:
+    """Return what a setting, a variable or a field of this name holds, if it may be a secret."""
+    spelled = name if name.isascii() else fold(name)
+    words = [word.lower() for word in _WORD_IN_NAME.findall(spelled[-100:])]
+    for length in range(len(words), max(len(words) - 3, 0), -1):
+        joined = "_".join(words[:length])
+        for kind, pattern in _NAME_ENDINGS:
+            if re.search(rf"(?:{pattern})\Z", joined):
+                found = (
+                    _classify_environment_variable(joined)
+                    if kind is CredentialKind.VAGUE and name.isupper()
+                    else kind
+                )
+                if length == len(words):
+                    return found
+                # Unknown words follow, as in DB_PASSWORD_STAGING.
+                return (
+                    CredentialKind.VAGUE
+                    if found in (CredentialKind.PASSWORD, CredentialKind.KEY)
+                    else None
+                )
+        if is_aspect(words[length - 1]):
+            return None
+    return None
+
+
+def is_aspect(word: str) -> bool:
+    """Return whether the word, after "password" or "token", makes it the name of something else."""
+    aspects = word_set("credential_aspects")
+    return word in aspects or word.removesuffix("s") in aspects
+
+
+def is_postal_code(text: str, pin: CredentialName) -> bool:
+    """Return whether the PIN is one of India's postal codes, which have six digits."""
+    around = text[max(pin.start - 80, 0) : pin.end + 80].lower()
+    is_address = re.search(
+        r"(?<!my )pin.?code|\d, .* in |post|address|city|state|district|road|street|ship|deliver",
+        around,
+    )
+    is_lock = re.search(r"card|bank|atm|phone|sim\b|lock|door|alarm|ipad|account|login", around)
+    return bool(is_address and not is_lock and re.search(r"\b[1-9]\d{5}\b", around))
+
+
+def rate_likeness(value: str) -> Likeness:
+    """Rate how much a value looks like a credential."""
+    return _rate_cached(value[:_MAX_RATED_CHARS])
+
+
+def is_passphrase(value: str) -> bool:
+    """Return whether the value is four or more words joined by hyphens, like a passphrase."""
+    return rate_likeness(value) is Likeness.LABEL and bool(re.fullmatch(r"(?:\w+-){3,}\w+", value))
+
+
+def is_status(value: str) -> bool:
+    """Return whether the words describe a credential, as "expired" does, or give its type."""
+    found = re.findall(r"[^\W\d_]+", value.lower())
+    return not word_set("credential_states").isdisjoint(found[-1:])
+
+
+def strip_closing_brackets(value: str) -> str:
+    """Strip the closing brackets at the end of a value that were not opened within it."""
+    while (last := value[-1:]) in _OPENING_BRACKETS and value.count(last) > value.count(
+        _OPENING_BRACKETS[last]
+    ):
+        value = value[:-1].rstrip(".,;")
+    return value
+
+
+def _classify_environment_variable(name: str) -> CredentialKind:
+    """Return what a vague name means in capitals, as the name of an environment variable."""
+    if name.endswith("_pass"):
+        return CredentialKind.PASSWORD
+    return CredentialKind.KEY if name.endswith("_token") else CredentialKind.VAGUE
+
+
+def _classify_with_qualifier(
+    word: str, kind: CredentialKind | None, before: str
+) -> CredentialKind | None:
+    """Return the kind of a vague word, given the word before it, as in "API key"."""
+    qualifier = _QUALIFIER.search(before)
+    if not qualifier or not word.isalpha() or qualifier[1].lower() in ("use", "is", "has"):
+        return kind
+    if word.lower() == "secret" and qualifier[1].lower() in word_set("function"):
+        return kind
+    return classify_name(f"{qualifier[1]}_{word}".lower())
+
+
+def _is_in_encoded_data(text: str, position: int) -> bool:
+    before = text[max(position - 64, 0) : position][::-1]
+    return _run_length(_BASE64, before, 0) + _run_length(_BASE64, text, position) >= 64
+
+
+def _run_length(pattern: re.Pattern[str], text: str, position: int) -> int:
+    match = pattern.match(text, position)
+    return len(match[0]) if match else 0
+
+
+@cached(4096)
+def _rate_cached(value: str) -> Likeness:
     if any(re.fullmatch(each, value) for each in (_PLACEHOLDER, _DATA, _REFERENCE, _TECHNOLOGY)):
         return Likeness.NONE
     if value.isdecimal():
@@ -291,28 +342,11 @@ def _likeness(value: str) -> Likeness:
     if len(value) < 6 or not is_one_token:
         return Likeness.WORDS
     if is_joined:
-        return _likeness_of_joined(value)
-    return Likeness.CHOSEN if _CHOSEN.fullmatch(value) else Likeness.WORDS
+        return _rate_joined_words(value)
+    return Likeness.CHOSEN if _HUMAN_PASSWORD.fullmatch(value) else Likeness.WORDS
 
 
-def is_passphrase(value: str) -> bool:
-    return likeness(value) is Likeness.LABEL and bool(re.fullmatch(r"(?:\w+-){3,}\w+", value))
-
-
-def is_status(value: str) -> bool:
-    """Return whether the words describe a credential, as "expired" does, or give its type."""
-    found = re.findall(r"[^\W\d_]+", value.lower())
-    return not word_set("credential_states").isdisjoint(found[-1:])
-
-
-def without_closing_brackets(value: str) -> str:
-    """Return the value less the brackets at its end that were opened before it."""
-    while (last := value[-1:]) in _OPENING and value.count(last) > value.count(_OPENING[last]):
-        value = value[:-1].rstrip(".,;")
-    return value
-
-
-def _likeness_of_joined(value: str) -> Likeness:
+def _rate_joined_words(value: str) -> Likeness:
     parts = re.split(r"[-_./:]", value.lower())
     is_phrase = value.count("-") < 2 or not word_set("function").isdisjoint(parts)
     if (len(parts) < 4 and is_status(value)) or (is_phrase and "".join(parts).isalpha()):
@@ -332,7 +366,7 @@ def _is_noisy(value: str) -> bool:
         elif _could_be_a_word(run.lower()):
             spelled += len(run)
         else:
-            noise += 1 + 0.5 * min(_odd_pairs(run.lower()), 4)
+            noise += 1 + 0.5 * min(_count_rare_pairs(run.lower()), 4)
     length = len(value)
     if length < 6 or (value.isalpha() and (value[1:].islower() or value.isupper())):
         return False
@@ -344,10 +378,10 @@ def _is_noisy(value: str) -> bool:
 def _could_be_a_word(run: str) -> bool:
     if len(run) < 4 or run in _known_words():
         return run in _known_words()
-    return _odd_pairs(run) <= len(run) // 7 and not set(run).isdisjoint("aeiouy")
+    return _count_rare_pairs(run) <= len(run) // 7 and not set(run).isdisjoint("aeiouy")
 
 
-def _odd_pairs(run: str) -> int:
+def _count_rare_pairs(run: str) -> int:
     return sum(pair not in _common_pairs() for pair in pairwise(run))
 
 

@@ -1,1 +1,1 @@
-"""MERGED new package: write this docstring."""
+"""Split, normalise and decode text, and load the word lists."""

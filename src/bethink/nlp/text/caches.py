@@ -1,4 +1,4 @@
-"""The caches that hold users' words. They are emptied together when anything is forgotten."""
+"""Caches that may hold users' text. They are all emptied whenever anything is forgotten."""
 
 import re
 from collections.abc import Callable
@@ -7,24 +7,26 @@ from typing import TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., object])
 
-_clearers: list[Callable[[], object]] = [re.purge]  # some patterns are made of a message's words
+_clearers: list[Callable[[], object]] = [re.purge]  # Some patterns contain a message's words.
 
 
 def cached(size: int) -> Callable[[F], F]:
-    """In place of `lru_cache`."""
+    """Return a decorator like `lru_cache`, whose cache is emptied by `clear`."""
 
-    def cached(function: F) -> F:
+    def decorate(function: F) -> F:
         wrapped = lru_cache(maxsize=size)(function)
-        enrol(wrapped.cache_clear)
+        register(wrapped.cache_clear)
         return cast(F, wrapped)
 
-    return cached
+    return decorate
 
 
-def enrol(clearer: Callable[[], object]) -> None:
+def register(clearer: Callable[[], object]) -> None:
+    """Register a function that empties a cache, so that `clear` calls it."""
     _clearers.append(clearer)
 
 
 def clear() -> None:
+    """Empty every registered cache."""
     for clearer in _clearers:
         clearer()

@@ -1,9 +1,9 @@
-"""Recognise code in stored text, and tell its square brackets from those of a citation."""
+"""Recognise code in stored text, and distinguish its square brackets from those of a citation."""
 
 import re
 from collections.abc import Iterator
 
-_REACH = 200  # characters before a bracket that can make it code
+_MAX_LOOKBACK_CHARS = 200  # Only this much text before a bracket can show that it is code.
 _COMMANDS = (
     "sudo|cd|ls|rm|cp|mv|mkdir|cat|echo|export|source|curl|wget|ssh|git|pip3?|uv|python3?|pytest"
     "|npm|npx|yarn|pnpm|node|cargo|make|docker|kubectl|helm|terraform|apt|apt-get|brew|psql"
@@ -26,14 +26,14 @@ _CODE_LINE = re.compile(
 )
 _INLINE_CODE = re.compile(r"(?<!`)(`{1,3}+)[^`\n]{1,2000}+\1(?!`)")
 
-_NUMBERS = re.compile(r"\[((?:[^\[\]\n]{1,200}:)? ?\d[\d, ]{0,200})\]")
+_BRACKETED_NUMBERS = re.compile(r"\[((?:[^\[\]\n]{1,200}:)? ?\d[\d, ]{0,200})\]")
 _NEVER_CITED = re.compile(r"\d+(?:, ?\d+)+,?|\d\d:\d\d:\d\d")  # in code: a list, or a log's time
-_LETTER = "A-Za-z_\u00c0-\u024f\u0370-\u04ff"  # and not the letters that are invisible
+_LETTER = "A-Za-z_\u00c0-\u024f\u0370-\u04ff"  # This leaves out invisible letters.
 _NAME = rf"[{_LETTER}][0-9]*"
 _SUBSCRIPTED = re.compile(rf"(?:{_NAME}|{_NAME}\((?:[^()]|\([^()]*\))*\))(?:\[[^\[\]]*\])*\Z")
 _ASSIGNED = re.compile(rf"(?:=[ ]?|{_NAME}\()\[*\Z")
 _ATTACHED = re.compile(r"""(?:[)\]}"'$*@/\\|^]|(?<![\w)])(?<!\S["'])\.)\Z""")
-_OPERAND_IS_DUE = re.compile(
+_EXPECTS_OPERAND = re.compile(
     r"""(?:
         [=+*<>|&{] | (?<!\w[ ])\( | [\[,](?=\s*\n) | \[(?=[ ])
       | (?:["']|(?:^|[{,-])[ \t]*[a-z_][\w.-]*):                # a field's value
@@ -46,12 +46,12 @@ _OPERAND_ENDS = re.compile(r"[ \t]*(?:$|[-,:;.)\[\]}+*/#=]|(?:if|else|for|and|or
 
 
 def has_code(text: str) -> bool:
-    """Say whether any line of a text looks like code, a command or a configuration file."""
+    """Return whether any line of a text looks like code, a command or a configuration file."""
     return _CODE_LINE.search(text) is not None
 
 
 def pieces(text: str) -> Iterator[tuple[str, bool]]:
-    """Cut prose into pieces, each with whether it is code between backticks."""
+    """Split prose into pieces, and yield each with whether it is code between backticks."""
     start = 0
     for match in _INLINE_CODE.finditer(text) if "`" in text else ():
         yield text[start : match.start()], False
@@ -61,12 +61,12 @@ def pieces(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def is_syntax(text: str, start: int, end: int, *, in_code: bool) -> bool:
-    """Say whether the square brackets at `text[start:end]` are a subscript or a list.
+    """Return whether the square brackets at `text[start:end]` are a subscript or a list.
 
     A citation stands by itself, at the start of a line or after a word and a space. In prose only
-    the plainest code is told from one: `argv[1]`, `rows()[0][1]` and `ids = [7]`.
+    the plainest code is recognised, such as `argv[1]`, `rows()[0][1]` and `ids = [7]`.
     """
-    before = text[max(start - _REACH, 0) : start]
+    before = text[max(start - _MAX_LOOKBACK_CHARS, 0) : start]
     if _ASSIGNED.search(before) or (not before[-1:].isspace() and _SUBSCRIPTED.search(before)):
         return True
     if not in_code:
@@ -75,20 +75,16 @@ def is_syntax(text: str, start: int, end: int, *, in_code: bool) -> bool:
         return True
     if before.endswith("["):
         return text.startswith((",", "]"), end)
-    is_due = _OPERAND_IS_DUE.search(before) or _awaits_an_item(before.rpartition("\n")[2])
-    return bool(is_due and _OPERAND_ENDS.match(text, end))
-
-
-def _awaits_an_item(line: str) -> bool:
-    """Say whether a line ends in a comma inside brackets that are still open."""
-    opened, closed = (sum(map(line.count, brackets)) for brackets in ("([{", ")]}"))
-    return line.rstrip().endswith(",") and opened > closed
+    expects_operand = _EXPECTS_OPERAND.search(before) or _expects_list_item(
+        before.rpartition("\n")[2]
+    )
+    return bool(expects_operand and _OPERAND_ENDS.match(text, end))
 
 
 def citations(text: str, *, in_code: bool) -> Iterator[re.Match[str]]:
     """Yield each `[7]` or `[acme:7]` that reads as a citation. Group 1 is inside the brackets."""
     last_end = None
-    for match in _NUMBERS.finditer(text) if "[" in text else ():
+    for match in _BRACKETED_NUMBERS.finditer(text) if "[" in text else ():
         start, end = match.span()
         if start == last_end or not is_syntax(text, start, end, in_code=in_code):
             last_end = end
@@ -102,3 +98,9 @@ def without_citations(text: str, *, in_code: bool) -> str:
         parts += [text[position : match.start()], f"⟦{match[1]}⟧"]
         position = match.end()
     return "".join([*parts, text[position:]])
+
+
+def _expects_list_item(line: str) -> bool:
+    """Return whether a line ends in a comma inside brackets that are still open."""
+    opened, closed = (sum(map(line.count, brackets)) for brackets in ("([{", ")]}"))
+    return line.rstrip().endswith(",") and opened > closed

@@ -1,4 +1,4 @@
-"""Turn bytes into text: as a byte order mark says, or as the user says, or else as UTF-8."""
+"""Decode bytes into text, by their byte order mark, the encoding a user named, or else UTF-8."""
 
 import codecs
 import io
@@ -13,7 +13,7 @@ SAVE_AS_UTF_8 = "Save it as UTF-8."
 NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding with --encoding, such as cp1252."
 
 _UTF_8 = "utf-8"
-_MARKS = {  # UTF-32's mark begins with UTF-16's, so it comes first
+_BYTE_ORDER_MARKS = {  # UTF-32's mark begins with UTF-16's, so it comes first
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -21,7 +21,7 @@ _MARKS = {  # UTF-32's mark begins with UTF-16's, so it comes first
     codecs.BOM_UTF8: "utf-8-sig",
 }
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f]")
-_CUT_ENDING = "bethink.cut_ending"
+_ALLOW_TRUNCATION = "bethink.cut_ending"
 _CHUNK_BYTES = 1 << 16
 
 
@@ -29,35 +29,41 @@ class EncodingError(InputError):
     """The bytes are not text in the encoding that they were read in."""
 
 
-def encoding_of(stream: IO[bytes], given: str | None = None) -> str:
-    """Return the encoding to read a seekable stream in, and rewind the stream."""
+def encoding_of(stream: IO[bytes], encoding: str | None = None) -> str:
+    """Return the encoding of a seekable stream, and rewind the stream.
+
+    A byte order mark takes precedence over `encoding`, and the default is UTF-8.
+    """
     stream.seek(0)
     start = stream.read(4)
     stream.seek(0)
-    return next((name for mark, name in _MARKS.items() if start.startswith(mark)), given or _UTF_8)
+    return next(
+        (name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)),
+        encoding or _UTF_8,
+    )
 
 
-def text_of(stream: IO[bytes], given: str | None = None) -> io.TextIOWrapper:
-    """Return the stream as text. Reading a byte that does not fit raises `UnicodeError`."""
-    return io.TextIOWrapper(stream, encoding_of(stream, given))
+def text_of(stream: IO[bytes], encoding: str | None = None) -> io.TextIOWrapper:
+    """Wrap the stream as text. Reading a byte that cannot be decoded raises `UnicodeError`."""
+    return io.TextIOWrapper(stream, encoding_of(stream, encoding))
 
 
 @contextmanager
 def opened(
     stream: IO[bytes],
-    given: str | None = None,
+    encoding: str | None = None,
     *,
     remedy: str = SAVE_AS_UTF_8,
     may_be_cut: bool = False,
 ) -> Iterator[io.TextIOWrapper]:
-    """Open the stream as text, with an `EncodingError` for a byte that does not fit.
+    """Open the stream as text, and raise `EncodingError` for a byte that cannot be decoded.
 
     Args:
         remedy: What the error tells the user to do.
         may_be_cut: Allow the last character to be incomplete, as in a log that is being written.
     """
-    text = text_of(stream, given)
-    text.reconfigure(errors=_CUT_ENDING if may_be_cut else "strict")
+    text = text_of(stream, encoding)
+    text.reconfigure(errors=_ALLOW_TRUNCATION if may_be_cut else "strict")
     try:
         yield text
     except UnicodeError as error:
@@ -66,27 +72,33 @@ def opened(
 
 
 def is_unicode(encoding: str) -> bool:
+    """Return whether an encoding's standard name is that of UTF-8, UTF-16 or the like."""
     return encoding.startswith("utf")
 
 
-def is_binary(stream: IO[bytes], given: str | None = None) -> bool:
+def is_binary(stream: IO[bytes], encoding: str | None = None) -> bool:
     """Return whether the stream begins like a document, a picture or an archive."""
-    encoding = encoding_of(stream, given)
-    start = stream.read(4096).decode(encoding, "replace")
+    detected = encoding_of(stream, encoding)
+    start = stream.read(4096).decode(detected, "replace")
     return start.startswith("%PDF-") or len(_CONTROL.findall(start)) * 30 > len(start)
 
 
 def checked(name: object) -> str:
-    """Return the standard name of the encoding that a user named."""
+    """Return the standard name of the encoding that a user named, or raise `InputError`."""
     try:
-        b"\xff".decode(str(name), "replace")  # fails for codecs that are not for files, such as hex
+        b"\xff".decode(str(name), "replace")  # This fails for non-text codecs, such as hex.
         return codecs.lookup(str(name)).name
     except (LookupError, ValueError):
-        raise InputError(f"{name!r:.40} is no encoding. Use a name such as cp1250.") from None
+        raise InputError(
+            f"{name!r:.40} is not a text encoding. Use a name such as cp1250."
+        ) from None
 
 
 def _first_bad_line(stream: IO[bytes], encoding: str) -> int:
-    """Read the stream again, since text is decoded some way ahead of the line being read."""
+    """Return the number of the first line that cannot be decoded.
+
+    The stream is read again, because text is decoded some way ahead of the line being read.
+    """
     stream.seek(0)
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
     try:
@@ -98,10 +110,10 @@ def _first_bad_line(stream: IO[bytes], encoding: str) -> int:
     return line
 
 
-def _replace_cut_ending(error: UnicodeError) -> tuple[str, int]:
+def _replace_truncated_character(error: UnicodeError) -> tuple[str, int]:
     if isinstance(error, UnicodeDecodeError) and error.reason == "unexpected end of data":
         return "\ufffd", error.end
     raise error
 
 
-codecs.register_error(_CUT_ENDING, _replace_cut_ending)
+codecs.register_error(_ALLOW_TRUNCATION, _replace_truncated_character)

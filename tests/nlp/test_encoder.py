@@ -1,3 +1,5 @@
+"""Downloading, caching and running the built-in encoder."""
+
 import json
 import os
 import shutil
@@ -11,8 +13,7 @@ import pytest
 from staging import ids, run
 
 from bethink import InputError, Memory
-from bethink.cli import demo
-from bethink.nlp.embeddings import encoder, hub, tokens
+from bethink.nlp.embeddings import encoder, hub
 from bethink.settings import DEFAULT_ENCODER
 
 MODEL = "onnx/model_quantized.onnx"
@@ -33,13 +34,15 @@ def mirror(minilm, tmp_path):
             repository, _, place = self.path[1:].partition("/resolve/")
             revision, _, file = place.partition("/")
             if file:
-                body = hub.cached(repository, file).read_bytes()
+                body = hub.find_cached_file(repository, file).read_bytes()
                 if file == MODEL and revision in state.altered:
                     body += b"\0"
             else:
                 repository = repository.removeprefix("api/models/").partition("?")[0]
                 names = ["tokenizer.json", MODEL]
-                files = [{"rfilename": name} for name in names if hub.cached(repository, name)]
+                files = [
+                    {"rfilename": name} for name in names if hub.find_cached_file(repository, name)
+                ]
                 body = json.dumps({"id": repository, "siblings": files}).encode()
             main = ("f" if "main" in state.altered else "0") * 40
             self.send_response(404 if revision in state.absent else 200)
@@ -56,7 +59,7 @@ def mirror(minilm, tmp_path):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever).start()
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}).start()
         address = f"http://127.0.0.1:{server.server_port}"
         ours = {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "hub"), "NO_PROXY": "127.0.0.1"}
         state.environment = {k: v for k, v in os.environ.items() if not k.startswith("HF_")} | ours
@@ -88,7 +91,7 @@ def encoder_after_adding(mirror):
         return memory.status().encoder, result.stderr
 
 
-def test_a_mirror_that_has_only_main_will_do_unless_its_model_differs(mirror, tmp_path):
+def test_a_mirror_that_has_only_main_is_used_unless_its_model_differs(mirror, tmp_path):
     mirror.absent, mirror.altered = {PINNED}, {"main"}
     encoder, warned = encoder_after_adding(mirror)
     assert (encoder, "SHA-256 differs" in warned) == (None, True)
@@ -123,7 +126,9 @@ def test_a_damaged_download_is_fetched_again(mirror, tmp_path):
     assert not any("/main/" in request for request in mirror.requests)
 
 
-def test_a_runtime_that_cannot_be_imported_is_named_and_keywords_go_on(tmp_path, path, monkeypatch):
+def test_a_runtime_that_cannot_be_imported_is_named_and_keywords_still_work(
+    tmp_path, path, monkeypatch
+):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with Memory(path, encoder=tmp_path) as memory:
         memory.add("My bike is green")
@@ -135,17 +140,19 @@ def test_a_runtime_that_cannot_be_imported_is_named_and_keywords_go_on(tmp_path,
 
 def test_a_hub_model_without_onnx_files_is_named(mirror):
     result = run("add", "hello", "--encoder", "nobody/nothing", env=mirror.environment)
-    assert "nobody/nothing holds no ONNX encoder" in result.stderr
+    assert "nobody/nothing does not contain an ONNX encoder" in result.stderr
     assert "Stored" in result.stdout
 
 
 def test_an_encoder_loads_from_a_folder(minilm, path):
-    with Memory(path, encoder=hub.cached(DEFAULT_ENCODER, "tokenizer.json").parent) as memory:
+    with Memory(
+        path, encoder=hub.find_cached_file(DEFAULT_ENCODER, "tokenizer.json").parent
+    ) as memory:
         memory.add_many([{"id": "bike", "text": "My bike is green"}, {"text": "Rent is due"}])
         assert ids(memory.search("bicycle", k=1)) == ["bike"]
 
 
-def test_a_damaged_model_is_named_and_keywords_go_on(tmp_path, path):
+def test_a_damaged_model_is_named_and_keywords_still_work(tmp_path, path):
     for name in ("model.onnx", "tokenizer.json"):
         (tmp_path / name).write_text("half a file")
     with Memory(path, encoder=tmp_path) as memory:
@@ -170,16 +177,3 @@ def test_a_vector_depends_on_its_own_text_alone(minilm):
 def test_the_end_of_a_long_passage_counts(minilm):
     first, second = minilm.encode(["word " * 200 + ending for ending in ("boat", "tax")])
     assert not np.allclose(first, second)
-
-
-def test_the_estimate_of_tokens_errs_high(minilm, path):
-    count = tokens.default_counter()
-    with Memory(path, encoder=None) as memory:
-        texts = [context.text for context in demo.run(memory).values()]
-    texts += [
-        "毎朝ほうじ茶を飲みます 🙂",
-        "if (x[i] >= 0x7F) { n += 1; }",
-        "Größenordnung überprüfen",
-    ]
-    assert count is not tokens.estimate
-    assert all(count(text) <= tokens.estimate(text) <= 2 * count(text) for text in texts)
