@@ -140,7 +140,7 @@ def test_a_runtime_that_cannot_be_imported_is_named_and_keywords_still_work(
 
 def test_a_hub_model_without_onnx_files_is_named(mirror):
     result = run("add", "hello", "--encoder", "nobody/nothing", env=mirror.environment)
-    assert "nobody/nothing does not contain an ONNX encoder" in result.stderr
+    assert "nobody/nothing contains no ONNX encoder" in result.stderr
     assert "Stored" in result.stdout
 
 

@@ -301,6 +301,6 @@ def _download(repository: str) -> Path:
 
 def _incomplete_model_error(place: str) -> EncoderError:
     return EncoderError(
-        f"{place} does not contain an ONNX encoder. "
+        f"{place} contains no ONNX encoder. "
         f"Choose one with {_TOKENIZER_FILE}, and with model.onnx or onnx/model.onnx."
     )

@@ -90,7 +90,7 @@ def checked(name: object) -> str:
         return codecs.lookup(str(name)).name
     except (LookupError, ValueError):
         raise InputError(
-            f"{name!r:.40} is not a text encoding. Use a name such as cp1250."
+            f"There is no encoding for text files named {name!r:.40}. Use a name such as cp1250."
         ) from None
 
 
