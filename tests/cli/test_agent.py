@@ -2,8 +2,6 @@ import json
 import runpy
 from pathlib import Path
 
-from staging import sql
-
 from bethink import Memory
 
 
@@ -40,21 +38,6 @@ def test_the_journal_is_listed_followed_back_and_resumed_from(bethink, path):
         == grounds
     )
     assert json.loads(bethink("resume --json").stdout)["message_ids"][0] == action.id
-
-
-def test_audit_covers_every_scope_fails_on_a_breach_and_repairs_it(bethink, path):
-    assert bethink("audit").exit_code == 1  # there is no store yet
-    bethink("add 'I live in Leith' --scope ilka")
-    assert bethink("audit").stdout.count("holds") == 9
-    sql(path, "DELETE FROM bethink_claims")
-    broken = bethink("audit")
-    assert (broken.exit_code, "--repair" in broken.stderr) == (1, True)
-    assert "provenance, in ilka: A row of claims for entry 1 is missing." in broken.stdout
-    assert "Checked 0 entries, in scope 'other' only." in bethink("audit --scope other").stdout
-    assert bethink("audit --repair").exit_code == 0
-    sql(path, "UPDATE bethink_entries SET payload = salt WHERE seq = 1")
-    lost = bethink("audit --repair")
-    assert (lost.exit_code, "cannot restore" in lost.stdout) == (1, True)
 
 
 def test_the_example_agent_learns_resumes_reuses_and_stops_trusting(capsys, minilm):

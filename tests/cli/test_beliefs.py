@@ -10,7 +10,7 @@ def data(bethink):
     return lambda line: json.loads(bethink(f"{line} --json").stdout)
 
 
-def test_each_verb_prints_json_on_request(data):
+def test_each_command_prints_json_on_request(data):
     assert data("beliefs Ada --as-of 2025-03-01")[0]["value"] == "Leeds"
     assert [each["kind"] for each in data("why Ada lives_in")] == ["statement", "change"]
     assert data("events 'Ines Costa'")[0]["first_day"] == "2025-01-01"
@@ -25,7 +25,7 @@ def test_each_verb_prints_json_on_request(data):
     assert data("status")["unread"] == 0
 
 
-def test_a_conflict_is_listed_with_the_way_to_settle_it(bethink):
+def test_a_conflict_is_listed_with_the_way_to_resolve_it(bethink):
     for city in ("Leeds", "York"):
         bethink(f"observe Ada hometown {city} --at 2025-01-01")
     listed = bethink("conflicts")

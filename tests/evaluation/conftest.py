@@ -2,7 +2,7 @@ import sys
 import textwrap
 
 import pytest
-from evaluation.staged import locomo, model, saved
+from evaluation.fakes import locomo, model, save_records
 from staging import HashEncoder
 
 from bethink.evaluation.plan import Options
@@ -22,29 +22,37 @@ def out(tmp_path):
 
 @pytest.fixture
 def file(tmp_path):
-    return saved(tmp_path / "locomo.json", locomo())
+    return save_records(tmp_path / "locomo.json", locomo())
 
 
 @pytest.fixture
-def run(file, out):
+def quick_bootstrap(monkeypatch):
+    """Resample less, for tests of whole runs. The intervals themselves are tested apart."""
+    monkeypatch.setattr("bethink.evaluation.scores._BOOTSTRAP_RESAMPLES", 20)
+
+
+@pytest.fixture
+def run(file, out, quick_bootstrap):
+    """Evaluate a tiny LoCoMo file with fake models. Keywords override the options."""
+
     def run(**options):
-        usual = {"file": file, "out": out, "encoder": HashEncoder(dimensions=256)}
+        defaults = {"file": file, "out": out, "encoder": HashEncoder(dimensions=256)}
         if not options.get("retrieval_only"):
-            usual |= {"llm": model("reader"), "judge": model("judge")}
-        return evaluate(Options(**usual | options))
+            defaults |= {"llm": model("reader"), "judge": model("judge")}
+        return evaluate(Options(**defaults | options))
 
     return run
 
 
 @pytest.fixture
-def guest(tmp_path):
-    """Writes a system into the working folder. It recalls all it was told, unless overridden."""
+def custom_system(tmp_path):
+    """Write a user's system into the working folder. By default it recalls every message."""
 
     def write(overrides=""):
         source = """
             seen = []
 
-            class Guest:
+            class CustomSystem:
                 def __init__(self, setting):
                     self.setting = setting
                     seen.append(setting)
@@ -58,9 +66,9 @@ def guest(tmp_path):
                     return " ".join(message.text for message in self.messages)
         """
         body = textwrap.indent(textwrap.dedent(overrides), "    ")
-        (tmp_path / "guest.py").write_text(f"{textwrap.dedent(source)}\n{body}", encoding="utf-8")
-        sys.modules.pop("guest", None)
-        return {"arms": ["none"], "systems": ["guest:Guest"]}
+        (tmp_path / "custom.py").write_text(f"{textwrap.dedent(source)}\n{body}", encoding="utf-8")
+        sys.modules.pop("custom", None)
+        return {"arms": ["none"], "systems": ["custom:CustomSystem"]}
 
     yield write
-    sys.modules.pop("guest", None)
+    sys.modules.pop("custom", None)

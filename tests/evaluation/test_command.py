@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from evaluation.staged import lines, output_line, reply
+from evaluation.fakes import output_line, read_lines, reply
 from llm_server import LLMServer, error
 from typer.testing import CliRunner
 
 from bethink.cli import app
-from bethink.evaluation import scores
+from bethink.evaluation.plan import read_claims_file
 
 MODELS = "--llm openai:small --judge openai:big"
 MANUAL = (Path(__file__).parents[2] / "docs" / "evaluation.md").read_text(encoding="utf-8")
@@ -19,17 +19,17 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "evaluation.md").read_text(encodi
 
 @pytest.fixture(autouse=True)
 def server(monkeypatch):
-    def by_rote(request):
+    def respond(request):
         text = request.body["messages"][-1]["content"]
         return reply("judge" if request.body["model"] == "big" else "read", text)
 
-    with LLMServer(by_rote) as server:
+    with LLMServer(respond) as server:
         server.stand_in(monkeypatch)
         yield server
 
 
 @pytest.fixture
-def command(file):
+def command(file, quick_bootstrap):
     start = f"eval {file.name} --out run --encoder none"
     return lambda line: CliRunner().invoke(app, shlex.split(f"{start} {line}"))
 
@@ -60,45 +60,47 @@ def test_a_batch_round_says_what_to_do_next_and_calls_no_api(command, server):
     path = Path("run", "requests", "1-small.requests.jsonl")
     assert f"{path}  (4 requests)" in result.stdout
     assert "--replies FILE" in result.stdout
-    Path("out.jsonl").write_text("\n".join(json.dumps(output_line(each)) for each in lines(path)))
+    Path("out.jsonl").write_text(
+        "\n".join(json.dumps(output_line(each)) for each in read_lines(path))
+    )
     result = command(f"{MODELS} --arm full-context --replies out.jsonl --json")
     assert [each["model"] for each in json.loads(result.stdout)["requests"]] == ["big"]
     assert server.requests == []
 
 
-def test_a_guest_that_prints_does_not_spoil_the_json(command, guest):
-    guest("def settle(self): print('Settled!')")
-    result = command("--retrieval-only --arm none --system guest:Guest --json")
-    assert json.loads(result.stdout)["report"]["scores"][0]["system"] == "guest:Guest"
+def test_a_users_system_that_prints_does_not_spoil_the_json(command, custom_system):
+    custom_system("def settle(self): print('Settled!')")
+    result = command("--retrieval-only --arm none --system custom:CustomSystem --json")
+    assert json.loads(result.stdout)["report"]["scores"][0]["system"] == "custom:CustomSystem"
 
 
-def test_ctrl_c_says_how_to_go_on(command, guest):
-    guest("def settle(self): raise KeyboardInterrupt")
-    result = command("--retrieval-only --arm none --system guest:Guest")
+def test_ctrl_c_says_how_to_continue(command, custom_system):
+    custom_system("def settle(self): raise KeyboardInterrupt")
+    result = command("--retrieval-only --arm none --system custom:CustomSystem")
     assert result.exit_code == 130
     assert "run the same command" in result.stderr
 
 
 @pytest.mark.parametrize(
-    ("line", "told"),
+    ("line", "message"),
     [
-        ("", "Give --llm and --judge"),
-        ("--llm openai:small", "Give --llm and --judge"),
+        ("", "Pass --llm and --judge"),
+        ("--llm openai:small", "Pass --llm and --judge"),
         ("--llm small --judge openai:big", "'small' is no LLM"),
-        ("--llm anthropic:small --judge openai:big --batch", "Batch files are OpenAI's"),
+        ("--llm anthropic:small --judge openai:big --batch", "Batch files use OpenAI's format"),
         (f"{MODELS} --retrieval-only", "uses no model"),
-        (f"{MODELS} --budget 1 --budget 2", "Give --budget once"),
-        ("--retrieval-only --arm rag", "'rag' is no arm"),
+        (f"{MODELS} --budget 1 --budget 2", "Pass --budget once"),
+        ("--retrieval-only --arm rag", "Unknown arm 'rag'"),
         ("--retrieval-only --arm none", "no system to test"),
         ("--retrieval-only", "chunk-rag needs an encoder"),
         (f"{MODELS} --arm bethink --claims absent.toml", "absent.toml cannot be read"),
         ("--retrieval-only --arm bethink --out locomo.json", "cannot be written"),
     ],
 )
-def test_bad_options_are_told_plainly(command, out, line, told):
+def test_bad_options_are_explained(command, out, line, message):
     result = command(line)
     assert result.exit_code == 1
-    assert told in result.stderr
+    assert message in result.stderr
     assert not out.exists()
 
 
@@ -107,9 +109,9 @@ def test_the_manuals_system_and_claims_work(command):
     Path("latest.py").write_text(system)
     Path("claims.toml").write_text(claims)
     result = command(f"{MODELS} --arm full-context --system latest:Latest --claims claims.toml")
-    assert scores.read(Path("claims.toml")).hypotheses[0].text in result.stdout
+    assert read_claims_file(Path("claims.toml")).hypotheses[0].text in result.stdout
 
 
-def test_no_other_verb_loads_the_package_that_sees_labels():
+def test_no_other_command_loads_the_package_that_sees_labels():
     script = "import sys, bethink.cli; sys.exit('bethink.evaluation' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)

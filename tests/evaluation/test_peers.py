@@ -1,10 +1,10 @@
-"""The benchmark beside the peers, as far as it runs with none of them installed."""
+"""The parts of the benchmark against other memory systems that run without installing them."""
 
 from datetime import UTC, datetime
 from xml.etree import ElementTree
 
 import pytest
-from evaluation.staged import locomo, saved
+from evaluation.fakes import locomo, save_records
 from staging import HashEncoder
 
 from benchmarks.peers import hosting, peers, publishing, systems, tables
@@ -19,7 +19,7 @@ from bethink.evaluation.systems import Factory
 PAGE = "Before\n<!-- make bench -->\nold\n<!-- end of make bench -->\nAfter\n"
 
 
-def said(text, day=1, role="user"):
+def make_message(text, day=1, role="user"):
     at = datetime(2023, 5, day, tzinfo=UTC)
     return Message(text, speaker="Ana", role=role, session=str(day), at=at)
 
@@ -43,8 +43,15 @@ def docs(tmp_path):
 
 
 def test_an_item_keeps_to_its_size_and_to_adjacent_messages_of_users():
-    messages = [said("One."), said("Two."), said("Three."), said("Noise.", role="assistant")]
-    items = Passages([*messages, said("Four."), said("Five.", day=2)], words=2).items()
+    messages = [
+        make_message("One."),
+        make_message("Two."),
+        make_message("Three."),
+        make_message("Noise.", role="assistant"),
+    ]
+    items = Passages(
+        [*messages, make_message("Four."), make_message("Five.", day=2)], words=2
+    ).items()
     assert [item["text"] for item in items] == [
         "[1 May 2023] Ana: One.\nAna: Two.",
         "[1 May 2023] Ana: Three.",
@@ -54,13 +61,17 @@ def test_an_item_keeps_to_its_size_and_to_adjacent_messages_of_users():
 
 
 def test_a_context_is_in_time_order_and_has_each_date_and_item_once():
-    passages = Passages([said("One."), said("Two."), said("Three.", day=2)], words=0)
+    passages = Passages(
+        [make_message("One."), make_message("Two."), make_message("Three.", day=2)], words=0
+    )
     context = passages.packed([2, 1, 1, 0], 12, words)
     assert context == "1 May 2023\nAna: One.\nAna: Two.\n2 May 2023\nAna: Three."
 
 
 def test_an_item_that_does_not_fit_leaves_its_room_to_a_later_one():
-    passages = Passages([said("This one is far too long."), said("Short.")], words=0)
+    passages = Passages(
+        [make_message("This one is far too long."), make_message("Short.")], words=0
+    )
     assert passages.packed([0, 1], 5, words) == "1 May 2023\nAna: Short."
     assert passages.packed([0, 1], 4, words) == ""
 
@@ -72,14 +83,14 @@ def test_bm25_gives_a_tight_budget_to_the_session_that_matches(run, out, tmp_pat
     record["qa"] = [
         {"question": text, "answer": "so", "category": 4, "evidence": [id]} for text, id in asked
     ]
-    door = {"arms": ["none"], "systems": [systems.factory("bm25")], "budgets": [60]}
-    run(file=saved(tmp_path / "tight.json", record), retrieval_only=True, **door)
+    options = {"arms": ["none"], "systems": [systems.factory("bm25")], "budgets": [60]}
+    run(file=save_records(tmp_path / "tight.json", record), retrieval_only=True, **options)
     records = Records(out / "records.jsonl")
     assert [each.evidence_complete for each in records] == [True, True, False]
 
 
 def test_only_systems_that_finished_every_history_are_compared(tmp_path):
-    saved(tmp_path / "locomo.json", locomo("conv-a"), locomo("conv-b"))
+    save_records(tmp_path / "locomo.json", locomo("conv-a"), locomo("conv-b"))
     histories = Contest("Two", "locomo", 2).histories(tmp_path)
     runs = Runs(tmp_path / "runs")
     for system, own in {"bm25": histories, "chunk_rag": histories[:1]}.items():

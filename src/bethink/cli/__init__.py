@@ -1,69 +1,79 @@
-"""The `bethink` command. Each verb is one call on `Memory`."""
+"""The `bethink` command line. Most commands are a thin wrapper around one method of `Memory`."""
 
 import io
 import logging
 import sys
 
 from bethink.cli import agent, beliefs, demo, evaluation, maintenance, messages, servers, transfer
-from bethink.cli.app import add_verb, app, key, procedure
+from bethink.cli.app import add_command, app, hooks_group, key_group, procedure_group
 
-add_verb("add", messages.add)
-add_verb("import", transfer.import_files)
-add_verb("export", transfer.export)
-add_verb("backup", transfer.backup, create=False)
-add_verb("move", transfer.move, create=False)
-add_verb("recall", messages.recall)
-add_verb("search", messages.search)
-add_verb("ask", maintenance.ask)
-add_verb("show", messages.show)
-add_verb("beliefs", beliefs.beliefs)
-add_verb("why", beliefs.why)
-add_verb("conflicts", beliefs.conflicts)
-add_verb("observe", beliefs.observe)
-add_verb("declare", beliefs.declare)
-add_verb("events", beliefs.events)
-add_verb("entities", beliefs.entities)
-add_verb("merge", beliefs.merge)
-add_verb("split", beliefs.split)
-add_verb("journal", agent.journal)
-add_verb("resume", agent.resume)
-add_verb("list", agent.list_all, under=procedure)
-add_verb("show", agent.show, under=procedure)
-add_verb("add", agent.add, under=procedure)
-add_verb("find", agent.find, under=procedure)
-add_verb("export", agent.export, under=procedure)
-add_verb("approve", agent.approve, under=procedure)
-add_verb("retire", agent.retire, under=procedure)
-add_verb("correct", messages.correct)
-add_verb("retract", messages.retract)
-add_verb("status", maintenance.status)
-add_verb("settle", maintenance.settle)
-add_verb("retry", maintenance.retry)
-add_verb("enrich", maintenance.enrich)
-add_verb("usage", maintenance.usage)
-add_verb("rejections", maintenance.rejections)
-add_verb("forget", messages.forget, create=False)
-add_verb("erase", messages.erase)
-add_verb("verify", maintenance.verify, create=False)  # a missing backup must not pass
-add_verb("audit", maintenance.audit)
-add_verb("rebuild", maintenance.rebuild)
-add_verb("reembed", maintenance.reembed, create=False)
-add_verb("reextract", maintenance.reextract)
-add_verb("mcp", servers.mcp, bars=False)
-add_verb("serve", servers.serve)
-add_verb("worker", servers.worker)
-add_verb("create", servers.create, under=key)
-add_verb("list", servers.list_all, create=False, under=key)
-add_verb("revoke", servers.revoke, create=False, under=key)
-app.add_typer(agent.hooks, name="hooks")
-app.command("demo")(demo.tour)
-app.command("eval")(evaluation.evaluate)
+add_command("add", messages.add_message)
+add_command("recall", messages.recall)
+add_command("search", messages.search)
+add_command("ask", messages.ask)
+add_command("show", messages.show_messages)
+add_command("correct", messages.correct)
+add_command("retract", messages.retract)
+add_command("forget", messages.forget, create=False)
+add_command("erase", messages.erase)
+
+add_command("beliefs", beliefs.list_beliefs)
+add_command("why", beliefs.explain_belief)
+add_command("conflicts", beliefs.list_conflicts)
+add_command("observe", beliefs.observe)
+add_command("declare", beliefs.declare)
+add_command("events", beliefs.list_events)
+add_command("entities", beliefs.list_entities)
+add_command("merge", beliefs.merge)
+add_command("split", beliefs.split)
+
+add_command("resume", agent.resume)
+add_command("journal", agent.list_journal)
+add_command("list", agent.list_procedures, group=procedure_group)
+add_command("show", agent.show_procedure, group=procedure_group)
+add_command("add", agent.add_procedure, group=procedure_group)
+add_command("find", agent.find_procedures, group=procedure_group)
+add_command("export", agent.export_procedure, group=procedure_group)
+add_command("approve", agent.approve_procedure, group=procedure_group)
+add_command("retire", agent.retire_procedure, group=procedure_group)
+
+add_command("serve", servers.serve)
+add_command("mcp", servers.serve_mcp, show_progress=False)
+add_command("worker", servers.run_worker)
+add_command("create", servers.create_key, group=key_group)
+add_command("list", servers.list_keys, create=False, group=key_group)
+add_command("revoke", servers.revoke_key, create=False, group=key_group)
+
+add_command("import", transfer.import_files)
+add_command("export", transfer.export)
+add_command("backup", transfer.backup, create=False)
+add_command("move", transfer.move, create=False)
+
+add_command("status", maintenance.show_status)
+add_command("settle", maintenance.settle)
+add_command("retry", maintenance.retry)
+add_command("enrich", maintenance.enrich)
+add_command("usage", maintenance.show_usage)
+add_command("rejections", maintenance.list_rejections)
+add_command("verify", maintenance.verify, create=False)  # A missing backup must not pass.
+add_command("audit", maintenance.audit)
+add_command("rebuild", maintenance.rebuild)
+add_command("reembed", maintenance.reembed, create=False)
+add_command("reextract", maintenance.reextract)
+
+# These commands do not take the shared options, so they are plain Typer commands.
+app.command("demo")(demo.show_demo)
+app.command("eval")(evaluation.run_eval)
+hooks_group.command("install")(servers.install_claude_code_hooks)
+hooks_group.command("uninstall")(servers.uninstall_claude_code_hooks)
 
 
 def main() -> None:
+    """Set up the standard streams and logging, then run the command in `sys.argv`."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            # A file or a pipe gets UTF-8. A terminal keeps its encoding, which may lack a script.
+            # A file or a pipe gets UTF-8. A terminal keeps its own encoding, and characters that
+            # it cannot show are escaped.
             encoding = None if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     if isinstance(sys.stdin, io.TextIOWrapper):

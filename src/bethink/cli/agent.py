@@ -1,120 +1,162 @@
-"""The verbs that show an agent its own past."""
+"""The commands for an agent's own work: resuming, the journal, and procedures."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from bethink import InputError, JournalEntry, Memory, Procedure
-from bethink.cli import output
-from bethink.cli.app import Also, AsJson, Cursor, FilterOptions, Limit, Now, reporting
-from bethink.cli.output import Reply
-from bethink.integrations.claude_code import failures
-from bethink.integrations.claude_code import install as claude_code_install
+from bethink.cli.app import (
+    AlsoOption,
+    BudgetOption,
+    CursorOption,
+    FilterOptions,
+    LimitOption,
+    NowOption,
+)
+from bethink.cli.output import (
+    CommandResult,
+    format_columns,
+    format_fields,
+    format_message_line,
+    paging_notes,
+)
 
-# MERGED cli/journal: The verbs that show an agent its own past.
+_ROLE = "user"  # A change that is made on the command line is recorded as the user's.
+_MAX_RUNS_SHOWN = 5
 
-
-def journal(
-    memory: Memory,
-    options: FilterOptions,
-    when: Annotated[str | None, typer.Argument(help="Days in words, such as yesterday.")] = None,
-    why: Annotated[str | None, typer.Option(help="Show what this entry rests on.")] = None,
-    except_actor: Annotated[str | None, typer.Option(help="Only what others did.")] = None,
-    now: Now = None,
-    limit: Limit = 50,
-    cursor: Cursor = None,
-) -> Reply:
-    """List actions, results, decisions and runs; or follow one back to its grounds."""
-    if why is not None:
-        grounds = memory.journal.grounds(why)
-        return Reply(
-            grounds, "\n".join(map(_line, grounds)), [] if grounds else ["It rests on nothing."]
-        )
-    page = memory.journal.entries(
-        when, now=now, except_actor=except_actor, limit=limit, cursor=cursor, **options.keywords()
-    )
-    notes = output.more(page) if page else ["The journal has nothing of that."]
-    return Reply(page, "\n".join(map(_line, page)), notes)
+_ProcedureArgument = Annotated[
+    str, Argument(help="The procedure's name, or NAME@VERSION for one version, as in deploy@2.")
+]
+_ReasonOption = Annotated[str, Option(help="A reason to record in the journal.")]
 
 
 def resume(
     memory: Memory,
-    budget: Annotated[int, typer.Option(help="The most tokens that the context may have.")] = 1000,
-    actor: Annotated[str | None, typer.Option(help="Only this one's work and decisions.")] = None,
-    also: Also = None,
-    now: Now = None,
-) -> Reply:
-    """Print what a new conversation needs first."""
+    budget: BudgetOption = 1000,
+    actor: Annotated[
+        str | None, Option(help="Include only this agent's work, plus the user's decisions.")
+    ] = None,
+    also: AlsoOption = None,
+    now: NowOption = None,
+) -> CommandResult:
+    """Print a context for the start of a new conversation.
+
+    It holds standing instructions, open work, recent decisions, beliefs and trusted procedures.
+    """
     context = memory.resume(budget=budget, actor=actor, also=also or (), now=now)
-    note = "Nothing fits. Raise --budget." if context.truncated else "There is nothing to resume."
-    return Reply(context, context.text, [] if context.text else [note])
+    if context.text:
+        return CommandResult(context, context.text)
+    if context.truncated:
+        return CommandResult(context, "", ["Nothing fits in the budget. Raise --budget."])
+    return CommandResult(context, "", ["There is nothing to resume."])
 
 
-def _line(entry: JournalEntry) -> str:
-    notes = [entry.kind, entry.outcome or ("open" if entry.kind == "action" else None)]
-    notes += [entry.state] * (entry.state != "current")
-    who = f"{entry.actor} ({', '.join(filter(None, notes))})"
-    rests = f" <- {''.join(f'[{seq}]' for seq in entry.based_on)}" if entry.based_on else ""
-    return output.summary(entry.seq, entry.at, who, entry.text, most=300) + rests
-
-
-# MERGED cli/procedures: The verbs under `bethink procedure`.
-
-Name = Annotated[str, typer.Argument(help="A name, or name@2 for a version.")]
-Texts = list[str] | None
-Reason = Annotated[str, typer.Option(help="Why.")]
-
-_BY_HAND = "user"
-
-
-def list_all(
+def list_journal(
     memory: Memory,
-    retired: Annotated[bool, typer.Option("--retired", help="List retired ones too.")] = False,
-    limit: Limit = 100,
-    cursor: Cursor = None,
-) -> Reply:
-    """List the current version of each procedure, with its trust."""
+    filters: FilterOptions,
+    when: Annotated[
+        str | None, Argument(help="Only entries from a period such as yesterday or 'last week'.")
+    ] = None,
+    why: Annotated[
+        str | None,
+        Option(metavar="<id>", help="List what the entry with this id or citation is based on."),
+    ] = None,
+    except_actor: Annotated[
+        str | None, Option(help="Leave out the entries of this agent or person.")
+    ] = None,
+    now: NowOption = None,
+    limit: LimitOption = 50,
+    cursor: CursorOption = None,
+) -> CommandResult:
+    """List an agent's actions, results, decisions and procedure runs."""
+    if why is not None:
+        grounds = memory.journal.grounds(why)
+        notes = [] if grounds else ["That entry is not based on any other."]
+        return CommandResult(grounds, "\n".join(map(_format_journal_entry, grounds)), notes)
+    page = memory.journal.entries(
+        when, now=now, except_actor=except_actor, limit=limit, cursor=cursor, **filters.to_kwargs()
+    )
+    notes = paging_notes(page) if page else ["No journal entries found."]
+    return CommandResult(page, "\n".join(map(_format_journal_entry, page)), notes)
+
+
+def list_procedures(
+    memory: Memory,
+    retired: Annotated[bool, Option("--retired", help="Include retired procedures.")] = False,
+    limit: LimitOption = 100,
+    cursor: CursorOption = None,
+) -> CommandResult:
+    """List the procedures and how well each has worked."""
     page = memory.procedures.all(retired=retired, limit=limit, cursor=cursor)
-    notes = output.more(page) if page else ["No procedures. Begin with `bethink procedure add`."]
-    return Reply(page, _listed(page.items), notes)
+    hint = "No procedures found. Add one with `bethink procedure add`."
+    notes = paging_notes(page) if page else [hint]
+    return CommandResult(page, _format_procedures(page.items), notes)
 
 
-def show(memory: Memory, name: Name) -> Reply:
-    """Print a version in full, with its last runs."""
-    found = memory.procedures.get(name)
-    runs = memory.procedures.runs(found)[-5:]
-    about: dict[str, object] = {
-        "cited as": f"[{found.seq}]",
-        "version": f"{found.version} of {memory.procedures.versions(found.name)[-1].version}",
-        "hash": found.hash,
-        "standing": found.standing,
-        "saved": f"{found.at:%Y-%m-%d} by {found.actor}",
-        "expects": found.outcome,
+def show_procedure(memory: Memory, name: _ProcedureArgument) -> CommandResult:
+    """Print a procedure in full, with its latest runs."""
+    procedure = memory.procedures.get(name)
+    runs = memory.procedures.runs(procedure)[-_MAX_RUNS_SHOWN:]
+    newest = memory.procedures.versions(procedure.name)[-1]
+    details: dict[str, object] = {
+        "cited as": f"[{procedure.seq}]",
+        "version": f"{procedure.version} of {newest.version}",
+        "hash": procedure.hash,
+        "standing": procedure.standing,
+        "saved": f"{procedure.at:%Y-%m-%d} by {procedure.actor}",
+        "expects": procedure.outcome,
     }
-    ran = (output.summary(each.seq, each.at, each.actor, memory.get(each.id).text) for each in runs)
-    parts = [output.table(about), memory.get(found.id).text, found.notes, "\n".join(ran)]
-    return Reply(found, "\n\n".join(filter(None, parts)))
+    run_lines = "\n".join(
+        format_message_line(run.seq, run.at, run.actor, memory.get(run.id).text) for run in runs
+    )
+    parts = [format_fields(details), memory.get(procedure.id).text, procedure.notes, run_lines]
+    return CommandResult(procedure, "\n\n".join(filter(None, parts)))
 
 
-def add(
+def add_procedure(
     memory: Memory,
-    what: Annotated[str, typer.Argument(help="A SKILL.md or a folder of skills; or a name.")],
-    description: Annotated[str | None, typer.Option(help="What it is for.")] = None,
-    step: Annotated[Texts, typer.Option(metavar="<str>", help="One step. Repeat it.")] = None,
-    parameter: Annotated[Texts, typer.Option(metavar="<str>", help="A name in braces.")] = None,
-    precondition: Annotated[Texts, typer.Option(metavar="<str>", help="As in x == 1.")] = None,
-    failure_mode: Annotated[Texts, typer.Option(metavar="<str>", help="How it may fail.")] = None,
-    outcome: Annotated[str | None, typer.Option(help="The expected class of outcome.")] = None,
-) -> Reply:
-    """Save procedures from files in the Agent Skills format, or one from its options."""
+    what: Annotated[
+        str,
+        Argument(help="The path of a SKILL.md or a folder of skills, or a new procedure's name."),
+    ],
+    description: Annotated[str | None, Option(help="What the procedure is for.")] = None,
+    step: Annotated[
+        list[str] | None, Option(metavar="<str>", help="One step. Repeat it for each, in order.")
+    ] = None,
+    parameter: Annotated[
+        list[str] | None,
+        Option(metavar="<str>", help="A name that the steps use as {name}. Can be repeated."),
+    ] = None,
+    precondition: Annotated[
+        list[str] | None,
+        Option(
+            metavar="<str>",
+            help="A condition for running it, as in 'branch == main'. Can be repeated.",
+        ),
+    ] = None,
+    failure_mode: Annotated[
+        list[str] | None,
+        Option(metavar="<str>", help="A known way in which it can fail. Can be repeated."),
+    ] = None,
+    outcome: Annotated[
+        str | None, Option(help="The outcome of a run that works. Defaults to 'success'.")
+    ] = None,
+) -> CommandResult:
+    """Save a procedure, or import Agent Skills files.
+
+    To import skills, pass only their path. To write a procedure yourself, pass a name,
+    --description and at least one --step.
+    """
     if not any((description, step, parameter, precondition, failure_mode, outcome)):
-        saved = memory.procedures.import_skills(what, role=_BY_HAND)
+        saved = memory.procedures.import_skills(what, role=_ROLE)
     elif not (description and step):
-        raise InputError("Give --description and at least one --step, or only a skill's path.")
+        raise InputError(
+            "A new procedure needs --description and at least one --step. "
+            "To import a skill, pass only its path."
+        )
     else:
-        one = memory.procedures.save(
+        procedure = memory.procedures.save(
             what,
             description,
             step,
@@ -122,95 +164,84 @@ def add(
             preconditions=precondition or (),
             failure_modes=failure_mode or (),
             outcome=outcome or "success",
-            role=_BY_HAND,
+            role=_ROLE,
         )
-        saved = [one]
+        saved = [procedure]
     memory.settle(local=True)
-    return Reply(saved, _listed(saved))
+    return CommandResult(saved, _format_procedures(saved))
 
 
-def find(
+def find_procedures(
     memory: Memory,
-    query: Annotated[str, typer.Argument(help="What is to be done.")],
-    k: Annotated[int, typer.Option("--limit", "-k", help="The most to list.")] = 5,
-) -> Reply:
-    """List the procedures that fit a task, best first."""
-    found = memory.procedures.find(query, k=k)
-    return Reply(found, _listed(found), [] if found else ["No procedure fits."])
+    query: Annotated[str, Argument(help="The task, in your own words.")],
+    k: Annotated[
+        int, Option("--limit", "-k", help="The maximum number of procedures to list.")
+    ] = 5,
+) -> CommandResult:
+    """List the procedures that match a task, best first."""
+    procedures = memory.procedures.find(query, k=k)
+    notes = [] if procedures else ["No procedure matches the task."]
+    return CommandResult(procedures, _format_procedures(procedures), notes)
 
 
-def export(
+def export_procedure(
     memory: Memory,
-    name: Name,
-    folder: Annotated[Path, typer.Argument(help="Such as .claude/skills.")] = Path(),
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what differs.")] = False,
-) -> Reply:
-    """Write a procedure, and each of its parts, as FOLDER/NAME/SKILL.md."""
+    name: _ProcedureArgument,
+    folder: Annotated[
+        Path, Argument(help="The folder to write to, such as .claude/skills.")
+    ] = Path(),
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace existing files whose content differs.")
+    ] = False,
+) -> CommandResult:
+    """Write a procedure as an Agent Skills file.
+
+    The file is FOLDER/NAME/SKILL.md. If the procedure is composed of others, they are written too.
+    """
     paths = list(map(str, memory.procedures.export_skill(name, folder, overwrite=overwrite)))
-    return Reply(paths, "\n".join(paths))
+    return CommandResult(paths, "\n".join(paths))
 
 
-def approve(memory: Memory, name: Name, reason: Reason = "") -> Reply:
-    """Make a version active, so that it may be trusted, and the one that is offered."""
-    found = memory.procedures.approve(name, reason, role=_BY_HAND)
-    return Reply(found, _listed([found]))
+def approve_procedure(
+    memory: Memory, name: _ProcedureArgument, reason: _ReasonOption = ""
+) -> CommandResult:
+    """Make a version active and current.
+
+    Recall offers only the current version, and only an active version can become trusted. Use this
+    to accept a draft, to bring back a retired procedure, or to roll back to an earlier version.
+    """
+    procedure = memory.procedures.approve(name, reason, role=_ROLE)
+    return CommandResult(procedure, _format_procedures([procedure]))
 
 
-def retire(memory: Memory, name: Name, reason: Reason = "") -> Reply:
-    """Stop offering and replaying a procedure."""
-    found = memory.procedures.retire(name, reason, role=_BY_HAND)
-    return Reply(found, _listed([found]))
+def retire_procedure(
+    memory: Memory, name: _ProcedureArgument, reason: _ReasonOption = ""
+) -> CommandResult:
+    """Stop a procedure from being offered or replayed.
+
+    A name without a version retires all the versions.
+    """
+    procedure = memory.procedures.retire(name, reason, role=_ROLE)
+    return CommandResult(procedure, _format_procedures([procedure]))
 
 
-def _listed(found: list[Procedure]) -> str:
-    return output.columns(
+def _format_journal_entry(entry: JournalEntry) -> str:
+    labels = [entry.kind]
+    if entry.outcome:
+        labels.append(entry.outcome)
+    elif entry.kind == "action":
+        labels.append("open")
+    if entry.state != "current":
+        labels.append(entry.state)
+    author = f"{entry.actor} ({', '.join(labels)})"
+    line = format_message_line(entry.seq, entry.at, author, entry.text, max_chars=300)
+    if entry.based_on:
+        line += " <- " + "".join(f"[{seq}]" for seq in entry.based_on)
+    return line
+
+
+def _format_procedures(procedures: list[Procedure]) -> str:
+    return format_columns(
         (f"{each.name}@{each.version}", each.standing, f"[{each.seq}] {each.description[:200]}")
-        for each in found
+        for each in procedures
     )
-
-
-# MERGED cli/hooks: The verbs that install and remove Claude Code's hooks.
-
-hooks = typer.Typer(help="Give Claude Code a memory, or take it away.", no_args_is_help=True)
-
-Local = Annotated[
-    bool, typer.Option("--local", help="For this project only, in .claude/settings.local.json.")
-]
-
-
-@hooks.command()
-def install(
-    local: Local = False,
-    store: Annotated[
-        str | None, typer.Option(help="A SQLite file, or a postgresql:// URL with no password.")
-    ] = None,
-    encoder: Annotated[
-        str | None, typer.Option(help="A hub name, a folder, or none for keywords only.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Add the hooks to Claude Code's settings."""
-    with reporting():
-        command = claude_code_install.command(store=store, encoder=encoder)
-        claude_code_install.require_recent_claude_code()
-        # A store or an encoder that cannot be used is better told now, since no hook will.
-        with Memory(store, encoder=encoder or "auto") as memory:
-            location = memory.status().store
-        path = claude_code_install.settings_file(local=local)
-        changed = claude_code_install.install(path, command)
-    done = "Installed the hooks" if changed else "The hooks are already"
-    text = f"{done} in {path}. New sessions of Claude Code record to {location}."
-    line = shlex.join(command)
-    told = {"settings": str(path), "changed": changed, "store": location, "command": line}
-    output.send(Reply(told, text), as_json=as_json)
-
-
-@hooks.command()
-def uninstall(local: Local = False, as_json: AsJson = False) -> None:
-    """Remove the hooks from Claude Code's settings. What they recorded is kept."""
-    with reporting():
-        path = claude_code_install.settings_file(local=local)
-        if changed := claude_code_install.uninstall(path):
-            failures.clear()
-    text = f"Removed the hooks from {path}." if changed else f"{path} has no hooks of bethink's."
-    output.send(Reply({"settings": str(path), "changed": changed}, text), as_json=as_json)

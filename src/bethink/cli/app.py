@@ -1,4 +1,4 @@
-"""What every verb shares: the options that open a memory, progress, and how errors are told."""
+"""The Typer application and what its commands share: options, opening a memory, and errors."""
 
 import inspect
 import json
@@ -11,33 +11,50 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Option
 from typer.core import TyperGroup
 
 from bethink import BethinkError, InputError, Memory, __version__
-from bethink.cli import output
-from bethink.cli.output import Bars
+from bethink.cli.output import CommandResult, ProgressDisplay, print_note, print_result
 from bethink.progress import Progress
 from bethink.settings import DEFAULT_SCOPE, DEFAULT_WINDOW
 from bethink.transfer.agent_logs.projects import project_scope
 
-# MERGED cli/contents: The verbs as `bethink --help` lists them: by topic, with the first that one needs on top.
+_HELP = """Long-term memory for LLM agents.
 
-TOPICS = {
+bethink stores messages, extracts facts from them, and recalls the relevant ones as a short context
+for a prompt. Data lives in a store (a SQLite file or a PostgreSQL database), which is divided into
+scopes, such as one for each user or project.
+
+To see it work on sample data, run `bethink demo`.
+"""
+_EPILOG = (
+    "Run `bethink COMMAND --help` to see a command's options. Options such as --store and --scope "
+    "go after the command's name."
+)
+
+# `bethink --help` lists the commands in this order, so what a new user needs comes first.
+_COMMANDS_BY_TOPIC = {
     "Remember and recall": "demo add import recall search ask show",
-    "Beliefs": "beliefs why conflicts observe declare events entities merge split",
-    "An agent's work": "resume journal procedure",
+    "Beliefs, events and entities": (
+        "beliefs why conflicts observe declare events entities merge split"
+    ),
+    "Journal and procedures": "resume journal procedure",
     "Change and remove": "correct retract forget erase",
-    "Serve": "mcp hooks serve key worker",
-    "Copy": "export backup move",
-    "Pending work and the LLM": "status settle retry enrich usage rejections",
+    "Servers and integrations": "mcp hooks serve key worker",
+    "Export and copy": "export backup move",
+    "Pending jobs and the LLM": "status settle retry enrich usage rejections",
     "Check and repair": "verify audit rebuild reembed reextract eval",
 }
 
 
-class ByTopic(TyperGroup):
+class _TopicGroup(TyperGroup):
+    """A command group whose help page lists the commands by topic."""
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Write a section of the help page for each topic."""
         width = max(map(len, self.commands))
-        for topic, names in TOPICS.items():
+        for topic, names in _COMMANDS_BY_TOPIC.items():
             rows = [
                 (name.ljust(width), self.commands[name].get_short_help_str(limit=200))
                 for name in names.split()
@@ -46,221 +63,297 @@ class ByTopic(TyperGroup):
                 formatter.write_dl(rows)
 
 
-# MERGED cli/app: What every verb shares: the options that open a memory, progress, and how errors are told.
-
 app = typer.Typer(
-    cls=ByTopic,
-    help="Long-term memory for LLM agents.",
-    epilog="Options such as --store and --scope follow the verb. Each verb has its own --help.",
+    cls=_TopicGroup,
+    help=_HELP,
+    epilog=_EPILOG,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+procedure_group = typer.Typer(
+    help="Manage procedures, which are saved instructions for tasks.", no_args_is_help=True
+)
+key_group = typer.Typer(help="Manage the API keys that servers accept.", no_args_is_help=True)
+hooks_group = typer.Typer(
+    help="Install or remove the hooks that give Claude Code a memory.", no_args_is_help=True
+)
+app.add_typer(procedure_group, name="procedure")
+app.add_typer(key_group, name="key")
+app.add_typer(hooks_group, name="hooks")
 
-procedure = typer.Typer(help="Save, find and export procedures.", no_args_is_help=True)
-app.add_typer(procedure, name="procedure")
-key = typer.Typer(help="Create, list and revoke the keys of servers.", no_args_is_help=True)
-app.add_typer(key, name="key")
+ENCODER_HELP = (
+    "The embedding model for searching by meaning: a Hugging Face model name, a folder, 'auto' for "
+    "the default model, or 'none' to search by keyword only."
+)
 
-Store = Annotated[
+EncoderOption = Annotated[str, Option(envvar="BETHINK_ENCODER", help=ENCODER_HELP)]
+JsonOption = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+YesOption = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
+BudgetOption = Annotated[int, Option(help="The maximum size of the context, in tokens.")]
+LimitOption = Annotated[int, Option(help="The maximum number of items on a page.")]
+CursorOption = Annotated[
+    str | None, Option(help="Show the next page. Pass the cursor that the previous page printed.")
+]
+AlsoOption = Annotated[
+    list[str] | None, Option(metavar="<str>", help="Read this scope as well. Can be repeated.")
+]
+AsOfOption = Annotated[
+    str | None, Option(metavar="<time>", help="Show what was true at this date or time.")
+]
+NowOption = Annotated[
     str | None,
-    typer.Option(
-        "--store",
-        envvar="BETHINK_STORE",
-        help="A SQLite file or a postgresql:// URL. By default, a file in your data folder.",
+    Option(
+        metavar="<time>",
+        help="Treat this as the current time, for phrases such as 'last week' and for the age of "
+        "beliefs.",
     ),
-]
-Scope = Annotated[str | None, typer.Option(envvar="BETHINK_SCOPE", help="Whose memory to use.")]
-Project = Annotated[
-    Path | None,
-    typer.Option(exists=True, file_okay=False, help="Use the scope of this folder's repository."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Encoder = Annotated[
-    str,
-    typer.Option(envvar="BETHINK_ENCODER", help="A hub name, a folder, or none for keywords only."),
 ]
 
 
 @dataclass(frozen=True)
 class Place:
-    store: Store = None
-    scope: Scope = None
-    project: Project = None
-    encoder: Encoder = "auto"
+    """The options that most commands share: which memory to open, and how to print the result."""
+
+    store: Annotated[
+        str | None,
+        Option(
+            "--store",
+            envvar="BETHINK_STORE",
+            help="The SQLite file or postgresql:// URL that holds the data. Defaults to "
+            "bethink/memory.db in your user data folder.",
+        ),
+    ] = None
+    scope: Annotated[
+        str | None,
+        Option(
+            envvar="BETHINK_SCOPE",
+            help="The scope to use. A scope is a separate memory within the store, such as one "
+            f"user's. Defaults to '{DEFAULT_SCOPE}'.",
+        ),
+    ] = None
+    project: Annotated[
+        Path | None,
+        Option(
+            exists=True,
+            file_okay=False,
+            help="Use the scope that the Claude Code hooks use for this folder, unless --scope is "
+            "set.",
+        ),
+    ] = None
+    encoder: EncoderOption = "auto"
     timezone: Annotated[
-        str, typer.Option(help="The zone of times that name none or are in UTC.")
+        str,
+        Option(help="The time zone, such as Europe/Paris, for times that have none or are in UTC."),
     ] = "UTC"
     llm: Annotated[
-        str | None, typer.Option(envvar="BETHINK_LLM", help="openai:MODEL or anthropic:MODEL.")
+        str | None,
+        Option(
+            envvar="BETHINK_LLM",
+            help="The LLM that answers questions and extracts more facts: openai:MODEL, "
+            "anthropic:MODEL or 'none'. Most commands do not need one.",
+        ),
     ] = None
     llm_window: Annotated[
-        int,
-        typer.Option(envvar="BETHINK_LLM_WINDOW", help="The most tokens that it takes at once."),
+        int, Option(envvar="BETHINK_LLM_WINDOW", help="The LLM's context window, in tokens.")
     ] = DEFAULT_WINDOW
     token_cap: Annotated[
         int | None,
-        typer.Option(envvar="BETHINK_TOKEN_CAP", help="The most tokens that a scope may spend."),
+        Option(
+            envvar="BETHINK_TOKEN_CAP",
+            help="The maximum number of LLM tokens that a scope may ever spend.",
+        ),
     ] = None
-    as_json: AsJson = False
+    as_json: JsonOption = False
 
     @property
-    def names_a_scope(self) -> bool:
+    def has_explicit_scope(self) -> bool:
+        """Whether the user chose a scope, by name or by project."""
         return self.scope is not None or self.project is not None
 
     @property
-    def chosen_scope(self) -> str:
-        """A scope that is named overrules the project's, as it does in the hooks."""
+    def scope_name(self) -> str:
+        """The scope to open. A named scope overrides the project's, as it does in the hooks."""
         if self.scope is not None:
             return self.scope
         return DEFAULT_SCOPE if self.project is None else project_scope(self.project)
 
 
-def add_verb(
+def _repeatable_filter(condition: str) -> Any:
+    return Option(metavar="<str>", help=f"Only messages {condition}. Can be repeated.")
+
+
+@dataclass(frozen=True)
+class FilterOptions:
+    """The options that select messages. They match the library's filters."""
+
+    since: Annotated[
+        str | None,
+        Option(metavar="<time>", help="Only messages from this date or time on, as in 2025-03-01."),
+    ] = None
+    until: Annotated[
+        str | None,
+        Option(metavar="<time>", help="Only messages up to and including this date or time."),
+    ] = None
+    speaker: Annotated[list[str] | None, _repeatable_filter("from this speaker")] = None
+    role: Annotated[
+        list[str] | None, _repeatable_filter("with this role: user, assistant, tool or system")
+    ] = None
+    actor: Annotated[
+        list[str] | None, _repeatable_filter("recorded on behalf of this agent or person")
+    ] = None
+    session: Annotated[list[str] | None, _repeatable_filter("from this conversation")] = None
+    kind: Annotated[
+        list[str] | None,
+        _repeatable_filter("of this kind: message, action, result, decision, run or procedure"),
+    ] = None
+    metadata: Annotated[
+        str | None,
+        Option(
+            metavar="<json>",
+            help="""Only messages whose metadata matches, as in '{"topic": "rent"}' or """
+            """'{"priority": {"gte": 5}}'.""",
+        ),
+    ] = None
+
+    def to_kwargs(self) -> dict[str, Any]:
+        """Return the options as keyword arguments for a method of `Memory`."""
+        return {**vars(self), "metadata": parse_metadata_option(self.metadata)}
+
+
+@dataclass(frozen=True)
+class QueryOptions(FilterOptions):
+    """The options that `recall`, `search` and `ask` share."""
+
+    also: AlsoOption = None
+    as_of: AsOfOption = None
+    now: NowOption = None
+
+
+def add_command(
     name: str,
-    function: Callable[..., output.Reply],
+    function: Callable[..., CommandResult],
     *,
     create: bool = True,
-    bars: bool = True,
-    under: typer.Typer = app,
+    show_progress: bool = True,
+    group: typer.Typer = app,
 ) -> None:
-    """Make a command of a function that takes a `Memory` first, or a `Place` to open itself.
+    """Register a function as a command that also takes the shared options.
 
-    A parameter whose type is a dataclass stands for a group of options, one for each field.
+    The function's first parameter receives an open `Memory`. If it is annotated as `SharedOptions`,
+    it receives those instead, and the function opens the memory itself. Any other parameter whose
+    type is a dataclass becomes one option for each field. The docstring is the command's help.
+
+    Args:
+        create: Whether to create the store if it does not exist.
+        show_progress: Whether to show the progress of slow work.
+        group: The command group to add it to.
     """
-    first, *own = inspect.signature(function).parameters.values()
-    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    first, *others = inspect.signature(function).parameters.values()
+    option_classes: dict[str, Any] = {
+        each.name: each.annotation for each in others if is_dataclass(each.annotation)
+    }
 
-    def command(**options: Any) -> None:
-        place = _take(Place, options)
-        options |= {name: _take(group, options) for name, group in groups.items()}
+    def run_command(**values: Any) -> None:
+        shared = _pop_options(Place, values)
+        values |= {name: _pop_options(cls, values) for name, cls in option_classes.items()}
         if first.annotation is Place:
-            reply = function(place, **options)
+            result = function(shared, **values)
         else:
-            with opened(place, create=create, bars=bars) as memory:
-                reply = function(memory, **options)
-        output.send(reply, as_json=place.as_json)
+            with open_memory(shared, create=create, show_progress=show_progress) as memory:
+                result = function(memory, **values)
+        print_result(result, as_json=shared.as_json)
 
-    parameters = [p for p in own if p.name not in groups]
-    for group in (*groups.values(), Place):
-        parameters += inspect.signature(group).parameters.values()
-    vars(command)["__signature__"] = inspect.Signature(parameters)
-    command.__annotations__ = {p.name: p.annotation for p in parameters}
-    under.command(name, help=function.__doc__)(command)
+    # Typer builds a command from a signature, so give it one with the dataclasses flattened.
+    parameters = [each for each in others if each.name not in option_classes]
+    for option_class in (*option_classes.values(), Place):
+        parameters += inspect.signature(option_class).parameters.values()
+    vars(run_command)["__signature__"] = inspect.Signature(parameters)
+    run_command.__annotations__ = {each.name: each.annotation for each in parameters}
+    group.command(name, help=function.__doc__)(run_command)
 
 
 @contextmanager
-def opened(place: Place, *, create: bool = True, bars: bool = True) -> Iterator[Memory]:
+def open_memory(
+    shared: Place, *, create: bool = True, show_progress: bool = True
+) -> Iterator[Memory]:
+    """Open the memory that the options select, and report errors as `report_to_stderr` does."""
     with (
-        reporting() as progress,
+        report_to_stderr() as progress,
         Memory(
-            place.store,
-            scope=place.chosen_scope,
-            encoder=place.encoder,
-            timezone=place.timezone,
-            progress=progress if bars else None,
+            shared.store,
+            scope=shared.scope_name,
+            encoder=shared.encoder,
+            timezone=shared.timezone,
+            progress=progress if show_progress else None,
             create=create,
-            llm=None if place.llm in ("", "none") else place.llm,
-            llm_window=place.llm_window,
-            token_cap=place.token_cap,
+            llm=None if shared.llm in ("", "none") else shared.llm,
+            llm_window=shared.llm_window,
+            token_cap=shared.token_cap,
         ) as memory,
     ):
         yield memory
 
 
 @contextmanager
-def reporting() -> Iterator[Progress]:
-    """Progress, warnings, errors and an interruption are all told on standard error."""
-    warnings = _Warnings()
-    logging.getLogger("bethink").addHandler(warnings)
+def report_to_stderr() -> Iterator[Progress]:
+    """Print log messages and errors to standard error, and yield a callback for progress.
+
+    A `BethinkError` ends the command with status 1, and Ctrl-C ends it with status 130.
+    """
+    handler = _StderrHandler()
+    logging.getLogger("bethink").addHandler(handler)
     try:
-        with Bars() as bars:
-            yield bars.update
+        with ProgressDisplay() as display:
+            yield display.update
     except BethinkError as error:
-        output.tell(f"error: {error}")
+        print_note(f"error: {error}")
         raise typer.Exit(1) from error
     except KeyboardInterrupt as interrupt:
-        output.tell("Interrupted. What was finished is kept; run the same command to go on.")
+        print_note("Interrupted. Finished work is saved, so run the same command to continue.")
         raise typer.Exit(130) from interrupt
     finally:
-        logging.getLogger("bethink").removeHandler(warnings)
+        logging.getLogger("bethink").removeHandler(handler)
 
 
-class _Warnings(logging.Handler):
+def parse_metadata_option(text: str | None) -> Any:
+    """Parse the JSON value of `--metadata`. Return None if the option was not passed."""
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"""--metadata is not JSON ({error}). Pass an object such as '{{"priority": 2}}'."""
+        ) from error
+
+
+class _StderrHandler(logging.Handler):
+    """A log handler that prints bare messages, without a level or a traceback."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        output.tell(record.getMessage())
+        """Print the record's message to standard error."""
+        print_note(record.getMessage())
 
 
-def _take(group: Any, options: dict[str, Any]) -> Any:
-    return group(**{field.name: options.pop(field.name) for field in fields(group)})
+def _pop_options(option_class: Any, values: dict[str, Any]) -> Any:
+    """Remove a dataclass's fields from `values`, and return an instance built from them."""
+    return option_class(**{field.name: values.pop(field.name) for field in fields(option_class)})
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         sys.stdout.write(f"bethink {__version__}\n")
         raise typer.Exit
 
 
 @app.callback()
-def _root(
+def _declare_top_level_options(
     version: Annotated[
         bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version and exit."
         ),
     ] = False,
 ) -> None:
     pass
-
-
-# MERGED cli/options: Options that several verbs take.
-
-AsOf = Annotated[str | None, typer.Option(help="As things stood then.")]
-Also = Annotated[list[str] | None, typer.Option(metavar="<str>", help="A further scope to read.")]
-Limit = Annotated[int, typer.Option(help="The length of a page.")]
-Cursor = Annotated[str | None, typer.Option(help="Where the last page ended.")]
-Now = Annotated[str | None, typer.Option(help='What "last week" is counted from.')]
-
-
-@dataclass(frozen=True)
-class FilterOptions:
-    since: Annotated[str | None, typer.Option(help="Only what was said then or later.")] = None
-    until: Annotated[str | None, typer.Option(help="Only what was said then or earlier.")] = None
-    speaker: Annotated[
-        list[str] | None, typer.Option(metavar="<str>", help="Only this speaker.")
-    ] = None
-    role: Annotated[list[str] | None, typer.Option(metavar="<str>", help="Only this role.")] = None
-    actor: Annotated[list[str] | None, typer.Option(metavar="<str>", help="Only this actor.")] = (
-        None
-    )
-    session: Annotated[
-        list[str] | None, typer.Option(metavar="<str>", help="Only this session.")
-    ] = None
-    kind: Annotated[
-        list[str] | None, typer.Option(metavar="<str>", help="Only this kind, such as decision.")
-    ] = None
-    metadata: Annotated[
-        str | None,
-        typer.Option(help='Only where metadata matches, as in {"priority": {"gte": 5}}.'),
-    ] = None
-
-    def keywords(self) -> dict[str, Any]:
-        return {**vars(self), "metadata": json_object(self.metadata)}
-
-
-@dataclass(frozen=True)
-class ReadOptions(FilterOptions):
-    also: Also = None
-    as_of: AsOf = None
-    now: Now = None
-
-
-def json_object(text: str | None) -> Any:
-    try:
-        return None if text is None else json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"""--metadata is not JSON ({error}). Write it as '{{"priority": 2}}'."""
-        ) from error

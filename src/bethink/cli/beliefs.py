@@ -1,176 +1,257 @@
-"""The verbs that show, explain and state beliefs."""
+"""The commands that show and change beliefs, events and entities."""
 
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from bethink import Belief, Delta, Entity, Event, Memory
-from bethink.cli import output
-from bethink.cli.app import AsOf, FilterOptions
-from bethink.cli.messages import settled
-from bethink.cli.output import Reply, counted
+from bethink.cli.app import AsOfOption, FilterOptions
+from bethink.cli.messages import finish_local_jobs
+from bethink.cli.output import CommandResult, format_columns, format_count, format_message_line
 
-# MERGED cli/beliefs: The verbs that show, explain and state beliefs.
+_MAX_CITATIONS = 5
 
-EntityArgument = Annotated[str, typer.Argument(help="A name, or user for an unnamed user.")]
-Attribute = Annotated[str, typer.Argument(help="Such as employer or lives_in.")]
+_EntityArgument = Annotated[
+    str, Argument(help="The name of a person or thing, or 'user' for an unnamed user.")
+]
+_AttributeArgument = Annotated[str, Argument(help="The attribute, such as employer or lives_in.")]
+_FirstNameArgument = Annotated[str, Argument(help="A name, as `bethink entities` lists it.")]
+_SecondNameArgument = Annotated[str, Argument(help="The other name.")]
 
 
-def beliefs(
+def list_beliefs(
     memory: Memory,
-    entity: Annotated[str | None, typer.Argument(help="Only this one's.")] = None,
-    about: Annotated[str | None, typer.Option(help="Only those that bear on a query.")] = None,
-    as_of: AsOf = None,
-    known_at: Annotated[str | None, typer.Option(help="As the store had them then.")] = None,
-    min_probability: Annotated[float, typer.Option(help="Leave out what is less likely.")] = 0.5,
-) -> Reply:
-    """List what is believed, and how firmly."""
-    found = memory.beliefs(
+    entity: Annotated[str | None, Argument(help="Only beliefs about this person or thing.")] = None,
+    about: Annotated[
+        str | None, Option(help="Only beliefs that are relevant to this question or topic.")
+    ] = None,
+    as_of: AsOfOption = None,
+    known_at: Annotated[
+        str | None,
+        Option(
+            metavar="<time>",
+            help="Show what the store believed at this date or time, from what it knew then.",
+        ),
+    ] = None,
+    min_probability: Annotated[
+        float, Option(help="Hide beliefs with a lower probability than this, from 0 to 1.")
+    ] = 0.5,
+) -> CommandResult:
+    """List the facts that bethink believes, with their probabilities.
+
+    A belief is the likely value of one attribute of a person or thing, such as where Ada lives.
+    Each line cites the messages that it came from.
+    """
+    beliefs = memory.beliefs(
         entity, about=about, as_of=as_of, known_at=known_at, min_probability=min_probability
     )
-    note = "No beliefs found. `bethink entities` lists names; --min-probability 0 shows faint ones."
-    return Reply(found, output.columns(map(_row, found)), [] if found else [note])
+    hint = (
+        "No beliefs found. Run `bethink entities` to list the known names, or pass "
+        "--min-probability 0 to include unlikely beliefs."
+    )
+    text = format_columns(map(_belief_row, beliefs))
+    return CommandResult(beliefs, text, [] if beliefs else [hint])
 
 
-def why(memory: Memory, entity: EntityArgument, attribute: Attribute) -> Reply:
-    """Show the steps by which a belief came to be, each with its surprise and its quote."""
+def explain_belief(
+    memory: Memory, entity: _EntityArgument, attribute: _AttributeArgument
+) -> CommandResult:
+    """Show how a belief changed over time, with quotes.
+
+    Each step gives the probability before and after, how surprising the claim was, and the words
+    that it came from. For example: bethink why Ada lives_in
+    """
     deltas = memory.history(entity, attribute)
-    note = f"Nothing was heard of that. `bethink beliefs` lists {entity}'s attributes."
-    return Reply(deltas, "\n".join(map(_step, deltas)), [] if deltas else [note])
+    hint = f"No claims found. Run `bethink beliefs` to list {entity}'s attributes."
+    return CommandResult(deltas, "\n".join(map(_format_delta, deltas)), [] if deltas else [hint])
 
 
-def conflicts(
+def list_conflicts(
     memory: Memory,
-    as_of: AsOf = None,
-    resolved: Annotated[bool, typer.Option("--resolved", help="List closed ones too.")] = False,
-) -> Reply:
-    """List the rival values that are plausible together."""
-    found, lines = memory.conflicts(as_of=as_of, resolved=resolved), []
-    for conflict in found:
-        rivals = " or ".join(
-            f"{b.value} ({b.probability:.0%}) {_cited(b)}" for b in conflict.beliefs
+    as_of: AsOfOption = None,
+    resolved: Annotated[bool, Option("--resolved", help="Include resolved conflicts.")] = False,
+) -> CommandResult:
+    """List the beliefs that have conflicting values.
+
+    A conflict is open while two values are both plausible. To resolve it, run `bethink observe`
+    with the right value and --kind resolution.
+    """
+    conflicts = memory.conflicts(as_of=as_of, resolved=resolved)
+    rows = []
+    for conflict in conflicts:
+        values = " or ".join(
+            f"{belief.value} ({belief.probability:.0%}) {_cite_evidence(belief)}"
+            for belief in conflict.beliefs
         )
-        by = conflict.resolved_by
-        state = f"resolved {by.at:%Y-%m-%d} [{by.evidence.seq}]" if by else "open"
-        lines.append(
-            [conflict.entity, conflict.attribute, f"{conflict.since:%Y-%m-%d}", state, rivals]
-        )
-    advice = "To settle one: bethink observe ENTITY ATTRIBUTE VALUE --kind resolution"
-    return Reply(found, output.columns(lines), [advice if found else "No conflicts."])
+        delta = conflict.resolved_by
+        state = f"resolved {delta.at:%Y-%m-%d} [{delta.evidence.seq}]" if delta else "open"
+        since = f"{conflict.since:%Y-%m-%d}"
+        rows.append([conflict.entity, conflict.attribute, since, state, values])
+    hint = "To resolve one: bethink observe ENTITY ATTRIBUTE VALUE --kind resolution"
+    return CommandResult(conflicts, format_columns(rows), [hint if conflicts else "No conflicts."])
 
 
 def observe(
     memory: Memory,
-    entity: EntityArgument,
-    attribute: Attribute,
-    value: Annotated[str | None, typer.Argument(help="An ending with none ends them all.")] = None,
+    entity: _EntityArgument,
+    attribute: _AttributeArgument,
+    value: Annotated[
+        str | None, Argument(help="The value. With --kind ending, omit it to end every value.")
+    ] = None,
     kind: Annotated[
-        str, typer.Option(help="statement, change, ending, correction or resolution.")
+        str,
+        Option(
+            help="What you are claiming: 'statement' (the value holds), 'change' (it holds from "
+            "now on), 'ending' (it no longer holds), 'correction' (an earlier value was never "
+            "true) or 'resolution' (it wins a conflict)."
+        ),
     ] = "statement",
-    replaces: Annotated[str | None, typer.Option(help="What a correction corrects.")] = None,
-    certainty: Annotated[float, typer.Option(help="From 0 to 1.")] = 1.0,
-    at: Annotated[str | None, typer.Option(help="When it held. By default, now.")] = None,
-    role: Annotated[str | None, typer.Option(help="user, assistant or tool.")] = None,
-    speaker: Annotated[str | None, typer.Option(help="Who says so.")] = None,
-    session: Annotated[str | None, typer.Option(help="Its conversation.")] = None,
-) -> Reply:
-    """State a fact directly."""
+    replaces: Annotated[
+        str | None,
+        Option(help="With --kind correction, the wrong value. Defaults to the last value."),
+    ] = None,
+    certainty: Annotated[float, Option(help="How sure you are, from 0 to 1.")] = 1.0,
+    at: Annotated[
+        str | None, Option(metavar="<time>", help="When the fact was true. Defaults to now.")
+    ] = None,
+    role: Annotated[
+        str | None, Option(help="The source's role: user (the default), assistant or tool.")
+    ] = None,
+    speaker: Annotated[str | None, Option(help="The name of the source.")] = None,
+    session: Annotated[
+        str | None, Option(help="A name for the conversation that it belongs to.")
+    ] = None,
+) -> CommandResult:
+    """Record a fact directly, as an entity, attribute and value.
+
+    For example: bethink observe Ada lives_in Leeds
+    """
     source = {"at": at, "role": role, "speaker": speaker, "session": session}
     delta = memory.observe(
         entity, attribute, value, kind=kind, replaces=replaces, certainty=certainty, **source
     )
-    return Reply(delta, _step(delta), settled(memory))
+    return CommandResult(delta, _format_delta(delta), finish_local_jobs(memory))
 
 
 def declare(
     memory: Memory,
-    attribute: Attribute,
+    attribute: _AttributeArgument,
     several: Annotated[
-        bool | None, typer.Option("--several/--single", help="Whether values coexist.")
+        bool | None,
+        Option(
+            "--several/--single",
+            help="Whether the attribute holds several values at once, or each new value replaces "
+            "the last.",
+        ),
     ] = None,
-    half_life: Annotated[float | None, typer.Option(help="In days, or inf.")] = None,
-    about: Annotated[str | None, typer.Option(help="What it means, as a question.")] = None,
-) -> Reply:
-    """Describe an attribute of your own."""
+    half_life: Annotated[
+        float | None,
+        Option(
+            help="The number of days in which an unconfirmed belief fades by half, or 'inf' if it "
+            "never fades."
+        ),
+    ] = None,
+    about: Annotated[
+        str | None,
+        Option(help="What the attribute means, as a question such as 'Where do I like to sit?'"),
+    ] = None,
+) -> CommandResult:
+    """Define your own attribute, or override a built-in one."""
     memory.declare(attribute, several=several, half_life=half_life, about=about)
-    return Reply({"attribute": attribute}, f"Declared {attribute}.")
+    return CommandResult({"attribute": attribute}, f"Declared {attribute}.")
 
 
-def _row(belief: Belief) -> list[str]:
-    rivals = f" in conflict with {', '.join(belief.rivals)}" if belief.rivals else ""
-    since = f"since {belief.since:%Y-%m-%d} {_cited(belief)}{rivals}"
+def list_events(
+    memory: Memory,
+    filters: FilterOptions,
+    entity: Annotated[
+        str | None, Argument(help="Only events that involve this person or thing.")
+    ] = None,
+) -> CommandResult:
+    """List the events that messages mention, in date order.
+
+    Here, --since and --until apply to when an event happened. The other filters apply to the
+    message that mentions it.
+    """
+    events = memory.events(entity, **filters.to_kwargs())
+    text = format_columns(map(_event_row, events))
+    return CommandResult(events, text, [] if events else ["No events found."])
+
+
+def list_entities(
+    memory: Memory,
+    name: Annotated[str | None, Argument(help="Only entities that this name may refer to.")] = None,
+    proposals: Annotated[
+        bool, Option("--proposals", help="List pairs of names that may be the same entity instead.")
+    ] = False,
+) -> CommandResult:
+    """List the people and things that messages mention."""
+    if proposals:
+        pairs = memory.proposals()
+        rows = ([pair.first, pair.second, f"{pair.bits:.1f} bits"] for pair in pairs)
+        hint = "Accept one with `bethink merge`, or reject it with `bethink split`."
+        return CommandResult(pairs, format_columns(rows), [hint if pairs else "No proposals."])
+    entities = memory.entities(name)
+    text = format_columns(map(_entity_row, entities))
+    return CommandResult(entities, text, [] if entities else ["No entities found."])
+
+
+def merge(memory: Memory, first: _FirstNameArgument, second: _SecondNameArgument) -> CommandResult:
+    """Record that two names refer to the same person or thing."""
+    entity = memory.merge(first, second)
+    return CommandResult(entity, f"{entity.name} is also {', '.join(entity.aliases)}.")
+
+
+def split(memory: Memory, first: _FirstNameArgument, second: _SecondNameArgument) -> CommandResult:
+    """Record that two names refer to different people or things.
+
+    This undoes a merge, or rejects a proposed one.
+    """
+    memory.split(first, second)
+    entities = [*memory.entities(first), *memory.entities(second)]
+    return CommandResult(entities, f"{first} is not {second}.")
+
+
+def _belief_row(belief: Belief) -> list[str]:
+    since = f"since {belief.since:%Y-%m-%d} {_cite_evidence(belief)}"
+    if belief.rivals:
+        since += f" in conflict with {', '.join(belief.rivals)}"
     return [belief.entity, belief.attribute, belief.value, f"{belief.probability:.0%}", since]
 
 
-def _cited(belief: Belief) -> str:
-    return "".join(f"[{each.seq}]" for each in belief.evidence[-5:])
+def _cite_evidence(belief: Belief) -> str:
+    return "".join(f"[{evidence.seq}]" for evidence in belief.evidence[-_MAX_CITATIONS:])
 
 
-def _step(delta: Delta) -> str:
-    """A coupled step is about another attribute's value, so it shows the one that it shook."""
-    value = delta.value if delta.kind != "coupled" else next(iter(delta.prior))
-    before, after = (each.get(value, 0.0) for each in (delta.prior, delta.posterior))
+def _format_delta(delta: Delta) -> str:
+    # A coupled delta's own value belongs to another attribute, so show the value that it weakened.
+    value = next(iter(delta.prior)) if delta.kind == "coupled" else delta.value
+    before, after = delta.prior.get(value, 0.0), delta.posterior.get(value, 0.0)
+    change = f"{value}: {before:.0%} -> {after:.0%}, surprise {delta.surprise:.1f} bits"
     evidence = delta.evidence
-    move = f"{value}: {before:.0%} -> {after:.0%}, surprise {delta.surprise:.1f} bits"
-    quote = output.summary(evidence.seq, evidence.at, evidence.speaker, evidence.quote)
-    move += ", as an agent reports" * (evidence.extractor == "agent")
-    return f"{delta.at:%Y-%m-%d} {delta.kind} {move}\n    {quote}"
+    if evidence.extractor == "agent":
+        change += ", as an agent reports"
+    quote = format_message_line(evidence.seq, evidence.at, evidence.speaker, evidence.quote)
+    return f"{delta.at:%Y-%m-%d} {delta.kind} {change}\n    {quote}"
 
 
-# MERGED cli/entities: The verbs on who and what there is, and on what happened.
-
-Name = Annotated[str, typer.Argument(help="As `bethink entities` lists it.")]
-
-
-def events(
-    memory: Memory,
-    options: FilterOptions,
-    entity: Annotated[str | None, typer.Argument(help="Only those of this one.")] = None,
-) -> Reply:
-    """List what happened, in order. Here --since and --until are about when it happened."""
-    found = memory.events(entity, **options.keywords())
-    return Reply(found, output.columns(map(_event, found)), [] if found else ["No events found."])
+def _event_row(event: Event) -> list[str]:
+    if event.first_day is None:
+        when = f"mentioned {event.said_at:%Y-%m-%d}"
+    elif event.first_day == event.last_day:
+        when = str(event.first_day)
+    else:
+        when = f"{event.first_day} to {event.last_day}"
+    description = f"{event.agent} {event.action} {event.patient}"
+    if event.ambiguous:
+        description += f" (may be {' or '.join(event.ambiguous)})"
+    return [when, f"[{event.seq}]", description]
 
 
-def entities(
-    memory: Memory,
-    name: Annotated[str | None, typer.Argument(help="Only those that it may mean.")] = None,
-    proposals: Annotated[
-        bool, typer.Option("--proposals", help="List the pairs that may be one.")
-    ] = False,
-) -> Reply:
-    """List the people and things that memory knows of."""
-    if proposals:
-        pairs = memory.proposals()
-        rows = ([each.first, each.second, f"{each.bits:.1f} bits"] for each in pairs)
-        advice = "Accept one with `bethink merge`, or refuse it with `bethink split`."
-        return Reply(pairs, output.columns(rows), [advice if pairs else "No proposals."])
-    found = memory.entities(name)
-    return Reply(
-        found, output.columns(map(_entity, found)), [] if found else ["No entities found."]
-    )
-
-
-def merge(memory: Memory, first: Name, second: Name) -> Reply:
-    """Say that two names are one entity."""
-    entity = memory.merge(first, second)
-    return Reply(entity, f"{entity.name} is also {', '.join(entity.aliases)}.")
-
-
-def split(memory: Memory, first: Name, second: Name) -> Reply:
-    """Say that two names are not one entity."""
-    memory.split(first, second)
-    return Reply([*memory.entities(first), *memory.entities(second)], f"{first} is not {second}.")
-
-
-def _event(event: Event) -> list[str]:
-    days = " to ".join(dict.fromkeys(map(str, (event.first_day, event.last_day))))
-    doubt = f" (may be {' or '.join(event.ambiguous)})" if event.ambiguous else ""
-    told = f"{event.agent} {event.action} {event.patient}{doubt}"
-    return [days if event.first_day else f"told {event.said_at:%Y-%m-%d}", f"[{event.seq}]", told]
-
-
-def _entity(entity: Entity) -> list[str]:
-    notes = [f"also {', '.join(entity.aliases)}"] * bool(entity.aliases)
-    notes += [f"may be {' or '.join(entity.candidates)}"] * bool(entity.candidates)
-    return [entity.name, counted(entity.mentions, "message"), "; ".join(notes)]
+def _entity_row(entity: Entity) -> list[str]:
+    notes = []
+    if entity.aliases:
+        notes.append(f"also {', '.join(entity.aliases)}")
+    if entity.candidates:
+        notes.append(f"may be {' or '.join(entity.candidates)}")
+    return [entity.name, format_count(entity.mentions, "message"), "; ".join(notes)]

@@ -1,30 +1,115 @@
-"""The verb that shows bethink at work on a sample history."""
+"""The `bethink demo` command, and the sample data that it loads.
+
+The sample was invented for this project. Its conversations are in `demo_history.jsonl`.
+"""
 
 import sys
 from importlib.resources import as_file, files
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from bethink import Context, InputError, Memory
-from bethink.cli import beliefs, output
-from bethink.cli.app import AsJson, Encoder, Place, opened
-from bethink.cli.output import Reply, counted
-from bethink.cli.servers import Listening, serve_all
+from bethink.cli.app import EncoderOption, JsonOption, Place, open_memory
+from bethink.cli.beliefs import explain_belief
+from bethink.cli.output import CommandResult, format_count, print_result
+from bethink.cli.servers import HttpOptions, run_http_server
 from bethink.server.access import DEFAULT_PORT
 
-# MERGED demo/working: The sample's working life: procedures, a journal, and sources that disagree.
+QUESTIONS = (
+    "Where does Ilka work now?",
+    "Is there anything the dog must not eat?",
+    "Which port does the staging API use?",
+    "What did I do last weekend?",
+    "What glue did you recommend for the canoe?",
+)
 
-_OLD_WIKI = "Onboarding wiki, last edited in 2023: the staging API is on port 9000."
+CHANGING = ("Ilka", "employer")
+"""The entity and attribute of a belief that changes during the sample history."""
+
+LAST_DAY = "2025-09-30"
+"""The day on which the sample history ends and the questions are asked."""
+
+_BUDGET = 150
 
 
-def record(memory: Memory) -> None:
-    _hear(memory)
-    _practise(memory)
-    _act(memory)
+def show_demo(
+    store: Annotated[
+        str | None,
+        Option(
+            help="Keep the sample in this SQLite file or postgresql:// URL. By default it is "
+            "discarded afterwards."
+        ),
+    ] = None,
+    scope: Annotated[str, Option(help="The scope to put the sample in.")] = "demo",
+    encoder: EncoderOption = "auto",
+    serve: Annotated[
+        bool,
+        Option(
+            "--serve",
+            help="Open the sample in the web inspector instead. Requires bethink's `server` extra.",
+        ),
+    ] = False,
+    port: Annotated[
+        int, Option(help="With --serve, the port to listen on. 0 picks a free one.")
+    ] = DEFAULT_PORT,
+    as_json: JsonOption = False,
+) -> None:
+    """Try bethink on a sample chat history.
+
+    Imports the sample, recalls a context for five questions, and shows how one belief changed. It
+    needs no LLM, and leaves your own store alone.
+    """
+    shared = Place(store or ":memory:", scope, encoder=encoder)
+    if serve:
+        run_http_server(shared, HttpOptions(port=port), prepare=furnish, announce=_open_browser)
+        return
+    with open_memory(shared) as memory:
+        if port != DEFAULT_PORT:
+            raise InputError("--port applies only to the inspector. Add --serve.")
+        contexts = run(memory)
+        history = explain_belief(memory, *CHANGING)
+        messages = format_count(memory.status().messages, "message")
+    parts = [f"Imported {messages}: nine months of Ilka and her assistant."]
+    for question, context in contexts.items():
+        parts.append(f'$ bethink recall "{question}" --budget {_BUDGET}\n{context.text}')
+    parts += [
+        f"$ bethink why {' '.join(CHANGING)}\n{history.text}",
+        'To try your own data: bethink import FILE, then bethink recall "QUESTION"',
+        "To explore this sample in a browser, with the `server` extra: bethink demo --serve",
+    ]
+    print_result(CommandResult(contexts, "\n\n".join(parts)), as_json=as_json)
 
 
-def _hear(memory: Memory) -> None:
+def run(memory: Memory) -> dict[str, Context]:
+    """Import the sample conversations, and return the context for each sample question."""
+    _import_conversations(memory)
+    return {
+        question: memory.recall(question, budget=_BUDGET, now=LAST_DAY) for question in QUESTIONS
+    }
+
+
+def furnish(memory: Memory) -> None:
+    """Load the whole sample, so that every page of the inspector has something to show.
+
+    Besides the conversations, it has sources that disagree, procedures and a journal.
+    """
+    _import_conversations(memory)
+    if not memory.procedures.all(retired=True).items:  # A store from an earlier demo has the rest.
+        _add_sources(memory)
+        _add_procedures(memory)
+        _add_journal(memory)
+    memory.settle(local=True)
+
+
+def _import_conversations(memory: Memory) -> None:
+    with as_file(files(__package__) / "demo_history.jsonl") as path:
+        memory.import_files(path)
+
+
+def _add_sources(memory: Memory) -> None:
+    """Add messages that confirm or contradict the conversations, and a claim that is rejected."""
     for at, text in (
         ("2025-03-21T21:26", "For now I still work at Brackwater Marine, so keep this quiet."),
         ("2025-09-09T08:15", "I work at Fernhollow Energy, so use that on the race form."),
@@ -32,26 +117,29 @@ def _hear(memory: Memory) -> None:
         memory.add(text, speaker="Ilka", at=at, session=f"note-{at[:10]}")
     guess = "I think Pickle is six years old. The shelter was only guessing."
     memory.add(guess, speaker="Tobiah", at="2025-09-20T12:30", session="insurance")
+
     at = "2025-09-22T10:02"
     memory.add("Can you look up how to reach staging?", speaker="Ilka", at=at, session="wiki")
-    port = {"entity": "staging API", "attribute": "port", "value": "9000"}
+    page = "Onboarding wiki, last edited in 2023: the staging API is on port 9000."
+    outdated = {"entity": "staging API", "attribute": "port", "value": "9000"}
     invented = {"entity": "Ilka", "attribute": "job", "value": "wiki editor"}
     memory.add(
-        _OLD_WIKI, role="tool", speaker="wiki", at=at, session="wiki", claims=[port, invented]
+        page, role="tool", speaker="wiki", at=at, session="wiki", claims=[outdated, invented]
     )
 
 
-def _practise(memory: Memory) -> None:
+def _add_procedures(memory: Memory) -> None:
+    """Add a procedure that fails and gets a second version, a composition, and their runs."""
     procedures, at = memory.procedures, "2025-07-14T11:00"
     checks = ["Run the unit tests", "Compare yesterday's forecast with the measured output"]
     procedures.save("check-forecast", "Check a build of the forecast service.", checks, at=at)
-    about = "Deploy the forecast service to staging."
-    procedures.save("deploy-staging", about, ["Roll out the image", "Probe port 8080"], at=at)
+    description = "Deploy the forecast service to staging."
+    procedures.save("deploy-staging", description, ["Roll out the image", "Probe port 8080"], at=at)
     for day, outcome in (("07-15", "success"), ("07-29", "success"), ("08-12", "timeout")):
         procedures.report("deploy-staging", outcome, at=f"2025-{day}T09:30")
     procedures.save(
         "deploy-staging",
-        about,
+        description,
         [
             "Connect to the VPN",
             {"text": "Roll out {tag}", "tool": "kubectl", "arguments": {"image": "{tag}"}},
@@ -71,7 +159,8 @@ def _practise(memory: Memory) -> None:
     procedures.report("release", at="2025-09-17T09:45")
 
 
-def _act(memory: Memory) -> None:
+def _add_journal(memory: Memory) -> None:
+    """Add an action, its result, and a decision that is based on the result."""
     journal, session = memory.journal, "backfill"
     action = journal.act(
         "Rerun the nightly backfill for 23 September",
@@ -80,85 +169,13 @@ def _act(memory: Memory) -> None:
         session=session,
         at="2025-09-24T08:20",
     )
-    told = "The backfill finished: 14 wind farms, no gaps."
-    result = journal.result(action, told, at="2025-09-24T08:34")
+    output = "The backfill finished: 14 wind farms, no gaps."
+    result = journal.result(action, output, at="2025-09-24T08:34")
     decision = "Alert when a backfill takes over 30 minutes"
     journal.decide(decision, based_on=result, session=session, at="2025-09-24T08:40")
 
 
-# MERGED demo: A sample history, invented for this project, and some questions to put to it.
-
-BUDGET = 150
-QUESTIONS = (
-    "Where does Ilka work now?",
-    "Is there anything the dog must not eat?",
-    "Which port does the staging API use?",
-    "What did I do last weekend?",
-    "What glue did you recommend for the canoe?",
-)
-
-CHANGING = ("Ilka", "employer")
-"""A fact that changes in the course of the history."""
-
-LAST_DAY = "2025-09-30"
-
-
-def run(memory: Memory) -> dict[str, Context]:
-    _import(memory)
-    return {
-        question: memory.recall(question, budget=BUDGET, now=LAST_DAY) for question in QUESTIONS
-    }
-
-
-def furnish(memory: Memory) -> None:
-    """The history, and what her assistant did besides, so that every view has something to show."""
-    _import(memory)
-    if not memory.procedures.all(retired=True).items:  # a store that is kept has it already
-        record(memory)
-    memory.settle(local=True)
-
-
-def _import(memory: Memory) -> None:
-    with as_file(files(__package__) / "demo_history.jsonl") as path:
-        memory.import_files(path)
-
-
-# MERGED cli/tour: The verb that shows bethink at work on a sample history.
-
-
-def tour(
-    store: Annotated[
-        str | None, typer.Option(help="Keep the sample here. By default it is thrown away.")
-    ] = None,
-    scope: Annotated[str, typer.Option(help="The scope to put it in.")] = "demo",
-    encoder: Encoder = "auto",
-    serve: Annotated[bool, typer.Option("--serve", help="Open it in the inspector.")] = False,
-    port: Annotated[int, typer.Option(help="For --serve. 0 takes a free one.")] = DEFAULT_PORT,
-    as_json: AsJson = False,
-) -> None:
-    """Import a sample history, recall from it, and show how one belief changed."""
-    place = Place(store or ":memory:", scope, encoder=encoder)
-    if serve:
-        serve_all(place, Listening(port=port), prepare=furnish, announce=_open)
-        return
-    with opened(place) as memory:
-        if port != DEFAULT_PORT:
-            raise InputError("A port is for the inspector. Add --serve.")
-        answers = run(memory)
-        history = beliefs.why(memory, *CHANGING)
-        messages = memory.status().messages
-    parts = [f"Imported {counted(messages, 'message')}: nine months of Ilka and her assistant."]
-    parts += [
-        f'$ bethink recall "{question}" --budget {BUDGET}\n{context.text}'
-        for question, context in answers.items()
-    ]
-    parts.append(f"$ bethink why {' '.join(CHANGING)}\n{history.text}")
-    parts.append('Now with your own: bethink import FILE, then bethink recall "QUESTION"')
-    parts.append("Or, with the extra `server`, look into this one: bethink demo --serve")
-    output.send(Reply(answers, "\n\n".join(parts)), as_json=as_json)
-
-
-def _open(url: str) -> None:
-    """Only for a person at a terminal, and not for a script."""
+def _open_browser(url: str) -> None:
+    """Open the URL for a person at a terminal, but not for a script."""
     if sys.stdout.isatty():
         typer.launch(url)

@@ -1,64 +1,129 @@
-"""The verb that tests memory systems on a benchmark's file."""
+"""The `bethink eval` command.
+
+It imports `bethink.evaluation` only when it runs, so that no other command loads the code that
+reads a benchmark's labels.
+"""
 
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Option
+from typer import Argument, Option
 
-from bethink.cli import output
-from bethink.cli.app import AsJson, Encoder, reporting
-from bethink.cli.output import Reply, counted
+from bethink.cli.app import EncoderOption, JsonOption, report_to_stderr
+from bethink.cli.output import CommandResult, format_count, print_result
 from bethink.settings import DEFAULT_WINDOW
 
 if TYPE_CHECKING:
-    from bethink.evaluation.runner import Outcome
+    from bethink.evaluation.runner import EvalOutcome
 
 
-def evaluate(
-    file: Annotated[Path, typer.Argument(help="An official LoCoMo or LongMemEval file.")],
-    out: Annotated[Path, Option(help="The run's folder. The same command goes on with it.")],
-    llm: Annotated[str | None, Option(help="The model that answers, as openai:MODEL.")] = None,
-    judge: Annotated[str | None, Option(help="The model that grades the answers.")] = None,
+def run_eval(
+    file: Annotated[
+        Path, Argument(help="An official LoCoMo or LongMemEval file, such as locomo10.json.")
+    ],
+    out: Annotated[
+        Path,
+        Option(
+            help="The folder for the report and the run's files. Repeat the same command to resume "
+            "an interrupted run."
+        ),
+    ],
+    llm: Annotated[
+        str | None,
+        Option(help="The model that answers the questions: openai:MODEL or anthropic:MODEL."),
+    ] = None,
+    judge: Annotated[
+        str | None, Option(help="The model that grades the answers, in the same form as --llm.")
+    ] = None,
     retrieval_only: Annotated[
-        bool, Option("--retrieval-only", help="Use no model: measure what is recalled.")
+        bool,
+        Option(
+            "--retrieval-only",
+            help="Use no LLM, and measure how often the recalled text holds all the evidence.",
+        ),
     ] = False,
     arm: Annotated[
-        list[str] | None, Option(help="One of our arms, such as no-beliefs; or all, or none.")
+        list[str] | None,
+        Option(
+            metavar="<str>",
+            help="A built-in system to test: full-context, chunk-rag, bethink, no-beliefs, "
+            "no-decay, no-coupling or first-rung; or 'all' or 'none'. Defaults to the first three, "
+            "or to chunk-rag and bethink with --retrieval-only. Can be repeated.",
+        ),
     ] = None,
-    system: Annotated[list[str] | None, Option(help="Add a system, as module:factory.")] = None,
-    budget: Annotated[list[int] | None, Option(min=1, help="Tokens for each recall.")] = None,
+    system: Annotated[
+        list[str] | None,
+        Option(
+            metavar="<str>",
+            help="Your own memory system to test, as module:factory. Can be repeated.",
+        ),
+    ] = None,
+    budget: Annotated[
+        list[int] | None,
+        Option(
+            min=1,
+            metavar="<int>",
+            help="The maximum tokens that a system may recall for a question. Defaults to 6000. "
+            "With --retrieval-only it can be repeated, and defaults to 1000 and 4000.",
+        ),
+    ] = None,
     window: Annotated[
-        int, Option(min=1, help="The most tokens that the answering model takes.")
+        int, Option(min=1, metavar="<int>", help="The answering model's context window, in tokens.")
     ] = DEFAULT_WINDOW,
     no_llm_extraction: Annotated[
-        bool, Option("--no-llm-extraction", help="Use only the built-in extractor.")
+        bool,
+        Option(
+            "--no-llm-extraction", help="Have bethink extract facts with its built-in rules only."
+        ),
     ] = False,
-    sample: Annotated[int | None, Option(min=1, help="Ask only so many questions.")] = None,
-    seed: Annotated[int, Option(help="Decides which they are.")] = 0,
+    sample: Annotated[
+        int | None, Option(min=1, metavar="<int>", help="Ask only this many random questions.")
+    ] = None,
+    seed: Annotated[int, Option(help="The random seed for --sample.")] = 0,
     exclude: Annotated[
-        list[Path] | None, Option(help="Leave out the questions of the run in this folder.")
+        list[Path] | None,
+        Option(
+            metavar="<path>",
+            help="Skip the questions that the earlier run in this folder asked. Can be repeated.",
+        ),
     ] = None,
     exclude_fitted: Annotated[
-        bool, Option("--exclude-fitted", help="Leave out what the ranker was fitted on.")
+        bool,
+        Option("--exclude-fitted", help="Skip the histories that bethink's ranker was trained on."),
     ] = False,
-    claims: Annotated[Path | None, Option(help="A TOML file of claims to test.")] = None,
+    claims: Annotated[
+        Path | None,
+        Option(help="A TOML file of expected results, which the report confirms or refutes."),
+    ] = None,
     batch: Annotated[
-        bool, Option("--batch", help="Call no API: write the requests to batch files.")
+        bool,
+        Option(
+            "--batch", help="Write the requests to OpenAI batch files instead of calling an API."
+        ),
     ] = False,
     replies: Annotated[
-        list[Path] | None, Option(help="A batch's output or error file. Implies --batch.")
+        list[Path] | None,
+        Option(
+            metavar="<path>",
+            help="An output or error file from a finished batch. Implies --batch. Can be repeated.",
+        ),
     ] = None,
-    encoder: Encoder = "auto",
-    as_json: AsJson = False,
+    encoder: EncoderOption = "auto",
+    as_json: JsonOption = False,
 ) -> None:
-    """Compare memory systems on LoCoMo or LongMemEval, and write a report."""
+    """Compare memory systems on the LoCoMo or LongMemEval benchmark.
+
+    Download the benchmark's file yourself. Then pass either --llm and --judge to measure the
+    accuracy of answers, or --retrieval-only, which needs no LLM. Histories can be very long, so
+    start with a small --sample.
+    """
     from bethink.evaluation import runner
     from bethink.evaluation.plan import Options
 
-    with reporting() as progress, redirect_stdout(sys.stderr):  # a guest system may print
+    # A user's own system may print, which must not end up in the result.
+    with report_to_stderr() as progress, redirect_stdout(sys.stderr):
         options = Options(
             file=file,
             out=out,
@@ -80,22 +145,25 @@ def evaluate(
             replies=replies or (),
         )
         outcome = runner.evaluate(options, progress)
-    output.send(_reply(outcome, out), as_json=as_json)
+    print_result(_describe_outcome(outcome, out), as_json=as_json)
 
 
-def _reply(outcome: "Outcome", out: Path) -> Reply:
-    from bethink.evaluation import report
+def _describe_outcome(outcome: "EvalOutcome", out: Path) -> CommandResult:
+    """Return the results of a finished run, or the next steps of one that waits for a batch."""
+    from bethink.evaluation.report import render_results
 
     if outcome.report is None:
         lines = [
             *outcome.notes,
-            "The run waits for the replies to these:",
-            *(f"  {each.path}  ({counted(each.requests, 'request')})" for each in outcome.requests),
+            "The run is waiting for the replies to these requests:",
+            *(f"  {f.path}  ({format_count(f.requests, 'request')})" for f in outcome.requests),
             "Submit each file as a batch for /v1/chat/completions. Then run the same command, with",
             "--replies FILE for each output file and error file that comes back.",
         ]
-        return Reply(outcome, "\n".join(lines))
-    errors = sum(each.errors for each in outcome.report.scores)
-    failure = f"{counted(errors, 'record')} ended in an error. The report's warnings say why."
-    notes = [*outcome.notes, f"The whole report is {out / 'report.md'}, and report.json beside it."]
-    return Reply(outcome, report.results(outcome.report), notes, failure if errors else None)
+        return CommandResult(outcome, "\n".join(lines))
+    failure = None
+    if errors := sum(scores.errors for scores in outcome.report.scores):
+        failure = f"{format_count(errors, 'record')} ended in an error. See the report's warnings."
+    location = f"The full report is in {out / 'report.md'}, with report.json beside it."
+    text = render_results(outcome.report)
+    return CommandResult(outcome, text, [*outcome.notes, location], failure)

@@ -1,190 +1,243 @@
-"""The verbs that look after a store."""
+"""The commands that look after a store: pending jobs, LLM spending, checks and repairs."""
 
 import json
 from typing import Annotated, Any
 
 import typer
+from typer import Option
 
 from bethink import Memory, Status
-from bethink.cli import output
-from bethink.cli.app import Place, ReadOptions, opened
-from bethink.cli.output import Reply, counted
+from bethink.cli.app import Place, YesOption, open_memory
+from bethink.cli.output import (
+    CommandResult,
+    confirm,
+    format_columns,
+    format_count,
+    format_fields,
+    print_note,
+    print_result,
+)
 from bethink.integrations.claude_code import failures
 from bethink.memory.internal import plain
 
-# MERGED cli/maintenance: The verbs that look after a store.
+_MAX_SCOPES_SHOWN = 20
+_MAX_BREACHES_SHOWN = 30
 
-_MAX_BREACHES = 30
 
+def show_status(shared: Place) -> CommandResult:
+    """Print the store's location, its scopes and any pending work.
 
-def status(place: Place) -> Reply:
-    """Print where the store is, the scope's counts, and the hooks' latest failure."""
+    The counts are for one scope. If a Claude Code hook has failed recently, that is shown too.
+    """
     failure = failures.latest()
-    of_hooks: dict[str, Any] = {"hook_failure": failure}
+    hook_fields: dict[str, Any] = {"hook_failure": failure}
     if failure and not failure.works_since:
-        of_hooks["degraded"] = True
+        hook_fields["degraded"] = True
     try:
-        with opened(place) as memory:
-            told, scopes = plain(memory.status()) | of_hooks, memory.scopes(limit=20)
+        with open_memory(shared) as memory:
+            fields = plain(memory.status()) | hook_fields
+            scopes = memory.scopes(limit=_MAX_SCOPES_SHOWN)
     except typer.Exit:
-        if failure:  # a store that does not open is likely what made the hook fail
-            output.send(Reply(of_hooks, output.table(of_hooks)), as_json=place.as_json)
+        if failure:  # A store that does not open is probably what made the hook fail.
+            result = CommandResult(hook_fields, format_fields(hook_fields))
+            print_result(result, as_json=shared.as_json)
         raise
-    names = ", ".join(scopes) + ", …" * bool(scopes.cursor)
-    return Reply(told, output.table({**told, "all scopes": names or None}))
+    names = ", ".join(scopes)
+    if scopes.cursor:
+        names += ", …"
+    return CommandResult(fields, format_fields({**fields, "all scopes": names or None}))
 
 
-def settle(memory: Memory) -> Reply:
-    """Finish pending work, the LLM's too."""
-    return work_done(memory.settle())
+def settle(memory: Memory) -> CommandResult:
+    """Finish all pending jobs, including the LLM's.
+
+    Jobs extract facts from new messages and embed them for search. Commands such as `add` only
+    queue the jobs that need an LLM. Exits with status 1 if any job is paused or has failed.
+    """
+    return _summarise_jobs(memory.settle())
 
 
-def retry(memory: Memory) -> Reply:
-    """Try failed work again."""
-    return work_done(memory.retry())
+def retry(memory: Memory) -> CommandResult:
+    """Run failed jobs again."""
+    return _summarise_jobs(memory.retry())
 
 
-def work_done(status: Status) -> Reply:
-    text = (
-        f"{counted(status.messages, 'message')}, {status.enriched:,} read by an LLM; "
-        f"{status.pending:,} pending, {status.failed:,} failed."
+def enrich(
+    memory: Memory,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the estimate, and make no requests.")
+    ] = False,
+    yes: YesOption = False,
+) -> CommandResult:
+    """Have an LLM extract facts from the messages it has not read.
+
+    An LLM can find facts that the built-in rules miss. The command estimates the tokens and asks
+    for confirmation first. Requires --llm, except with --dry-run.
+    """
+    estimate = memory.estimate()
+    cost = (
+        f"{format_count(estimate.messages, 'message')} to read, in "
+        f"{format_count(estimate.requests, 'request')}: about {estimate.input_tokens:,} tokens in "
+        f"and {estimate.output_tokens:,} out."
     )
-    if status.awaiting_llm > status.pending:
-        return Reply(status, text, [f"{status.awaiting_llm:,} wait for an LLM. Pass --llm."])
-    if status.paused:
-        return Reply(status, text, failure="Work is paused. `bethink settle` goes on with it.")
-    failure = f"{status.error} Then run `bethink retry`." if status.failed else None
-    return Reply(status, text, failure=failure)
+    if dry_run:
+        return CommandResult(estimate, cost)
+    print_note(cost)
+    if estimate.messages:
+        confirm("have the LLM read them", assume_yes=yes)
+    return _summarise_jobs(memory.enrich())
+
+
+def show_usage(
+    memory: Memory,
+    since: Annotated[
+        str | None, Option(metavar="<date>", help="Count only from this day on, as in 2025-03-01.")
+    ] = None,
+) -> CommandResult:
+    """Print the LLM requests and tokens that a scope has used.
+
+    There is one line for each purpose and model.
+    """
+    totals = memory.usage(since=since)
+    rows = [
+        (
+            total.purpose,
+            total.model,
+            format_count(total.requests, "request"),
+            f"{total.input_tokens:,} in",
+            f"{total.output_tokens:,} out",
+        )
+        for total in totals
+    ]
+    return CommandResult(totals, format_columns(rows), [] if totals else ["No LLM has been used."])
+
+
+def list_rejections(memory: Memory) -> CommandResult:
+    """List extracted facts that were dropped as unsupported.
+
+    Every extracted claim and event is checked against the text of its message. This lists the ones
+    that failed the check, with the reason.
+    """
+    rejections = memory.rejections()
+    text = "\n".join(
+        f"[{rejection.seq}] {rejection.extractor}: {rejection.reason}\n"
+        f"    {json.dumps(rejection.record, ensure_ascii=False)}"
+        for rejection in rejections
+    )
+    return CommandResult(rejections, text, [] if rejections else ["Nothing was rejected."])
 
 
 def verify(
     memory: Memory,
     head: Annotated[
-        str | None, typer.Option(help="The head that an earlier check printed.")
+        str | None,
+        Option(
+            help="The head that an earlier `verify` printed. With it, the check also detects a "
+            "ledger that was cut short or completely rewritten."
+        ),
     ] = None,
-) -> Reply:
-    """Check that no entry of the scope was altered or cut off."""
-    result = memory.verify(head)
-    if not result:
-        return Reply(result, "", failure=f"{result.problem} Restore the store from a backup.")
-    return Reply(result, f"Intact: {counted(result.entries, 'entry')}, head {result.head}")
+) -> CommandResult:
+    """Check that a scope's history has not been altered.
+
+    Every change to a scope is an entry in its ledger, and the entries are chained by hashes. This
+    checks the chain and prints its head. Exits with status 1 if the chain is broken.
+    """
+    verification = memory.verify(head)
+    if not verification:
+        failure = f"{verification.problem} Restore the store from a backup."
+        return CommandResult(verification, "", failure=failure)
+    entries = format_count(verification.entries, "entry")
+    return CommandResult(verification, f"Intact: {entries}, head {verification.head}")
 
 
 def audit(
-    place: Place,
-    repair: Annotated[bool, typer.Option("--repair", help="Restore what the ledger can.")] = False,
-) -> Reply:
-    """Check nine invariants in every scope, or in the one that --scope names."""
-    is_all = not place.names_a_scope
-    with opened(place, create=False) as memory:
-        found = memory.audit(repair=repair, all_scopes=is_all)
-    lines = [
-        output.table(
-            {name: f"BREACHED ({n:,})" if n else "holds" for name, n in found.invariants.items()}
-        )
-    ]
-    lines += (
-        f"{each.invariant}, in {each.scope or 'the store'}: {each.problem}"
-        + " The ledger cannot restore this." * (not each.repairable)
-        for each in sorted(found.breaches, key=lambda each: each.repairable)[:_MAX_BREACHES]
-    )
-    lines += ["More are listed by --json."] * (len(found.breaches) > _MAX_BREACHES)
-    done = (
-        f"Repaired {len(found.repaired):,}, in {counted(found.operations, 'operation')}. " * repair
-    )
-    where = "" if is_all else f", in scope {memory.scope!r} only"
-    lines.append(f"{done}Checked {counted(found.entries, 'entry')}{where}.")
-    is_lost = not all(each.repairable for each in found.breaches)
-    remedy = "Restore it from a backup." if is_lost else "Run `bethink audit --repair`."
-    return Reply(
-        found, "\n".join(lines), failure=None if found else f"The store is not sound. {remedy}"
-    )
+    shared: Place,
+    repair: Annotated[
+        bool, Option("--repair", help="Restore damaged data from the ledger, where possible.")
+    ] = False,
+) -> CommandResult:
+    """Check the store for damaged or inconsistent data.
+
+    Tests nine invariants, such as that every belief matches the ledger of messages that it came
+    from. It covers every scope, unless you choose one with --scope or --project. Exits with status
+    1 if an invariant is broken.
+    """
+    all_scopes = not shared.has_explicit_scope
+    with open_memory(shared, create=False) as memory:
+        report = memory.audit(repair=repair, all_scopes=all_scopes)
+    states: dict[str, object] = {
+        name: f"BREACHED ({count:,})" if count else "holds"
+        for name, count in report.invariants.items()
+    }
+    lines = [format_fields(states)]
+    for breach in sorted(report.breaches, key=lambda each: each.repairable)[:_MAX_BREACHES_SHOWN]:
+        line = f"{breach.invariant}, in {breach.scope or 'the store'}: {breach.problem}"
+        lines.append(line if breach.repairable else f"{line} The ledger cannot restore this.")
+    if len(report.breaches) > _MAX_BREACHES_SHOWN:
+        lines.append("Pass --json to list the rest.")
+
+    where = "" if all_scopes else f", in scope {memory.scope!r} only"
+    summary = f"Checked {format_count(report.entries, 'entry')}{where}."
+    if repair:
+        operations = format_count(report.operations, "operation")
+        summary = f"Repaired {len(report.repaired):,}, in {operations}. {summary}"
+    text = "\n".join([*lines, summary])
+    if report:
+        return CommandResult(report, text)
+    is_repairable = all(breach.repairable for breach in report.breaches)
+    remedy = "Run `bethink audit --repair`." if is_repairable else "Restore it from a backup."
+    return CommandResult(report, text, failure=f"The store failed the audit. {remedy}")
 
 
-def rebuild(memory: Memory) -> Reply:
-    """Recreate the scope's index, events and beliefs from its ledger."""
-    found = memory.rebuild()
-    return Reply(found, f"Rebuilt the index of {counted(found.messages, 'message')}.")
+def rebuild(memory: Memory) -> CommandResult:
+    """Recreate a scope's search index, events and beliefs.
+
+    They are derived from the scope's ledger, which is left unchanged. No LLM is called.
+    """
+    status = memory.rebuild()
+    messages = format_count(status.messages, "message")
+    return CommandResult(status, f"Rebuilt the index of {messages}.")
 
 
 def reembed(
     memory: Memory,
-    all_scopes: Annotated[bool, typer.Option("--all-scopes", help="Not only this one.")] = False,
-) -> Reply:
-    """Change to the chosen encoder. A worker, a server or `settle` then does the work."""
+    all_scopes: Annotated[
+        bool, Option("--all-scopes", help="Switch every scope in the store.")
+    ] = False,
+) -> CommandResult:
+    """Switch a scope to another embedding model.
+
+    Choose the model with --encoder. This only queues the messages. A worker, a server or
+    `bethink settle` with the same --encoder then embeds them.
+    """
     queued = memory.reembed(all_scopes=all_scopes)
-    note = "A worker or a server with this encoder does them, or `bethink settle`."
-    return Reply({"queued": queued}, f"Queued {counted(queued, 'message')}.", [note] * bool(queued))
+    hint = "To embed them, run `bethink settle`, a worker or a server with this encoder."
+    text = f"Queued {format_count(queued, 'message')}."
+    return CommandResult({"queued": queued}, text, [hint] if queued else [])
 
 
-def reextract(memory: Memory) -> Reply:
-    """Read every message again with this version's extractor."""
+def reextract(memory: Memory) -> CommandResult:
+    """Extract facts from every message again, as after an upgrade.
+
+    This runs the built-in extractor of the installed version.
+    """
     changed = memory.reextract()
-    return Reply({"changed": changed}, f"The findings of {counted(changed, 'message')} changed.")
+    text = f"The findings of {format_count(changed, 'message')} changed."
+    return CommandResult({"changed": changed}, text)
 
 
-# MERGED cli/modelling: The verbs that use a language model, and account for it.
-
-
-def ask(
-    memory: Memory,
-    question: Annotated[str, typer.Argument(help="What to find out.")],
-    options: ReadOptions,
-    max_rung: Annotated[int, typer.Option(help="1 or 2 spares the whole history.")] = 3,
-) -> Reply:
-    """Have the LLM answer a question from memory, and print the messages that it cites."""
-    answer = memory.ask(question, max_rung=max_rung, **options.keywords())
-    lines = [answer.text or "Not in memory."]
-    for each in answer.citations:
-        said = memory.scoped(each.scope).get(each.seq)
-        cited = output.cited(each.scope, each.seq, memory.scope)
-        lines.append(f"    {output.summary(cited, said.at, said.speaker, said.text, most=200)}")
-    cost = f"Rung {answer.rung}, {counted(answer.tokens, 'token')}."
-    return Reply(answer, "\n".join(lines), [*answer.notices, cost])
-
-
-def enrich(
-    memory: Memory,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the cost.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-) -> Reply:
-    """Have the LLM read the messages that none has read, after an estimate of the tokens."""
-    estimate = memory.estimate()
-    cost = (
-        f"{counted(estimate.messages, 'message')} to read, in "
-        f"{counted(estimate.requests, 'request')}: about {estimate.input_tokens:,} tokens in and "
-        f"{estimate.output_tokens:,} out."
+def _summarise_jobs(status: Status) -> CommandResult:
+    """Return the result of a command that ran jobs, with a failure if any is paused or failed."""
+    text = (
+        f"{format_count(status.messages, 'message')}, {status.enriched:,} read by an LLM; "
+        f"{status.pending:,} pending, {status.failed:,} failed."
     )
-    if dry_run:
-        return Reply(estimate, cost)
-    output.tell(cost)
-    if estimate.messages:
-        output.confirm("have the LLM read them", given=yes)
-    return work_done(memory.enrich())
-
-
-def usage(
-    memory: Memory,
-    since: Annotated[str | None, typer.Option(help="Only from this day on.")] = None,
-) -> Reply:
-    """Print the requests and tokens that the scope has spent, by purpose and model."""
-    spent = memory.usage(since=since)
-    rows = [
-        (
-            *(each.purpose, each.model, counted(each.requests, "request")),
-            *(f"{each.input_tokens:,} in", f"{each.output_tokens:,} out"),
+    if status.awaiting_llm > status.pending:
+        hint = f"Waiting for an LLM: {format_count(status.awaiting_llm, 'message')}. Pass --llm."
+        return CommandResult(status, text, [hint])
+    if status.paused:
+        return CommandResult(
+            status, text, failure="Work is paused. Run `bethink settle` to resume."
         )
-        for each in spent
-    ]
-    return Reply(spent, output.columns(rows), [] if spent else ["No LLM has been used."])
-
-
-def rejections(memory: Memory) -> Reply:
-    """List the claims and events that were dropped because their quotes do not support them."""
-    found = memory.rejections()
-    lines = (
-        f"[{each.seq}] {each.extractor}: {each.reason}\n"
-        f"    {json.dumps(each.record, ensure_ascii=False)}"
-        for each in found
-    )
-    return Reply(found, "\n".join(lines), [] if found else ["Nothing was rejected."])
+    failure = f"{status.error} Then run `bethink retry`." if status.failed else None
+    return CommandResult(status, text, failure=failure)

@@ -1,4 +1,7 @@
-"""Results go to standard output, as text or as JSON. All else goes to standard error."""
+"""Format and print what commands produce.
+
+Results go to standard output, as text or JSON. Notes, progress and errors go to standard error.
+"""
 
 import re
 import sys
@@ -12,124 +15,140 @@ import typer
 from bethink import InputError, Page
 from bethink.memory.internal import dumps
 
-# MERGED cli/output: Results go to standard output, as text or as JSON. All else goes to standard error.
-
-_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
-_WIDEST = 40  # characters; a longer cell pushes its own row out of line, and no other
-
-
-class Reply(NamedTuple):
-    data: object
-    text: str
-    notes: Sequence[str] = ()
-    failure: str | None = None
-
-
-def send(reply: Reply, *, as_json: bool) -> None:
-    if as_json:
-        sys.stdout.write(dumps(reply.data, indent=2) + "\n")
-    elif reply.text:
-        sys.stdout.write(_harmless(reply.text) + "\n")
-    sys.stdout.flush()
-    for note in () if as_json else reply.notes:
-        tell(note)
-    if reply.failure:
-        tell(f"error: {reply.failure}")
-        raise typer.Exit(1)
-
-
-def tell(note: str) -> None:
-    sys.stderr.write(_harmless(note) + "\n")
-
-
-def confirm(deed: str, *, given: bool) -> None:
-    """Go on only with the user's leave."""
-    if given:
-        return
-    if not sys.stdin.isatty():
-        raise InputError(f"This would {deed}. Pass --yes to go ahead.")
-    if not typer.confirm(f"{deed[0].upper()}{deed[1:]}?", err=True):
-        tell("Nothing was changed.")
-        raise typer.Exit(1)
-
-
-def more(page: Page[Any]) -> list[str]:
-    return [f"For more, pass --cursor {page.cursor}"] if page.cursor else []
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {re.sub('y$', 'ie', noun)}s"
-
-
-def table(rows: dict[str, object]) -> str:
-    width = max(map(len, rows))
-    return "\n".join(
-        f"{name:{width}}  {value}" for name, value in rows.items() if value is not None
-    )
-
-
-def columns(rows: Iterable[Sequence[str]]) -> str:
-    """Each row on one line, and all but the last of its cells aligned."""
-    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), _WIDEST) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def cited(scope: str, seq: int, home: str) -> str:
-    """As within a citation's brackets, which name any scope but the chosen one."""
-    return str(seq) if scope == home else f"{scope}:{seq}"
-
-
-def summary(seq: object, at: datetime, speaker: str, text: str, most: int = 1500) -> str:
-    """A message on one line."""
-    line = " ".join(f"[{seq}] {at:%Y-%m-%d} {speaker}: {text[:most]}".split())
-    return line + " …" * (len(text) > most)
-
-
-def _harmless(text: str) -> str:
-    """Stored text must not drive the terminal."""
-    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
-
-
-# MERGED cli/bars: Progress on standard error: a bar on a terminal, and now and then a line anywhere else.
-
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
-_QUIET_START = 0.5  # seconds; work that is quicker than this shows nothing
-_BETWEEN_LINES = 5.0
+_CONTROL_CHARS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
+_MAX_COLUMN_CHARS = 40  # A longer cell misaligns its own row rather than widening every row.
+_PROGRESS_DELAY_SECONDS = 0.5  # Work that finishes sooner shows no progress.
+_PROGRESS_LINE_INTERVAL_SECONDS = 5.0
 
 
-class Bars:
+class CommandResult(NamedTuple):
+    """What a command has to print."""
+
+    data: object
+    """The result as `--json` prints it."""
+    text: str
+    """The result as it is printed without `--json`."""
+    notes: Sequence[str] = ()
+    """Hints for standard error, which `--json` leaves out."""
+    failure: str | None = None
+    """An error to print after the result. It makes the command exit with status 1."""
+
+
+def print_result(result: CommandResult, *, as_json: bool) -> None:
+    """Print a command's result, and exit with status 1 if it has a failure."""
+    if as_json:
+        sys.stdout.write(dumps(result.data, indent=2) + "\n")
+    elif result.text:
+        sys.stdout.write(_replace_control_chars(result.text) + "\n")
+    sys.stdout.flush()
+    if not as_json:
+        for note in result.notes:
+            print_note(note)
+    if result.failure:
+        print_note(f"error: {result.failure}")
+        raise typer.Exit(1)
+
+
+def print_note(note: str) -> None:
+    """Print a line to standard error."""
+    sys.stderr.write(_replace_control_chars(note) + "\n")
+
+
+def confirm(action: str, *, assume_yes: bool) -> None:
+    """Ask the user to confirm an action, such as "destroy scope 'a'", and exit if they decline.
+
+    Raises:
+        InputError: There is no terminal to ask on.
+    """
+    if assume_yes:
+        return
+    if not sys.stdin.isatty():
+        raise InputError(f"This would {action}. Pass --yes to go ahead.")
+    if not typer.confirm(f"{action[0].upper()}{action[1:]}?", err=True):
+        print_note("Nothing was changed.")
+        raise typer.Exit(1)
+
+
+def paging_notes(page: Page[Any]) -> list[str]:
+    """Return a note on how to get the next page, or no notes on the last page."""
+    return [f"For more, pass --cursor {page.cursor}"] if page.cursor else []
+
+
+def format_count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 entry" or "1,200 entries"."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {re.sub('y$', 'ie', noun)}s"
+
+
+def format_fields(fields: dict[str, object]) -> str:
+    """Return an aligned line for each name and value, leaving out values that are None."""
+    width = max(map(len, fields))
+    return "\n".join(
+        f"{name:{width}}  {value}" for name, value in fields.items() if value is not None
+    )
+
+
+def format_columns(rows: Iterable[Sequence[str]]) -> str:
+    """Return one line for each row, with the cells aligned in columns."""
+    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), _MAX_COLUMN_CHARS) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def citation_label(scope: str, seq: int, current_scope: str) -> str:
+    """Return what goes between a citation's brackets: "7", or "acme:7" for another scope."""
+    return str(seq) if scope == current_scope else f"{scope}:{seq}"
+
+
+def format_message_line(
+    label: int | str, at: datetime, speaker: str, text: str, max_chars: int = 1500
+) -> str:
+    """Return a message on one line, with its citation and date, and its text cut to `max_chars`."""
+    line = " ".join(f"[{label}] {at:%Y-%m-%d} {speaker}: {text[:max_chars]}".split())
+    return f"{line} …" if len(text) > max_chars else line
+
+
+class ProgressDisplay:
+    """Progress on standard error: a bar on a terminal, and an occasional line anywhere else."""
+
     def __init__(self) -> None:
-        self._due: float | None = None
-        self._live: tuple[Progress, TaskID] | None = None
+        self._silent_until: float | None = None
+        self._bar: tuple[Progress, TaskID] | None = None
         self._stage = ""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._live:
-            self._live[0].stop()
+        if self._bar:
+            self._bar[0].stop()
 
     def update(self, stage: str, done: int, total: int | None) -> None:
-        self._due = self._due or time.monotonic() + _QUIET_START
-        tells_nothing = total in (done, 1)  # loading the encoder makes even one `add` slow enough
-        if time.monotonic() < self._due or (tells_nothing and not self._live):
+        """Show that `done` units of a stage are finished. This is a `Progress` callback."""
+        if self._silent_until is None:
+            self._silent_until = time.monotonic() + _PROGRESS_DELAY_SECONDS
+        # Loading the encoder makes even one `add` outlast the delay, but "0 of 1" is of no use.
+        is_trivial = total in (done, 1)
+        if time.monotonic() < self._silent_until or (is_trivial and not self._bar):
             return
         if not sys.stderr.isatty():
-            sys.stderr.write(f"{stage}: {done:,}{f' of {total:,}' if total else ''}\n")
-            self._due = time.monotonic() + _BETWEEN_LINES
+            amount = f"{done:,} of {total:,}" if total else f"{done:,}"
+            sys.stderr.write(f"{stage}: {amount}\n")
+            self._silent_until = time.monotonic() + _PROGRESS_LINE_INTERVAL_SECONDS
             return
-        bar, task = self._live = self._live or _start()
+        if self._bar is None:
+            self._bar = _start_bar()
+        bar, task = self._bar
         if stage != self._stage:
             bar.reset(task, description=stage)
             self._stage = stage
         bar.update(task, completed=done, total=total)
 
 
-def _start() -> "tuple[Progress, TaskID]":
+def _start_bar() -> "tuple[Progress, TaskID]":
+    # Most commands finish before they need a bar, so they should not pay to import rich.
     from rich import progress
     from rich.console import Console
 
@@ -144,3 +163,8 @@ def _start() -> "tuple[Progress, TaskID]":
     )
     bar.start()
     return bar, bar.add_task("", total=None)
+
+
+def _replace_control_chars(text: str) -> str:
+    """Replace control characters, so that stored text cannot send escape codes to the terminal."""
+    return _CONTROL_CHARS.sub("\ufffd", text.replace("\r\n", "\n"))

@@ -1,6 +1,7 @@
-"""The verbs that keep running: the servers, and the worker."""
+"""The commands that serve a store to other programs: servers, workers, keys and hooks."""
 
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -11,122 +12,282 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from bethink import InputError, Key, Memory
-from bethink.cli import output
-from bethink.cli.app import Also, Place, opened, reporting
-from bethink.cli.output import Reply, tell
+from bethink.cli.app import (
+    ENCODER_HELP,
+    AlsoOption,
+    JsonOption,
+    Place,
+    open_memory,
+    report_to_stderr,
+)
+from bethink.cli.output import CommandResult, format_columns, print_note, print_result
 from bethink.errors import needing
+from bethink.integrations.claude_code import failures, install
 from bethink.server.access import DEFAULT_PORT, DEFAULT_RATE, Policy
 
-# MERGED cli/serving: The verbs that keep running: the servers, and the worker.
+_LocalOption = Annotated[
+    bool,
+    Option(
+        "--local",
+        help="Change this project's .claude/settings.local.json instead of your user settings.",
+    ),
+]
 
 
 @dataclass(frozen=True)
-class Listening:
-    host: Annotated[str, typer.Option(help="Any but a loopback address needs keys.")] = "127.0.0.1"
-    port: Annotated[int, typer.Option(help="0 takes a free one.")] = DEFAULT_PORT
+class HttpOptions:
+    """The options of a server that listens for HTTP requests."""
+
+    host: Annotated[
+        str,
+        Option(
+            help="The address to listen on. If other machines can reach it, every request needs "
+            "an API key."
+        ),
+    ] = "127.0.0.1"
+    port: Annotated[int, Option(help="The port to listen on. 0 picks a free one.")] = DEFAULT_PORT
     require_keys: Annotated[
-        bool, typer.Option("--require-keys", help="Ask for keys on loopback too.")
+        bool, Option("--require-keys", help="Require an API key even on a loopback address.")
     ] = False
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(metavar="<str>", help="The name of a proxy in front. It implies keys."),
+        Option(
+            metavar="<str>",
+            help="Accept requests for this host name, as from a reverse proxy. This makes API keys "
+            "required. Can be repeated.",
+        ),
     ] = None
     rate_limit: Annotated[
-        int, typer.Option(min=0, help="Requests a minute for each key or address; 0 for any.")
+        int,
+        Option(
+            min=0,
+            metavar="<int>",
+            help="The maximum requests a minute from each key or address. 0 removes the limit.",
+        ),
     ] = DEFAULT_RATE
     work: Annotated[
-        bool, typer.Option(help="Do pending jobs, or leave them to `bethink worker`.")
+        bool, Option(help="Run pending jobs in this process, or leave them to `bethink worker`.")
     ] = True
 
     @property
+    def address(self) -> tuple[str, int]:
+        """The host and port to listen on."""
+        return self.host, self.port
+
+    @property
     def policy(self) -> Policy:
+        """The rules for which requests the server accepts."""
         hosts = self.allow_host or ()
         return Policy(require_keys=self.require_keys, hosts=hosts, rate=self.rate_limit)
 
 
-def serve(place: Place, listening: Listening) -> Reply:
-    """Serve the inspector at /, REST at /v1, and MCP at /mcp."""
-    serve_all(place, listening)
-    return Reply(None, "")
+def serve(shared: Place, options: HttpOptions) -> CommandResult:
+    """Serve the web inspector, the REST API and MCP over HTTP.
+
+    The inspector is at /, the REST API at /v1, and MCP at /mcp. Requires bethink's `server` extra.
+    """
+    run_http_server(shared, options)
+    return CommandResult(None, "")
 
 
-def serve_all(
-    place: Place,
-    listening: Listening,
+def run_http_server(
+    shared: Place,
+    options: HttpOptions,
     *,
     prepare: Callable[[Memory], object] | None = None,
     announce: Callable[[str], object] | None = None,
 ) -> None:
-    """A missing extra is told before a store is made, or a model downloaded."""
-    with reporting(), needing("server"):
+    """Serve the inspector, the REST API and MCP until the process is told to stop.
+
+    Args:
+        prepare: Called with the open memory before the server starts.
+        announce: Called with the server's URL once it is listening.
+    """
+    # Import first, so that a missing extra is reported before a store is created or a model is
+    # downloaded.
+    with report_to_stderr(), needing("server"):
         from bethink.server.listener import listen
         from bethink.server.rest.app import create_app
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with opened(place, bars=False) as memory:
+    with open_memory(shared, show_progress=False) as memory:
         if prepare:
             prepare(memory)
-        with _until_stopped(memory):
-            address, paths = (listening.host, listening.port), ("/", "/openapi.json", "/mcp")
-            app, policy = partial(create_app, memory), listening.policy
-            listen(memory, app, address, policy, paths, works=listening.work, announce=announce)
+        with _stop_on_interrupt(memory):
+            listen(
+                memory,
+                partial(create_app, memory),
+                options.address,
+                options.policy,
+                ("/", "/openapi.json", "/mcp"),
+                works=options.work,
+                announce=announce,
+            )
 
 
-def mcp(
+def serve_mcp(
     memory: Memory,
-    listening: Listening,
-    also: Also = None,
-    http: Annotated[bool, typer.Option("--http", help="Serve streamable HTTP, not stdio.")] = False,
-) -> Reply:
-    """Serve the scope to an MCP client."""
-    if not http and listening != Listening():
-        raise InputError("Those options are for a server that listens. Add --http.")
+    options: HttpOptions,
+    also: AlsoOption = None,
+    http: Annotated[
+        bool, Option("--http", help="Use streamable HTTP instead of standard input and output.")
+    ] = False,
+) -> CommandResult:
+    """Serve a scope to a Model Context Protocol (MCP) client.
+
+    By default it talks over standard input and output, so the client should start it. The options
+    from --host to --work apply only with --http. Requires bethink's `mcp` extra.
+    """
+    if not http and options != HttpOptions():
+        raise InputError("Options such as --host and --port apply only over HTTP. Add --http.")
     with needing("mcp"):
         from bethink.server.mcp import server
-    with _until_stopped(memory):
+    with _stop_on_interrupt(memory):
         if http:
             from bethink.server.listener import listen
             from bethink.server.mcp.server import PATH, create_http_app
 
-            address = (listening.host, listening.port)
             app = partial(create_http_app, memory, also or ())
-            listen(memory, app, address, listening.policy, [PATH], works=listening.work)
+            listen(memory, app, options.address, options.policy, [PATH], works=options.work)
         else:
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing else ends a read of stdin
+            # Only the default handler can interrupt a blocking read of standard input.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
             server.serve(memory, also or ())
-    return Reply(None, "")
+    return CommandResult(None, "")
 
 
-def worker(
-    place: Place,
+def run_worker(
+    shared: Place,
     metrics_port: Annotated[
-        int | None, typer.Option(help="Serve Prometheus metrics on it. 0 takes a free one.")
+        int | None, Option(help="Serve Prometheus metrics on this port. 0 picks a free one.")
     ] = None,
-    host: Annotated[str, typer.Option(help="The address of that port.")] = "127.0.0.1",
-) -> Reply:
-    """Do the pending jobs of every scope, or of the one that --scope names, until stopped."""
+    host: Annotated[str, Option(help="The address to serve the metrics on.")] = "127.0.0.1",
+) -> CommandResult:
+    """Run pending jobs as they arrive, until stopped.
+
+    Jobs extract facts from new messages and embed them for search. The worker covers every scope,
+    unless you choose one with --scope or --project.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with opened(place, bars=False) as memory, _until_stopped(memory), ExitStack() as stack:
-        told = f"Working on {memory.status().store}"
+    with (
+        open_memory(shared, show_progress=False) as memory,
+        _stop_on_interrupt(memory),
+        ExitStack() as stack,
+    ):
+        banner = f"Working on {memory.status().store}"
         if metrics_port is not None:
             with needing("server"):
                 from bethink.server.metrics import exposed
             port = stack.enter_context(exposed(memory, host, metrics_port))
-            told += f", with metrics at http://{host}:{port}/metrics"
-        with memory.background([memory.scope] if place.names_a_scope else None):
-            tell(told)
-            while True:  # on Windows, Ctrl-C ends a sleep and no other wait
+            banner += f", with metrics at http://{host}:{port}/metrics"
+        with memory.background([memory.scope] if shared.has_explicit_scope else None):
+            print_note(banner)
+            while True:  # On Windows, a sleep is the only kind of wait that Ctrl-C interrupts.
                 time.sleep(3600)
-    return Reply(None, "")
+    return CommandResult(None, "")
+
+
+def create_key(
+    shared: Place,
+    name: Annotated[str, Argument(help="A label for the key, such as the app that will use it.")],
+    write: Annotated[
+        bool, Option("--write", help="Allow changes. Without this, the key is read-only.")
+    ] = False,
+    also: Annotated[
+        list[str] | None,
+        Option(metavar="<str>", help="Give access to this scope as well. Can be repeated."),
+    ] = None,
+    all_scopes: Annotated[
+        bool, Option("--all-scopes", help="Give access to every scope in the store.")
+    ] = False,
+) -> CommandResult:
+    """Create an API key for a scope, and print it.
+
+    The key is shown only once. Clients send it in the header 'Authorization: Bearer KEY'.
+    """
+    has_named_scopes = bool(also or shared.scope or shared.project)
+    with open_memory(shared) as memory:
+        scopes = [memory.scope, *(also or ())] if has_named_scopes else None
+        key = memory.keys.create(name, scopes=scopes, all_scopes=all_scopes, write=write)
+    note = f"Key {key.id} {_describe_access(key)}. It will not be shown again."
+    return CommandResult(key, key.secret or "", [note])
+
+
+def list_keys(memory: Memory) -> CommandResult:
+    """List the store's API keys, without their secrets."""
+    keys = memory.keys.all()
+    rows = ([key.id, key.name, f"{key.created_at:%Y-%m-%d}", _describe_access(key)] for key in keys)
+    notes = [] if keys else ["No keys found. Create one with `bethink key create`."]
+    return CommandResult(keys, format_columns(rows), notes)
+
+
+def revoke_key(
+    memory: Memory,
+    id: Annotated[str, Argument(help="The key's id, as `bethink key list` shows it.")],
+) -> CommandResult:
+    """Revoke an API key on every server at once."""
+    key = memory.keys.revoke(id)
+    return CommandResult(key, f"Revoked {key.id} ({key.name}).")
+
+
+def install_claude_code_hooks(
+    local: _LocalOption = False,
+    store: Annotated[
+        str | None,
+        Option(
+            help="The SQLite file, or postgresql:// URL without a password, that the hooks use. "
+            "Defaults to BETHINK_STORE, or else a file in your user data folder."
+        ),
+    ] = None,
+    encoder: Annotated[str | None, Option(help=ENCODER_HELP)] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add bethink's hooks to Claude Code's settings.
+
+    The hooks record your sessions, in one scope for each project, and add relevant memories to
+    your prompts. They never call an LLM. Your other settings are left unchanged.
+    """
+    with report_to_stderr():
+        command = install.command(store=store, encoder=encoder)
+        install.require_recent_claude_code()
+        # Hooks fail silently, so report a store or an encoder that cannot be used now.
+        with Memory(store, encoder=encoder or "auto") as memory:
+            location = memory.status().store
+        path = install.settings_path(local=local)
+        changed = install.install_hooks(path, command)
+    opening = "Installed the hooks" if changed else "The hooks are already"
+    text = f"{opening} in {path}. New sessions of Claude Code record to {location}."
+    data = {
+        "settings": str(path),
+        "changed": changed,
+        "store": location,
+        "command": shlex.join(command),
+    }
+    print_result(CommandResult(data, text), as_json=as_json)
+
+
+def uninstall_claude_code_hooks(local: _LocalOption = False, as_json: JsonOption = False) -> None:
+    """Remove bethink's hooks from Claude Code's settings.
+
+    What the hooks recorded stays in the store.
+    """
+    with report_to_stderr():
+        path = install.settings_path(local=local)
+        changed = install.uninstall_hooks(path)
+        if changed:
+            failures.clear()
+    text = f"Removed the hooks from {path}." if changed else f"{path} has no hooks from bethink."
+    print_result(CommandResult({"settings": str(path), "changed": changed}, text), as_json=as_json)
 
 
 @contextmanager
-def _until_stopped(memory: Memory) -> Iterator[None]:
-    """Ctrl-C is how a server ends.
+def _stop_on_interrupt(memory: Memory) -> Iterator[None]:
+    """Treat Ctrl-C as the normal way to stop, rather than as an interruption.
 
-    A model that is still loading would hold the process, or crash it as Python is torn down.
+    If a background thread is still running afterwards, exit at once. It may be loading a model,
+    which would keep the process alive or crash it while Python shuts down.
     """
     with suppress(KeyboardInterrupt):
         yield
@@ -137,44 +298,7 @@ def _until_stopped(memory: Memory) -> Iterator[None]:
         os._exit(0)
 
 
-# MERGED cli/keys: The verbs under `bethink key`.
-
-
-def create(
-    place: Place,
-    name: Annotated[str, typer.Argument(help="Who or what will hold it.")],
-    write: Annotated[bool, typer.Option("--write", help="It may change things too.")] = False,
-    also: Annotated[
-        list[str] | None, typer.Option(metavar="<str>", help="A further scope that it is for.")
-    ] = None,
-    all_scopes: Annotated[
-        bool, typer.Option("--all-scopes", help="It is for every scope.")
-    ] = False,
-) -> Reply:
-    """Make a key for the scope, and print its secret. It is shown only this once."""
-    is_named = also or place.scope or place.project
-    with opened(place) as memory:
-        scopes = [memory.scope, *(also or ())] if is_named else None
-        key = memory.keys.create(name, scopes=scopes, all_scopes=all_scopes, write=write)
-    return Reply(key, key.secret or "", [f"Key {key.id} {_rights(key)}. It is not shown again."])
-
-
-def list_all(memory: Memory) -> Reply:
-    """List the store's keys."""
-    keys = memory.keys.all()
-    rows = ([key.id, key.name, f"{key.created_at:%Y-%m-%d}", _rights(key)] for key in keys)
-    return Reply(keys, output.columns(rows), [] if keys else ["No keys. See `bethink key create`."])
-
-
-def revoke(
-    memory: Memory, id: Annotated[str, typer.Argument(help="As `bethink key list` shows it.")]
-) -> Reply:
-    """Have every server refuse a key from now on."""
-    key = memory.keys.revoke(id)
-    return Reply(key, f"Revoked {key.id} ({key.name}).")
-
-
-def _rights(key: Key) -> str:
+def _describe_access(key: Key) -> str:
     if key.revoked_at:
         return f"revoked on {key.revoked_at:%Y-%m-%d}"
     scopes = "every scope" if key.scopes is None else ", ".join(key.scopes)

@@ -1,4 +1,4 @@
-"""The verb that brings histories in."""
+"""The commands that bring data into a store or copy it out: import, export, backup and move."""
 
 import shlex
 import sys
@@ -7,135 +7,167 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from bethink import InputError, Memory
-from bethink.cli.app import Place, opened
-from bethink.cli.messages import settled
-from bethink.cli.output import Reply, counted
+from bethink.cli.app import Place, open_memory
+from bethink.cli.messages import finish_local_jobs
+from bethink.cli.output import CommandResult, format_count
 from bethink.transfer.importers.importer import ImportSummary
 
-# MERGED cli/importing: The verb that brings histories in.
+_MAX_SKIPPED_FILES_SHOWN = 20
 
-_MAX_LISTED = 20
+_OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]
 
 
 def import_files(
     memory: Memory,
-    files: Annotated[list[Path], typer.Argument(help="Files, folders or zips.", readable=False)],
+    files: Annotated[
+        list[Path], Argument(help="The files, folders or zip archives to import.", readable=False)
+    ],
     user: Annotated[
-        str | None, typer.Option(help="The speaker who is you, in a chat between people.")
+        str | None, Option(help="Your own name in a chat between people, such as on WhatsApp.")
     ] = None,
     date_order: Annotated[
-        str | None, typer.Option(help="dmy, mdy or ymd, where a file's dates do not tell.")
+        str | None,
+        Option(help="The order of day, month and year in dates such as 3/4/25: dmy, mdy or ymd."),
     ] = None,
     encoding: Annotated[
         str | None,
-        typer.Option(help="The encoding of files with no byte order mark. By default UTF-8."),
+        Option(
+            help="The character encoding of files without a byte order mark. Defaults to UTF-8."
+        ),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")
+        bool, Option("--dry-run", help="Check the files and print a summary, but change nothing.")
     ] = False,
-) -> Reply:
-    """Import chat histories, or restore an export.
+) -> CommandResult:
+    """Import chat histories and notes, or restore an export.
 
-    Reads the exports of ChatGPT, Claude.ai, WhatsApp, Telegram, Slack, mem0 and bethink, the
-    transcripts of Claude Code and Codex, MCP's memory file, JSON Lines, CSV and notes.
+    Reads exports from ChatGPT, Claude.ai, WhatsApp, Telegram, Slack, mem0 and bethink, transcripts
+    from Claude Code and Codex, the MCP memory server's file, JSON Lines, CSV and notes. The format
+    is detected automatically, and messages that are already stored are skipped.
     """
     summary = memory.import_files(
         *files, user=user, date_order=date_order, encoding=encoding, dry_run=dry_run
     )
-    written = [] if dry_run else summary.scopes
-    waiting = [note for scope in written for note in settled(memory.scoped(scope))]
-    notes = list(_notes(summary, memory.scope))
-    return Reply(summary, "\n".join(_lines(summary, dry_run)), notes + waiting[:1])
-
-
-def _lines(summary: ImportSummary, dry_run: bool) -> Iterator[str]:
-    edited = f"; {summary.edited:,} edited since" * bool(summary.edited)
-    added = f"{'Would add' if dry_run else 'Added'} {counted(summary.added, 'message')}"
-    yield f"{added}; {summary.known:,} already known{edited}."
-    yield from _counts(summary.formats, "read as {}")
-    yield from _counts(summary.scopes, "to scope {}")
-    yield from _counts(summary.left_out, "left out: {}")
-    for file, reason in islice(summary.skipped.items(), _MAX_LISTED):
-        yield f"Skipped {file}: {reason}"
-    if (more := len(summary.skipped) - _MAX_LISTED) > 0:
-        yield f"Skipped {counted(more, 'more file')}, which --json lists."
-
-
-def _counts(counts: Mapping[str, int], wording: str) -> Iterator[str]:
-    return (f"  {number:>7,} {wording.format(name)}" for name, number in counts.items())
-
-
-def _notes(summary: ImportSummary, scope: str) -> Iterator[str]:
-    if summary.undated:
-        yield f"The time of the import stands for that of {counted(summary.undated, 'message')}."
-    if others := [name for name in summary.scopes if name != scope]:
-        yield f"To read one of these scopes, pass it as in --scope {shlex.quote(others[0])}"
-
-
-# MERGED cli/exporting: The verbs that copy a memory out of its store.
-
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file that exists.")]
+    llm_notes = []
+    if not dry_run:
+        for scope in summary.scopes:
+            llm_notes += finish_local_jobs(memory.scoped(scope))
+    notes = [*_import_notes(summary, memory.scope), *llm_notes[:1]]
+    return CommandResult(summary, "\n".join(_import_lines(summary, dry_run)), notes)
 
 
 def export(
-    place: Place,
-    file: Annotated[str, typer.Argument(help="- is standard output. A .gz is compressed.")] = "-",
-    all_scopes: Annotated[bool, typer.Option("--all-scopes", help="The whole store.")] = False,
+    shared: Place,
+    file: Annotated[
+        str,
+        Argument(
+            help="The file to write, or - for standard output. A name that ends in .gz is "
+            "compressed."
+        ),
+    ] = "-",
+    all_scopes: Annotated[
+        bool, Option("--all-scopes", help="Export every scope in the store.")
+    ] = False,
     format: Annotated[
-        str | None, typer.Option(help="jsonl, csv or markdown. By default, the file's suffix says.")
+        str | None,
+        Option(help="jsonl, csv or markdown. Defaults to the file's suffix, or else jsonl."),
     ] = None,
-    what: Annotated[str | None, typer.Option(help="beliefs or events, for a table.")] = None,
-    overwrite: Overwrite = False,
-) -> Reply:
-    """Write the scope as JSON Lines, which `import` restores, or its beliefs and events."""
-    with opened(place, create=False) as memory:
-        if file == "-" and place.as_json:
+    what: Annotated[
+        str | None, Option(help="What a CSV or Markdown table lists: beliefs or events.")
+    ] = None,
+    overwrite: _OverwriteOption = False,
+) -> CommandResult:
+    """Export a scope in full, or its beliefs and events as a table.
+
+    A JSON Lines export is complete, and `bethink import` restores it. A CSV or Markdown table is
+    for reading, and cannot be restored.
+    """
+    with open_memory(shared, create=False) as memory:
+        if file == "-" and shared.as_json:
             raise InputError("Standard output cannot take both the export and --json. Name a file.")
-        done = memory.export(
+        summary = memory.export(
             sys.stdout.buffer if file == "-" else file,
             all_scopes=all_scopes,
             format=format,
             what=what,
             overwrite=overwrite,
         )
-    amount = counted(sum(done.scopes.values()), "entry" if done.format == "jsonl" else "row")
-    told = f"Exported {amount} of {counted(len(done.scopes), 'scope')}"
-    return Reply(done, f"{told} to {done.path}." if done.path else "")
+    if not summary.path:
+        return CommandResult(summary, "")
+    unit = "entry" if summary.format == "jsonl" else "row"
+    amount = format_count(sum(summary.scopes.values()), unit)
+    scopes = format_count(len(summary.scopes), "scope")
+    return CommandResult(summary, f"Exported {amount} of {scopes} to {summary.path}.")
 
 
 def backup(
     memory: Memory,
-    file: Annotated[str, typer.Argument(help="The copy, which opens with --store.")],
-    overwrite: Overwrite = False,
-) -> Reply:
-    """Copy a whole SQLite store, while others go on using it."""
+    file: Annotated[str, Argument(help="The file to write the copy to.")],
+    overwrite: _OverwriteOption = False,
+) -> CommandResult:
+    """Back up a whole SQLite store, even while it is in use.
+
+    The copy is a store itself, so you can open it with --store.
+    """
     path = memory.backup(file, overwrite=overwrite)
-    return Reply({"path": str(path)}, f"Backed up the store to {path}.")
+    return CommandResult({"path": str(path)}, f"Backed up the store to {path}.")
 
 
 def move(
     memory: Memory,
-    to: Annotated[str, typer.Argument(help="A postgresql:// URL or a SQLite file.")],
-) -> Reply:
-    """Copy the whole store into another, as from SQLite to PostgreSQL, and check the copy."""
-    done = memory.move(to)
-    entries = counted(sum(done.copied.values()), "entry")
-    told = [f"Copied and verified {entries} of {counted(len(done.copied), 'scope')}."]
-    told += [f"Already there: {counted(len(done.kept), 'scope')}."] * bool(done.kept)
-    if done.erased:
-        told.append(
-            f"Erased in the target, as in the source: {counted(len(done.erased), 'scope')}."
-        )
-    told += [f"Scope {scope!r} was not moved. {why}" for scope, why in done.refused.items()]
-    if done.changed:
-        told.append(
-            f"The source was written to meanwhile, in {counted(len(done.changed), 'scope')}. "
+    to: Annotated[
+        str, Argument(help="The store to copy to: a postgresql:// URL or a SQLite file.")
+    ],
+) -> CommandResult:
+    """Copy a whole store into another, and verify the copy.
+
+    Use it to switch from SQLite to PostgreSQL, or back. The source keeps its data.
+    """
+    summary = memory.move(to)
+    entries = format_count(sum(summary.copied.values()), "entry")
+    lines = [f"Copied and verified {entries} of {format_count(len(summary.copied), 'scope')}."]
+    if summary.kept:
+        lines.append(f"Already there: {format_count(len(summary.kept), 'scope')}.")
+    if summary.erased:
+        scopes = format_count(len(summary.erased), "scope")
+        lines.append(f"Erased in the target, as in the source: {scopes}.")
+    for scope, reason in summary.refused.items():
+        lines.append(f"Scope {scope!r} was not moved. {reason}")
+    if summary.changed:
+        scopes = format_count(len(summary.changed), "scope")
+        lines.append(
+            f"The source changed during the move, in {scopes}. "
             "Stop whatever uses it, and move again."
         )
-    if not done:
-        return Reply(done, "\n".join(told), failure="The move is not complete.")
-    told.append("The source keeps its data. Point --store or BETHINK_STORE at the new store.")
-    return Reply(done, "\n".join(told))
+    if not summary:
+        return CommandResult(summary, "\n".join(lines), failure="The move is not complete.")
+    lines.append("The source keeps its data. Point --store or BETHINK_STORE at the new store.")
+    return CommandResult(summary, "\n".join(lines))
+
+
+def _import_lines(summary: ImportSummary, dry_run: bool) -> Iterator[str]:
+    added = f"{'Would add' if dry_run else 'Added'} {format_count(summary.added, 'message')}"
+    edited = f"; {summary.edited:,} edited since" if summary.edited else ""
+    yield f"{added}; {summary.known:,} already known{edited}."
+    yield from _count_lines(summary.formats, "read as")
+    yield from _count_lines(summary.scopes, "to scope")
+    yield from _count_lines(summary.left_out, "left out:")
+    for file, reason in islice(summary.skipped.items(), _MAX_SKIPPED_FILES_SHOWN):
+        yield f"Skipped {file}: {reason}"
+    if (hidden := len(summary.skipped) - _MAX_SKIPPED_FILES_SHOWN) > 0:
+        yield f"Skipped {format_count(hidden, 'more file')}, which --json lists."
+
+
+def _count_lines(counts: Mapping[str, int], label: str) -> Iterator[str]:
+    return (f"  {number:>7,} {label} {name}" for name, number in counts.items())
+
+
+def _import_notes(summary: ImportSummary, scope: str) -> Iterator[str]:
+    if summary.undated:
+        messages = format_count(summary.undated, "message")
+        yield f"Used the time of the import for {messages} without a date."
+    if others := [name for name in summary.scopes if name != scope]:
+        yield f"To read one of these scopes, pass its name, as in --scope {shlex.quote(others[0])}"

@@ -1,1 +1,4 @@
-"""`bethink eval`: memory systems against LoCoMo and LongMemEval. Only this package reads labels."""
+"""The harness behind `bethink eval`, which tests memory systems on LoCoMo and LongMemEval.
+
+No other package in bethink reads a benchmark's labels. Start with `runner.evaluate`.
+"""

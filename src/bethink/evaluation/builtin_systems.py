@@ -1,4 +1,8 @@
-"""What a memory has to beat: pasting the whole history, and dense retrieval of its chunks."""
+"""The built-in systems that `bethink eval` can test, which it calls arms.
+
+Two are baselines that a memory has to beat: pasting the whole history into the prompt, and dense
+retrieval of chunks. The others are bethink and its ablations.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from bethink.errors import LLMError
-from bethink.evaluation.prompts import READER, spelled
-from bethink.evaluation.systems import Answered, Recalled, Setting
+from bethink.evaluation.prompts import READER_PROMPT, format_prompt_time
+from bethink.evaluation.systems import RecalledText, Setting, SystemAnswer
 from bethink.llm.requests import REPLY_TOKENS
 from bethink.memory import Memory
 from bethink.nlp.dates.timestamps import aware
@@ -21,135 +25,113 @@ from bethink.nlp.text.passages import sentences
 from bethink.retrieval.retriever import Request
 from bethink.storage.ledger.records import Message
 
-# MERGED evaluation/baselines: What a memory has to beat: pasting the whole history, and dense retrieval of its chunks.
+MAX_CHUNK_TOKENS = 400
 
-CHUNK_TOKENS = 400
-OVERFLOWED = "The whole history did not fit, and its earliest messages were left out."
-
-_QUESTION_TOKENS = 300
+_QUESTION_TOKENS = 300  # The room that a full context leaves for the question.
+_SEPARATOR_TOKENS = 2  # The blank line after a chunk.
+_OVERFLOW_NOTICE = "The whole history did not fit, and its earliest messages were left out."
 
 
 @dataclass(frozen=True)
-class _Piece:
-    """A message, or a part of one."""
+class _Fragment:
+    """A message, or a part of one, on a single line."""
 
     message: Message
     text: str
     tokens: int = 0
-    """Counted only for chunks."""
+    """The size of the text. Only `ChunkRag` counts it."""
 
 
 class FullContext:
+    """A baseline that recalls the whole history, or the latest part of it that fits the window."""
+
     def __init__(self, setting: Setting) -> None:
-        self._count = setting.count_tokens
-        self._pieces: list[_Piece] = []
-        reserved = self._count(READER) + _QUESTION_TOKENS + REPLY_TOKENS
+        self._count_tokens = setting.count_tokens
+        self._fragments: list[_Fragment] = []
+        reserved = self._count_tokens(READER_PROMPT) + _QUESTION_TOKENS + REPLY_TOKENS
         self.wanted_budget = max(setting.window - reserved, 0)
 
     def add_many(self, messages: list[Message]) -> None:
-        self._pieces = [_Piece(each, _one_line(each.text)) for each in _by_date(messages)]
+        """Store the history in date order."""
+        self._fragments = [
+            _Fragment(message, _to_one_line(message.text)) for message in _sort_by_date(messages)
+        ]
 
-    def recall(self, query: str, *, budget: int, now: datetime) -> Recalled:
+    def recall(self, query: str, *, budget: int, now: datetime) -> RecalledText:
+        """Return as much of the end of the history as fits the budget, whatever the query."""
+
         def fits(start: int) -> bool:
-            return self._count(_transcript(self._pieces[start:])) <= budget
+            return self._count_tokens(_format_transcript(self._fragments[start:])) <= budget
 
-        start = 0 if fits(0) else bisect_left(range(len(self._pieces)), True, key=fits)
-        return Recalled(_transcript(self._pieces[start:]), notices=[OVERFLOWED] if start else [])
+        start = 0 if fits(0) else bisect_left(range(len(self._fragments)), True, key=fits)
+        notices = [_OVERFLOW_NOTICE] if start else []
+        return RecalledText(_format_transcript(self._fragments[start:]), notices=notices)
 
 
 class ChunkRag:
-    """Chunks keep to one session and to whole sentences, and have their date and speakers.
+    """A baseline that recalls the chunks of the history whose embeddings are nearest to the query.
 
-    Encoders read only the start of so long a text, so a chunk is embedded in two halves, and is as
-    near to a query as the nearer of them.
+    A chunk holds whole sentences from one session, with their date and speakers. An encoder reads
+    only the start of a text that long, so each chunk is embedded in two halves and scored by the
+    nearer one.
     """
 
     def __init__(self, setting: Setting) -> None:
-        assert setting.encoder is not None, "no plan has this arm and no encoder"
-        self._count = setting.count_tokens
+        assert setting.encoder is not None, "make_plan refuses this arm without an encoder"
+        self._count_tokens = setting.count_tokens
         self._encoder = ReadyEncoder(setting.encoder)
 
     def add_many(self, messages: list[Message]) -> None:
-        pieces = (piece for each in _by_date(messages) for piece in self._sentences(each))
+        """Split the history into chunks, and embed them."""
+        fragments = (
+            fragment
+            for message in _sort_by_date(messages)
+            for fragment in self._split_sentences(message)
+        )
         self._chunks = [
             chunk
-            for _, session in groupby(pieces, lambda piece: piece.message.session)
-            for chunk in _chunks(session)
+            for _, session in groupby(fragments, lambda fragment: fragment.message.session)
+            for chunk in _pack_chunks(session)
         ]
-        self._sizes = [self._count(_transcript(chunk)) for chunk in self._chunks]
-        halves = [_lines(half) for chunk in self._chunks for half in _halves(chunk)]
+        self._sizes = [self._count_tokens(_format_transcript(chunk)) for chunk in self._chunks]
+        halves = [_format_turns(half) for chunk in self._chunks for half in _split_in_half(chunk)]
         self._vectors = self._encoder.encode(halves).reshape(len(self._chunks), 2, -1)
 
     def recall(self, query: str, *, budget: int, now: datetime) -> str:
-        nearness = (self._vectors @ self._encoder.encode_query(query)).max(axis=1)
+        """Return the nearest chunks that fit the budget, in date order."""
+        similarity = (self._vectors @ self._encoder.encode_query(query)).max(axis=1)
         chosen = []
-        for number in np.argsort(-nearness, kind="stable").tolist():
-            if (size := self._sizes[number] + 2) <= budget:  # with the blank line after it
-                chosen.append(number)
+        for index in np.argsort(-similarity, kind="stable").tolist():
+            if (size := self._sizes[index] + _SEPARATOR_TOKENS) <= budget:
+                chosen.append(index)
                 budget -= size
-        return "\n\n".join(_transcript(self._chunks[number]) for number in sorted(chosen))
+        return "\n\n".join(_format_transcript(self._chunks[index]) for index in sorted(chosen))
 
-    def _sentences(self, message: Message) -> Iterator[_Piece]:
-        """Cut only where one begins, so that no character is lost."""
+    def _split_sentences(self, message: Message) -> Iterator[_Fragment]:
+        # Cut only where a sentence starts, so that nothing between two sentences is lost.
         starts = [span.start for span in sentences(message.text)][1:]
         for start, end in pairwise([0, *starts, len(message.text)]):
-            text = _one_line(message.text[start:end])
-            yield _Piece(message, text, self._count(f" {text}"))
+            text = _to_one_line(message.text[start:end])
+            yield _Fragment(message, text, self._count_tokens(f" {text}"))
 
 
-def _by_date(messages: list[Message]) -> list[Message]:
-    """LongMemEval's sessions are not all in order."""
-    return sorted(messages, key=lambda message: aware(message.at, UTC))
+class _AblatedMemory(Memory):
+    """A `Memory` whose reads leave out the features named in `without`."""
 
-
-def _one_line(text: str) -> str:
-    """So that no text passes for another speaker's."""
-    return " ".join(text.split())
-
-
-def _chunks(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
-    chunk: list[_Piece] = []
-    for piece in pieces:
-        if chunk and sum(each.tokens for each in chunk) + piece.tokens > CHUNK_TOKENS:
-            yield chunk
-            chunk = []
-        chunk.append(piece)
-    yield chunk
-
-
-def _halves(chunk: list[_Piece]) -> tuple[list[_Piece], list[_Piece]]:
-    sizes = np.cumsum([piece.tokens for piece in chunk])
-    middle = int(np.abs(sizes - sizes[-1] / 2).argmin()) + 1
-    return chunk[:middle], chunk[middle:] or chunk
-
-
-def _transcript(pieces: Sequence[_Piece]) -> str:
-    sessions = groupby(pieces, lambda piece: (piece.message.session, piece.message.at))
-    return "\n\n".join(
-        f"Conversation of {spelled(aware(at, UTC))}\n{_lines(own)}" for (_, at), own in sessions
-    )
-
-
-def _lines(pieces: Iterable[_Piece]) -> str:
-    return "\n".join(
-        f"{message.speaker}: {' '.join(piece.text for piece in own)}"
-        for message, own in groupby(pieces, lambda piece: piece.message)
-    )
-
-
-# MERGED evaluation/ours: bethink and its ablations. They differ only in how they read, so they share one store.
-
-
-class _Ablated(Memory):
     without: frozenset[str] = frozenset()
 
     def _request(self, *arguments: Any, **options: Any) -> Request:
         return replace(super()._request(*arguments, **options), without=self.without)
 
 
-class Bethink:
+class BethinkSystem:
+    """bethink itself, optionally without one feature or with a limit on the rungs of `ask`.
+
+    The variants differ only in how they read, so they share one store and one extraction.
+    """
+
     def __init__(self, setting: Setting, *, without: str | None = None, max_rung: int = 3) -> None:
-        self._memory = _Ablated(
+        self._memory = _AblatedMemory(
             setting.folder / "memory.db",
             scope=setting.history,
             encoder=setting.encoder,
@@ -158,48 +140,102 @@ class Bethink:
             llm_window=setting.window,
         )
         self._memory.without = frozenset([without] if without else [])
-        self._local = not setting.llm_extraction
+        self._llm_extraction = setting.llm_extraction
         self._max_rung = max_rung
         self._notices: list[str] = []
-        self.add_many, self.recall = self._memory.add_many, self._memory.recall
-        self.usage, self.close = self._memory.usage, self._memory.close
+        self.add_many = self._memory.add_many
+        self.recall = self._memory.recall
+        self.usage = self._memory.usage
+        self.close = self._memory.close
 
     def settle(self) -> None:
-        status = self._memory.settle(local=self._local)
-        if status.awaiting_llm and not self._local:
-            raise LLMError(status.paused or "Extraction is not finished. Run it again.", "deferred")
+        """Finish extraction and embedding. Raise `LLMError` if the LLM's part is unfinished."""
+        status = self._memory.settle(local=not self._llm_extraction)
+        if status.awaiting_llm and self._llm_extraction:
+            reason = status.paused or "Extraction is not finished. Run the same command again."
+            raise LLMError(reason, "deferred")
         if status.failed:
             self._notices = ["Extraction or embedding failed for some of the history's messages."]
 
-    def ask(self, question: str, *, now: datetime) -> Answered:
+    def ask(self, question: str, *, now: datetime) -> SystemAnswer:
+        """Answer a question with `Memory.ask`."""
         answer = self._memory.ask(question, now=now, max_rung=self._max_rung)
-        return Answered(answer.text, answer.tokens, answer.rung, [*answer.notices, *self._notices])
+        notices = [*answer.notices, *self._notices]
+        return SystemAnswer(answer.text, answer.tokens, answer.rung, notices)
 
 
-whole = Bethink
-no_beliefs = partial(Bethink, without="beliefs")
-no_decay = partial(Bethink, without="decay")
-no_coupling = partial(Bethink, without="coupling")
-first_rung = partial(Bethink, max_rung=1)
-
-
-# MERGED evaluation/encoding: One encoder for all the systems of a run.
+# `systems.ARMS` refers to these factories by name.
+no_beliefs = partial(BethinkSystem, without="beliefs")
+no_decay = partial(BethinkSystem, without="decay")
+no_coupling = partial(BethinkSystem, without="coupling")
+first_rung = partial(BethinkSystem, max_rung=1)
 
 
 class SharedEncoder:
-    """Loaded at once, or not at all: a run must not fall back on keywords halfway."""
+    """The one encoder that all the systems of a run use.
+
+    It loads at once, so that a failure stops the run before it starts. A lazy encoder could make a
+    system fall back to keywords halfway through.
+    """
 
     def __init__(self, encoder: LazyEncoder) -> None:
-        self._ready = encoder.load()
-        self.name = self._ready.name
+        self._encoder = encoder.load()
+        self.name = self._encoder.name
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        return self._ready.encode(texts)
+        """Return a vector for each passage."""
+        return self._encoder.encode(texts)
 
     def encode_query(self, texts: Sequence[str]) -> Vectors:
-        return np.stack([self._ready.encode_query(text) for text in texts])
+        """Return a vector for each query."""
+        return np.stack([self._encoder.encode_query(text) for text in texts])
 
 
-def shared(choice: EncoderChoice | None) -> SharedEncoder | None:
+def load_shared_encoder(choice: EncoderChoice | None) -> SharedEncoder | None:
+    """Load the chosen encoder. Return None if the choice is to search by keyword only."""
     encoder = LazyEncoder.chosen(choice)
     return SharedEncoder(encoder) if encoder else None
+
+
+def _sort_by_date(messages: list[Message]) -> list[Message]:
+    # Some of LongMemEval's histories list their sessions out of order.
+    return sorted(messages, key=lambda message: aware(message.at, UTC))
+
+
+def _to_one_line(text: str) -> str:
+    """Collapse whitespace, so that no text can start a line that looks like another speaker's."""
+    return " ".join(text.split())
+
+
+def _pack_chunks(fragments: Iterable[_Fragment]) -> Iterator[list[_Fragment]]:
+    """Group consecutive fragments into chunks. One that is over the limit gets its own chunk."""
+    chunk: list[_Fragment] = []
+    for fragment in fragments:
+        if chunk and sum(each.tokens for each in chunk) + fragment.tokens > MAX_CHUNK_TOKENS:
+            yield chunk
+            chunk = []
+        chunk.append(fragment)
+    yield chunk
+
+
+def _split_in_half(chunk: list[_Fragment]) -> tuple[list[_Fragment], list[_Fragment]]:
+    """Split a chunk into halves of about equal size. A single fragment serves as both."""
+    sizes = np.cumsum([fragment.tokens for fragment in chunk])
+    middle = int(np.abs(sizes - sizes[-1] / 2).argmin()) + 1
+    return chunk[:middle], chunk[middle:] or chunk
+
+
+def _format_transcript(fragments: Sequence[_Fragment]) -> str:
+    """Return the fragments as turns, with a dated heading for each session."""
+    sessions = groupby(fragments, lambda fragment: (fragment.message.session, fragment.message.at))
+    return "\n\n".join(
+        f"Conversation of {format_prompt_time(aware(at, UTC))}\n{_format_turns(session)}"
+        for (_, at), session in sessions
+    )
+
+
+def _format_turns(fragments: Iterable[_Fragment]) -> str:
+    return "\n".join(
+        f"{message.speaker}: {' '.join(fragment.text for fragment in parts)}"
+        for message, parts in groupby(fragments, lambda fragment: fragment.message)
+    )

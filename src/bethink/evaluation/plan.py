@@ -1,39 +1,60 @@
-"""From options to a plan. What is wrong with the input shows here, before anything is written."""
+"""Turn the options of `bethink eval` into a plan, and tie a run's folder to that plan.
 
+The options, the benchmark's file and the claims file are all checked here, before anything is
+written.
+"""
+
+import hashlib
 import json
-from collections.abc import Iterable, Sequence
+import math
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from bethink import __version__
-from bethink.errors import InputError
-from bethink.evaluation import files, prompts, scores, suites
+from bethink.errors import InputError, at_place
+from bethink.evaluation import files, prompts, suites
 from bethink.evaluation.builtin_systems import SharedEncoder
-from bethink.evaluation.scores import Hypothesis, Registered
-from bethink.evaluation.suites import History, Sample
-from bethink.evaluation.systems import ARMS, Recalled
+from bethink.evaluation.scores import Hypothesis
+from bethink.evaluation.suites import History, QuestionSample
+from bethink.evaluation.systems import ARMS, RecalledText
 from bethink.extraction.llm import prompt
 from bethink.llm import providers
 from bethink.llm.protocol import LLM
 from bethink.nlp.embeddings import tokens
 from bethink.nlp.embeddings.encoder import EncoderChoice
+from bethink.nlp.text import decoding
 from bethink.retrieval.ask.prompt import INSTRUCTIONS
 from bethink.settings import DEFAULT_WINDOW
+from bethink.transfer.importers.sources import Source
 from bethink.transfer.importers.turns import fingerprint
 
-# MERGED evaluation/options: What a run is asked to do.
+BUILTIN_CLAIMS_PATH = Path(__file__).with_name("longmemeval_s.toml")
+"""The claims that are tested on LongMemEval_S, unless the user passes others."""
 
-_ANSWERING_ARMS = ("full-context", "chunk-rag", "bethink")
-_RETRIEVAL_ARMS = ("chunk-rag", "bethink")
-_RETRIEVAL_BUDGETS = (1000, 4000)
-# Above the 5% of LongMemEval_S's histories that bethink claims to need, so that chunk RAG never
-# loses for having been given less.
-_ANSWERING_BUDGET = 6000
+_PLAN_FILE = "plan.json"
+
+_DEFAULT_ANSWERING_ARMS = ("full-context", "chunk-rag", "bethink")
+_DEFAULT_RETRIEVAL_ARMS = ("chunk-rag", "bethink")
+_DEFAULT_RETRIEVAL_BUDGETS = (1000, 4000)
+# bethink claims to need at most 5% of a LongMemEval_S history. This budget is above that, so chunk
+# RAG never loses merely because it was allowed fewer tokens.
+_DEFAULT_ANSWERING_BUDGET = 6000
+
+_CLAIM_TEXT_KEYS = ("text", "measure", "system", "against")
+_CLAIM_BOUND_KEYS = ("at_least", "at_most")
+_CLAIM_MEASURES = ("accuracy", "token_f1", "tokens")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Those of `bethink eval`, which docs/evaluation.md describes."""
+    """The options of `bethink eval`, which docs/evaluation.md describes.
+
+    Raises:
+        InputError: The options do not make sense together.
+    """
 
     file: Path
     out: Path
@@ -56,59 +77,60 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.retrieval_only:
-            if self.llm or self.judge or self.claims or self.by_batch:
+            if self.llm or self.judge or self.claims or self.uses_batch_files:
                 raise InputError(
                     "--retrieval-only uses no model and tests no claims. "
                     "Leave out --llm, --judge, --claims, --batch and --replies."
                 )
         elif not (self.llm and self.judge):
             raise InputError(
-                "One model must answer and another judge. Give --llm and --judge, each as "
-                "openai:MODEL or anthropic:MODEL, or use --retrieval-only, which needs none."
+                "A run needs one model to answer and one to grade. Pass --llm and --judge, each as "
+                "openai:MODEL or anthropic:MODEL, or pass --retrieval-only, which needs neither."
             )
         elif len(self.chosen_budgets) > 1:
-            raise InputError("Only --retrieval-only takes several budgets. Give --budget once.")
-        for name in (
-            providers.name_of(providers.chosen(llm)) for llm in (self.llm, self.judge) if llm
-        ):
-            if self.by_batch and not name.startswith("openai:"):
-                raise InputError(f"Batch files are OpenAI's, and not for {name}. Use openai:MODEL.")
+            raise InputError("Only --retrieval-only takes several budgets. Pass --budget once.")
+        for name in map(_model_name, (self.llm, self.judge)):
+            if name is not None and self.uses_batch_files and not name.startswith("openai:"):
+                raise InputError(
+                    f"Batch files use OpenAI's format, so they do not work with {name}. "
+                    "Name both models as openai:MODEL."
+                )
         if not self.chosen_systems:
-            raise InputError("There is no system to test. Give --arm or --system.")
+            raise InputError("There is no system to test. Pass --arm or --system.")
 
     @property
-    def by_batch(self) -> bool:
+    def uses_batch_files(self) -> bool:
+        """Whether requests are written to batch files, instead of being sent to an API."""
         return self.batch or bool(self.replies)
 
     @property
     def chosen_budgets(self) -> list[int]:
-        usual = _RETRIEVAL_BUDGETS if self.retrieval_only else [_ANSWERING_BUDGET]
-        return sorted(set(self.budgets or usual))
+        """The budgets to test, in ascending order."""
+        default = _DEFAULT_RETRIEVAL_BUDGETS if self.retrieval_only else [_DEFAULT_ANSWERING_BUDGET]
+        return sorted(set(self.budgets or default))
 
     @property
     def chosen_systems(self) -> list[str]:
-        """In an order of their own, so that a command with its options in another still resumes."""
-        usual = _RETRIEVAL_ARMS if self.retrieval_only else _ANSWERING_ARMS
-        arms = {name.strip() for names in self.arms or usual for name in names.split(",")}
+        """The systems to test, in a fixed order, so that a run resumes if options are reordered."""
+        default = _DEFAULT_RETRIEVAL_ARMS if self.retrieval_only else _DEFAULT_ANSWERING_ARMS
+        arms = {name.strip() for names in self.arms or default for name in names.split(",")}
         if unknown := sorted(arms - {*ARMS, "all", "none"}):
-            raise InputError(f"{unknown[0]!r} is no arm. Use all, none, or {', '.join(ARMS)}.")
-        ours = [name for name in ARMS if name in {*arms, *self.systems} or "all" in arms]
-        return ours + sorted(set(self.systems) - ARMS.keys())
-
-
-# MERGED evaluation/folder: A run's folder, and the plan that binds it.
-
-_PLAN = "plan.json"
+            raise InputError(f"Unknown arm {unknown[0]!r}. Use all, none, or {', '.join(ARMS)}.")
+        builtin = [name for name in ARMS if name in {*arms, *self.systems} or "all" in arms]
+        return builtin + sorted(set(self.systems) - ARMS.keys())
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    """All that results depend on. It is written before the first question, and never changes."""
+class RunPlan:
+    """Everything that a run's results depend on.
+
+    It is saved as plan.json before the first question is asked, and never changes.
+    """
 
     file_sha256: str
     claims_sha256: str | None
     reader: str | None
-    """None where only retrieval is measured."""
+    """The model that answers. It is None if only retrieval is measured."""
     judge: str | None
     systems: list[str]
     budgets: list[int]
@@ -117,99 +139,113 @@ class Plan:
     encoder: str | None
     tokenizer: str
     seed: int
-    sample: Sample
+    sample: QuestionSample
     version: str
     prompts: dict[str, str]
 
     @property
     def records(self) -> int:
+        """The number of records that the finished run has."""
         return len(self.sample.questions) * len(self.systems) * len(self.budgets)
 
-    def name(self, system: str, budget: int) -> str:
-        """In a report. Only retrieval can have several budgets."""
+    def label(self, system: str, budget: int) -> str:
+        """Return a system's name for a report. In retrieval, it includes the budget."""
         return system if self.reader else f"{system} at {budget:,}"
 
 
-class Folder:
-    def __init__(self, path: Path, plan: Plan) -> None:
-        self.path, self.plan = path, plan
-        with files.writing(path / _PLAN):
-            is_new = not any(path.glob("[!.]*"))
-        if is_new:
-            files.replace(path / _PLAN, json.dumps(asdict(plan), indent=2) + "\n")
-        _require_same(path, plan)
+@dataclass(frozen=True)
+class ClaimsFile:
+    """The results that the user expects, stated before the run starts, and the file's hash."""
 
-    def store(self, module: str) -> Path:
+    hypotheses: list[Hypothesis]
+    sha256: str
+
+    @property
+    def systems(self) -> set[str]:
+        """The systems that the claims compare."""
+        return {name for claim in self.hypotheses for name in (claim.system, claim.against)}
+
+
+class RunFolder:
+    """A run's folder. Opening an empty one saves the plan, and any other must hold that plan."""
+
+    def __init__(self, path: Path, plan: RunPlan) -> None:
+        self.path, self.plan = path, plan
+        with files.writing_run_file(path / _PLAN_FILE):
+            is_empty = not any(path.glob("[!.]*"))
+        if is_empty:
+            files.replace_text(path / _PLAN_FILE, json.dumps(asdict(plan), indent=2) + "\n")
+        self._require_same_plan()
+
+    def store_folder(self, module: str) -> Path:
+        """Create and return the folder in which the systems of a module keep their files."""
         path = self.path / "stores" / module
-        with files.writing(path):
+        with files.writing_run_file(path):
             path.mkdir(exist_ok=True)
         return path
 
-    def hold(self, key: object, recalled: Recalled) -> None:
-        """Keep what a waiting prompt was made of: another round's recall might not repeat it."""
-        files.replace(self._held(key), files.line_of(asdict(recalled)))
+    def save_context(self, key: object, recalled: RecalledText) -> None:
+        """Save what was recalled for a record, until the reader has answered from it.
 
-    def held(self, key: object) -> Recalled | None:
-        for value, place in files.journal(self._held(key)):
-            with files.own_format(place):
-                return Recalled(**value)
+        A later round must build the same prompt, and a second recall might return something else.
+        """
+        files.replace_text(self._context_path(key), files.to_json_line(asdict(recalled)))
+
+    def load_context(self, key: object) -> RecalledText | None:
+        """Return the context that is saved for a record, if any."""
+        for value, place in files.read_appended_lines(self._context_path(key)):
+            with files.parsing_run_file(place):
+                return RecalledText(**value)
         return None
 
-    def release(self, key: object) -> None:
-        self._held(key).unlink(missing_ok=True)
+    def delete_context(self, key: object) -> None:
+        """Delete the context that is saved for a record, if any."""
+        self._context_path(key).unlink(missing_ok=True)
 
-    def _held(self, key: object) -> Path:
+    def _context_path(self, key: object) -> Path:
         return self.path / "contexts" / f"{fingerprint(key)}.json"
 
-
-def questions_of(path: Path) -> list[str]:
-    """The ids that an earlier run drew."""
-    if not (path / _PLAN).is_file():
-        raise InputError(f"{path} holds no run. Give the --out folder of an earlier one.")
-    with files.own_format(str(path / _PLAN)):
-        return list(json.loads((path / _PLAN).read_bytes())["sample"]["questions"])
-
-
-def _require_same(path: Path, plan: Plan) -> None:
-    if not (path / _PLAN).is_file():
-        raise InputError(f"{path} holds other files. Give a new or empty folder as --out.")
-    with files.own_format(str(path / _PLAN)):
-        earlier = dict(json.loads((path / _PLAN).read_bytes()))
-    changes = [
-        name if isinstance(now, dict) else f"{name} (was {earlier.get(name)}, is {now})"
-        for name, now in asdict(plan).items()
-        if earlier.get(name) != now
-    ]
-    if changes:
-        raise InputError(
-            f"{path} holds a run that differs in {'; '.join(changes)}. "
-            "Repeat that run's command to go on with it, or give another --out."
-        )
+    def _require_same_plan(self) -> None:
+        plan_path = self.path / _PLAN_FILE
+        if not plan_path.is_file():
+            raise InputError(f"{self.path} holds other files. Pass a new or empty folder as --out.")
+        with files.parsing_run_file(str(plan_path)):
+            saved = dict(json.loads(plan_path.read_bytes()))
+        changes = [
+            name if isinstance(value, dict) else f"{name} (was {saved.get(name)}, is {value})"
+            for name, value in asdict(self.plan).items()
+            if saved.get(name) != value
+        ]
+        if changes:
+            raise InputError(
+                f"{self.path} holds a run that differs in {'; '.join(changes)}. "
+                "Repeat that run's command to continue it, or pass another --out."
+            )
 
 
-# MERGED evaluation/planning: From options to a plan. What is wrong with the input shows here, before anything is written.
-
-
-def plan(
+def make_plan(
     options: Options, histories: Iterable[History], encoder: SharedEncoder | None
-) -> tuple[Plan, list[Hypothesis]]:
+) -> tuple[RunPlan, list[Hypothesis]]:
+    """Draw the questions and load the claims. Return the run's plan, and the claims to test."""
     if encoder is None and "chunk-rag" in options.chosen_systems:
-        raise InputError("chunk-rag needs an encoder. Choose one, or choose other arms with --arm.")
-    sample = suites.draw(
+        raise InputError(
+            "chunk-rag needs an encoder. Choose one with --encoder, or other arms with --arm."
+        )
+    sample = suites.draw_sample(
         histories,
         size=options.sample,
         seed=options.seed,
-        excluded={folder: questions_of(folder) for folder in options.exclude},
+        excluded={folder: _read_question_ids(folder) for folder in options.exclude},
         exclude_fitted=options.exclude_fitted,
         need_evidence=options.retrieval_only,
     )
-    claims = _claims(options, sample)
+    claims = _choose_claims(options, sample)
     is_estimated = tokens.default_counter() is tokens.estimate
-    planned = Plan(
-        file_sha256=files.sha256(options.file),
+    plan = RunPlan(
+        file_sha256=files.content_sha256(options.file),
         claims_sha256=claims.sha256 if claims else None,
-        reader=providers.name_of(providers.chosen(options.llm)) if options.llm else None,
-        judge=providers.name_of(providers.chosen(options.judge)) if options.judge else None,
+        reader=_model_name(options.llm),
+        judge=_model_name(options.judge),
         systems=options.chosen_systems,
         budgets=options.chosen_budgets,
         window=options.window,
@@ -219,27 +255,93 @@ def plan(
         seed=options.seed,
         sample=sample,
         version=__version__,
-        prompts={} if options.retrieval_only else _prompts(options),
+        prompts={} if options.retrieval_only else _collect_prompts(options),
     )
-    return planned, claims.hypotheses if claims else []
+    return plan, claims.hypotheses if claims else []
 
 
-def _claims(options: Options, sample: Sample) -> Registered | None:
+def read_claims_file(path: Path) -> ClaimsFile:
+    """Read and validate a TOML file of claims.
+
+    The hash is of the decoded text, so it does not depend on the encoding or the line endings.
+    """
+    with Source(path).open() as stream, at_place(str(path)):
+        with decoding.opened(stream) as decoded:
+            text = decoded.read()
+        try:
+            document = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"this is not valid TOML ({error}). Fix it, and try again.") from error
+    tables = document.get("claim")
+    if document.keys() != {"claim"} or not isinstance(tables, list) or not tables:
+        raise InputError(f"{path} is not a file of claims. Start each claim with a line [[claim]].")
+    hypotheses = []
+    for number, table in enumerate(tables, 1):
+        with at_place(f"{path}, claim {number}"):
+            hypotheses.append(_parse_hypothesis(table if isinstance(table, Mapping) else {}))
+    return ClaimsFile(hypotheses, hashlib.sha256(text.encode()).hexdigest())
+
+
+def _parse_hypothesis(table: Mapping[str, Any]) -> Hypothesis:
+    keys = _CLAIM_TEXT_KEYS + _CLAIM_BOUND_KEYS
+    if unknown := sorted(table.keys() - keys):
+        raise InputError(f"unknown key {unknown[0]!r}. Use {', '.join(keys)}.")
+    for key in _CLAIM_TEXT_KEYS:
+        if not isinstance(table.get(key), str):
+            raise InputError(f"{key} is missing. Add it, as text in quotes.")
+    if table["measure"] not in _CLAIM_MEASURES:
+        raise InputError(
+            f"unknown measure {table['measure']!r}. Use one of {', '.join(_CLAIM_MEASURES)}."
+        )
+    match [table[key] for key in _CLAIM_BOUND_KEYS if key in table]:
+        case [int() | float() as bound] if not isinstance(bound, bool) and abs(bound) < math.inf:
+            return Hypothesis(**table)
+    raise InputError("expected exactly one bound. Set at_least or at_most to a plain number.")
+
+
+def _choose_claims(options: Options, sample: QuestionSample) -> ClaimsFile | None:
+    """Return the user's claims, or else the built-in ones if this run can test them."""
     if options.claims:
-        claims = scores.read(options.claims)
-        scores.require_testable(claims, options.chosen_systems, sample.suite)
+        claims = read_claims_file(options.claims)
+        _require_testable(claims, options.chosen_systems, sample.suite)
         return claims
     if sample.title != suites.LONGMEMEVAL_S or options.retrieval_only:
         return None
-    ours = scores.read(scores.OURS)
-    return ours if ours.systems <= set(options.chosen_systems) else None
+    builtin = read_claims_file(BUILTIN_CLAIMS_PATH)
+    return builtin if builtin.systems <= set(options.chosen_systems) else None
 
 
-def _prompts(options: Options) -> dict[str, str]:
-    return {
-        "the reader, for systems that only recall": prompts.READER,
+def _require_testable(claims: ClaimsFile, systems: Iterable[str], suite: str) -> None:
+    if missing := sorted(claims.systems - set(systems)):
+        raise InputError(
+            f"The claims are about {missing[0]}, which this run leaves out. "
+            "Add it with --arm or --system."
+        )
+    if suite != "locomo" and any(claim.measure == "token_f1" for claim in claims.hypotheses):
+        raise InputError("A claim is about token_f1, which only LoCoMo has. Use accuracy.")
+
+
+def _read_question_ids(folder: Path) -> list[str]:
+    """Return the ids of the questions that the run in a folder drew."""
+    plan_path = folder / _PLAN_FILE
+    if not plan_path.is_file():
+        raise InputError(f"{folder} holds no run. Pass the --out folder of an earlier run.")
+    with files.parsing_run_file(str(plan_path)):
+        return list(json.loads(plan_path.read_bytes())["sample"]["questions"])
+
+
+def _model_name(llm: LLM | str | None) -> str | None:
+    return providers.name_of(providers.chosen(llm)) if llm else None
+
+
+def _collect_prompts(options: Options) -> dict[str, str]:
+    """Return every prompt that the run may send, by its title in the report."""
+    texts = {
+        "the reader, for systems that only recall": prompts.READER_PROMPT,
         "bethink's ask": INSTRUCTIONS,
-        **({"bethink's extraction": prompt.INSTRUCTIONS} if options.llm_extraction else {}),
-        "the judge": prompts.JUDGE,
-        "the judge's rules": "\n".join(map(": ".join, prompts.RULES.items())),
     }
+    if options.llm_extraction:
+        texts["bethink's extraction"] = prompt.INSTRUCTIONS
+    texts["the judge"] = prompts.JUDGE_PROMPT
+    texts["the judge's rules"] = "\n".join(map(": ".join, prompts.JUDGE_RULES.items()))
+    return texts

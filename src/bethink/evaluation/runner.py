@@ -1,4 +1,4 @@
-"""A run, from its options to its report or to the requests that it waits for."""
+"""Carry out a run, from its options to its report or to the batch requests that it waits for."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -8,15 +8,22 @@ from functools import cache, partial
 from pathlib import Path
 
 from bethink.errors import LLMError
-from bethink.evaluation import builtin_systems, files, scores, suites
-from bethink.evaluation import plan as evaluation_plan
-from bethink.evaluation.files import CachedLLM, Outbox, Record, Records, Replies, RequestFile
-from bethink.evaluation.plan import Folder, Options
-from bethink.evaluation.prompts import Examiners
-from bethink.evaluation.report import Report, report, whole
-from bethink.evaluation.scores import holds
-from bethink.evaluation.suites import History, Question
-from bethink.evaluation.systems import Answered, Factory, Recalled, Setting, System
+from bethink.evaluation import files
+from bethink.evaluation.builtin_systems import load_shared_encoder
+from bethink.evaluation.files import (
+    BatchOutbox,
+    CachedLLM,
+    QuestionRecord,
+    Records,
+    ReplyCache,
+    RequestFile,
+)
+from bethink.evaluation.plan import Options, RunFolder, make_plan
+from bethink.evaluation.prompts import ReaderAndJudge
+from bethink.evaluation.report import EvalReport, build_report, render_full_report
+from bethink.evaluation.scores import holds, token_f1
+from bethink.evaluation.suites import History, Question, read_histories
+from bethink.evaluation.systems import Factory, RecalledText, Setting, SystemAdapter, SystemAnswer
 from bethink.llm import providers, requests
 from bethink.llm.protocol import LLM
 from bethink.nlp.embeddings import tokens
@@ -24,47 +31,135 @@ from bethink.nlp.embeddings.encoder import Encoder
 from bethink.nlp.embeddings.tokens import CountTokens
 from bethink.progress import Progress, silent
 
-# MERGED evaluation/running: Take one history's questions through one system, as far as the replies at hand allow.
+_OVER_BUDGET_NOTICE = "The recalled text was over its budget."
 
-OVER_BUDGET = "The recalled text was over its budget."
+# These kinds of `LLMError` concern a single request, so the run records them and continues. Any
+# other kind, such as a wrong key, would affect every later request too, so it ends the run.
+_SINGLE_REQUEST_FAILURES = ("overflow", "refused", "cut_off", "malformed", "failed")
 
-_ONE_QUESTIONS_OWN = ("overflow", "refused", "cut_off", "malformed", "failed")
+
+@dataclass(frozen=True)
+class EvalOutcome:
+    """The result of one `bethink eval` command."""
+
+    report: EvalReport | None
+    """The report, or None while requests are waiting for their replies."""
+    requests: list[RequestFile]
+    """The batch files that the user has to submit."""
+    notes: list[str]
+
+
+def evaluate(
+    options: Options,
+    progress: Progress = silent,
+    read: Callable[[Path], Iterable[History]] = read_histories,
+) -> EvalOutcome:
+    """Start or resume the run in `options.out`, and write its report if it finishes.
+
+    Args:
+        read: Returns the histories in `options.file`. It is called once to plan and once to run.
+    """
+    factories = [Factory.named(name) for name in options.chosen_systems]
+    encoder = load_shared_encoder(options.encoder)
+    count_tokens = tokens.default_counter()  # Loading the encoder also downloads the tokenizer.
+    plan, claims = make_plan(options, read(options.file), encoder)
+    folder = RunFolder(options.out, plan)
+    records = Records(folder.path / "records.jsonl")
+    replies = ReplyCache(folder.path / "cache.jsonl")
+    notes = files.import_batch_replies(options.replies, replies) if options.replies else []
+    if not options.uses_batch_files:
+        replies.drop_rejections()
+    outbox = BatchOutbox(folder.path / "requests", replies)
+
+    with _open_models(options, replies, outbox, count_tokens) as models:
+        runner = _QuestionRunner(
+            folder=folder,
+            records=records,
+            outbox=outbox,
+            count_tokens=count_tokens,
+            encoder=encoder,
+            models=models,
+            progress=progress,
+        )
+        for history in read(options.file):
+            for factory in factories:
+                runner.run(history, factory)
+
+    records.compact()
+    if outbox.files:
+        return EvalOutcome(None, outbox.files, notes)
+    report = build_report(options.file.name, plan, records, claims)
+    files.replace_text(folder.path / "report.json", json.dumps(asdict(report), indent=2) + "\n")
+    files.replace_text(folder.path / "report.md", render_full_report(report))
+    return EvalOutcome(report, [], notes)
+
+
+@contextmanager
+def _open_models(
+    options: Options, replies: ReplyCache, outbox: BatchOutbox, count_tokens: CountTokens
+) -> Iterator[ReaderAndJudge | None]:
+    """Yield the reader and the judge behind the reply cache, or None if the run uses no models."""
+    if not (options.llm and options.judge):
+        yield None
+        return
+    with ExitStack() as stack:
+
+        def open_cached(choice: LLM | str) -> CachedLLM:
+            llm = providers.chosen(choice)
+            name = providers.name_of(llm)
+            if options.uses_batch_files:
+                return CachedLLM(name, replies, partial(outbox.defer, name.partition(":")[2]))
+            if llm is not choice:  # A caller's own LLM object is the caller's to close.
+                stack.callback(providers.close, llm)
+            return CachedLLM(
+                name, replies, lambda id, prompt: requests.send(llm, prompt, count_tokens)
+            )
+
+        reader, judge = open_cached(options.llm), open_cached(options.judge)
+        yield ReaderAndJudge(reader, judge, count_tokens, options.window)
 
 
 @dataclass(kw_only=True)
-class Runner:
-    folder: Folder
+class _QuestionRunner:
+    """Takes each question as far as the available replies allow, and records every step."""
+
+    folder: RunFolder
     records: Records
-    outbox: Outbox
-    count: CountTokens
+    outbox: BatchOutbox
+    count_tokens: CountTokens
     encoder: Encoder | None
-    examiners: Examiners | None
-    """None where only retrieval is measured."""
+    models: ReaderAndJudge | None
+    """None if only retrieval is measured."""
     progress: Progress
     _done: int = 0
 
     def run(self, history: History, factory: Factory) -> None:
-        """The system is made only if some question still needs it."""
-        with ExitStack() as stack, self._unless_deferred():
-            taught = cache(partial(self._taught, history, factory, stack))
-            for question, record in self._tasks(history, factory.name):
-                is_new = not (record.finished or record.answered or self.folder.held(record.key))
-                system = taught() if is_new else None
-                with self._unless_deferred(), self._noting_failure(record):
+        """Put a history's questions to a system, which is built only if a question needs it."""
+        with ExitStack() as stack, self._skip_if_deferred():
+            get_system = cache(partial(self._build_system, history, factory, stack))
+            for question, record in self._load_records(history, factory.name):
+                has_result = (
+                    record.finished or record.answered or self.folder.load_context(record.key)
+                )
+                system = None if has_result else get_system()
+                with self._skip_if_deferred(), self._record_failure(record):
                     if isinstance(system, LLMError):
                         raise system
                     if system:
-                        record = self._consult(system, history, question, record)
-                    if self.examiners and not record.finished:
-                        self._examine(self.examiners, question, record)
+                        record = self._query_system(system, history, question, record)
+                    if self.models and not record.finished:
+                        self._answer_and_grade(self.models, question, record)
                 self._done += 1
                 self.progress("Evaluating", self._done, self.folder.plan.records)
 
-    def _tasks(self, history: History, system: str) -> Iterator[tuple[Question, Record]]:
-        drawn = set(self.folder.plan.sample.questions)
-        for question in (each for each in history.questions if each.id in drawn):
+    def _load_records(
+        self, history: History, system: str
+    ) -> Iterator[tuple[Question, QuestionRecord]]:
+        """Yield each sampled question with its record at each budget, clearing earlier errors."""
+        sampled = set(self.folder.plan.sample.questions)
+        for question in (each for each in history.questions if each.id in sampled):
             for budget in self.folder.plan.budgets:
-                blank = Record(
+                blank = QuestionRecord(
                     question_id=question.id,
                     system=system,
                     budget=budget,
@@ -76,60 +171,77 @@ class Runner:
                 )
                 yield question, replace(self.records.latest(blank), error=None)
 
-    def _taught(self, history: History, factory: Factory, stack: ExitStack) -> System | LLMError:
-        """A request that fails while it learns costs this history's questions, and no others."""
+    def _build_system(
+        self, history: History, factory: Factory, stack: ExitStack
+    ) -> SystemAdapter | LLMError:
+        """Make a system, and add the history to it.
+
+        If a single request fails meanwhile, its error is returned rather than raised. It then fails
+        each of this history's questions, and no others.
+        """
         setting = Setting(
             history=history.alias,
-            folder=self.folder.store(factory.module),
-            count_tokens=self.count,
+            folder=self.folder.store_folder(factory.module),
+            count_tokens=self.count_tokens,
             encoder=self.encoder,
-            llm=self.examiners.reader if self.examiners else None,
+            llm=self.models.reader if self.models else None,
             window=self.folder.plan.window,
             llm_extraction=self.folder.plan.llm_extraction,
         )
-        system = stack.enter_context(closing(System(factory, setting)))
+        system = stack.enter_context(closing(SystemAdapter(factory, setting)))
         try:
-            system.learn(history.unlabelled())
+            system.ingest(history.unlabelled())
         except LLMError as error:
-            if error.kind not in _ONE_QUESTIONS_OWN:
+            if error.kind not in _SINGLE_REQUEST_FAILURES:
                 raise
             return error
         return system
 
-    def _consult(
-        self, system: System, history: History, question: Question, record: Record
-    ) -> Record:
-        """Have the system answer, or else recall for the reader."""
+    def _query_system(
+        self, system: SystemAdapter, history: History, question: Question, record: QuestionRecord
+    ) -> QuestionRecord:
+        """Have the system answer if it can, or else recall. Return the updated record.
+
+        Recalled text is saved for the reader, or scored at once if only retrieval is measured.
+        """
         record = replace(record, extraction_tokens=system.extraction_tokens)
-        if self.examiners and system.can("ask"):
-            return self._answered(question, record, system.ask(question.text, question.asked_at))
-        budget = system.budget(record.budget) if self.examiners else record.budget
-        found = system.recall(question.text, budget, question.asked_at)
-        if (tokens := self.count(found.text)) > budget:
-            found = replace(found, notices=[*found.notices, OVER_BUDGET])
-        if self.examiners:
+        if self.models and system.has_method("ask"):
+            answer = system.ask(question.text, question.asked_at)
+            return self._record_answer(question, record, answer)
+        budget = system.budget(record.budget) if self.models else record.budget
+        recalled = system.recall(question.text, budget, question.asked_at)
+        size = self.count_tokens(recalled.text)
+        if size > budget:
+            recalled = replace(recalled, notices=[*recalled.notices, _OVER_BUDGET_NOTICE])
+        if self.models:
             self.records.put(record)
-            self.folder.hold(record.key, found)
+            self.folder.save_context(record.key, recalled)
             return record
-        complete = tokens <= budget and _has_evidence(found, history, question)
+        is_complete = size <= budget and _has_all_evidence(recalled, history, question)
         return self.records.put(
-            replace(record, tokens=tokens, evidence_complete=complete, notices=found.notices)
+            replace(record, tokens=size, evidence_complete=is_complete, notices=recalled.notices)
         )
 
-    def _examine(self, examiners: Examiners, question: Question, record: Record) -> None:
-        if not record.answered and (found := self.folder.held(record.key)):
-            text, tokens = examiners.answer(found.text, question.text, question.asked_at)
-            record = self._answered(question, record, Answered(text, tokens, None, found.notices))
-            self.folder.release(record.key)
-        if record.answer is None:
+    def _answer_and_grade(
+        self, models: ReaderAndJudge, question: Question, record: QuestionRecord
+    ) -> None:
+        """Have the reader answer from the saved context, if necessary, then grade the answer."""
+        if not record.answered and (recalled := self.folder.load_context(record.key)):
+            text, spent = models.answer(recalled.text, question.text, question.asked_at)
+            answer = SystemAnswer(text, spent, notices=recalled.notices)
+            record = self._record_answer(question, record, answer)
+            self.folder.delete_context(record.key)
+        if record.answer is None:  # An abstention needs no judge.
             self.records.put(replace(record, judged_correct=not question.answerable))
             return
-        (correct, reason), tokens = examiners.verdict(question, record.answer)
+        (correct, reason), spent = models.grade(question, record.answer)
         self.records.put(
-            replace(record, judged_correct=correct, judge_reason=reason, judge_tokens=tokens)
+            replace(record, judged_correct=correct, judge_reason=reason, judge_tokens=spent)
         )
 
-    def _answered(self, question: Question, record: Record, answer: Answered) -> Record:
+    def _record_answer(
+        self, question: Question, record: QuestionRecord, answer: SystemAnswer
+    ) -> QuestionRecord:
         is_locomo = self.folder.plan.sample.suite == "locomo"
         answered = replace(
             record,
@@ -138,99 +250,36 @@ class Runner:
             rung=answer.rung,
             tokens=answer.tokens,
             notices=answer.notices,
-            token_f1=scores.token_f1(question, answer.text) if is_locomo else None,
+            token_f1=token_f1(question, answer.text) if is_locomo else None,
         )
         return self.records.put(answered)
 
     @contextmanager
-    def _noting_failure(self, record: Record) -> Iterator[None]:
-        """A failure that every later request would meet too ends the run instead."""
+    def _record_failure(self, record: QuestionRecord) -> Iterator[None]:
+        """Store the failure of a single request as the record's error, instead of raising it."""
         try:
             yield
         except LLMError as error:
-            if error.kind not in _ONE_QUESTIONS_OWN:
+            if error.kind not in _SINGLE_REQUEST_FAILURES:
                 raise
             record = self.records.latest(record)
-            who = "judge" if record.answered else "reader"
-            self.records.put(replace(record, error=f"The {who} failed. {error}"))
+            model = "judge" if record.answered else "reader"
+            self.records.put(replace(record, error=f"The {model} failed. {error}"))
 
     @contextmanager
-    def _unless_deferred(self) -> Iterator[None]:
-        """Work that waits for a request in the outbox is left for a later round."""
-        before = self.outbox.deferrals
+    def _skip_if_deferred(self) -> Iterator[None]:
+        """Leave the rest of the block to a later round, if it waits for a request in the outbox."""
+        deferrals_before = self.outbox.deferrals
         try:
             yield
         except LLMError as error:
-            if error.kind != "deferred" or self.outbox.deferrals == before:
+            if error.kind != "deferred" or self.outbox.deferrals == deferrals_before:
                 raise
 
 
-def _has_evidence(found: Recalled, history: History, question: Question) -> bool:
-    is_cited = found.message_ids is None or question.evidence <= set(found.message_ids)
-    evidence = (each for each in history.messages if each.id in question.evidence)
-    return is_cited and all(holds(found.text, each.text, question.answer) for each in evidence)
-
-
-# MERGED evaluation/evaluating: A run, from its options to its report or to the requests that it waits for.
-
-
-@dataclass(frozen=True)
-class Outcome:
-    report: Report | None
-    """None while requests wait for their replies."""
-    requests: list[RequestFile]
-    notes: list[str]
-
-
-def evaluate(
-    options: Options,
-    progress: Progress = silent,
-    read: Callable[[Path], Iterable[History]] = suites.read,
-) -> Outcome:
-    """Do what is left to do in the options' folder."""
-    factories = [Factory.named(name) for name in options.chosen_systems]
-    encoder = builtin_systems.shared(options.encoder)
-    count = tokens.default_counter()  # after the encoder, with which the tokenizer is downloaded
-    plan, claims = evaluation_plan.plan(options, read(options.file), encoder)
-    folder = Folder(options.out, plan)
-    records = Records(folder.path / "records.jsonl")
-    replies = Replies(folder.path / "cache.jsonl")
-    notes = files.take_in(options.replies, replies) if options.replies else []
-    if not options.by_batch:
-        replies.drop_rejections()
-    outbox = Outbox(folder.path / "requests", replies)
-
-    with ExitStack() as stack:
-
-        def cached(given: LLM | str) -> CachedLLM:
-            llm = providers.chosen(given)
-            name = providers.name_of(llm)
-            if options.by_batch:
-                return CachedLLM(name, replies, partial(outbox.defer, name.partition(":")[2]))
-            if llm is not given:
-                stack.callback(providers.close, llm)
-            return CachedLLM(name, replies, lambda id, prompt: requests.send(llm, prompt, count))
-
-        examiners = None
-        if options.llm and options.judge:
-            examiners = Examiners(cached(options.llm), cached(options.judge), count, options.window)
-        runner = Runner(
-            folder=folder,
-            records=records,
-            outbox=outbox,
-            count=count,
-            encoder=encoder,
-            examiners=examiners,
-            progress=progress,
-        )
-        for history in read(options.file):
-            for factory in factories:
-                runner.run(history, factory)
-
-    records.compact()
-    if outbox.files:
-        return Outcome(None, outbox.files, notes)
-    found = report(options.file.name, plan, records, claims)
-    files.replace(folder.path / "report.json", json.dumps(asdict(found), indent=2) + "\n")
-    files.replace(folder.path / "report.md", whole(found))
-    return Outcome(found, [], notes)
+def _has_all_evidence(recalled: RecalledText, history: History, question: Question) -> bool:
+    """Return whether the text quotes all the evidence, and cites it if the system cites at all."""
+    if recalled.message_ids is not None and not question.evidence <= set(recalled.message_ids):
+        return False
+    evidence = (message for message in history.messages if message.id in question.evidence)
+    return all(holds(recalled.text, message.text, question.answer) for message in evidence)

@@ -1,4 +1,8 @@
-"""The door through which every memory system is tested, ours too."""
+"""The interface through which every memory system is tested, including bethink itself.
+
+A system is any object with `add_many` and `recall` methods. docs/evaluation.md describes them, and
+the optional members.
+"""
 
 import importlib
 import inspect
@@ -10,7 +14,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from bethink.errors import BethinkError, InputError, LLMError
 from bethink.llm.protocol import LLM
@@ -22,39 +26,44 @@ from bethink.storage.ledger.records import Message
 ARMS = {
     "full-context": "bethink.evaluation.builtin_systems:FullContext",
     "chunk-rag": "bethink.evaluation.builtin_systems:ChunkRag",
-    "bethink": "bethink.evaluation.builtin_systems:whole",
+    "bethink": "bethink.evaluation.builtin_systems:BethinkSystem",
     "no-beliefs": "bethink.evaluation.builtin_systems:no_beliefs",
     "no-decay": "bethink.evaluation.builtin_systems:no_decay",
     "no-coupling": "bethink.evaluation.builtin_systems:no_coupling",
     "first-rung": "bethink.evaluation.builtin_systems:first_rung",
 }
+"""The factory of each built-in system. They are loaded in the same way as a user's."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
-    """What a factory is given, to make an empty memory for one history. It holds no label."""
+    """What a factory receives to make an empty memory for one history. It holds no labels."""
 
     history: str
-    """A name for it that is safe in a path, and the same in every run."""
+    """A name for the history that is safe in a path, and the same in every run."""
     folder: Path
-    """For files that outlast the process. The factories of one module share it."""
+    """A folder for files that must outlast the process. The factories of one module share it."""
     count_tokens: CountTokens
     encoder: Encoder | None
     llm: LLM | None
-    """The reader, with its replies kept. None where only retrieval is measured."""
+    """The reader model, with its replies cached. It is None if only retrieval is measured."""
     window: int
     llm_extraction: bool
 
 
 @dataclass(frozen=True)
-class Recalled:
+class RecalledText:
+    """What a system recalled for a question. It is also the format of a saved context."""
+
     text: str
     message_ids: list[str] | None = None
     notices: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Answered:
+class SystemAnswer:
+    """A system's answer to a question. A `text` of None is an abstention."""
+
     text: str | None
     tokens: int | None
     rung: int | None = None
@@ -63,109 +72,128 @@ class Answered:
 
 @dataclass(frozen=True)
 class Factory:
+    """A callable that makes a system, with the name that reports use and its module's name."""
+
     name: str
     module: str
     make: Callable[[Setting], Any]
 
     @classmethod
-    def named(cls, name: str) -> "Factory":
-        """One of our arms, or "module:factory"."""
-        module, _, path = ARMS.get(name, name).partition(":")
-        if not all(part.isidentifier() for part in f"{module}.{path}".split(".")):
-            raise InputError(f"{name!r} names no system. Write it like my_memory:make.")
-        if (here := str(Path.cwd())) not in sys.path:
-            sys.path.append(here)  # last, so that no file there stands in for an installed module
+    def named(cls, name: str) -> Self:
+        """Import the factory of a built-in arm, or one that is named as "module:factory"."""
+        module, _, attribute_path = ARMS.get(name, name).partition(":")
+        if not all(part.isidentifier() for part in f"{module}.{attribute_path}".split(".")):
+            raise InputError(
+                f"Expected a system as module:factory, such as my_memory:make, but got {name!r}."
+            )
+        if (working_folder := str(Path.cwd())) not in sys.path:
+            sys.path.append(working_folder)  # Last, so that its files shadow no installed module.
         try:
-            make: Any = reduce(getattr, path.split("."), importlib.import_module(module))
-        except Exception as error:  # it is the user's code, and may raise anything
+            make: Any = reduce(getattr, attribute_path.split("."), importlib.import_module(module))
+        except Exception as error:  # The user's code may raise anything.
             raise InputError(
                 f"The system {name} cannot be loaded: {error!r:.200}. Check its name, and that it "
-                "imports from this folder."
+                "can be imported from this folder."
             ) from error
         return cls(name, module, make)
 
 
-class System:
-    """Whatever a factory made, with its optional parts filled in and its failures named."""
+class SystemAdapter:
+    """A wrapper that gives any system the same methods and result types.
+
+    It supplies defaults for the optional members, and adds the system's name to its errors.
+    """
 
     def __init__(self, factory: Factory, setting: Setting) -> None:
         self._name = factory.name
         self.extraction_tokens: int | None = None
-        with self._blaming("its factory"):
-            self._inner = factory.make(setting)
+        with self._naming_errors("its factory"):
+            self._system = factory.make(setting)
         for method in ("add_many", "recall"):
-            if not self.can(method):
+            if not self.has_method(method):
                 raise InputError(f"The system {self._name} has no method `{method}`. Add one.")
         for method in ("add_many", "settle", "recall", "ask", "usage", "close"):
-            if inspect.iscoroutinefunction(getattr(self._inner, method, None)):
+            if inspect.iscoroutinefunction(getattr(self._system, method, None)):
                 raise InputError(
-                    f"The system {self._name} has an async `{method}`, which nothing would await. "
-                    "Wrap it in a plain method."
+                    f"The system {self._name} has an async `{method}`, which would never be "
+                    "awaited. Wrap it in a synchronous method."
                 )
 
-    def can(self, method: str) -> bool:
-        return callable(getattr(self._inner, method, None))
+    def has_method(self, name: str) -> bool:
+        """Return whether the system has a method with this name."""
+        return callable(getattr(self._system, name, None))
 
-    def learn(self, messages: list[Message]) -> None:
-        with self._blaming("add_many"):
-            self._inner.add_many(messages)
-        if self.can("settle"):
-            with self._blaming("settle"):
-                self._inner.settle()
-        if self.can("usage"):
-            with self._blaming("usage"):
-                spent = (each.tokens for each in self._inner.usage() if each.purpose != "ask")
+    def ingest(self, messages: list[Message]) -> None:
+        """Add a history, let the system settle, and set `extraction_tokens` if it reports usage."""
+        with self._naming_errors("add_many"):
+            self._system.add_many(messages)
+        if self.has_method("settle"):
+            with self._naming_errors("settle"):
+                self._system.settle()
+        if self.has_method("usage"):
+            with self._naming_errors("usage"):
+                spent = (usage.tokens for usage in self._system.usage() if usage.purpose != "ask")
                 self.extraction_tokens = int(sum(spent))
 
-    def budget(self, usual: int) -> int:
-        """A system that is meant to fill the window says so."""
-        with self._blaming("wanted_budget"):
-            return int(getattr(self._inner, "wanted_budget", usual))
+    def budget(self, default: int) -> int:
+        """Return the system's `wanted_budget`, which lets it fill the window, or the default."""
+        with self._naming_errors("wanted_budget"):
+            return int(getattr(self._system, "wanted_budget", default))
 
-    def recall(self, query: str, budget: int, now: datetime) -> Recalled:
-        with self._blaming("recall"):
-            found = self._inner.recall(query, budget=budget, now=now)
-            text, ids = getattr(found, "text", found), getattr(found, "message_ids", None)
+    def recall(self, query: str, budget: int, now: datetime) -> RecalledText:
+        """Call the system's `recall`, which may return a string or an object with `text`."""
+        with self._naming_errors("recall"):
+            result = self._system.recall(query, budget=budget, now=now)
+            text, ids = getattr(result, "text", result), getattr(result, "message_ids", None)
             if not isinstance(text, str):
-                raise TypeError(f"gave a {type(text).__name__}, where text was expected")
-            cited = None if ids is None else list(map(str, ids))
-            return Recalled(encodable(text), cited, _notices(found))
+                raise TypeError(f"expected text, but got {type(text).__name__}")
+            message_ids = None if ids is None else list(map(str, ids))
+            return RecalledText(encodable(text), message_ids, _get_notices(result))
 
-    def ask(self, question: str, now: datetime) -> Answered:
-        with self._blaming("ask"):
-            found = self._inner.ask(question, now=now)
-            text = getattr(found, "text", found)
+    def ask(self, question: str, now: datetime) -> SystemAnswer:
+        """Call the system's `ask`, which may return a string, None or an object with `text`."""
+        with self._naming_errors("ask"):
+            result = self._system.ask(question, now=now)
+            text = getattr(result, "text", result)
             if not isinstance(text, str | None):
-                raise TypeError(f"gave a {type(text).__name__}, where text or None was expected")
-            text = text and encodable(text)
-            return Answered(text, _number(found, "tokens"), _number(found, "rung"), _notices(found))
+                raise TypeError(f"expected text or None, but got {type(text).__name__}")
+            return SystemAnswer(
+                text=None if text is None else encodable(text),
+                tokens=_get_int(result, "tokens"),
+                rung=_get_int(result, "rung"),
+                notices=_get_notices(result),
+            )
 
     def close(self) -> None:
-        if self.can("close"):
-            with self._blaming("close"):
-                self._inner.close()
+        """Close the system, if it has a `close` method."""
+        if self.has_method("close"):
+            with self._naming_errors("close"):
+                self._system.close()
 
     @contextmanager
-    def _blaming(self, part: str) -> Iterator[None]:
+    def _naming_errors(self, member: str) -> Iterator[None]:
+        """Say which system and member raised an error. An `LLMError` is left for the runner."""
         try:
             yield
         except LLMError:
             raise
         except BethinkError as error:
-            raise type(error)(f"The system {self._name} failed in {part}. {error}") from error
-        except Exception as error:  # it is the user's code, and may raise anything
+            raise type(error)(f"The system {self._name} failed in {member}. {error}") from error
+        except Exception as error:  # The user's code may raise anything.
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = f" ({frame.filename}, line {frame.lineno})" * (frame.filename != __file__)
+            place = (
+                "" if frame.filename == __file__ else f" ({frame.filename}, line {frame.lineno})"
+            )
             raise BethinkError(
-                f"The system {self._name} failed in {part}: {error!r:.300}{place}. "
-                "Mend it, and run the same command to go on."
+                f"The system {self._name} failed in {member}: {error!r:.300}{place}. "
+                "Fix it, and run the same command to continue."
             ) from error
 
 
-def _number(result: object, name: str) -> int | None:
+def _get_int(result: object, name: str) -> int | None:
     value = getattr(result, name, None)
     return None if value is None else int(value)
 
 
-def _notices(result: object) -> list[str]:
+def _get_notices(result: object) -> list[str]:
     return [encodable(str(notice)) for notice in getattr(result, "notices", ())]

@@ -23,8 +23,8 @@ class Claude:
 
     def install(self, *, store=None, encoder="none"):
         self.store = store or self.store
-        path = install.settings_file(local=False)
-        install.install(path, install.command(store=self.store, encoder=encoder))
+        path = install.settings_path(local=False)
+        install.install_hooks(path, install.command(store=self.store, encoder=encoder))
         self.hooks = json.loads(path.read_text())["hooks"]
 
     def command(self, event, *, settling=False):
@@ -44,8 +44,8 @@ class Claude:
         return {name: value for name, value in (common | fields).items() if value is not None}
 
     def run(self, event, sent, *, settling=False):
-        """Gives the context, having checked the status and the form of all that was printed."""
-        done = subprocess.run(
+        """Run a hook, check its exit status and the form of its output, and return its context."""
+        process = subprocess.run(
             self.command(event, settling=settling),
             input=sent,
             capture_output=True,
@@ -53,13 +53,13 @@ class Claude:
             env=os.environ | {"CLAUDE_PROJECT_DIR": str(self.project)},
             timeout=40,
         )
-        assert (done.returncode, done.stderr) == (0, b"")
-        if not done.stdout:
+        assert (process.returncode, process.stderr) == (0, b"")
+        if not process.stdout:
             return None
-        printed = json.loads(done.stdout)
+        printed = json.loads(process.stdout)
         context = printed["hookSpecificOutput"]["additionalContext"]
-        given = {"hookEventName": event, "additionalContext": context}
-        assert printed == {"hookSpecificOutput": given}
+        expected = {"hookEventName": event, "additionalContext": context}
+        assert printed == {"hookSpecificOutput": expected}
         assert context.startswith("<memory>\n")
         assert context.endswith("\n</memory>")
         assert len(context.encode("utf-16-le")) // 2 < 10_000
@@ -72,6 +72,9 @@ class Claude:
     def prompt(self, text, **fields):
         return self.fire("UserPromptSubmit", prompt=text, **fields)
 
+    def in_process(self):
+        return InProcessClaude(self.project, self.store)
+
     def memory(self, scope=None, encoder=None):
         return Memory(self.store, scope=scope or project_scope(self.project), encoder=encoder)
 
@@ -80,7 +83,7 @@ class Claude:
             return memory.messages().items
 
 
-class Within(Claude):
+class InProcessClaude(Claude):
     """Does a hook's work in this process, for tests of what it records and recalls."""
 
     def run(self, event, sent, *, settling=False):
@@ -90,14 +93,14 @@ class Within(Claude):
 
 @pytest.fixture(scope="session")
 def bytecode():
-    """Compiled first, or on a busy machine that would use up the first hook's time."""
+    """Compile the hook's imports first, or on a busy machine the first hook would time out."""
     imports = "import bethink.integrations.claude_code.events, onnxruntime"
     subprocess.run([sys.executable, "-c", imports], check=True)
 
 
 @pytest.fixture(autouse=True)
-def away(home, monkeypatch, bytecode):
-    """From the hub. `home` keeps a hook from this machine's Claude Code."""
+def offline(home, monkeypatch, bytecode):
+    """Keep hooks from downloading models. `home` keeps them from the real Claude Code settings."""
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
 
@@ -106,4 +109,6 @@ def claude(request, tmp_path, path):
     project = tmp_path / "Ilka's shop"
     project.mkdir()
     subprocess.run(["git", "init"], cwd=project, check=True, capture_output=True)
-    return (Within if getattr(request, "param", None) == "within" else Claude)(project, path)
+    return (InProcessClaude if getattr(request, "param", None) == "in_process" else Claude)(
+        project, path
+    )

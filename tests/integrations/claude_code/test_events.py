@@ -1,5 +1,7 @@
 import json
+import os
 import subprocess
+from math import inf
 
 import pytest
 
@@ -7,7 +9,7 @@ from bethink.integrations.claude_code import context, events, failures
 
 PORT = "The staging database listens on port 6543."
 
-in_this_process = pytest.mark.parametrize("claude", ["within"], indirect=True)
+in_this_process = pytest.mark.parametrize("claude", ["in_process"], indirect=True)
 
 
 @pytest.fixture(autouse=True)
@@ -20,9 +22,9 @@ def test_a_turn_is_recorded_once_and_recalled_in_a_later_session(claude, store):
     claude.install(store=store)
     use = {"tool_name": "Bash", "tool_input": {"command": "make test"}, "tool_use_id": "toolu_1"}
     response = {"stdout": "3 passed ✓", "stderr": "", "interrupted": False, "isImage": False}
-    for _ in range(2):
-        assert claude.prompt(PORT, prompt_id="p1") is None
-        assert claude.fire("PostToolUse", **use, tool_response=response) is None
+    for sender in (claude, claude.in_process()):  # The second time must store nothing.
+        assert sender.prompt(PORT, prompt_id="p1") is None
+        assert sender.fire("PostToolUse", **use, tool_response=response) is None
     assert claude.fire("Stop", prompt_id="p1", last_assistant_message="Notiert. 好") is None
 
     stored = claude.stored()
@@ -56,13 +58,13 @@ def test_a_prompt_is_stored_before_anything_is_recalled(claude, monkeypatch):
 def test_a_prompt_is_not_recalled_to_itself_even_once_it_is_extracted(
     claude, monkeypatch, opening, prompt
 ):
-    record = events.message
+    record = events._store_message
 
     def record_and_extract(memory, *arguments):
         record(memory, *arguments)
         memory.settle()
 
-    monkeypatch.setattr(events, "message", record_and_extract)
+    monkeypatch.setattr(events, "_store_message", record_and_extract)
     claude.prompt("I live in Leith.")
     context = claude.prompt(opening + prompt, session_id="session-2")
     assert "Leith" in context
@@ -76,7 +78,7 @@ def test_what_an_agent_prompts_a_subagent_with_is_not_recorded(claude):
 
 
 @in_this_process
-def test_the_same_words_in_another_turn_are_kept_with_or_without_a_prompt_id(claude):
+def test_the_same_words_in_another_turn_are_stored_with_or_without_a_prompt_id(claude):
     claude.prompt("yes")
     claude.prompt("yes")
     claude.prompt("ok", prompt_id=None)
@@ -126,13 +128,13 @@ def test_a_session_is_reminded_of_its_own_words_only_once_they_are_compacted(cla
     claude.fire("SessionStart", source="resume")
     assert claude.prompt("Why is the coupon test flaky?") is None
     claude.fire("SessionStart", source="compact")
-    assert "local time" in claude.prompt("Mend the flaky coupon test")
+    assert "local time" in claude.prompt("Fix the flaky coupon test")
     claude.fire("Stop", last_assistant_message="The navbar toggle is hidden on phones.")
     assert claude.prompt("Why is the navbar toggle hidden?") is None
 
 
 @in_this_process
-def test_a_session_starts_and_goes_on_after_compaction_with_resume(claude):
+def test_a_session_starts_and_continues_after_compaction_with_the_resume_context(claude):
     assert claude.fire("SessionStart", source="startup") is None
     claude.prompt("Always run the linter before a commit.")
     failed = {"tool_name": "Bash", "tool_input": {"command": "ls dist"}, "error": "Exit code 2"}
@@ -167,13 +169,18 @@ def test_the_scope_holds_when_the_agent_moves_and_yields_to_the_variable(claude,
     assert [[each.text for each in claude.stored(s)] for s in (None, "atlas")] == [["yes"], ["no"]]
 
 
+@in_this_process
 def test_a_context_of_wide_characters_stays_within_the_limit(claude):
     with claude.memory() as memory:
         for number in range(60):
             memory.add(f"The release mascot {number} is {'🦊 ' * 150}")
             memory.journal.decide(f"Adopt mascot {number}: {'🦊' * 150}")
-    assert "(more not shown)" in claude.prompt("What is the release mascot?")
-    assert "(more not shown)" in claude.fire("SessionStart", source="clear")
+    for text in (
+        claude.prompt("What is the release mascot?"),
+        claude.fire("SessionStart", source="clear"),
+    ):
+        assert "(more not shown)" in text
+        assert len(text.encode("utf-16-le")) // 2 < 10_000
 
 
 def test_settling_embeds_the_backlog_and_a_prompt_is_then_matched_by_meaning(claude, minilm):
@@ -203,3 +210,20 @@ def test_a_repositorys_files_shadow_no_module(claude):
     (claude.project / "numpy.py").write_text("raise SystemExit(2)")
     claude.prompt(PORT)
     assert len(claude.stored()) == 1
+
+
+def test_a_start_is_saved_for_its_session_and_dropped_when_old(home):
+    events.mark_conversation_start("../one")
+    assert events.conversation_start("../one") < events.conversation_start("two") == inf
+    [mark] = home.rglob("sessions/*")
+    os.utime(mark, (1, 1))
+    events.mark_conversation_start("two")
+    assert events.conversation_start("two") < events.conversation_start("../one") == inf
+
+
+def test_a_state_folder_that_cannot_be_written_only_warns(tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))
+    events.mark_conversation_start("one")
+    assert "could not be saved" in caplog.text
+    assert events.conversation_start("one") == inf

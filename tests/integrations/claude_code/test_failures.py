@@ -31,29 +31,29 @@ def status(claude, *options):
         b'{"hook_event_name": "UserPromptSubmit", "prompt": 7}',
     ],
 )
-def test_input_that_is_no_payload_shows_in_the_status_of_any_scope(claude, sent):
+def test_invalid_input_shows_in_the_status_of_any_scope(claude, sent):
     assert claude.run("UserPromptSubmit", sent) is None
-    told = json.loads(status(claude, "--json", "--scope", "other").stdout)
-    assert told["degraded"]
-    assert "The hook's input" in told["hook_failure"]["cause"]
-    assert "private" not in str(told["hook_failure"])
+    fields = json.loads(status(claude, "--json", "--scope", "other").stdout)
+    assert fields["degraded"]
+    assert "The hook's input" in fields["hook_failure"]["cause"]
+    assert "private" not in str(fields["hook_failure"])
 
 
 def test_a_store_that_does_not_open_hides_no_failure(claude, path, home):
     path.parent.mkdir()
     path.write_text("This is no database. " * 20)
     assert claude.prompt(PORT) is None
-    text, told = status(claude), json.loads(status(claude, "--json").stdout)
+    text, fields = status(claude), json.loads(status(claude, "--json").stdout)
     assert text.exit_code == 1
     assert "hook_failure  UserPromptSubmit" in text.stdout
-    assert "not a database" in told["hook_failure"]["cause"]
-    [kept] = home.rglob("hook-failure.json")
-    assert kept.stat().st_mode & 0o777 == 0o600
-    assert "staging" not in kept.read_text()
+    assert "not a database" in fields["hook_failure"]["cause"]
+    [saved] = home.rglob("hook-failure.json")
+    assert saved.stat().st_mode & 0o777 == 0o600
+    assert "staging" not in saved.read_text()
 
 
-def test_a_hook_ends_whatever_hangs_and_gives_what_it_had_recalled(claude, path):
-    """The three wait at the same time, as each takes all of the watchdog's patience."""
+def test_a_hook_ends_whatever_hangs_and_returns_what_it_had_recalled(claude, path):
+    """The three hooks run at the same time, because each takes the watchdog's whole timeout."""
     with claude.memory() as memory:
         memory.add(PORT)
     command, pipes = claude.command("Stop"), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -76,7 +76,7 @@ def test_a_hook_ends_whatever_hangs_and_gives_what_it_had_recalled(claude, path)
     eventually(lambda: len(claude.stored()) == 2)
 
 
-def test_a_tools_use_and_a_prompt_outwait_a_lock_and_keep_their_times(claude, path):
+def test_a_tool_call_and_a_prompt_outwait_a_lock_and_keep_their_times(claude, path):
     claude.stored()
     use = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": "toolu_1"}
     sent = json.dumps(claude.payload("PostToolUse", **use)).encode()
@@ -102,7 +102,7 @@ def test_an_import_that_fails_is_reported_with_its_remedy(claude, tmp_path, monk
     assert "numpy is broken" in failures.latest().cause
 
 
-def test_a_damaged_model_is_reported_and_keywords_go_on(claude, tmp_path):
+def test_a_damaged_model_is_reported_and_keywords_still_work(claude, tmp_path):
     (tmp_path / "model").mkdir()
     for name in ("model.onnx", "tokenizer.json"):
         (tmp_path / "model" / name).write_text("damaged")
@@ -114,7 +114,7 @@ def test_a_damaged_model_is_reported_and_keywords_go_on(claude, tmp_path):
     assert len(claude.stored()) == 2
 
 
-def test_a_hook_with_nowhere_to_report_still_ends_well(claude, monkeypatch):
+def test_a_hook_with_nowhere_to_report_still_exits_with_0(claude, monkeypatch):
     (claude.project / "file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(claude.project / "file"))
     done = subprocess.run(claude.command("Stop"), input=b"{", capture_output=True)
@@ -128,20 +128,20 @@ def test_a_failure_is_shown_until_its_hook_has_worked_for_a_day(claude, home):
 
     failures.record("Stop", "The disk was full.")
     age("hook-failure.json")
-    failures.note_success("SessionStart")
+    failures.record_success("SessionStart")
     assert json.loads(status(claude, "--json").stdout)["degraded"]
     claude.fire("Stop", last_assistant_message="")
-    failures.note_success("Stop")
+    failures.record_success("Stop")
     assert "The disk was full. It has worked since" in status(claude).stdout
     assert not json.loads(status(claude, "--json").stdout)["degraded"]
     age("hook-recovery")
-    failures.note_success("Stop")
+    failures.record_success("Stop")
     assert "hook_failure" not in status(claude).stdout
 
 
-def test_an_unforeseen_error_is_told_by_its_place_and_not_its_words():
+def test_an_unexpected_error_is_described_by_its_location_and_not_its_message():
     with pytest.raises(ValueError, match="private") as raised:
         int("private")
-    cause = failures.cause_of(raised.value)
+    cause = failures.describe_error(raised.value)
     assert cause.startswith("ValueError in test_failures.py")
     assert "private" not in cause

@@ -1,1 +1,1 @@
-"""Hooks that give Claude Code a memory. `python -m` on this package is the hook itself."""
+"""Hooks that give Claude Code a memory. Running this package with `python -m` runs one hook."""

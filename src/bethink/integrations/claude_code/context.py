@@ -1,14 +1,15 @@
-"""The contexts that the hooks give. Nobody asked for them, so one that is not relevant is withheld.
+"""Choose the context that a hook adds to a session or a prompt.
 
-`recall` fills its budget whatever the query, and a hit's score is high for "yes" too. The bounds
-here come from `benchmarks/hook.py`.
+The user did not ask for it, so a context that is not relevant is withheld. That needs a test of its
+own, because `recall` fills its budget whatever the query, and even "yes" gets hits with high
+scores. The thresholds come from `benchmarks/hook.py`.
 """
 
+import math
 import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import filterfalse
 from typing import Any
 
 from numpy.linalg import norm
@@ -20,17 +21,24 @@ from bethink.nlp.text.terms import stem, words
 from bethink.settings import PERSONAL_SCOPE
 from bethink.transfer.agent_logs import entries
 
-_UNITS_IN_A_TOKEN = 4
-_RESUMING, _RECALLING = 1500, 1000  # tokens: 6,000 and 4,000 of the 10,000 characters allowed
-_FRAME, _LABEL = 50, 20  # tokens for the frame with a belief, and for a line's date and speaker
-_HITS = 8
-_TERSE, _PASSAGE = 3, 20  # words
-_EMBEDDED = 4000  # characters of a prompt, which is more than an encoder reads
-_CLOSE = 0.45  # cosine
-_LIKELY = 0.65  # a hit's score
-_COMPARABLE = 0.12  # of the first relevant hit's score, from which another is given room
+# Claude Code accepts 10,000 characters from a hook. These budgets come to 6,000 and 4,000.
+_CHARS_PER_TOKEN = 4
+_MAX_SESSION_START_TOKENS = 1500
+_MAX_PROMPT_CONTEXT_TOKENS = 1000
+_FRAME_TOKENS = 50  # The context's tags, and one belief.
+_LINE_PREFIX_TOKENS = 20  # A quoted message's date and speaker.
+
+_MAX_HITS = 8
+_MAX_TERSE_WORDS = 3
+_MIN_REPEATED_PASSAGE_WORDS = 20
+_MAX_EMBEDDED_CHARS = 4000  # This is more than an encoder reads.
+_MIN_COSINE_SIMILARITY = 0.45
+_MIN_STRONG_HIT_SCORE = 0.65
+# A hit gets room in the context if it has this share of the best relevant hit's score.
+_MIN_SHARE_OF_BEST_SCORE = 0.12
+
 _QUESTION = re.compile(r"[?？]|^\W*(?:wh(?:at|ere|en|ich|o|y)|how)\b", re.IGNORECASE)
-_EMPTY = word_set("function").union(
+_FILLER_WORDS = word_set("function").union(
     words(
         "yes yeah yep yup nope ok okay sure fine good great nice perfect cool awesome excellent "
         "right correct wrong exactly agreed lgtm thanks thank thx cheers sorry hi hello hey "
@@ -41,23 +49,9 @@ _EMPTY = word_set("function").union(
 )
 
 
-def count_tokens(text: str) -> int:
-    """By length, in the UTF-16 units of Claude Code's limit, so that no budget can pass that."""
-    return -(-len(text.encode("utf-16-le", "replace")) // (2 * _UNITS_IN_A_TOKEN))
-
-
-def at_the_start(memory: Memory) -> str:
-    return memory.resume(budget=_RESUMING, also=[PERSONAL_SCOPE], wait=False).text
-
-
-def has_a_subject(prompt: str) -> bool:
-    """False for "yes", "go on" or "fix it", which mean something only in their conversation."""
-    terms = _terms(prompt)
-    if len(terms) == 1 and _is_terse(prompt):
-        everyday = word_set("verbs") | word_set("adjectives")
-        forms = terms | set(words(prompt)) - _EMPTY
-        return not any(form in everyday or form.isdigit() for form in forms)
-    return bool(terms)
+def for_session_start(memory: Memory) -> str:
+    """Return the context for the start of a session, from the project's and personal scopes."""
+    return memory.resume(budget=_MAX_SESSION_START_TOKENS, also=[PERSONAL_SCOPE], wait=False).text
 
 
 def for_prompt(
@@ -68,82 +62,119 @@ def for_prompt(
     *,
     said_at: datetime | None = None,
 ) -> str:
-    """As much as it takes to quote the relevant hits, or a belief that is asked for, or nothing.
+    """Return a context just large enough to quote the hits that are relevant to a prompt.
 
-    A hit that the agent has in view is no reason to add anything: most prompts are about the last
-    reply. It is still given room, or `recall` would spend on it what was meant for the others.
+    If no hit is relevant, the result is a belief that the prompt asks about, or an empty string.
 
-    `said_at` is the time under which the prompt itself is stored. It is kept out of the context.
+    Args:
+        is_in_view: Returns whether the agent can still see a hit in its conversation. Such a hit
+            is no reason to add a context, because most prompts are about the last reply. It still
+            gets room in one, or `recall` would spend on it what was meant for the others.
+        said_at: The time under which the prompt itself is stored, to keep it out of the context.
     """
-    if not has_a_subject(prompt):
+    if not has_subject(prompt):
         return ""
-    judge = _Judge(prompt, encoder)
+    relevance = _RelevanceTest(prompt, encoder)
     options: dict[str, Any] = {"also": [PERSONAL_SCOPE], "wait": False}
     if said_at:
         options["as_of"] = said_at - timedelta(microseconds=1)
+    # A filter slows a search down, so this one is added only when it turns out to be needed.
     without_repeats = {"metadata": {entries.WORDING: {"ne": entries.of_wording(prompt)}}}
-    found = memory.search(prompt, k=_HITS, **options)
-    if any(map(judge.is_a_repeat, found)):  # a filter takes time, so it is not there at first
+
+    hits = memory.search(prompt, k=_MAX_HITS, **options)
+    if any(map(relevance.is_repeat, hits)):
         options |= without_repeats
-        found = memory.search(prompt, k=_HITS, **options)
-    best = next(filter(judge.is_relevant, filterfalse(is_in_view, found)), None)
-    quoted = [hit for hit in found if best and hit.score >= _COMPARABLE * best.score]
-    budget = min(_FRAME + sum(map(_room_for, quoted)), _RECALLING)
+        hits = memory.search(prompt, k=_MAX_HITS, **options)
+    best = next((hit for hit in hits if not is_in_view(hit) and relevance.is_relevant(hit)), None)
+    quoted = [hit for hit in hits if best and hit.score >= _MIN_SHARE_OF_BEST_SCORE * best.score]
+
+    budget = min(_FRAME_TOKENS + sum(map(_tokens_to_quote, quoted)), _MAX_PROMPT_CONTEXT_TOKENS)
     context = memory.recall(prompt, budget=budget, **options)
-    if said_at and _cites_message_of(said_at, context, memory):  # `as_of` hides no belief's source
+    # `as_of` does not hide the source of a belief, so the prompt may still be cited as one.
+    if said_at and _cites_message_at(said_at, context, memory):
         options |= without_repeats
         context = memory.recall(prompt, budget=budget, **options)
-    begins_with_a_belief = bool(context.lines) and context.lines[0].probability is not None
-    return context.text if quoted or begins_with_a_belief else ""
+    starts_with_belief = bool(context.lines) and context.lines[0].probability is not None
+    return context.text if quoted or starts_with_belief else ""
 
 
-def _room_for(hit: Hit) -> int:
-    """Return the tokens that a hit takes in a context, where each line of code is indented."""
-    return count_tokens(hit.text.replace("\n", "\n  ")) + _LABEL
+def has_subject(prompt: str) -> bool:
+    """Return whether a prompt names anything to look up, unlike "yes", "go on" or "fix it"."""
+    terms = _content_terms(prompt)
+    if len(terms) == 1 and _is_terse(prompt):
+        everyday_words = word_set("verbs") | word_set("adjectives")
+        forms = terms | (set(words(prompt)) - _FILLER_WORDS)
+        return not any(form in everyday_words or form.isdigit() for form in forms)
+    return bool(terms)
 
 
-def _cites_message_of(moment: datetime, context: Context, memory: Memory) -> bool:
-    cited = (memory.scoped(each.scope).get(each.message_id) for each in context.citations)
-    return any(message.at == moment for message in cited)
+def count_tokens(text: str) -> int:
+    """Estimate a text's tokens from its length.
+
+    Length is in UTF-16 units, like Claude Code's limit, so a text within budget cannot exceed that.
+    """
+    utf16_units = len(text.encode("utf-16-le", "replace")) // 2
+    return math.ceil(utf16_units / _CHARS_PER_TOKEN)
 
 
-class _Judge:
+class _RelevanceTest:
+    """Decides which hits are relevant to one prompt."""
+
     def __init__(self, prompt: str, encoder: OnnxEncoder | None) -> None:
-        self._prompt, self._encoder = prompt, encoder
-        self._words, self._terms = words(prompt), _terms(prompt)
+        self._prompt = prompt
+        self._encoder = encoder
+        self._words = words(prompt)
+        self._terms = _content_terms(prompt)
         self._is_terse = _is_terse(prompt)
 
-    def is_a_repeat(self, hit: Hit) -> bool:
-        """Of the prompt, or of a passage of a long one."""
-        said = words(hit.text)
-        is_a_part = len(said) >= _PASSAGE and " ".join(said) in " ".join(self._words)
-        return hit.role == "user" and (said == self._words or is_a_part)
+    def is_repeat(self, hit: Hit) -> bool:
+        """Return whether a hit is the user saying the same prompt, or a long passage of it."""
+        hit_words = words(hit.text)
+        is_long = len(hit_words) >= _MIN_REPEATED_PASSAGE_WORDS
+        is_passage = is_long and " ".join(hit_words) in " ".join(self._words)
+        return hit.role == "user" and (hit_words == self._words or is_passage)
 
     def is_relevant(self, hit: Hit) -> bool:
-        """It shares words with the prompt and scores well, or else is close in meaning."""
-        if self.is_a_repeat(hit):
+        """Return whether a hit scores well and shares words with the prompt, or is near in meaning.
+
+        Without an encoder, sharing half of the prompt's terms stands in for nearness in meaning.
+        """
+        if self.is_repeat(hit):
             return False
         name = hit.speaker if hit.speaker != hit.role else ""
-        shared = len(self._terms & _terms(f"{name} {hit.text}"))
-        if self._is_terse:  # so few words are close to much by chance
+        shared = len(self._terms & _content_terms(f"{name} {hit.text}"))
+        if self._is_terse:  # So few words would be near to many messages by chance.
             return shared == len(self._terms)
-        if hit.score > _LIKELY and shared >= min(2, len(self._terms)):
+        if hit.score > _MIN_STRONG_HIT_SCORE and shared >= min(2, len(self._terms)):
             return True
         if self._encoder is None:
             return 2 * shared >= len(self._terms)
         [passage] = self._encoder.encode([hit.text])
-        return bool(passage @ self._query > _CLOSE * norm(passage) * norm(self._query))
+        query = self._prompt_vector
+        return bool(passage @ query > _MIN_COSINE_SIMILARITY * norm(passage) * norm(query))
 
     @cached_property
-    def _query(self) -> Vectors:
+    def _prompt_vector(self) -> Vectors:
         assert self._encoder
-        opening = self._prompt[:_EMBEDDED].encode(errors="replace").decode()
+        # A lone surrogate would make the tokenizer fail, so it is replaced.
+        opening = self._prompt[:_MAX_EMBEDDED_CHARS].encode(errors="replace").decode()
         return self._encoder.encode_query([opening]).reshape(-1)
 
 
+def _tokens_to_quote(hit: Hit) -> int:
+    """Return the tokens that a hit takes in a context, where each line of code is indented."""
+    return count_tokens(hit.text.replace("\n", "\n  ")) + _LINE_PREFIX_TOKENS
+
+
+def _cites_message_at(moment: datetime, context: Context, memory: Memory) -> bool:
+    cited = (memory.scoped(each.scope).get(each.message_id) for each in context.citations)
+    return any(message.at == moment for message in cited)
+
+
 def _is_terse(prompt: str) -> bool:
-    return len(words(prompt)) <= _TERSE and not _QUESTION.search(prompt)
+    """Return whether a prompt has only a few words, and is not a question."""
+    return len(words(prompt)) <= _MAX_TERSE_WORDS and not _QUESTION.search(prompt)
 
 
-def _terms(text: str) -> set[str]:
-    return {stem(word) for word in set(words(text)) - _EMPTY}
+def _content_terms(text: str) -> set[str]:
+    return {stem(word) for word in set(words(text)) - _FILLER_WORDS}

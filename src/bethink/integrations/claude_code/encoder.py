@@ -1,4 +1,7 @@
-"""The hooks' encoder. A model that is missing or damaged stops nothing else."""
+"""Load the hooks' encoder early, and fall back to keywords if its model is missing or damaged.
+
+This is apart from `events`, so that the model can start loading before that module is imported.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -12,38 +15,49 @@ from bethink.nlp.embeddings import encoder
 from bethink.nlp.embeddings.encoder import LazyEncoder, Vectors
 
 
-class Loading:
-    """An encoder that loads on another core from the start. Any use waits for it."""
+class PreloadedEncoder:
+    """An encoder that starts loading at once, in another thread. Any use of it waits for that."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self._model = ThreadPoolExecutor(1).submit(encoder.OnnxEncoder, folder, name)
 
     @property
     def name(self) -> str:
+        """The model's name."""
         return self._model.result().name
 
     def encode(self, texts: Sequence[str]) -> Vectors:
+        """Return a vector for each passage."""
         return self._model.result().encode(texts)
 
     def encode_query(self, texts: Sequence[str]) -> Vectors:
+        """Return a vector for each query."""
         return self._model.result().encode_query(texts)
 
-    def sound(self) -> encoder.OnnxEncoder | None:
+    def wait_for_model(self) -> encoder.OnnxEncoder | None:
+        """Return the loaded model, or None if it failed to load."""
         return None if self._model.exception() else self._model.result()
 
 
-def chosen(choice: str | None) -> str | None:
-    """None for keywords only, which a name that cannot be one gives too."""
-    named = settings.default_encoder() if choice is None or choice == "auto" else choice
+@cache
+def preload_encoder(choice: str | None) -> PreloadedEncoder | None:
+    """Start loading the chosen encoder, once. Return None if it is not on disk.
+
+    This never downloads a model, because the user is waiting.
+    """
+    name = resolve_encoder_name(choice)
+    location = encoder.on_disk(name) if name else None
+    return PreloadedEncoder(*location) if location else None
+
+
+def resolve_encoder_name(choice: str | None) -> str | None:
+    """Return the model name or folder that `--encoder` selects, or None for keywords only.
+
+    An invalid name logs a warning, and also returns None.
+    """
+    name = settings.default_encoder() if choice is None or choice == "auto" else choice
     try:
-        return named if LazyEncoder.chosen(named) else None
+        return name if LazyEncoder.chosen(name) else None
     except InputError as error:
         logging.getLogger("bethink").warning("Using keywords only. %s", error)
         return None
-
-
-@cache
-def without_download(choice: str | None) -> Loading | None:
-    named = chosen(choice)
-    found = encoder.on_disk(named) if named else None
-    return Loading(*found) if found else None

@@ -1,6 +1,8 @@
-"""What is done at each event. A handler yields its context, and may later yield a better one.
+"""Handle each of Claude Code's events: record prompts, replies and tool calls, and recall.
 
-What a prompt does not need is imported where it is used.
+Message ids are derived from the payload, so handling the same payload twice stores it once. Every
+prompt pays for this module's imports, so whatever a prompt does not need is imported where it is
+used.
 """
 
 import hashlib
@@ -9,7 +11,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -17,217 +19,161 @@ from typing import TYPE_CHECKING
 
 from bethink import Encoder, Hit, Memory, NotFoundError, Status, StoredMessage, settings
 from bethink.integrations.claude_code import context
-from bethink.integrations.claude_code.encoder import chosen, without_download
-from bethink.integrations.claude_code.payloads import Payload
+from bethink.integrations.claude_code.encoder import preload_encoder, resolve_encoder_name
+from bethink.integrations.claude_code.payloads import Payload, read_last_reply
 from bethink.memory import internal
 from bethink.settings import PERSONAL_SCOPE
 from bethink.transfer.agent_logs import entries, projects
-
-# MERGED integrations/claude_code/recording: Write prompts, replies and tool use. The same payload twice is stored once.
 
 if TYPE_CHECKING:
     from bethink.transfer.agent_logs.tools import Use
 
 _AGENT = entries.CLAUDE_CODE
 
+# While the user waits for a prompt, only a few pending messages are extracted and embedded.
+_MAX_FOREGROUND_MESSAGES = 8
+_FOREGROUND_JOBS_WAIT_SECONDS = 1
+_STORE_PROMPT_WAIT_SECONDS = 1.5
 
-def message(memory: Memory, payload: Payload, role: str, text: str) -> None:
-    turn = payload.optional("prompt_id") or _numbered_turn(memory, payload.session, role, text)
-    memory.add(**entries.message(_AGENT, role, text, turn), session=payload.session, at=payload.at)
+# A background run need not finish the backlog, because every reply starts another.
+_BATCH_MESSAGES = 32
+_MAX_BATCHES = 30
+_BATCH_TIMEOUT_SECONDS = 30
+_DOWNLOAD_TIMEOUT_SECONDS = 600
 
-
-def record_tool_use(memory: Memory, payload: Payload, use: "Use") -> None:
-    id = payload.optional("tool_use_id") or entries.timed_use(
-        payload.session, payload.at.isoformat()
-    )
-    subagent = entries.subagent(payload.optional("agent_id"), payload.optional("agent_type"))
-    source = entries.deed(_AGENT, subagent)
-    source.update(session=payload.session, at=payload.at)
-    action = memory.journal.act(
-        use.text, tool=use.tool, outcome=use.own_outcome, id=entries.of_action(_AGENT, id), **source
-    )
-    if use.output and action.state != "forgotten":
-        memory.journal.result(
-            action, use.output, outcome=use.outcome, id=entries.of_result(_AGENT, id), **source
-        )
-
-
-def _numbered_turn(memory: Memory, session: str, role: str, text: str) -> str:
-    """Without a prompt's id, the same words are a repeat only if nothing was said in between."""
-    last: StoredMessage | None = None
-    for earlier in count():
-        try:
-            last = memory.get(
-                entries.of_message(_AGENT, role, text, entries.numbered_turn(session, earlier))
-            )
-        except NotFoundError:
-            break
-    if last and memory.messages(session=session, kind="message", since=last.at).items == [last]:
-        earlier -= 1
-    return entries.numbered_turn(session, earlier)
-
-
-# MERGED integrations/claude_code/views: Since when the agent has its session in view: from the start, or from the last compaction.
-
-_KEPT_FOR = 30 * 86_400  # seconds, which is how long Claude Code keeps a session
-
-
-def begin(session: str) -> None:
-    mark = _mark(session)
-    try:
-        mark.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        mark.parent.mkdir(mode=0o700, exist_ok=True)
-        mark.touch(0o600)
-        for other in mark.parent.iterdir():
-            if time.time() - _written(other) > _KEPT_FOR:
-                other.unlink(missing_ok=True)
-    except OSError as error:
-        logging.getLogger("bethink").warning("The session's start could not be noted. %s", error)
-
-
-def began(session: str) -> float:
-    """A timestamp. Where no start was noted, nothing is taken to be in view."""
-    return _written(_mark(session))
-
-
-def _mark(session: str) -> Path:
-    name = hashlib.sha256(session.encode(errors="replace")).hexdigest()[:24]
-    return settings.state_folder() / "sessions" / name
-
-
-def _written(path: Path) -> float:
-    try:
-        return path.stat().st_mtime
-    except OSError:
-        return math.inf
-
-
-# MERGED integrations/claude_code/events: What is done at each event. A handler yields its context, and may later yield a better one.
-#
-# What a prompt does not need is imported where it is used.
-
-_SLICE = 8  # messages that are read and embedded while the agent waits
-_BATCH, _BATCHES = 32, 30  # and in the background, where every reply starts another such run
-_FOR_THE_PROMPT = 1.5  # seconds for which recall waits for the prompt to be stored
-_FOR_A_SLICE, _FOR_A_BATCH, _FOR_A_DOWNLOAD = 1, 30, 600  # seconds
+_MAX_SESSION_AGE_SECONDS = 30 * 86_400  # This is how long Claude Code keeps a session.
 
 
 @dataclass(frozen=True)
 class Hook:
+    """Handles one event from Claude Code."""
+
     payload: Payload
     store: str | None
     encoder: str | None
-    allow: Callable[[float], None]
-    """Has the watchdog wait so many seconds from now."""
-    on_stored: Callable[[], None] = lambda: None
+    set_timeout: Callable[[float], None]
+    """Tells the watchdog to wait this many seconds from now."""
+    on_prompt_stored: Callable[[], None] = lambda: None
     """Tells the watchdog that the prompt is in the store."""
 
     def run(self) -> Iterator[str]:
+        """Handle the event, and yield any context for Claude.
+
+        A later context replaces an earlier one. Yielding early leaves the watchdog something to
+        print if the rest of the work runs out of time.
+        """
         match self.payload.event:
             case "SessionStart":
-                yield from self._resume()
+                yield from self._handle_session_start()
             case "UserPromptSubmit":
-                yield from self._answer_prompt()
+                yield from self._handle_prompt()
             case _:
                 self.record()
 
     def record(self) -> None:
-        """Store what the event brings, and recall nothing."""
+        """Store the event's prompt, tool call or reply, without recalling anything."""
         match self.payload.event:
-            case "UserPromptSubmit" if prompt := self._prompt():
-                with self._open() as memory:
+            case "UserPromptSubmit" if prompt := self._user_prompt():
+                with self._open_memory() as memory:
                     self._record_prompt(memory, prompt)
             case "PostToolUse" | "PostToolUseFailure":
-                self._record_use()
+                self._record_tool_call()
             case "Stop":
                 self._record_reply()
 
     def settle(self) -> None:
-        """In the background: fetch the encoder if it is missing, and work off a backlog."""
-        self.allow(_FOR_A_DOWNLOAD)
-        with self._open(chosen(self.encoder)) as memory:
-            for _ in range(_BATCHES):
-                if not _catch_up(memory, _statuses(memory), _BATCH):
+        """Download the encoder if it is missing, and do pending jobs. This is a background hook."""
+        self.set_timeout(_DOWNLOAD_TIMEOUT_SECONDS)
+        with self._open_memory(resolve_encoder_name(self.encoder)) as memory:
+            for _ in range(_MAX_BATCHES):
+                if not _run_pending_jobs(memory, _statuses(memory), _BATCH_MESSAGES):
                     break
-                self.allow(_FOR_A_BATCH)
+                self.set_timeout(_BATCH_TIMEOUT_SECONDS)
 
-    def _resume(self) -> Iterator[str]:
-        if self.payload.optional("source") != "resume":
-            begin(self.payload.session)
-        with self._open() as memory:
-            yield context.at_the_start(memory)
-            if _catch_up(memory, _statuses(memory), _BATCH):
-                yield context.at_the_start(memory)
+    def _handle_session_start(self) -> Iterator[str]:
+        if self.payload.get_text("source") != "resume":  # A resumed session keeps its conversation.
+            mark_conversation_start(self.payload.session)
+        with self._open_memory() as memory:
+            yield context.for_session_start(memory)
+            if _run_pending_jobs(memory, _statuses(memory), _BATCH_MESSAGES):
+                yield context.for_session_start(memory)
 
-    def _prompt(self) -> entries.Prompt | None:
-        prompt = entries.read(self.payload.required("prompt"), self.payload.optional("source"))
-        return None if self.payload.optional("agent_id") else prompt
+    def _handle_prompt(self) -> Iterator[str]:
+        """Store the prompt, then yield a context for it.
 
-    def _record_prompt(self, memory: Memory, prompt: entries.Prompt) -> None:
-        kept_in = memory.scoped(PERSONAL_SCOPE) if prompt.is_personal else memory
-        message(kept_in, self.payload, "user", prompt.text)
-        self.on_stored()
-
-    def _answer_prompt(self) -> Iterator[str]:
-        """Store the prompt first, since recall is what may run out of time.
-
-        What writes is done in a thread, so that a locked store still gives a context.
+        Storing comes first, because recall is what may run out of time. Writes happen in another
+        thread, so that a locked store still gives a context.
         """
-        if (prompt := self._prompt()) is None or not context.has_a_subject(prompt.text):
+        prompt = self._user_prompt()
+        if prompt is None or not context.has_subject(prompt.text):
             self.record()
             return
-        encoder, pool = without_download(self.encoder), ThreadPoolExecutor(1)
-        with self._open(encoder) as memory:
-            stored, slices = pool.submit(self._record_prompt, memory, prompt), []
+        encoder, writer = preload_encoder(self.encoder), ThreadPoolExecutor(1)
+        with self._open_memory(encoder) as memory:
+            storing = writer.submit(self._record_prompt, memory, prompt)
+            catching_up: Future[bool] | None = None
             try:
-                wait([stored], _FOR_THE_PROMPT)
-                statuses = [internal.advance(each, 0) for each in _scopes(memory)]  # takes it up
-                # The prompt's own jobs, to extract it and to embed it, come last and can wait.
+                wait([storing], _STORE_PROMPT_WAIT_SECONDS)
+                # Advancing by no messages does no jobs, but makes each scope adopt the encoder.
+                statuses = [internal.advance(scope, 0) for scope in _both_scopes(memory)]
+                # A message has a job to extract it, and one to embed it if there is an encoder.
+                # The prompt's own jobs are last in the queue, and can wait.
                 jobs_each = 2 if encoder else 1
-                earlier = math.ceil(sum(status.pending for status in statuses) / jobs_each) - 1
-                if stored.done() and earlier > 0:
-                    slices.append(pool.submit(_catch_up, memory, statuses, min(earlier, _SLICE)))
-                    wait(slices, _FOR_A_SLICE)
-                sound = encoder.sound() if encoder else None
+                backlog = math.ceil(sum(status.pending for status in statuses) / jobs_each) - 1
+                if storing.done() and backlog > 0:
+                    limit = min(backlog, _MAX_FOREGROUND_MESSAGES)
+                    catching_up = writer.submit(_run_pending_jobs, memory, statuses, limit)
+                    wait([catching_up], _FOREGROUND_JOBS_WAIT_SECONDS)
+                model = encoder.wait_for_model() if encoder else None
                 yield context.for_prompt(
-                    memory, prompt.text, sound, self._is_in_view, said_at=self.payload.at
+                    memory, prompt.text, model, self._is_in_view, said_at=self.payload.at
                 )
             finally:
-                stored.result()
-            for done in wait(slices, 0).done:
-                done.result()
+                storing.result()
+            if catching_up and catching_up.done():
+                catching_up.result()  # Raise its error, if it had one.
+
+    def _user_prompt(self) -> entries.Prompt | None:
+        """Return the user's own words, or None if Claude Code or an agent wrote the prompt."""
+        prompt = entries.read(self.payload.require_text("prompt"), self.payload.get_text("source"))
+        return None if self.payload.get_text("agent_id") else prompt
 
     def _is_in_view(self, hit: Hit) -> bool:
+        """Return whether a hit is from the part of this session that the agent can still see."""
         session = self.payload.session
-        return hit.session == session and hit.at.timestamp() > began(session)
+        return hit.session == session and hit.at.timestamp() > conversation_start(session)
 
-    def _record_use(self) -> None:
+    def _record_prompt(self, memory: Memory, prompt: entries.Prompt) -> None:
+        target = memory.scoped(PERSONAL_SCOPE) if prompt.is_personal else memory
+        _store_message(target, self.payload, "user", prompt.text)
+        self.on_prompt_stored()
+
+    def _record_tool_call(self) -> None:
         from bethink.transfer.agent_logs import tools
 
         payload, fields = self.payload, self.payload.fields
-        answer = tools.Answer(
+        response = tools.Answer(
             fields.get("tool_response"),
-            payload.optional("error"),
+            payload.get_text("error"),
             has_failed=payload.event == "PostToolUseFailure",
             is_interrupted=bool(fields.get("is_interrupt")),
         )
-        top = projects.top(payload.folder, payload.project)
-        if use := tools.read(payload.required("tool_name"), fields.get("tool_input"), answer, top):
-            with self._open() as memory:
-                record_tool_use(memory, payload, use)
+        root = projects.top(payload.folder, payload.project)
+        tool = payload.require_text("tool_name")
+        if call := tools.read(tool, fields.get("tool_input"), response, root):
+            with self._open_memory() as memory:
+                _store_tool_call(memory, payload, call)
 
     def _record_reply(self) -> None:
         if "last_assistant_message" in self.payload.fields:
-            reply = self.payload.optional("last_assistant_message").strip()
+            reply = self.payload.get_text("last_assistant_message").strip()
         else:
-            from bethink.integrations.claude_code import payloads
-
-            reply = payloads.last_reply(self.payload.optional("transcript_path"))
+            reply = read_last_reply(self.payload.get_text("transcript_path"))
         if reply:
-            with self._open() as memory:
-                message(memory, self.payload, "assistant", reply)
+            with self._open_memory() as memory:
+                _store_message(memory, self.payload, "assistant", reply)
 
-    def _open(self, encoder: Encoder | str | None = None) -> Memory:
+    def _open_memory(self, encoder: Encoder | str | None = None) -> Memory:
         return Memory(
             self.store,
             scope=os.environ.get("BETHINK_SCOPE") or projects.keep_scope(self.payload.project),
@@ -237,15 +183,100 @@ class Hook:
         )
 
 
-def _scopes(memory: Memory) -> tuple[Memory, Memory]:
+def mark_conversation_start(session: str) -> None:
+    """Note that the agent can see its session only from now on, as after a start or a compaction.
+
+    The note is the modification time of an empty file. Those of expired sessions are deleted.
+    """
+    marker = _marker_path(session)
+    try:
+        marker.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        marker.parent.mkdir(mode=0o700, exist_ok=True)
+        marker.touch(0o600)
+        for other in marker.parent.iterdir():
+            if time.time() - _mtime_or_infinity(other) > _MAX_SESSION_AGE_SECONDS:
+                other.unlink(missing_ok=True)
+    except OSError as error:
+        logging.getLogger("bethink").warning("The session's start could not be saved. %s", error)
+
+
+def conversation_start(session: str) -> float:
+    """Return the timestamp from which the agent can see its session.
+
+    If none was marked, it is infinity, so that no message counts as being in view.
+    """
+    return _mtime_or_infinity(_marker_path(session))
+
+
+def _marker_path(session: str) -> Path:
+    name = hashlib.sha256(session.encode(errors="replace")).hexdigest()[:24]
+    return settings.state_folder() / "sessions" / name
+
+
+def _mtime_or_infinity(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return math.inf
+
+
+def _store_message(memory: Memory, payload: Payload, role: str, text: str) -> None:
+    turn = payload.get_text("prompt_id") or _infer_turn_id(memory, payload.session, role, text)
+    memory.add(**entries.message(_AGENT, role, text, turn), session=payload.session, at=payload.at)
+
+
+def _infer_turn_id(memory: Memory, session: str, role: str, text: str) -> str:
+    """Return an id for a turn that Claude Code gave none, from how often its text occurred before.
+
+    The same text counts as the same turn only if nothing else was said in between.
+    """
+    last: StoredMessage | None = None
+    for repeats in count():
+        turn = entries.numbered_turn(session, repeats)
+        try:
+            last = memory.get(entries.of_message(_AGENT, role, text, turn))
+        except NotFoundError:
+            break
+    if last and memory.messages(session=session, kind="message", since=last.at).items == [last]:
+        repeats -= 1
+    return entries.numbered_turn(session, repeats)
+
+
+def _store_tool_call(memory: Memory, payload: Payload, call: "Use") -> None:
+    """Record a tool call in the journal as an action, and its output as the action's result."""
+    id = payload.get_text("tool_use_id") or entries.timed_use(
+        payload.session, payload.at.isoformat()
+    )
+    subagent = entries.subagent(payload.get_text("agent_id"), payload.get_text("agent_type"))
+    source = entries.deed(_AGENT, subagent)
+    source.update(session=payload.session, at=payload.at)
+    action = memory.journal.act(
+        call.text,
+        tool=call.tool,
+        outcome=call.own_outcome,
+        id=entries.of_action(_AGENT, id),
+        **source,
+    )
+    if call.output and action.state != "forgotten":
+        memory.journal.result(
+            action, call.output, outcome=call.outcome, id=entries.of_result(_AGENT, id), **source
+        )
+
+
+def _both_scopes(memory: Memory) -> tuple[Memory, Memory]:
+    """Return the personal scope and the project's, which are the two that the hooks read."""
     return memory.scoped(PERSONAL_SCOPE), memory
 
 
 def _statuses(memory: Memory) -> list[Status]:
-    return [each.status() for each in _scopes(memory)]
+    return [scope.status() for scope in _both_scopes(memory)]
 
 
-def _catch_up(memory: Memory, statuses: Iterable[Status], limit: int) -> bool:
-    """Do a slice of the pending work. Says whether that got anything done."""
-    behind = [(memory.scoped(each.scope), each.pending) for each in statuses if each.pending]
-    return sum(pending - internal.advance(each, limit).pending for each, pending in behind) > 0
+def _run_pending_jobs(memory: Memory, statuses: Iterable[Status], limit: int) -> bool:
+    """Do the jobs of up to `limit` messages in each scope. Return whether the backlog shrank."""
+    finished = 0
+    for status in statuses:
+        if status.pending:
+            remaining = internal.advance(memory.scoped(status.scope), limit).pending
+            finished += status.pending - remaining
+    return finished > 0

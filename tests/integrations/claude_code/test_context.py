@@ -14,7 +14,7 @@ NOTES = [
 
 
 @pytest.fixture(params=["keywords", "encoder"])
-def given(request, minilm):
+def recall(request, minilm):
     encoder = minilm if request.param == "encoder" else None
     with Memory(":memory:", encoder=encoder, count_tokens=count_tokens) as memory:
         memory.add_many([{"text": text, "session": text} for text in NOTES])
@@ -22,28 +22,28 @@ def given(request, minilm):
         yield lambda prompt: for_prompt(memory, prompt, encoder)
 
 
-def test_what_bears_on_a_prompt_is_given(given):
-    assert "6543" in given("Connect to the staging database")
-    assert "make check" in given("run the tests")
-    assert "Fenwick" in given("fenwick")
-    assert "Quillon Labs" in given("Who is my employer?")
+def test_memories_that_are_relevant_to_a_prompt_are_added(recall):
+    assert "6543" in recall("Connect to the staging database")
+    assert "make check" in recall("run the tests")
+    assert "Fenwick" in recall("fenwick")
+    assert "Quillon Labs" in recall("Who is my employer?")
 
 
-def test_nothing_is_given_when_nothing_bears_on_it(given):
+def test_nothing_is_added_when_nothing_is_relevant(recall):
     prompts = ["yes", "go on", "Fix it!", "2", "👍", "run it", "Write a haiku about autumn"]
     prompts += ["Why is the docker image so large?", NOTES[4]]
-    assert [prompt for prompt in prompts if given(prompt)] == []
+    assert [prompt for prompt in prompts if recall(prompt)] == []
 
 
 def test_what_is_in_view_is_no_reason_to_add_memory_and_hides_nothing_older():
-    def given(prompt):
+    def recall(prompt):
         return for_prompt(memory, prompt, None, lambda hit: hit.session == "now")
 
     with Memory(":memory:", encoder=None, count_tokens=count_tokens) as memory:
         memory.add("I am reading the webhook handler.", role="assistant", session="now")
-        assert given("Extend the webhook handler") == ""
+        assert recall("Extend the webhook handler") == ""
         memory.add("Each webhook needs its handler to check a signature.", session="then")
-        assert "signature" in given("Extend the webhook handler")
+        assert "signature" in recall("Extend the webhook handler")
 
 
 def test_a_prompt_that_was_often_said_gets_its_answer_and_not_its_repeats():

@@ -1,4 +1,4 @@
-"""Tiny files in the benchmarks' formats, and models that play their parts by rote."""
+"""Tiny files in the benchmarks' formats, and fake models that follow fixed rules."""
 
 import json
 import re
@@ -38,7 +38,7 @@ def locomo(name="conv-a"):
 
 
 def longmemeval(name="q1", *, sessions=2, question="What is my cat called?", answer="Miso"):
-    said = {"role": "user", "content": "I adopted a cat called Miso.", "has_answer": True}
+    evidence = {"role": "user", "content": "I adopted a cat called Miso.", "has_answer": True}
     fillers = [
         [{"role": "user", "content": f"Tell me a riddle, number {n}."}] for n in range(1, sessions)
     ]
@@ -51,22 +51,22 @@ def longmemeval(name="q1", *, sessions=2, question="What is my cat called?", ans
         "answer_session_ids": ["answer_7"],
         "haystack_session_ids": ["answer_7", *["filler"] * len(fillers)],
         "haystack_dates": ["2023/05/21 (Sun) 10:00", *["2023/05/20 (Sat) 02:21"] * len(fillers)],
-        "haystack_sessions": [[said, {"role": "assistant", "content": " "}], *fillers],
+        "haystack_sessions": [[evidence, {"role": "assistant", "content": " "}], *fillers],
     }
 
 
-def saved(path, *records):
+def save_records(path, *records):
     path.write_text(json.dumps(records), encoding="utf-8")
     return path
 
 
 def reply(purpose, text):
-    """Knows the answer to a question that has a word of FACTS, if the prompt shows it."""
+    """Return a model's reply. It answers a question on one of FACTS if the prompt has the fact."""
     if purpose == "extract":
         return {"claims": [], "events": []}
     if purpose == "judge":
         case = json.loads(text)
-        return {"reason": "By rote.", "correct": case["answer"] == case["reference"]}
+        return {"reason": "Exact match.", "correct": case["answer"] == case["reference"]}
     shown, _, question = text.replace("The question: ", "Question: ").rpartition("Question: ")
     known = (fact for word, fact in FACTS.items() if word in question and fact in shown)
     answer = next(known, None)
@@ -83,7 +83,7 @@ def model(name="reader", *first):
 
 
 def output_line(request):
-    """What OpenAI's batch gives for a line of its input."""
+    """Return the line of output that OpenAI's batch API writes for a request."""
     purpose, text = request["custom_id"].split("-")[0], request["body"]["messages"][-1]["content"]
     body = {
         "choices": [{"message": {"content": json.dumps(reply(purpose, text))}}],
@@ -93,6 +93,6 @@ def output_line(request):
     return {"id": "b", "custom_id": request["custom_id"], "response": response, "error": None}
 
 
-def lines(path):
+def read_lines(path):
     with open(path, encoding="utf-8") as file:  # noqa: PTH123
         return [json.loads(line) for line in file]

@@ -17,8 +17,8 @@ def test_a_key_is_shown_once_listed_and_revoked(bethink, path):
         assert Credentials(memory).by_secret(secret) is None
 
 
-def test_a_wrong_request_names_its_remedy(bethink):
-    assert bethink("key list").exit_code == 1  # a mistyped store must not pass for one without keys
+def test_a_bad_key_command_names_its_remedy(bethink):
+    assert bethink("key list").exit_code == 1  # a mistyped store must not look like an empty one
     for named in ("--also b", "--scope b"):
         assert "some scopes or for all" in bethink(f"key create a --all-scopes {named}").stderr
     assert "List the keys" in bethink("key revoke k-0").stderr

@@ -74,12 +74,12 @@ def test_an_empty_file_holds_no_settings(settings, content):
         b'{"a": "\xfc"}',
     ],
 )
-@pytest.mark.parametrize("verb", ["install", "uninstall"])
-def test_broken_settings_are_named_and_left_as_they_are(settings, content, verb):
+@pytest.mark.parametrize("command", ["install", "uninstall"])
+def test_broken_settings_are_named_and_left_unchanged(settings, content, command):
     settings.write_bytes(content)
-    result = hooks(verb)
+    result = hooks(command)
     assert result.exit_code == 1
-    assert f"{settings} was left as it is" in result.stderr
+    assert f"{settings} was not changed" in result.stderr
     assert settings.read_bytes() == content
 
 
@@ -95,19 +95,19 @@ def test_a_link_and_a_mode_are_kept(settings, tmp_path):
 
 def test_a_users_handler_in_our_group_stays(settings):
     hooks("install")
-    whole = json.loads(settings.read_bytes())
-    whole["hooks"]["Stop"][0]["hooks"].append(THEIRS)
-    settings.write_text(json.dumps(whole))
+    document = json.loads(settings.read_bytes())
+    document["hooks"]["Stop"][0]["hooks"].append(THEIRS)
+    settings.write_text(json.dumps(document))
     hooks("uninstall")
     assert json.loads(settings.read_bytes()) == {"hooks": {"Stop": [{"hooks": [THEIRS]}]}}
 
 
-@pytest.mark.parametrize(("verb", "left"), [("install", 3), ("uninstall", 1)])
-def test_hooks_that_were_installed_for_a_shell_are_replaced_or_removed(settings, verb, left):
+@pytest.mark.parametrize(("command", "left"), [("install", 3), ("uninstall", 1)])
+def test_hooks_that_were_installed_for_a_shell_are_replaced_or_removed(settings, command, left):
     line = shlex.join(["/Ilka's env/python", "-P", "-m", "bethink.integrations.claude_code"])
     old = [{"type": "command", "command": each} for each in (line, f"{line} --settle")]
     settings.write_text(json.dumps({"hooks": {"Stop": [{"hooks": old}, {"hooks": [THEIRS]}]}}))
-    hooks(verb)
+    hooks(command)
     assert (len(commands(settings)), commands(settings)[-1]) == (left, ["say done"])
     assert "Ilka" not in settings.read_text()
 
@@ -136,17 +136,17 @@ def test_new_options_replace_the_old_and_paths_become_absolute(settings, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("option", "value", "told"),
+    ("option", "value", "message"),
     [
         ("--store", "postgresql://ilka:hunter2@127.0.0.1/memory", "PGPASSWORD"),
         ("--store", "postgresql://ilka@127.0.0.1/memory?password=hunter2", "PGPASSWORD"),
-        ("--store", ":memory:", "a store that lasts"),
+        ("--store", ":memory:", "a persistent store"),
         ("--encoder", "no such model", "neither a folder nor a hub name"),
     ],
 )
-def test_what_a_hook_should_not_be_given_is_refused(settings, option, value, told):
+def test_what_a_hook_should_not_be_given_is_refused(settings, option, value, message):
     result = hooks("install", option, value)
-    assert told in result.stderr
+    assert message in result.stderr
     assert "hunter2" not in result.output
     assert not settings.exists()
 
