@@ -1,6 +1,7 @@
-"""What the tests of importers share."""
+"""Helpers that the tests of the importers share."""
 
 import json
+import os
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -10,9 +11,13 @@ from hypothesis import strategies as st
 
 from bethink import InputError
 
-EXPORTS = Path(__file__).parents[2] / "shared" / "data" / "exports"
+_DATA = os.environ.get("BETHINK_TEST_DATA")
+EXPORTS = Path(_DATA).absolute() / "exports" if _DATA else None
+"""Sample exports from other projects, which are not part of this repository."""
+
 needs_exports = pytest.mark.skipif(
-    not EXPORTS.exists(), reason="the exports from other projects are not here"
+    not (EXPORTS and EXPORTS.is_dir()),
+    reason="BETHINK_TEST_DATA does not name a folder that has sample files in exports/",
 )
 
 _VALUES = st.recursive(
@@ -41,12 +46,13 @@ def packed(path, files):
 
 
 def reads_or_refuses(memory, path):
-    """Any other exception fails the test."""
+    """Assert that a dry run either finds messages or raises `InputError`."""
     with suppress(InputError):
         assert memory.import_files(path, dry_run=True).formats
 
 
 def slots(value):
+    """Yield the container and the key of every nested value."""
     keys = value if isinstance(value, dict) else range(len(value))
     for key in keys:
         yield value, key
@@ -56,7 +62,7 @@ def slots(value):
 
 @st.composite
 def mutated(draw, value):
-    """A copy in which a few values, at any depth, are others."""
+    """Draw a copy of the value in which a few values, at any depth, are replaced."""
     copy = json.loads(json.dumps(value))
     for _ in range(draw(st.integers(1, 4))):
         places = list(slots(copy))

@@ -1,4 +1,4 @@
-"""For the tests of coding agents' transcripts."""
+"""Helpers for the tests that import coding agents' transcripts."""
 
 import json
 from contextlib import suppress
@@ -31,9 +31,10 @@ def said(memory):
     return [(each.role, each.text) for each in stored(memory)]
 
 
-def shared(folder):
-    files = sorted((EXPORTS / folder).rglob("*.json*"))
-    absent = pytest.mark.skip(reason=f"There are no other projects' files in {EXPORTS / folder}.")
+def sample_files(folder):
+    """Return a test parameter for each sample transcript, or one that is skipped."""
+    files = sorted((EXPORTS / folder).rglob("*.json*")) if EXPORTS else []
+    absent = pytest.mark.skip(reason=f"BETHINK_TEST_DATA has no sample files in exports/{folder}")
     cases = [pytest.param(file, id=f"{file.parent.name}/{file.name}") for file in files]
     return cases or [pytest.param(None, marks=absent)]
 
@@ -44,7 +45,7 @@ def records_of(file):
 
 
 def assert_any_mutation_imports_or_is_refused(memory, write, records):
-    """A record of any shape costs at most itself. Any bytes cost at most the file."""
+    """Assert that malformed records lose only themselves, and bad bytes at most the file."""
 
     @settings(max_examples=60)
     @given(st.data())

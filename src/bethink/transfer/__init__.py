@@ -1,1 +1,4 @@
-"""MERGED new package: write this docstring."""
+"""Get data into and out of a store: imports, exports, backups and moves.
+
+This module imports nothing, so that a hook can use `agent_logs` without loading the rest.
+"""

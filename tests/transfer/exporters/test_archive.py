@@ -16,7 +16,7 @@ from staging import rows
 from bethink import BethinkError, InputError, Memory
 from bethink.storage.ledger import chain
 from bethink.transfer.exporters import archive
-from bethink.transfer.exporters.rows import EntryRow, UnsoundError, checked
+from bethink.transfer.exporters.archive import EntryRow, InvalidLedgerError, checked_rows
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)
 VALUES = st.recursive(
@@ -40,12 +40,12 @@ def empty():
 
 
 def read(records):
-    reader = archive.Reader((each, "here") for each in records)
+    reader = archive.ArchiveReader((each, "here") for each in records)
     return [(each.scope, list(each.rows)) for each in reader.chains()]
 
 
 def places(value, path=()):
-    """The way to every value within this one."""
+    """Yield the path to every nested value."""
     inner = value if isinstance(value, dict) else {}
     for key, each in enumerate(value) if isinstance(value, list) else inner.items():
         yield (*path, key)
@@ -68,12 +68,12 @@ def chained(scope, entries):
         row = EntryRow(seq, kind, 1, target, seq, digest, b"", stored and b"salt", stored)
         previous = chain.link(previous, row._asdict())
         found.append(row._replace(hash=previous))
-    return archive.Chain(scope, len(found), previous, iter(found))
+    return archive.ScopeChain(scope, len(found), previous, iter(found))
 
 
 def forged(entries, path):
-    """An export with right hashes: a sound scope, and then one of these entries."""
-    text = archive.written([chained("a", [("message", None, SAID)]), chained("b", entries)])
+    """Write an export with correct hashes: a valid scope, and then one with these entries."""
+    text = archive.archive_lines([chained("a", [("message", None, SAID)]), chained("b", entries)])
     path.write_bytes("".join(text).encode())
     return path
 
@@ -100,19 +100,19 @@ def test_the_format_is_as_documented(records):
 def test_every_cut_and_every_lost_repeated_or_moved_line_is_found(records):
     for n in range(len(records)):
         before, this, after = records[:n], records[n : n + 1], records[n + 1 :]
-        moved = [before + after[:1] + this + after[1:]] * bool(after)
+        moved = [before + after[:1] + this + after[1:]] if after else []
         for damaged in (before, before + after, before + this + this + after, *moved):
-            with pytest.raises(UnsoundError):
+            with pytest.raises(InvalidLedgerError):
                 read(damaged)
 
 
 def test_a_lost_scope_is_found(records):
-    with pytest.raises(UnsoundError, match="not the end"):
+    with pytest.raises(InvalidLedgerError, match="end record does not match"):
         read([each for each in records if each.get("scope") != "team"])
 
 
 def test_a_renamed_scope_is_found(records):
-    with pytest.raises(UnsoundError, match="not the end"):
+    with pytest.raises(InvalidLedgerError, match="end record does not match"):
         read(
             [each | {"scope": "crew"} if each.get("scope") == "team" else each for each in records]
         )
@@ -122,9 +122,9 @@ def test_an_emptied_entry_and_a_revived_one_are_found(source, records, tmp_path)
     source.forget("nuts")
     source.export(tmp_path / "later.jsonl", all_scopes=True)
     later = records_in(tmp_path / "later.jsonl")
-    with pytest.raises(UnsoundError, match="Entry 1 was emptied, and not by forget"):
+    with pytest.raises(InvalidLedgerError, match="Entry 1 is empty, but was never forgotten"):
         read(changed(records, (2,), later[2]))
-    with pytest.raises(UnsoundError, match="Entry 1 was forgotten, and is not empty"):
+    with pytest.raises(InvalidLedgerError, match="Entry 1 was forgotten, but is not empty"):
         read(changed(later, (2,), records[2]))
 
 
@@ -138,11 +138,11 @@ def test_a_change_to_any_value_is_found(records):
         with pytest.raises(InputError):
             read(changed(records, path, new))
     for n in range(len(records)):
-        with pytest.raises(UnsoundError):
+        with pytest.raises(InvalidLedgerError):
             read(changed(records, (n, "extra"), 1))
 
 
-def test_a_lost_header_is_told(records, empty, tmp_path):
+def test_a_lost_header_is_reported(records, empty, tmp_path):
     with pytest.raises(InputError, match=r"line 1: The export's header is missing.*Export it"):
         empty.import_files(save(records[1:], tmp_path / "tail.jsonl"))
 
@@ -193,8 +193,12 @@ def test_an_export_that_was_saved_again_restores(source, export, empty, resave):
 def test_any_payload_comes_back_byte_for_byte(value):
     payload = chain.encode({"value": value})
     row = EntryRow(1, "message", 1, None, 1_700_000_000_000_001, b"d", b"h", b"s", payload)
-    line = json.dumps(archive.of(row), allow_nan=False)
-    assert archive.row_of(json.loads(line)) == archive.row_of(json.loads(by_doubles(line))) == row
+    line = json.dumps(archive.encode_entry(row), allow_nan=False)
+    assert (
+        archive.decode_entry(json.loads(line))
+        == archive.decode_entry(json.loads(by_doubles(line)))
+        == row
+    )
 
 
 @given(data=st.data())
@@ -242,7 +246,7 @@ def test_any_bytes_give_the_same_ledger_or_our_error(source, export, empty, at, 
         [("prophecy", None, {})],
     ],
 )
-def test_nonsense_with_right_hashes_changes_nothing(memory, store, tmp_path, entries):
+def test_nonsense_with_correct_hashes_changes_nothing(memory, store, tmp_path, entries):
     before = rows(store)
     for dry_run in (True, False):
         with pytest.raises(InputError, match=r"forged\.jsonl, line"):
@@ -250,14 +254,21 @@ def test_nonsense_with_right_hashes_changes_nothing(memory, store, tmp_path, ent
     assert rows(store) == before
 
 
+def test_an_invalid_payload_is_reported_with_its_line_entry_and_field(empty, tmp_path):
+    entries = [("message", None, SAID), ("correction", 1, {"text": 5})]
+    problem = "line 6: Entry 2 is not a valid correction: the field 'text' has an invalid value"
+    with pytest.raises(InputError, match=problem):
+        empty.import_files(forged(entries, tmp_path / "forged.jsonl"))
+
+
 def test_half_a_surrogate_pair_is_refused():
     forgery = chained("a", [("message", None, SAID | {"text": "\ud800"})])
-    with pytest.raises(UnsoundError, match="Entry 1 is not a message"):
-        list(checked(forgery.rows, forgery.entries, forgery.head))
+    with pytest.raises(InvalidLedgerError, match="Entry 1 is not a valid message"):
+        list(checked_rows(forgery.rows, forgery.entries, forgery.head))
 
 
 @given(data=st.data())
-def test_any_payload_with_right_hashes_can_be_read_or_is_refused(export, empty, data):
+def test_any_payload_with_correct_hashes_can_be_read_or_is_refused(export, empty, data):
     entries = [[e["kind"], e["target"], e["payload"]] for e in records_in(export)[2:-1]]
     path = data.draw(st.sampled_from([each for each in places(entries) if len(each) > 2]))
     file = forged(changed(entries, path, data.draw(VALUES)), export.with_name("forged.jsonl"))

@@ -1,58 +1,58 @@
-"""The fields of what is recorded, less its session and its time."""
+"""The ids and fields under which a coding agent's prompts, replies and tool use are stored.
+
+Every id except `fallback_tool_use_id` can be worked out from a transcript, so an import never
+duplicates what a hook has recorded. The caller adds the session and the time to the fields.
+"""
 
 import hashlib
 import json
 import re
 from typing import Any, NamedTuple
 
-# MERGED agents/ids: The ids of what is recorded. All but `timed_use` can be worked out from a transcript.
-
 CLAUDE_CODE, CODEX = "claude-code", "codex"
-"""Each `agent`, which is the actor of its replies and of its tool use."""
+"""The values of `agent`, which is stored as the actor of its replies and its tool use."""
 
 WORDING = "wording"
+"""The metadata key under which a prompt has its `wording_digest`."""
+
+_HUMAN_SOURCES = ("", "user", "sdk")
+# Older versions send no `source`, so an automatic prompt is recognised by how it begins.
+_AUTOMATIC_PROMPT = re.compile(
+    r"<(?:[\w-]+-(?:notification|message|event)|channel|(?:local-command|bash)-\w+)[\s>]"
+    r"|\[SYSTEM NOTIFICATION"
+)
+# A tag that is never closed and does not begin a line is only being mentioned by the user.
+_INSERTED_TEXT = re.compile(
+    r"<(system-reminder|ide_\w+)>.*?</\1>|^<(?:system-reminder|ide_\w+)>.*"
+    r'|</?pasted_content id="[^"\n]*">\n?',
+    re.DOTALL | re.MULTILINE,
+)
+_REMEMBER_EVERYWHERE = re.compile(r"remember\s+everywhere\s*[:：]\s*", re.IGNORECASE)
 
 
-def of_message(agent: str, role: str, text: str, turn: str) -> str:
-    """For a prompt or a reply, by its text as it is handed to `add`.
+class Prompt(NamedTuple):
+    """The words that the user wrote in a prompt."""
 
-    `turn` is the prompt's id, or else `numbered_turn`. The text counts too, since a turn may have
-    several replies, and a prompt that was typed during it.
+    text: str
+    is_personal: bool
+    """Whether the user asked for it to be remembered in every project."""
+
+
+def read(submitted: str, source: str = "") -> Prompt | None:
+    """Return the user's own words in a submitted prompt, or None if it has none.
+
+    Claude Code submits some prompts by itself, and inserts text of its own into others.
     """
-    return f"{agent}:{role}:{_digest(turn, text)[:24]}"
-
-
-def of_wording(prompt: str) -> str:
-    """A prompt's metadata has this under `WORDING`, so that a filter can leave out its repeats."""
-    return _digest(prompt.casefold())[:8]
-
-
-def numbered_turn(session: str, earlier: int) -> str:
-    """Where Claude Code gives no prompt id: by how often the session had these words before."""
-    return f"{session}#{earlier}"
-
-
-def timed_use(session: str, at: str) -> str:
-    """Where Claude Code gives no id of a tool's use. A command that is run again is a new use."""
-    return _digest(session, at)[:24]
-
-
-def of_action(agent: str, tool_use_id: str) -> str:
-    return f"{agent}:action:{tool_use_id}"
-
-
-def of_result(agent: str, tool_use_id: str) -> str:
-    return f"{agent}:result:{tool_use_id}"
-
-
-def _digest(*parts: str) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-
-
-# MERGED agents/entries: The fields of what is recorded, less its session and its time.
+    text = _INSERTED_TEXT.sub("", submitted).strip()
+    if source not in _HUMAN_SOURCES or _AUTOMATIC_PROMPT.match(text):
+        return None
+    if request := _REMEMBER_EVERYWHERE.match(text):
+        text = text[request.end() :]
+    return Prompt(text, is_personal=bool(request)) if text else None
 
 
 def message(agent: str, role: str, text: str, turn: str) -> dict[str, Any]:
+    """Return the arguments of `add` for a prompt or a reply."""
     return {
         "text": text,
         "id": of_message(agent, role, text, turn),
@@ -63,42 +63,57 @@ def message(agent: str, role: str, text: str, turn: str) -> dict[str, Any]:
 
 
 def deed(agent: str, subagent: dict[str, str]) -> dict[str, Any]:
-    """It has the role `tool`, or every search that found nothing would stay as open work."""
+    """Return the fields that a tool use's action and result share.
+
+    The role is `tool`, because otherwise every search that found nothing would remain as open work.
+    """
     return {"role": "tool", "actor": agent, "metadata": subagent}
 
 
 def subagent(id: str, kind: str) -> dict[str, str]:
-    """The metadata of what a subagent did. The main agent has neither."""
+    """Return the metadata that marks a subagent's work. It is empty for the main agent."""
     return {name: value for name, value in (("agent_id", id), ("agent_type", kind)) if value}
 
 
-# MERGED agents/prompts: The user's own words in a prompt. Claude Code also submits prompts itself, and adds to some.
+def of_message(agent: str, role: str, text: str, turn: str) -> str:
+    """Return the id of a prompt or a reply, from its text as it is passed to `add`.
 
-_OF_A_PERSON = ("", "user", "sdk")
-# Older versions give no `source`, and such a prompt is then known by how it opens.
-_RELAYED = re.compile(
-    r"<(?:[\w-]+-(?:notification|message|event)|channel|(?:local-command|bash)-\w+)[\s>]"
-    r"|\[SYSTEM NOTIFICATION"
-)
-# A tag that is never closed, and does not open a line, is one that the user speaks of.
-_INSERTED = re.compile(
-    r"<(system-reminder|ide_\w+)>.*?</\1>|^<(?:system-reminder|ide_\w+)>.*"
-    r'|</?pasted_content id="[^"\n]*">\n?',
-    re.DOTALL | re.MULTILINE,
-)
-_EVERYWHERE = re.compile(r"remember\s+everywhere\s*[:：]\s*", re.IGNORECASE)
+    `turn` is the prompt's id, or else a `numbered_turn_id`. The text is part of the id, because one
+    turn may have several replies, and a prompt that was typed while it ran.
+    """
+    return f"{agent}:{role}:{_digest(turn, text)[:24]}"
 
 
-class Prompt(NamedTuple):
-    text: str
-    is_personal: bool
-    """The user asked to have it remembered in every project."""
+def of_wording(prompt: str) -> str:
+    """Return a short digest of a prompt, with which a filter can leave out repeats of it."""
+    return _digest(prompt.casefold())[:8]
 
 
-def read(submitted: str, source: str = "") -> Prompt | None:
-    text = _INSERTED.sub("", submitted).strip()
-    if source not in _OF_A_PERSON or _RELAYED.match(text):
-        return None
-    if request := _EVERYWHERE.match(text):
-        text = text[request.end() :]
-    return Prompt(text, is_personal=bool(request)) if text else None
+def numbered_turn(session: str, earlier: int) -> str:
+    """Return an id for a turn that has no prompt id.
+
+    `earlier` is the number of times that the session has had the same words before.
+    """
+    return f"{session}#{earlier}"
+
+
+def timed_use(session: str, at: str) -> str:
+    """Return an id for a tool use that Claude Code gave none.
+
+    It depends on the time, because running the same command again is a new use.
+    """
+    return _digest(session, at)[:24]
+
+
+def of_action(agent: str, tool_use_id: str) -> str:
+    """Return the id of the journal action that records a tool call."""
+    return f"{agent}:action:{tool_use_id}"
+
+
+def of_result(agent: str, tool_use_id: str) -> str:
+    """Return the id of the journal result that records a tool's output."""
+    return f"{agent}:result:{tool_use_id}"
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

@@ -1,1 +1,1 @@
-"""Take a ledger out of a store and put it into another; beliefs and events as tables."""
+"""Export a ledger, write beliefs and events as tables, and back up or move a store."""

@@ -1,4 +1,9 @@
-"""Write scopes to a file or a stream, in one of the formats."""
+"""Write scopes to a file or a stream, and back up a SQLite store.
+
+A scope is exported either as its whole ledger (see `archive`), or as CSV or Markdown tables of its
+beliefs and events. Tables escape stored text, so that it cannot act as a formula or as markup.
+Files are written atomically, and never over the store's own files.
+"""
 
 import codecs
 import csv
@@ -24,248 +29,112 @@ from bethink.storage.db.backend import side_files
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import entry_rows
-from bethink.transfer.exporters import archive, rows
-from bethink.transfer.exporters.rows import EntryRow, UnsoundError
+from bethink.transfer.exporters import archive
+from bethink.transfer.exporters.archive import EntryRow, InvalidLedgerError
 
-# MERGED exporting/destinations: Where an export or a backup goes: never over the store, and never in part.
-
-_NO_FILE = re.compile(r"\A-?\Z|\x00|[/\\]\Z")
-
-
-def path_of(given: object) -> Path:
-    name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
-    if not isinstance(name, str) or _NO_FILE.search(name) or settings.url_scheme(name):
-        raise InputError("That is no path of a file. Give a file's name, perhaps with its folder.")
-    return settings.absolute(name)
-
-
-def is_compressed(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
-@contextmanager
-def drafting(path: Path, database: Database, *, overwrite: bool) -> Iterator[Path]:
-    with writing_to(path):
-        _require_free(path, database, overwrite)
-        with atomic.drafting(path) as draft:
-            yield draft
-            _require_free(path, database, overwrite)  # writing may have taken minutes
-
-
-@contextmanager
-def opened(path: Path, database: Database, *, overwrite: bool) -> Iterator[BinaryIO]:
-    with drafting(path, database, overwrite=overwrite) as draft, draft.open("wb") as file:
-        if not is_compressed(path):
-            yield file
-            return
-        # With no name and no time, the same content gives the same bytes.
-        with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
-            yield cast(BinaryIO, packed)
-
-
-def _require_free(path: Path, database: Database, overwrite: bool) -> None:
-    if any(_is_same(path, own) for own in database.files()):
-        raise InputError(f"{path} is a file of the store itself. Name another.")
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a folder or a device. Name a file.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Name another file, or pass --overwrite.")
-    for side in filter(Path.exists, side_files(path)):
-        raise InputError(
-            f"{side} shows that {path.name} is a database in use, or one that was not closed. "
-            "Name another file."
-        )
-
-
-def _is_same(one: Path, other: Path) -> bool:
-    if one.exists() and other.exists():
-        return one.samefile(other)
-    return os.path.realpath(one) == os.path.realpath(other)
-
-
-# MERGED exporting/summaries: What an export and a move did.
-
-
-@dataclass(frozen=True)
-class ExportSummary:
-    path: str | None
-    """None for a stream."""
-    format: str
-    scopes: dict[str, int]
-    """Each scope, with the number of its entries, or of its beliefs and events."""
-
-
-@dataclass(frozen=True)
-class MoveSummary:
-    """It is true if the target holds all that the source does."""
-
-    target: str
-    """Without any password."""
-    copied: dict[str, int] = field(default_factory=dict)
-    """Each scope, with the number of its entries."""
-    kept: list[str] = field(default_factory=list)
-    """The scopes that were there already, and may have gone further."""
-    refused: dict[str, str] = field(default_factory=dict)
-    """Each scope that the target was left without, or with its own, and why."""
-    changed: list[str] = field(default_factory=list)
-    """The scopes that were written to in the source meanwhile."""
-    erased: list[str] = field(default_factory=list)
-    """The scopes that were erased in the source since an earlier move, and so in the target."""
-
-    def __bool__(self) -> bool:
-        return not (self.refused or self.changed)
-
-
-# MERGED exporting/tables: Beliefs and events as rows of text, each with the messages that it comes from.
+JSONL, CSV, MARKDOWN = FORMATS = ("jsonl", "csv", "markdown")
+_FORMAT_BY_SUFFIX = {".csv": CSV, ".md": MARKDOWN, ".markdown": MARKDOWN}
 
 BELIEFS, EVENTS = "beliefs", "events"
-_SOURCES = ("citations", "message_ids", "quote", "said_at")
+_SOURCE_COLUMNS = ("citations", "message_ids", "quote", "said_at")
 COLUMNS = {
-    BELIEFS: ("entity", "attribute", "value", "probability", "since", "rivals", *_SOURCES),
-    EVENTS: ("agent", "action", "patient", "first_day", "last_day", "certainty", *_SOURCES),
+    BELIEFS: ("entity", "attribute", "value", "probability", "since", "rivals", *_SOURCE_COLUMNS),
+    EVENTS: ("agent", "action", "patient", "first_day", "last_day", "certainty", *_SOURCE_COLUMNS),
 }
 
+_NOT_A_FILE_NAME = re.compile(r"\A-?\Z|\x00|[/\\]\Z")
 
-class Table(NamedTuple):
-    scope: str
-    what: str
-    rows: list[list[str]]
-
-
-def of_beliefs(scope: str, beliefs: Iterable[Belief]) -> Table:
-    rows = [
-        [
-            *(each.entity, each.attribute, each.value, f"{each.probability:.3f}"),
-            *(each.since.date().isoformat(), ", ".join(each.rivals), *_sources(each.evidence)),
-        ]
-        for each in beliefs
-    ]
-    return Table(scope, BELIEFS, rows)
-
-
-def of_events(scope: str, events: Iterable[Event]) -> Table:
-    rows = [
-        [
-            *(each.agent, each.action, each.patient),
-            *(day.isoformat() if day else "" for day in (each.first_day, each.last_day)),
-            *(f"{each.certainty:.3f}", *_sources([each])),
-        ]
-        for each in events
-    ]
-    return Table(scope, EVENTS, rows)
-
-
-def _sources(cited: Iterable[Evidence | Event]) -> list[str]:
-    """Every message, and the words and the time of the last."""
-    by_seq = {each.seq: each for each in cited}
-    told = ["", ""]
-    for last in list(by_seq.values())[-1:]:
-        at = last.at if isinstance(last, Evidence) else last.said_at
-        told = [last.quote, at.isoformat(timespec="seconds")]
-    ids = ", ".join(each.message_id for each in by_seq.values())
-    return ["".join(f"[{seq}]" for seq in by_seq), ids, *told]
-
-
-# MERGED exporting/markdown: Tables as Markdown in which stored text stays text.
-
-_UNSEEN = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_ACTIVE = re.compile(
+_CONTROL_CHARS = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MARKDOWN_SYNTAX = re.compile(
     r"""
     [\\`*\[\]{}\#|~$]
-    | (?<![^\W_])_ | _(?![^\W_])  # within a word it stresses nothing
-    | :(?=[^\s\d])                # a scheme, or an emoji's name
+    | (?<![^\W_])_ | _(?![^\W_])  # Inside a word, an underscore is not emphasis.
+    | :(?=[^\s\d])                # This could be a URL scheme or an emoji's name.
     | (?<=\w)\.(?=[^\W\d]) | (?<=www)\.
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 
-
-def markdown_lines(tables: Iterable[Table]) -> Iterator[str]:
-    for number, table in enumerate(tables):
-        yield "\n" * bool(number) + f"# {table.what.title()} in {escape_markdown(table.scope)}\n\n"
-        if not table.rows:
-            yield "None.\n"
-            continue
-        yield _markdown_row(name.replace("_", " ").capitalize() for name in COLUMNS[table.what])
-        yield _markdown_row("---" for _ in COLUMNS[table.what])
-        yield from (_markdown_row(map(escape_markdown, row)) for row in table.rows)
-
-
-def escape_markdown(text: str) -> str:
-    """On one line, and with no markup, HTML or link."""
-    line = _UNSEEN.sub("\ufffd", " ".join(text.split()))
-    escaped = html.escape(_ACTIVE.sub(r"\\\g<0>", line), quote=False)
-    return re.sub("@+", r"`\g<0>`", escaped)  # GitHub links an address even if it is escaped
-
-
-def _markdown_row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |\n"
-
-
-# MERGED exporting/spreadsheet: Tables as CSV in which no cell can run as a formula.
-
-_SIGNS = ("=", "+", "-", "@", "\u2212")
+_FORMULA_SIGNS = ("=", "+", "-", "@", "\u2212")
 # A spreadsheet that expects semicolons or tabs ignores our quotes, and starts cells after these.
-_SEPARATORS = re.compile("([;\t\r\n])")
+_CELL_SEPARATORS = re.compile("([;\t\r\n])")
 
 
-def csv_lines(what: str, tables: Iterable[Table]) -> Iterator[str]:
-    yield _csv_row(["scope", *COLUMNS[what]])
-    for table in tables:
-        yield from (_csv_row([table.scope, *row]) for row in table.rows)
+@dataclass(frozen=True)
+class ExportSummary:
+    """What an export wrote, and where."""
+
+    path: str | None
+    """The file that was written, or None for a stream."""
+    format: str
+    scopes: dict[str, int]
+    """The number of entries exported from each scope, or of table rows for CSV and Markdown."""
 
 
-def escape_formula(cell: str) -> str:
-    """With an apostrophe wherever a formula could begin."""
-    guarded = "".join("'" * _is_formula(piece) + piece for piece in _SEPARATORS.split(cell))
-    return "'" * guarded.startswith(("\t", "\r", "\n")) + guarded
+@dataclass(frozen=True)
+class MoveSummary:
+    """The result of moving a store. It is true if the target holds everything in the source."""
+
+    target: str
+    """The location of the target, without any password."""
+    copied: dict[str, int] = field(default_factory=dict)
+    """The scopes that were copied, each with its number of entries."""
+    kept: list[str] = field(default_factory=list)
+    """The scopes that the target already had in full, possibly with later entries of its own."""
+    refused: dict[str, str] = field(default_factory=dict)
+    """The scopes that could not be moved and are unchanged in the target, each with the reason."""
+    changed: list[str] = field(default_factory=list)
+    """The scopes that were written to in the source during the move."""
+    erased: list[str] = field(default_factory=list)
+    """The scopes erased in the target because the source had erased them since an earlier move."""
+
+    def __bool__(self) -> bool:
+        return not (self.refused or self.changed)
 
 
-def _is_formula(piece: str) -> bool:
-    """Spreadsheets pass over spaces and quotes, and some take a full-width sign for a plain one."""
-    seen = (c for c in piece if c != '"' and unicodedata.category(c)[0] not in "CZ")
-    return unicodedata.normalize("NFKC", next(seen, "")).startswith(_SIGNS)
+class ExportTable(NamedTuple):
+    """A scope's beliefs or events, as rows of text with the columns `COLUMNS[what]`."""
 
-
-def _csv_row(cells: Sequence[str]) -> str:
-    line = io.StringIO()
-    csv.writer(line).writerow(map(escape_formula, cells))
-    return line.getvalue()
-
-
-# MERGED exporting/exporter: Write scopes to a file or a stream, in one of the formats.
-
-JSONL, CSV, MARKDOWN = FORMATS = ("jsonl", "csv", "markdown")
-_BY_SUFFIX = {".csv": CSV, ".md": MARKDOWN, ".markdown": MARKDOWN}
+    scope: str
+    what: str
+    rows: list[list[str]]
 
 
 @dataclass(frozen=True)
 class Exporter:
+    """Exports the scopes of one store."""
+
     database: Database
     progress: Progress
-    tables: Mapping[str, Callable[[str], Table]]
-    """What gives a scope's beliefs, and what its events."""
+    tables: Mapping[str, Callable[[str], ExportTable]]
+    """For `BELIEFS` and for `EVENTS`, a function that builds the table of a given scope."""
 
     def export(
         self, to: object, scope: str | None, format: object, what: object, *, overwrite: bool
     ) -> ExportSummary:
-        """With no scope, all of them."""
-        path = None if _is_stream(to) else path_of(to)
-        chosen = _format(format, path)
-        subjects, scopes, counts = _subjects(what, chosen), self._scopes(scope), dict[str, int]()
+        """Write one scope, or all of them if `scope` is None, to a path or a binary stream.
+
+        The other arguments are those of `Memory.export`, and are validated here.
+        """
+        path = None if _is_stream(to) else _destination_path(to)
+        chosen = _choose_format(format, path)
+        subjects = _choose_subjects(what, chosen)
+        scopes = self._scopes(scope)
+        counts: dict[str, int] = {}  # The generators below fill this in as they are consumed.
         if chosen == JSONL:
-            text = archive.written(self._chains(scopes, counts))
+            text = archive.archive_lines(self._chains(scopes, counts))
         elif chosen == CSV:
             text = csv_lines(subjects[0], self._tables(scopes, subjects, counts))
         else:
             text = markdown_lines(self._tables(scopes, subjects, counts))
         if path is None:
             with writing_to("The export"):
-                _write(text, cast(BinaryIO, to))
+                _write_text(text, cast(BinaryIO, to))
         else:
-            with opened(path, self.database, overwrite=overwrite) as file:
-                file.write(codecs.BOM_UTF8 * (chosen == CSV))  # or Excel guesses the encoding
-                _write(text, file)
+            with _open_destination(path, self.database, overwrite=overwrite) as file:
+                if chosen == CSV:
+                    file.write(codecs.BOM_UTF8)  # Without it, Excel guesses the encoding.
+                _write_text(text, file)
         return ExportSummary(str(path) if path else None, chosen, counts)
 
     def _scopes(self, only: str | None) -> list[str]:
@@ -275,24 +144,29 @@ class Exporter:
             if _is_empty(tx):
                 raise NotFoundError(
                     f"Scope {only!r} is empty, so nothing was exported. "
-                    "Name another with --scope, or pass --all-scopes."
+                    "Choose another with --scope, or pass --all-scopes."
                 )
         return [only]
 
-    def _chains(self, scopes: Iterable[str], counts: dict[str, int]) -> Iterator[archive.Chain]:
+    def _chains(
+        self, scopes: Iterable[str], counts: dict[str, int]
+    ) -> Iterator[archive.ScopeChain]:
         for scope in scopes:
             with self.database.read(scope) as tx:
                 if not _is_empty(tx):
                     counts[scope] = tx.head.seq
-                    yield archive.Chain(scope, tx.head.seq, tx.head.hash, self._rows(tx))
+                    yield archive.ScopeChain(scope, tx.head.seq, tx.head.hash, self._rows(tx))
 
     def _rows(self, tx: Transaction) -> Iterator[EntryRow]:
-        """Through the check that a restore makes, so that no export is found useless only then."""
+        """Yield the scope's rows, with the checks that a restore will make.
+
+        Otherwise an export could turn out to be useless only when it is needed.
+        """
         try:
-            for row in rows.checked(rows.stored(tx), tx.head.seq, tx.head.hash):
+            for row in archive.checked_rows(archive.stored_rows(tx), tx.head.seq, tx.head.hash):
                 yield row
                 self.progress("Exporting", row.seq, tx.head.seq)
-        except UnsoundError as error:
+        except InvalidLedgerError as error:
             raise StoreError(
                 f"Scope {tx.scope!r} is damaged, and cannot be exported. {error} "
                 "Run `bethink audit`, and restore the store from a backup."
@@ -300,7 +174,7 @@ class Exporter:
 
     def _tables(
         self, scopes: Iterable[str], subjects: Sequence[str], counts: dict[str, int]
-    ) -> Iterator[Table]:
+    ) -> Iterator[ExportTable]:
         for scope in scopes:
             for what in subjects:
                 table = self.tables[what](scope)
@@ -308,22 +182,140 @@ class Exporter:
                 yield table
 
 
+def back_up(database: Database, to: object, *, overwrite: bool) -> Path:
+    """Copy a SQLite store to the file `to`, even while it is in use, and return the copy's path."""
+    target = _destination_path(to)
+    if _is_compressed(target):
+        raise InputError(
+            "A backup is a working store, so it is not compressed. Remove .gz from the name."
+        )
+    with _atomic_destination(target, database, overwrite=overwrite) as draft:
+        database.copy(draft)
+    return target
+
+
+def of_beliefs(scope: str, beliefs: Iterable[Belief]) -> ExportTable:
+    """Return a table with a row for each belief, which cites the messages behind it."""
+    rows = [
+        [
+            belief.entity,
+            belief.attribute,
+            belief.value,
+            f"{belief.probability:.3f}",
+            belief.since.date().isoformat(),
+            ", ".join(belief.rivals),
+            *_source_cells(belief.evidence),
+        ]
+        for belief in beliefs
+    ]
+    return ExportTable(scope, BELIEFS, rows)
+
+
+def of_events(scope: str, events: Iterable[Event]) -> ExportTable:
+    """Return a table with a row for each event, which cites the message behind it."""
+    rows = [
+        [
+            event.agent,
+            event.action,
+            event.patient,
+            event.first_day.isoformat() if event.first_day else "",
+            event.last_day.isoformat() if event.last_day else "",
+            f"{event.certainty:.3f}",
+            *_source_cells([event]),
+        ]
+        for event in events
+    ]
+    return ExportTable(scope, EVENTS, rows)
+
+
+def markdown_lines(tables: Iterable[ExportTable]) -> Iterator[str]:
+    """Yield a Markdown document that has a heading and a table for each of the tables."""
+    for number, table in enumerate(tables):
+        gap = "\n" if number else ""
+        yield f"{gap}# {table.what.title()} in {escape_markdown(table.scope)}\n\n"
+        if not table.rows:
+            yield "None.\n"
+            continue
+        yield _markdown_row(name.replace("_", " ").capitalize() for name in COLUMNS[table.what])
+        yield _markdown_row("---" for _ in COLUMNS[table.what])
+        yield from (_markdown_row(map(escape_markdown, row)) for row in table.rows)
+
+
+def escape_markdown(text: str) -> str:
+    """Return the text on one line, escaped so that it renders with no markup, HTML or link."""
+    line = _CONTROL_CHARS.sub("\ufffd", " ".join(text.split()))
+    escaped = html.escape(_MARKDOWN_SYNTAX.sub(r"\\\g<0>", line), quote=False)
+    # GitHub turns an email address into a link even if it is escaped.
+    return re.sub("@+", r"`\g<0>`", escaped)
+
+
+def csv_lines(what: str, tables: Iterable[ExportTable]) -> Iterator[str]:
+    """Yield one CSV header for beliefs or events, followed by the rows of all the tables."""
+    yield _csv_row(["scope", *COLUMNS[what]])
+    for table in tables:
+        yield from (_csv_row([table.scope, *row]) for row in table.rows)
+
+
+def escape_formula(cell: str) -> str:
+    """Return the cell with an apostrophe wherever a spreadsheet could see a formula begin."""
+    pieces = _CELL_SEPARATORS.split(cell)
+    escaped = "".join(f"'{piece}" if _is_formula(piece) else piece for piece in pieces)
+    return f"'{escaped}" if escaped.startswith(("\t", "\r", "\n")) else escaped
+
+
+def _source_cells(cited: Iterable[Evidence | Event]) -> list[str]:
+    """Return the numbers and ids of all the messages, and the quote and time of the last one."""
+    by_seq = {each.seq: each for each in cited}
+    if not by_seq:
+        return ["", "", "", ""]
+    last = list(by_seq.values())[-1]
+    said_at = last.at if isinstance(last, Evidence) else last.said_at
+    return [
+        "".join(f"[{seq}]" for seq in by_seq),
+        ", ".join(each.message_id for each in by_seq.values()),
+        last.quote,
+        said_at.isoformat(timespec="seconds"),
+    ]
+
+
+def _markdown_row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |\n"
+
+
+def _csv_row(cells: Sequence[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow(map(escape_formula, cells))
+    return line.getvalue()
+
+
+def _is_formula(piece: str) -> bool:
+    """Return whether a spreadsheet could read the text as a formula.
+
+    Spreadsheets skip leading spaces and quotes, and some treat a full-width sign as a plain one.
+    """
+    visible = (c for c in piece if c != '"' and unicodedata.category(c)[0] not in "CZ")
+    return unicodedata.normalize("NFKC", next(visible, "")).startswith(_FORMULA_SIGNS)
+
+
 def _is_stream(to: object) -> bool:
     if isinstance(to, io.TextIOBase):
-        raise InputError("An export is written as bytes. Give a path, or a file opened with 'wb'.")
+        raise InputError("An export is written as bytes. Pass a path, or a file opened with 'wb'.")
     return hasattr(to, "write")
 
 
-def _format(given: object, path: Path | None) -> str:
+def _choose_format(given: object, path: Path | None) -> str:
     if given is None:
-        inner = path and (path.with_suffix("") if is_compressed(path) else path)
-        return _BY_SUFFIX.get(inner.suffix.lower() if inner else "", JSONL)
+        if path is None:
+            return JSONL
+        uncompressed = path.with_suffix("") if _is_compressed(path) else path
+        return _FORMAT_BY_SUFFIX.get(uncompressed.suffix.lower(), JSONL)
     if given not in FORMATS:
         raise InputError(f"The format {given!r:.40} is unknown. Use jsonl, csv or markdown.")
     return str(given)
 
 
-def _subjects(what: object, format: str) -> list[str]:
+def _choose_subjects(what: object, format: str) -> list[str]:
+    """Return which tables to write. Markdown has both by default, and CSV has the beliefs."""
     if what is None:
         return [BELIEFS, EVENTS] if format == MARKDOWN else [BELIEFS]
     if what not in (BELIEFS, EVENTS):
@@ -339,19 +331,64 @@ def _is_empty(tx: Transaction) -> bool:
     return not tx.head.seq and not entry_rows.count(tx)
 
 
-def _write(text: Iterable[str], file: BinaryIO) -> None:
+def _write_text(text: Iterable[str], file: BinaryIO) -> None:
     for piece in text:
         file.write(piece.encode())
     file.flush()
 
 
-# MERGED exporting/backups: A copy of a SQLite store that is in use.
+def _destination_path(given: object) -> Path:
+    """Return the absolute path of the file to write, or raise if `given` does not name a file."""
+    name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    if not isinstance(name, str) or _NOT_A_FILE_NAME.search(name) or settings.url_scheme(name):
+        raise InputError("Expected the path of a file to write, such as backups/memory.jsonl.")
+    return settings.absolute(name)
 
 
-def back_up(database: Database, to: object, *, overwrite: bool) -> Path:
-    target = path_of(to)
-    if is_compressed(target):
-        raise InputError("A backup is a store, and is not compressed. Leave out the .gz.")
-    with drafting(target, database, overwrite=overwrite) as draft:
-        database.copy(draft)
-    return target
+def _is_compressed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def _atomic_destination(path: Path, database: Database, *, overwrite: bool) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` if the block ends without an error."""
+    with writing_to(path):
+        _require_writable(path, database, overwrite)
+        with atomic.drafting(path) as draft:
+            yield draft
+            # Check again, as writing can take minutes.
+            _require_writable(path, database, overwrite)
+
+
+@contextmanager
+def _open_destination(path: Path, database: Database, *, overwrite: bool) -> Iterator[BinaryIO]:
+    with (
+        _atomic_destination(path, database, overwrite=overwrite) as draft,
+        draft.open("wb") as file,
+    ):
+        if not _is_compressed(path):
+            yield file
+            return
+        # Leave out the name and the time, so that the same content gives the same bytes.
+        with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as compressed:
+            yield cast(BinaryIO, compressed)
+
+
+def _require_writable(path: Path, database: Database, overwrite: bool) -> None:
+    if any(_is_same_file(path, own) for own in database.files()):
+        raise InputError(f"{path} is a file of the store itself. Choose another path.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device. Pass the path of a file.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another path, or pass --overwrite.")
+    for side in filter(Path.exists, side_files(path)):
+        raise InputError(
+            f"{side} shows that {path.name} is a database in use, or one that was not closed. "
+            "Choose another path."
+        )
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)

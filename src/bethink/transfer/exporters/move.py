@@ -1,4 +1,9 @@
-"""Copy a whole store into another, row for row. A scope arrives whole or not at all."""
+"""Copy a whole store into another, row for row. Each scope is copied completely or not at all.
+
+The source records a mark (a digest) for the first and last entry of each scope that it has moved,
+and for each key. A later move uses these marks to tell a copy of something that the source has
+since erased from data that the target got elsewhere.
+"""
 
 import logging
 import os
@@ -14,107 +19,127 @@ from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Head, Transaction
 from bethink.storage.ledger import chain, entry_rows, moves
 from bethink.storage.ledger.chain import verify
-from bethink.transfer.exporters import rows
+from bethink.transfer.exporters import archive
 from bethink.transfer.exporters.exporter import MoveSummary
 
-_PARTED = (
-    "The target holds another history under this name. To replace that, export what you need of "
-    "it, erase the scope there, and move again."
+_DIVERGED = (
+    "The target holds a different history under this name. To replace it, export what you need "
+    "from it, erase the scope in the target, and move again."
 )
 _WRITTEN_SINCE = (
     "It was erased in the source, but has been written to in the target since it was moved. "
-    "Export what you need of it, erase the scope there, and move again."
+    "Export what you need from it, erase the scope in the target, and move again."
 )
 
 
-class _RefusedError(Exception):
-    """Undoes the copy of one scope, and lets the others go on."""
+class _ScopeRefusedError(Exception):
+    """Rolls back the copy of one scope, and lets the move continue with the others."""
 
 
 def move(source: Database, to: str | os.PathLike[str], progress: Progress) -> MoveSummary:
+    """Copy every scope and key of `source` into the store at `to`, and verify the copy.
+
+    The source keeps its data. Moving again copies what has been added, forgotten or erased since.
+    """
     with closing(Database(to)) as target:
         if to == ":memory:" or target.location == source.location:
-            raise InputError("The store cannot be moved there. Name another file or database.")
-        return _Move(source, target).run(progress)
+            raise InputError(
+                "A store cannot be moved onto itself or into memory. Choose another target."
+            )
+        return _StoreMove(source, target).run(progress)
 
 
-class _Move:
+class _StoreMove:
+    """The state of one move from a source store to a target store."""
+
     def __init__(self, source: Database, target: Database) -> None:
         self._source, self._target = source, target
         self._scopes = set(source.every_scope())
-        self._sent = moves.load(source)
+        self._moved_marks = moves.load(source)
         self._can_record = True
         self._summary = MoveSummary(target.location)
 
     def run(self, progress: Progress) -> MoveSummary:
-        scopes, seen = self._scopes, dict[str, Head]()
-        candidates = sorted(scopes.union(self._target.every_scope() if self._sent else ()))
+        """Move the scopes and the keys, and return what happened to each scope."""
+        scopes, heads = self._scopes, dict[str, Head]()
+        candidates = sorted(scopes.union(self._target.every_scope() if self._moved_marks else ()))
         for done, scope in enumerate(candidates, 1):
-            with self._source.read(scope) as original:
-                seen[scope] = original.head
+            with self._source.read(scope) as source_tx:
+                heads[scope] = source_tx.head
                 try:
-                    marks = self._move_scope(original)
-                except _RefusedError as refusal:
+                    marks = self._move_scope(source_tx)
+                except _ScopeRefusedError as refusal:
                     self._summary.refused[scope], marks = str(refusal), []
-            self._record(marks)
+            self._record_marks(marks)
             progress("Moving", done, len(candidates))
         self._move_keys()
-        self._target.scrub()  # an earlier copy may have had what has been forgotten since
+        self._target.scrub()  # An earlier copy may have held text that was forgotten since.
         for scope in sorted(scopes.union(self._source.every_scope())):
-            with self._source.read(scope) as original:
-                if original.head != seen.get(scope):
+            with self._source.read(scope) as source_tx:
+                if source_tx.head != heads.get(scope):
                     self._summary.changed.append(scope)
         return self._summary
 
-    def _move_scope(self, original: Transaction) -> list[str]:
-        """Return the marks of the first and the last entry that the target has from the source."""
-        scope, head = original.scope, original.head
+    def _move_scope(self, source_tx: Transaction) -> list[str]:
+        """Update one scope in the target, and return the marks of its first and last entry."""
+        scope, head = source_tx.scope, source_tx.head
         is_in_source = scope in self._scopes
-        with self._target.read(scope) as there:
-            is_erased = self._is_erased(original, there)
-            is_there = not is_erased and is_in_source and _is_there(original, there)
-        if is_there:
+        with self._target.read(scope) as target_tx:
+            is_erased = self._is_copy_of_erased(source_tx, target_tx)
+            is_copied = not is_erased and is_in_source and _is_already_copied(source_tx, target_tx)
+        if is_copied:
             self._summary.kept.append(scope)
         elif is_erased or is_in_source:
-            self._replace(original)
+            self._copy_scope(source_tx)
             if is_erased:
                 self._summary.erased.append(scope)
             if is_in_source:
                 self._summary.copied[scope] = head.seq
-        return [moves.mark(_hash_at(original, seq), scope) for seq in (1, head.seq) if head.seq]
+        if not head.seq:
+            return []
+        return [moves.mark(_hash_at(source_tx, seq), scope) for seq in (1, head.seq)]
 
-    def _is_erased(self, original: Transaction, there: Transaction) -> bool:
-        """Whether the target's scope is a copy of a history that the source has since erased."""
-        last = _last_written(there)
-        if not self._sent or _has(original, last):
+    def _is_copy_of_erased(self, source_tx: Transaction, target_tx: Transaction) -> bool:
+        """Return whether the target's scope is a copy of a history that the source has erased."""
+        last = _last_written(target_tx)
+        if not self._moved_marks or _starts_with(source_tx, last):
             return False
-        if there.scope in self._scopes and not original.head.seq:
-            return False  # an erased scope leaves no row, so this one is damaged
-        hashes = (_hash_at(there, seq) for seq in range(last.seq, there.head.seq + 1))
-        if any(moves.mark(each, there.scope) in self._sent for each in hashes):
+        if target_tx.scope in self._scopes and not source_tx.head.seq:
+            return False  # Erasing leaves no row, so this scope is damaged rather than erased.
+        hashes = (_hash_at(target_tx, seq) for seq in range(last.seq, target_tx.head.seq + 1))
+        if any(moves.mark(each, target_tx.scope) in self._moved_marks for each in hashes):
             return True
-        first = _hash_at(there, 1)
-        if moves.mark(first, there.scope) in self._sent and _hash_at(original, 1) != first:
-            raise _RefusedError(_WRITTEN_SINCE)
+        first = _hash_at(target_tx, 1)
+        if (
+            moves.mark(first, target_tx.scope) in self._moved_marks
+            and _hash_at(source_tx, 1) != first
+        ):
+            raise _ScopeRefusedError(_WRITTEN_SINCE)
         return False
 
-    def _replace(self, original: Transaction) -> None:
-        """The target is checked again under its lock, in case it has been written to."""
-        with self._target.write(original.scope) as there:
-            has_more = entry_rows.count(there, after=there.head.seq)
-            is_earlier = _has(original, _last_written(there))
-            if has_more or not (is_earlier or self._is_erased(original, there)):
-                raise _RefusedError(_PARTED)
-            moves.copy_scope(original, there)
+    def _copy_scope(self, source_tx: Transaction) -> None:
+        """Replace the target's scope with the source's.
+
+        The target is checked again under its write lock, in case it has been written to meanwhile.
+        """
+        with self._target.write(source_tx.scope) as target_tx:
+            has_more = entry_rows.count(target_tx, after=target_tx.head.seq)
+            is_earlier = _starts_with(source_tx, _last_written(target_tx))
+            if has_more or not (is_earlier or self._is_copy_of_erased(source_tx, target_tx)):
+                raise _ScopeRefusedError(_DIVERGED)
+            moves.copy_scope(source_tx, target_tx)
             remedy = "Run `bethink audit`, and restore it from a backup."
-            _require_sound(there, "in the source", remedy)
+            _require_intact(target_tx, "in the source", remedy)
 
     def _move_keys(self) -> None:
-        """Erasing a scope deletes its revoked keys, whose copies must not stay in force."""
+        """Copy the keys, and revoke the copies of any that the source has deleted.
+
+        Erasing a scope deletes its revoked keys, and their copies must not stay valid.
+        """
         own = {moves.mark(key.digest, key.id) for key in keys.where(self._source)}
-        self._record(own)
+        self._record_marks(own)
         moves.copy_keys(self._source, self._target)
-        deleted = self._sent - own
+        deleted = self._moved_marks - own
         for key in keys.where(self._target):
             if moves.mark(key.digest, key.id) in deleted:
                 keys.revoke(self._target, key.id, microseconds(datetime.now(UTC)))
@@ -122,12 +147,12 @@ class _Move:
             if scope not in self._summary.copied:
                 keys.release(self._target, scope)
 
-    def _record(self, marks: Iterable[str]) -> None:
-        if not (new := set(marks) - self._sent) or not self._can_record:
+    def _record_marks(self, marks: Iterable[str]) -> None:
+        if not (new := set(marks) - self._moved_marks) or not self._can_record:
             return
         try:
             moves.record(self._source, new)
-        except StoreError as error:  # a source that can only be read can still be moved
+        except StoreError as error:  # A read-only source can still be moved.
             self._can_record = False
             logging.getLogger("bethink").warning(
                 "The move was not recorded in the source, so a later move cannot carry over an "
@@ -136,21 +161,25 @@ class _Move:
             )
 
 
-def _is_there(original: Transaction, there: Transaction) -> bool:
-    if not there.head.seq or not _has(there, original.head):
+def _is_already_copied(source_tx: Transaction, target_tx: Transaction) -> bool:
+    """Return whether the target has everything in the source's scope. Refuse a damaged target."""
+    if not target_tx.head.seq or not _starts_with(target_tx, source_tx.head):
         return False
-    # Vectors and usage come without an entry.
-    if there.head.seq == original.head.seq and there.head.revision < original.head.revision:
+    # Vectors and usage counts change the revision without adding an entry.
+    if (
+        target_tx.head.seq == source_tx.head.seq
+        and target_tx.head.revision < source_tx.head.revision
+    ):
         return False
-    _require_sound(there, "in the target", "Erase the scope there, and move again.")
+    _require_intact(target_tx, "in the target", "Erase the scope there, and move again.")
     return True
 
 
 def _last_written(tx: Transaction) -> Head:
-    """Return the head that a scope would have without the entries that reads appended last."""
+    """Return the scope's head, ignoring any entries at the end that reads appended."""
     seq = tx.head.seq
-    while row := entry_rows.get(tx, seq, *rows.EntryRow._fields):
-        if not (chain.is_intact(row) and rows.EntryRow._make(row).is_automatic):
+    while row := entry_rows.get(tx, seq, *archive.EntryRow._fields):
+        if not (chain.is_intact(row) and archive.EntryRow._make(row).is_automatic):
             return Head(seq, row.hash)
         seq -= 1
     return tx.head
@@ -161,11 +190,11 @@ def _hash_at(tx: Transaction, seq: int) -> bytes:
     return row.hash if row and isinstance(row.hash, bytes) else b""
 
 
-def _has(tx: Transaction, head: Head) -> bool:
-    """Whether a scope's chain begins with the chain that ends in this head."""
+def _starts_with(tx: Transaction, head: Head) -> bool:
+    """Return whether the scope's chain begins with the chain that ends in `head`."""
     return not head.seq or _hash_at(tx, head.seq) == head.hash
 
 
-def _require_sound(tx: Transaction, where: str, remedy: str) -> None:
+def _require_intact(tx: Transaction, where: str, remedy: str) -> None:
     if not (verification := verify(tx, None, silent)):
-        raise _RefusedError(f"It is damaged {where}. {verification.problem} {remedy}")
+        raise _ScopeRefusedError(f"It is damaged {where}. {verification.problem} {remedy}")

@@ -1,4 +1,11 @@
-"""A batch of imported messages against its scope: which are new, known or edited."""
+"""Compare imported messages with their scope, to find which are new, known or edited.
+
+An edit replaces the stored text only if it is later, so exports can be imported in any order.
+
+A row with neither an id nor a session is identified by its text, speaker and time. A short reply
+such as "Yes" often has all three in common with a reply in another conversation, so it gets an id
+of its own if it follows a different message than the stored reply does.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,108 +21,100 @@ from bethink.storage.ledger import chain, entry_rows, ledger, links, messages
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import StoredMessage
 from bethink.storage.ledger.validation import Draft
-from bethink.transfer.importers.drafts import EDITED_AT, Item, in_chunks
+from bethink.transfer.importers.drafts import EDITED_AT_KEY, ImportItem, lookup_batches
 from bethink.transfer.importers.turns import fingerprint
 
-# MERGED importers/edits: Which text of a message is the later, in whatever order the exports are imported.
+_MAX_REPLY_WORDS = 4
+_MAX_REPLY_CHARS = 40
 
 
-def is_newer(tx: Transaction, scratch: Scratch, item: Item, stored: StoredMessage | None) -> bool:
-    """Return whether the item is an edit that is to replace the text that its id has so far."""
-    if item.edited_at is None or (stored and stored.state == "retracted"):
-        return False
-    edited_at, text = timestamps.microseconds(item.edited_at), item.draft.text
-    if noted := scratch.rows(("edit", tx.scope, item.draft.id)):
-        noted_at, noted_text = noted[-1]
-        return bool(edited_at > noted_at and hash(text) != noted_text)
-    if stored is None:  # this import added it, unedited
-        return scratch.claim(("text", tx.scope, item.draft.id), hash(text)) != hash(text)
-    return text != stored.text and edited_at > _written_at(tx, stored)
+class BatchChanges(NamedTuple):
+    """The items of a batch that are added to the scope, and those that correct a message."""
+
+    new: list[ImportItem]
+    edited: list[ImportItem]
 
 
-def note(scratch: Scratch, scope: str, item: Item) -> None:
-    """Remember an edit that was taken, for the other files of the same import."""
-    if item.edited_at:
-        version = (timestamps.microseconds(item.edited_at), hash(item.draft.text))
-        scratch.append(("edit", scope, item.draft.id), version)
-
-
-def _written_at(tx: Transaction, stored: StoredMessage) -> int:
-    """Return the microsecond after which an edit is newer than the stored text."""
-    if row := entry_rows.last_correction(tx, stored.seq):
-        last = chain.decode(row)
-        edited_at = last.payload.get("edited_at")  # a user's own correction has none
-        return (
-            timestamps.microseconds(timestamps.aware(edited_at, UTC))
-            if edited_at
-            else last.recorded_at
-        )
-    with suppress(InputError):  # most messages have no such time
-        return timestamps.microseconds(timestamps.aware(stored.metadata.get(EDITED_AT), UTC))
-    return timestamps.microseconds(stored.at) - 1
-
-
-# MERGED importers/writing: A batch of imported messages against its scope: which are new, known or edited.
-
-
-class Changes(NamedTuple):
-    new: list[Item]
-    edited: list[Item]
-
-
-def check(ledger: Ledger, items: Sequence[Item], scratch: Scratch) -> Changes:
-    """What `write` would do, given the batches that were checked before."""
+def check_batch(ledger: Ledger, items: Sequence[ImportItem], scratch: Scratch) -> BatchChanges:
+    """Return what `write_batch` would change, as if the batches checked earlier were written."""
     with ledger.reading() as tx:
-        return _changes(tx, items, scratch)
+        return _find_changes(tx, items, scratch)
 
 
-def write(ledger: Ledger, items: Sequence[Item], scratch: Scratch) -> Changes:
+def write(ledger: Ledger, items: Sequence[ImportItem], scratch: Scratch) -> BatchChanges:
+    """Add the new items and apply the edits in one transaction, and return them."""
     with ledger.writing() as tx:
-        changes = _changes(tx, items, scratch)
-        ledger.append_in(tx, list(_linked(tx, changes.new)))
+        changes = _find_changes(tx, items, scratch)
+        ledger.append_in(tx, list(_link_results(tx, changes.new)))
         for item in changes.edited:
             ledger.correct_in(tx, str(item.draft.id), item.draft.text, item.edited_at)
     return changes
 
 
-def unknown_to(ledger: Ledger, items: Sequence[Item]) -> list[Item]:
+def filter_unknown(ledger: Ledger, items: Sequence[ImportItem]) -> list[ImportItem]:
     """Return the items that the ledger's scope neither holds nor has forgotten."""
     with ledger.reading() as tx:
-        known = _known(tx, items)
-    had = known.kept.keys() | known.forgotten.keys()
-    return [e for e in items if e.draft.id not in had and _action(e) not in known.forgotten]
+        known = _look_up(tx, items)
+    known_ids = known.kept.keys() | known.forgotten.keys()
+    return [
+        item
+        for item in items
+        if item.draft.id not in known_ids and _action_id(item) not in known.forgotten
+    ]
 
 
-def _changes(tx: Transaction, items: Sequence[Item], scratch: Scratch) -> Changes:
-    known, changes = _known(tx, items), Changes([], [])
-    for item in (_under_stored_id(each, known) for each in items if not each.is_known):
+def disambiguate_replies(
+    ledger: Ledger, scratch: Scratch, items: Iterable[ImportItem]
+) -> Iterator[ImportItem]:
+    """Yield one file's items, with a new id for each reply that only looks like a known one."""
+    rows = _ReplyIdentifier(scratch)
+    for chunk in lookup_batches(items):
+        if any(each.has_content_id for each in chunk):
+            with ledger.reading() as tx:
+                chunk = rows.identify(tx, chunk)
+        yield from chunk
+
+
+def is_short(text: str) -> bool:
+    """Return whether the text is short enough to be sent in two conversations at the same time."""
+    return len(text) <= _MAX_REPLY_CHARS and len(text.split()) <= _MAX_REPLY_WORDS
+
+
+def _find_changes(tx: Transaction, items: Sequence[ImportItem], scratch: Scratch) -> BatchChanges:
+    known, changes = _look_up(tx, items), BatchChanges([], [])
+    for item in (_with_stored_id(each, known) for each in items if not each.is_known):
         id = str(item.draft.id)
-        if id in known.forgotten or _action(item) in known.forgotten:
+        if id in known.forgotten or _action_id(item) in known.forgotten:
             continue
         stored = known.kept.get(id)
         if _is_new(item, stored, tx.scope, scratch):
-            note(scratch, tx.scope, item)
+            _note_edit(scratch, tx.scope, item)
             changes.new.append(item)
-        elif is_newer(tx, scratch, item, stored):
-            note(scratch, tx.scope, item)
+        elif _is_newer_edit(tx, scratch, item, stored):
+            _note_edit(scratch, tx.scope, item)
             changes.edited.append(item)
     return changes
 
 
-def _known(tx: Transaction, items: Sequence[Item]) -> ledger.Known:
-    named = (id for each in items for id in (each.draft.id, _action(each), *each.turn.former_ids))
+def _look_up(tx: Transaction, items: Sequence[ImportItem]) -> ledger.Known:
+    named = (
+        id for each in items for id in (each.draft.id, _action_id(each), *each.turn.former_ids)
+    )
     return ledger.Known(tx, set(filter(None, named)))
 
 
-def _under_stored_id(item: Item, known: ledger.Known) -> Item:
-    """Give the item the id under which an earlier import stored it, if that is another."""
+def _with_stored_id(item: ImportItem, known: ledger.Known) -> ImportItem:
+    """Return the item under the id that an earlier import stored it with, if that differs."""
     ids = (item.draft.id, *item.turn.former_ids)
     id = next((each for each in ids if each in known.kept or each in known.forgotten), None)
     return item if id in (None, item.draft.id) else item.with_id(str(id))
 
 
-def _is_new(item: Item, stored: StoredMessage | None, scope: str, scratch: Scratch) -> bool:
-    """Raise if the id is one that cannot have other text, and does."""
+def _is_new(item: ImportItem, stored: StoredMessage | None, scope: str, scratch: Scratch) -> bool:
+    """Return whether the item's id is new, both to the scope and to this import.
+
+    Raise `ConflictError` if the id is taken by different text, unless it is a `Turn.id`.
+    """
     id, text = str(item.draft.id), item.draft.text
     if stored and ledger.has_had(stored, text):
         return False
@@ -126,71 +125,90 @@ def _is_new(item: Item, stored: StoredMessage | None, scope: str, scratch: Scrat
     return earlier is None and not stored
 
 
-def _linked(tx: Transaction, new: Sequence[Item]) -> Iterator[Draft]:
-    """A result points at its action's number, which may be given out in this very batch."""
-    seqs = messages.seqs_by_id(tx, filter(None, map(_action, new)))
+def _is_newer_edit(
+    tx: Transaction, scratch: Scratch, item: ImportItem, stored: StoredMessage | None
+) -> bool:
+    """Return whether the item is an edit that should replace the latest text under its id."""
+    if item.edited_at is None or (stored and stored.state == "retracted"):
+        return False
+    edited_at, text = timestamps.microseconds(item.edited_at), item.draft.text
+    if noted := scratch.rows(("edit", tx.scope, item.draft.id)):
+        noted_at, noted_text = noted[-1]
+        return bool(edited_at > noted_at and hash(text) != noted_text)
+    if stored is None:  # This import added the message, unedited.
+        return scratch.claim(("text", tx.scope, item.draft.id), hash(text)) != hash(text)
+    return text != stored.text and edited_at > _written_at(tx, stored)
+
+
+def _note_edit(scratch: Scratch, scope: str, item: ImportItem) -> None:
+    """Remember an accepted edit, so that later files of this import are compared with it."""
+    if item.edited_at:
+        version = (timestamps.microseconds(item.edited_at), hash(item.draft.text))
+        scratch.append(("edit", scope, item.draft.id), version)
+
+
+def _written_at(tx: Transaction, stored: StoredMessage) -> int:
+    """Return the time, in microseconds, after which an edit is newer than the stored text."""
+    if row := entry_rows.last_correction(tx, stored.seq):
+        last = chain.decode(row)
+        edited_at = last.payload.get("edited_at")  # A user's own correction has no such time.
+        return (
+            timestamps.microseconds(timestamps.aware(edited_at, UTC))
+            if edited_at
+            else last.recorded_at
+        )
+    with suppress(InputError):  # Most messages were never edited.
+        return timestamps.microseconds(timestamps.aware(stored.metadata.get(EDITED_AT_KEY), UTC))
+    return timestamps.microseconds(stored.at) - 1
+
+
+def _link_results(tx: Transaction, new: Sequence[ImportItem]) -> Iterator[Draft]:
+    """Yield the drafts, linking each result to its action, which may be in the same batch."""
+    seqs = messages.seqs_by_id(tx, filter(None, map(_action_id, new)))
     for seq, item in enumerate(new, tx.head.seq + 1):
-        draft, action = item.draft, seqs.get(_action(item) or "")
+        draft, action = item.draft, seqs.get(_action_id(item) or "")
         seqs[str(draft.id)] = seq
         link = links.detail(result=[action]) if action else {}
         yield replace(draft, details={**draft.details, **link}) if link else draft
 
 
-def _action(item: Item) -> str | None:
-    return item.turn.deed.action if item.turn.deed else None
+def _action_id(item: ImportItem) -> str | None:
+    return item.turn.journal.action_id if item.turn.journal else None
 
 
-# MERGED importers/replies: Tell "Yes" to one question from "Yes" to another, in files that have neither ids nor sessions.
-#
-# Such a row is known by its words, speaker and time. Short replies in two conversations often share
-# all three, so one that follows something else than the stored reply did gets an id of its own.
+class _SeenRow(NamedTuple):
+    """A recent row of the file, and whether the scope or this import had it already."""
 
-_MAX_REPLY_WORDS, _MAX_REPLY_CHARACTERS = 4, 40
-
-
-class _Row(NamedTuple):
     id: str
     speaker: str
     was_known: bool
 
 
-def is_short(text: str) -> bool:
-    """Return whether the same text could well be written in two conversations at once."""
-    return len(text) <= _MAX_REPLY_CHARACTERS and len(text.split()) <= _MAX_REPLY_WORDS
-
-
-def told_apart(ledger: Ledger, scratch: Scratch, items: Iterable[Item]) -> Iterator[Item]:
-    """Yield one file's items, with a new id for each reply that only looks like a known one."""
-    rows = _Rows(scratch)
-    for chunk in in_chunks(items):
-        if any(each.has_content_id for each in chunk):
-            with ledger.reading() as tx:
-                chunk = rows.identify(tx, chunk)
-        yield from chunk
-
-
-class _Rows:
-    """The rows of one file, in their order."""
+class _ReplyIdentifier:
+    """Follows the rows of one file in order, to tell which question each short reply answers."""
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
         self._file = scratch.count("files of rows")
-        self._before: list[_Row] = []
+        self._before: list[_SeenRow] = []
 
-    def identify(self, tx: Transaction, items: Sequence[Item]) -> list[Item]:
+    def identify(self, tx: Transaction, items: Sequence[ImportItem]) -> list[ImportItem]:
+        """Return the file's next items, each with the id that it should be stored under."""
         ids = [str(each.draft.id) for each in items]
         previous = [self._before[-1].id if self._before else "", *ids[:-1]]
         own_ids = [f"{id}~{fingerprint(one)[:8]}" for id, one in zip(ids, previous, strict=True)]
-        short = (own for own, e in zip(own_ids, items, strict=True) if is_short(e.draft.text))
+        short = (own for own, item in zip(own_ids, items, strict=True) if is_short(item.draft.text))
         known = ledger.Known(tx, {*ids, *short})
-        questions = _questions(tx, known)
+        questions = _stored_questions(tx, known)
         return [
-            self._identified(*pair, known, questions) for pair in zip(items, own_ids, strict=True)
+            self._identify_item(*pair, known, questions)
+            for pair in zip(items, own_ids, strict=True)
         ]
 
-    def _identified(
-        self, item: Item, own_id: str, known: ledger.Known, questions: dict[str, int]
-    ) -> Item:
+    def _identify_item(
+        self, item: ImportItem, own_id: str, known: ledger.Known, questions: dict[str, int]
+    ) -> ImportItem:
+        """Return the item, under `own_id` if it answers a different question than its namesake."""
         id, before = str(item.draft.id), self._before
         if not item.has_content_id:
             return item
@@ -199,13 +217,14 @@ class _Rows:
         imported = self._scratch.claim(("row", id), question)
         was_known = imported is not None or id in known.kept or id in known.forgotten
         self._scratch.claim(("row", self._file, hash(id)), 1)
-        self._before = [*before[-1:], _Row(id, item.draft.speaker, was_known)]
+        self._before = [*before[-1:], _SeenRow(id, item.draft.speaker, was_known)]
         if not is_reply or not is_short(item.draft.text):
             return item
         if own_id in known.kept or own_id in known.forgotten or self._scratch.has(("row", own_id)):
             return item.with_id(own_id)
         other = questions.get(id) if id in known.kept or id in known.forgotten else imported
-        # A file that has the other question too, or known rows just before, is the same talk.
+        # It is the same conversation if this file has the other question too, or if the rows just
+        # before this one were known.
         if not other or self._scratch.has(("row", self._file, other)):
             return item
         if any(row.was_known for row in before):
@@ -214,8 +233,8 @@ class _Rows:
         return item.with_id(own_id)
 
 
-def _questions(tx: Transaction, known: ledger.Known) -> dict[str, int]:
-    """Return for each stored reply the hash of the id of the row that came before it."""
+def _stored_questions(tx: Transaction, known: ledger.Known) -> dict[str, int]:
+    """Map the id of each stored short reply to the hash of the id of the message before it."""
     replies = [each for each in known.kept.values() if is_short(each.text)]
     earlier = messages.load(tx, (each.seq - 1 for each in replies))
     return {

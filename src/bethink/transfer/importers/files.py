@@ -1,4 +1,9 @@
-"""A file as a format's module sees it: its start, to know it by, and ways to read on."""
+"""Read a file's text, lines or JSON records without holding all of it in memory.
+
+`File` is what a format module works with. It offers the start of the file, from which the format is
+recognised, and several ways to read the rest. JSON is read one value at a time, and every error
+names its line.
+"""
 
 import io
 import json
@@ -13,89 +18,68 @@ from bethink import limits
 from bethink.errors import InputError, at_place
 from bethink.nlp.text import decoding
 from bethink.transfer.importers.sources import Source
-from bethink.transfer.importers.turns import Found, Turn, as_object, optional
-
-# MERGED importers/records: The JSON values of a file, one at a time: its lines, or the items of its array.
-#
-# Only one value is in memory at once, and every error knows its line.
+from bethink.transfer.importers.turns import Found, Turn, optional, require_object
 
 MAX_RECORD_CHARS = 100_000_000
 
-_CHUNK = 1 << 18
-_SIGNIFICANT = re.compile("[^\\s\ufeff\x1a]")  # joined files bring their marks along
+MAX_LINE_CHARS = 50_000_000
+
+_CHUNK_CHARS = 1 << 18
+_NOT_BLANK = re.compile("[^\\s\ufeff\x1a]")  # Concatenated files each bring a byte order mark.
 _DECODER = json.JSONDecoder()
-_SAMPLED, _DEPTH = 50, 6
+_MAX_SAMPLED_RECORDS = 50
+_MAX_SAMPLED_DEPTH = 6
+
+_HEAD_CHARS = 1 << 20
 
 
-class Record(NamedTuple):
+class NoConversationError(InputError):
+    """A file has no messages in any known format. An import skips it if other files have some."""
+
+
+class JsonRecord(NamedTuple):
+    """A top-level JSON value of a file, or an item of its top-level array."""
+
     value: Any
     place: str
-    """Where it is, as a person would look for it."""
+    """Where the value is in the file, such as "line 3, item 2"."""
 
 
-def read(stream: IO[str]) -> Iterator[Record]:
-    scanner = Scanner(stream)
-    for place in scanner.places():
-        yield Record(scanner.value(), place)
+class JsonScanner:
+    """A cursor that steps through JSON text without loading all of it.
 
-
-def sample(head: str) -> list[Any]:
-    """The first records in the start of a file, as far as they go or are sound."""
-    scanner, found = Scanner(io.StringIO(head)), []
-    with suppress(InputError):  # reading the file in earnest meets the same error
-        for _ in islice(scanner.places(), _SAMPLED):
-            found.append(_begun(scanner, _DEPTH))
-    return found
-
-
-def _begun(scanner: "Scanner", depth: int) -> Any:
-    """The next value, or what there is of it."""
-    try:
-        return scanner.value()
-    except InputError:
-        if not depth or (start := scanner.peek()) not in ("{", "["):
-            raise
-    members: dict[str, Any] = {}
-    with suppress(InputError):
-        for key in scanner.members() if start == "{" else scanner.items():
-            members[key] = _begun(scanner, depth - 1)
-    scanner.stop()
-    return members if start == "{" else list(members.values())
-
-
-class Scanner:
-    """A cursor in JSON text.
-
-    `places`, `items` and `members` each stop before a value. The caller takes it with `value`, goes
-    into it with `items` or `members`, or leaves it to be passed over.
+    `record_places`, `items` and `members` each pause just before a value. The caller may then read
+    it with `value`, enter it with `items` or `members`, or do nothing, in which case it is skipped.
     """
 
     def __init__(self, stream: IO[str]) -> None:
         self._stream = stream
-        self._text, self._at, self._steps = "", 0, 0
+        self._text, self._position, self._steps = "", 0, 0
         self.line = 1
 
-    def places(self) -> Iterator[str]:
-        """Of the file's records."""
+    def record_places(self) -> Iterator[str]:
+        """Pause before each of the file's records, and yield its place."""
         while start := self.peek():
-            yield from self.items() if start == "[" else self._offer(f"line {self.line}")
+            yield from (
+                self.items() if start == "[" else self._stop_before_value(f"line {self.line}")
+            )
 
     def items(self) -> Iterator[str]:
-        """The place of each item of the array that comes next."""
-        for number in self._within("[", "]"):
-            yield from self._offer(f"line {self.line}, item {number}")
+        """Pause before each item of the array that comes next, and yield its place."""
+        for number in self._iterate_container("[", "]"):
+            yield from self._stop_before_value(f"line {self.line}, item {number}")
 
     def members(self) -> Iterator[str]:
-        """Each key of the object that comes next."""
-        for _ in self._within("{", "}"):
+        """Pause before each value of the object that comes next, and yield its key."""
+        for _ in self._iterate_container("{", "}"):
             if not isinstance(key := self.value(), str):
-                raise self._invalid(self.line, "Expecting a key")
+                raise self._syntax_error(self.line, "Expecting a key")
             self._expect(":")
-            yield from self._offer(key)
+            yield from self._stop_before_value(key)
 
     def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
-        while not (found := _SIGNIFICANT.search(self._text, self._at)):
+        """Return the next character that is not white space, or "" at the end of the text."""
+        while not (found := _NOT_BLANK.search(self._text, self._position)):
             self._advance(len(self._text))
             if not self._read_more():
                 return ""
@@ -103,32 +87,40 @@ class Scanner:
         return found[0]
 
     def value(self) -> Any:
+        """Read the next value in full, and return it.
+
+        The limits on depth and on the number of values are checked only when much text is buffered.
+        A short record may be as deep as Python's parser allows.
+        """
         is_nested = self.peek() in ("[", "{")
         while True:
-            if is_nested and len(self._text) - self._at > limits.MAX_VALUES:
-                limits.check_json(f"line {self.line}: this record", self._text, start=self._at)
+            if is_nested and len(self._text) - self._position > limits.MAX_VALUES:
+                limits.check_json(
+                    f"line {self.line}: this record", self._text, start=self._position
+                )
             try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
+                value, end = _DECODER.raw_decode(self._text, self._position)
             except json.JSONDecodeError as error:
                 cut_short = error.msg.startswith("Unterminated") or len(self._text) - error.pos < 16
                 if not (cut_short and self._read_more()):
-                    raise self._broken(error) from error
+                    raise self._decoding_error(error) from error
             except (ValueError, RecursionError) as error:
                 raise InputError(
                     f"line {self.line}: this JSON is too deep, or has too long a number. Remove it."
                 ) from error
             else:
-                # A number may go on.
+                # A number at the end of the buffer may continue in the next chunk.
                 if is_nested or len(self._text) - end > 2 or not self._read_more():
                     self._advance(end)
                     self._steps += 1
                     return value
 
     def stop(self) -> None:
-        """End here, whatever follows."""
-        self._stream, self._text, self._at = io.StringIO(), "", 0
+        """Discard the rest of the text, so that the scanner is at its end."""
+        self._stream, self._text, self._position = io.StringIO(), "", 0
 
-    def _within(self, start: str, end: str) -> Iterator[int]:
+    def _iterate_container(self, start: str, end: str) -> Iterator[int]:
+        """Step through the brackets and commas of an array or object, counting its items from 1."""
         self._expect(start)
         number = 0
         while (following := self.peek()) != end:
@@ -144,7 +136,8 @@ class Scanner:
                 )
         self._expect(end)
 
-    def _offer(self, name: str) -> Iterator[str]:
+    def _stop_before_value(self, name: str) -> Iterator[str]:
+        """Yield `name`, and then skip the value if the caller has not moved the cursor."""
         steps = self._steps
         yield name
         if self._steps == steps:
@@ -152,84 +145,81 @@ class Scanner:
 
     def _expect(self, mark: str) -> None:
         if self.peek() != mark:
-            raise self._invalid(self.line, f"Expecting {mark!r}")
-        self._advance(self._at + 1)
+            raise self._syntax_error(self.line, f"Expecting {mark!r}")
+        self._advance(self._position + 1)
         self._steps += 1
 
-    def _broken(self, error: json.JSONDecodeError) -> InputError:
+    def _decoding_error(self, error: json.JSONDecodeError) -> InputError:
         # A line that lacks its closing brace fails only where the next one begins.
-        before = error.doc[self._at : error.pos].rstrip()
+        before = error.doc[self._position : error.pos].rstrip()
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        return self._invalid(self.line + before.count("\n"), cause)
+        return self._syntax_error(self.line + before.count("\n"), cause)
 
-    def _invalid(self, line: int, cause: str) -> InputError:
-        return InputError(f"line {line}: this is not valid JSON ({cause}). Mend or remove it.")
+    def _syntax_error(self, line: int, cause: str) -> InputError:
+        return InputError(f"line {line}: this is not valid JSON ({cause}). Fix or remove it.")
 
     def _advance(self, position: int) -> None:
-        self.line += self._text.count("\n", self._at, position)
-        self._at = position
+        self.line += self._text.count("\n", self._position, position)
+        self._position = position
 
     def _read_more(self) -> bool:
-        held = len(self._text) - self._at
-        if held > MAX_RECORD_CHARS:
+        """Add text to the buffer, and return whether there was any."""
+        buffered = len(self._text) - self._position
+        if buffered > MAX_RECORD_CHARS:
             raise InputError(
                 f"line {self.line}: this record is over {MAX_RECORD_CHARS:,} characters. Split it."
             )
-        more = self._stream.read(min(max(_CHUNK, held), MAX_RECORD_CHARS + 1 - held))
+        more = self._stream.read(min(max(_CHUNK_CHARS, buffered), MAX_RECORD_CHARS + 1 - buffered))
         if more:
-            self._text, self._at = self._text[self._at :] + more, 0
+            self._text, self._position = self._text[self._position :] + more, 0
         return bool(more)
 
 
-# MERGED importers/files: A file as a format's module sees it: its start, to know it by, and ways to read on.
-
-MAX_LINE_CHARS = 50_000_000
-
-_HEAD = 1 << 20  # characters
-
-
-class NoConversation(InputError):  # noqa: N818 - beside other files it is no error
-    """A file holds nothing in a format that we know."""
-
-
 class File:
-    """Each way of reading starts from the top, and holds one line or one value at a time."""
+    """A file that is being imported.
+
+    Each way of reading it starts again from the top, and holds one line or one value at a time.
+    """
 
     def __init__(self, source: Source, encoding: str | None = None) -> None:
         self.source = source
-        self._given = encoding
+        self._given_encoding = encoding
 
     def sibling(self, source: Source) -> "File":
         """Return another file of the same export, to be read with the same `--encoding`."""
-        return File(source, self._given)
+        return File(source, self._given_encoding)
 
     @cached_property
     def encoding(self) -> str:
+        """The file's text encoding. Raises `NoConversationError` if the file is not text."""
         with self.source.open(called="it") as stream:
-            if decoding.is_binary(stream, self._given):
-                raise NoConversation(
-                    "this is not text, and holds no conversation that can be read. Save a "
+            if decoding.is_binary(stream, self._given_encoding):
+                raise NoConversationError(
+                    "this is not text, so it cannot be imported. Save a "
                     "spreadsheet as CSV, and unpack any archive but a zip. For UTF-16 with no "
                     "byte order mark, pass --encoding utf-16-le or utf-16-be."
                 )
-            return decoding.encoding_of(stream, self._given)
+            return decoding.encoding_of(stream, self._given_encoding)
 
     @cached_property
     def head(self) -> str:
+        """The first million or so characters of the file."""
         with self.text(may_be_cut=True) as text:
-            return text.read(_HEAD)
+            return text.read(_HEAD_CHARS)
 
     @cached_property
-    def opening(self) -> list[Mapping[str, Any]]:
-        """The first JSON objects, of its lines or of its array. The last may be only a start."""
-        return [value for value in sample(self.head) if isinstance(value, Mapping)]
+    def first_records(self) -> list[Mapping[str, Any]]:
+        """The JSON objects among the file's first records. The last one may be incomplete."""
+        return [value for value in _sample_records(self.head) if isinstance(value, Mapping)]
 
     @property
     def first(self) -> Mapping[str, Any]:
-        return self.opening[0] if self.opening else {}
+        """The file's first JSON object, or an empty mapping if it does not begin with any."""
+        return self.first_records[0] if self.first_records else {}
 
     @contextmanager
     def text(self, *, may_be_cut: bool = False) -> Iterator[IO[str]]:
+        """Open the file as text. With `may_be_cut`, it may end in the middle of a character."""
         remedy = decoding.NAME_THE_ENCODING
         with (
             self.source.open(called="it") as stream,
@@ -237,42 +227,56 @@ class File:
         ):
             yield text
 
-    def lines(self, *, cut: bool = False) -> Iterator[str]:
-        """Yield the lines, each with its end as a line feed.
+    def lines(self, *, truncate: bool = False) -> Iterator[str]:
+        """Yield the file's lines, with every line ending converted to a line feed.
 
-        With `cut`, a line that is too long is cut short, and the file may end within a character.
-        Without it, each of those is an error.
+        With `truncate`, a line that is too long is cut short, and the file may end in the middle of
+        a character. Without it, both are errors.
         """
-        with self.text(may_be_cut=cut) as text:
+        with self.text(may_be_cut=truncate) as text:
             pieces = iter(lambda: text.readline(MAX_LINE_CHARS), "")
             for number, line in enumerate(pieces, 1):
                 if len(line) == MAX_LINE_CHARS and not line.endswith("\n"):
-                    if not cut:
+                    if not truncate:
                         raise InputError(
                             f"line {number}: this line is over {MAX_LINE_CHARS:,} "
                             "characters. Split it."
                         )
+                    # Skip the rest of the line.
                     next((piece for piece in pieces if piece.endswith("\n")), None)
-                yield line.removeprefix("\ufeff")  # joined files bring their marks along
+                # Concatenated files each bring a byte order mark.
+                yield line.removeprefix("\ufeff")
 
     @contextmanager
-    def scanner(self) -> Iterator[Scanner]:
-        """For a JSON value that is too large to hold."""
+    def scanner(self) -> Iterator[JsonScanner]:
+        """Open a scanner, for a file with one JSON value that is too large to hold in memory."""
         with self.text() as text:
-            yield Scanner(text)
+            yield JsonScanner(text)
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[JsonRecord]:
+        """Yield the values of a JSON Lines file, or the items of a JSON array."""
         with self.text() as text:
             yield from read(text)
 
-    def each(self, turns: Callable[[Mapping[str, Any]], Iterator[Found]]) -> Iterator[Found]:
-        """For a format whose records can be read one by one."""
+    def each(self, parse_record: Callable[[Mapping[str, Any]], Iterator[Found]]) -> Iterator[Found]:
+        """Call `parse_record` on each record, and yield what it finds.
+
+        Every record must be a JSON object. Turns and errors are given the record's place in the
+        file.
+        """
         for value, place in self.records():
-            yield from placed(turns(as_object(value, place)), place)
+            yield from with_place(parse_record(require_object(value, place)), place)
 
 
-def placed(found: Iterator[Found], place: str) -> Iterator[Found]:
-    """Say where in the file these turns, and any error among them, come from."""
+def read(stream: IO[str]) -> Iterator[JsonRecord]:
+    """Yield the values of JSON Lines, or the items of a JSON array, one at a time."""
+    scanner = JsonScanner(stream)
+    for place in scanner.record_places():
+        yield JsonRecord(scanner.value(), place)
+
+
+def with_place(found: Iterator[Found], place: str) -> Iterator[Found]:
+    """Yield what was found, adding `place` to each turn and to any `InputError`."""
     with at_place(place):
         for each in found:
             if isinstance(each, Turn):
@@ -281,30 +285,55 @@ def placed(found: Iterator[Found], place: str) -> Iterator[Found]:
                 yield each
 
 
-# MERGED importers/wrapping: Records that stand by themselves, or in a list under one key: {"conversations": [...]}.
+def first_unwrapped_records(file: File, key: str) -> list[Mapping[str, Any]]:
+    """Return the file's first records, which may be wrapped in an object as `{key: [...]}`."""
+    return _wrapped_records(file, key) or file.first_records
 
 
-def opening(file: File, key: str) -> list[Mapping[str, Any]]:
-    return _listed(file, key) or file.opening
-
-
-def records(file: File, key: str) -> Iterator[Record]:
-    if not _listed(file, key):
+def unwrapped_records(file: File, key: str) -> Iterator[JsonRecord]:
+    """Yield the file's records, which may be wrapped in an object as `{key: [...]}`."""
+    if not _wrapped_records(file, key):
         yield from file.records()
         return
     with file.scanner() as scanner:
-        for _ in scanner.places():
+        for _ in scanner.record_places():
             for name in scanner.members():
-                for place in scanner.items() if name == key else ():
-                    yield Record(scanner.value(), place)
+                if name == key:
+                    for place in scanner.items():
+                        yield JsonRecord(scanner.value(), place)
 
 
-def each(
-    file: File, key: str, turns: Callable[[Mapping[str, Any]], Iterator[Found]]
+def parse_unwrapped_records(
+    file: File, key: str, parse_record: Callable[[Mapping[str, Any]], Iterator[Found]]
 ) -> Iterator[Found]:
-    for value, place in records(file, key):
-        yield from placed(turns(as_object(value, place)), place)
+    """Do the same as `File.each`, for records that may be wrapped as `{key: [...]}`."""
+    for value, place in unwrapped_records(file, key):
+        yield from with_place(parse_record(require_object(value, place)), place)
 
 
-def _listed(file: File, key: str) -> list[Mapping[str, Any]]:
+def _wrapped_records(file: File, key: str) -> list[Mapping[str, Any]]:
     return [each for each in optional(file.first, key, list) if isinstance(each, Mapping)]
+
+
+def _sample_records(head: str) -> list[Any]:
+    """Return the first records in the start of a file, up to where it is cut off or invalid."""
+    scanner, found = JsonScanner(io.StringIO(head)), []
+    with suppress(InputError):  # Reading the whole file will report the same error.
+        for _ in islice(scanner.record_places(), _MAX_SAMPLED_RECORDS):
+            found.append(_read_partial_value(scanner, _MAX_SAMPLED_DEPTH))
+    return found
+
+
+def _read_partial_value(scanner: JsonScanner, depth: int) -> Any:
+    """Return the next value, or as much of it as comes before the text breaks off."""
+    try:
+        return scanner.value()
+    except InputError:
+        if not depth or (start := scanner.peek()) not in ("{", "["):
+            raise
+    members: dict[str, Any] = {}
+    with suppress(InputError):
+        for key in scanner.members() if start == "{" else scanner.items():
+            members[key] = _read_partial_value(scanner, depth - 1)
+    scanner.stop()
+    return members if start == "{" else list(members.values())

@@ -1,4 +1,8 @@
-"""Restore one of bethink's own exports."""
+"""Restore one of bethink's own exports.
+
+The whole file is verified first. Then each scope's chain is extended with the entries that it
+lacks, hashes included, and everything that is derived from the ledger is brought up to date.
+"""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,218 +18,69 @@ from bethink.storage.ledger import chain, entry_rows, erasure, findings, message
 from bethink.storage.ledger.chain import Kind
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.projection import Projection
-from bethink.transfer.exporters import archive, rows
-from bethink.transfer.exporters.rows import EntryRow, UnsoundError
+from bethink.transfer.exporters import archive
+from bethink.transfer.exporters.archive import EntryRow, InvalidLedgerError
 from bethink.transfer.importers import files
-from bethink.transfer.importers.turns import scope_of
+from bethink.transfer.importers.turns import history_scope
 
-# MERGED exporting/grafting: Continue a scope's chain with rows from elsewhere, and bring what is derived up to date.
-
-_BATCH = 256
+_BATCH_ROWS = 256
 _REVISIONS = (Kind.CORRECTION, Kind.RETRACTION)
-_NONSENSE = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
-"""What a projection raises on a value that has the right shape and still makes no sense."""
+_BAD_VALUE_ERRORS = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
+"""What a projection can raise for a value that has a valid type but makes no sense."""
+
+_REMEDY = "Export it again, or use an unmodified copy."
 
 
-class Grafted(NamedTuple):
-    added: int
-    known: int
-    """Messages that were there already, or are forgotten."""
-    to_scrub: bool
-    """Whether a forgetting reached what the scope held, now or in an earlier attempt."""
+class RestoredScope(NamedTuple):
+    """The number of messages that a restore added to one scope."""
 
-
-def graft(
-    ledger: Ledger, source: Iterable[EntryRow], reached: Callable[[int], None], *, dry_run: bool
-) -> Grafted:
-    """The source is a whole chain, through `rows.checked`. All of it takes effect, or none.
-
-    It is one transaction, since anything that another writer appended halfway would fork the chain.
-    """
-    with ledger.database.write(ledger.scope, dry_run=dry_run) as tx:
-        was_empty, run = not tx.head.seq, _Graft(tx, ledger.projections)
-        for batch in _in_batches(run.beyond_the_shared(source)):
-            run.append(batch)
-        added = run.derive(reached) if tx.head.seq > run.shared else 0
-    return Grafted(added, run.offered - added, run.forgets and not was_empty)
-
-
-class _Graft:
-    def __init__(self, tx: Transaction, projections: Sequence[Projection]) -> None:
-        self._tx, self._projections = tx, projections
-        self.shared = self.offered = 0
-        self.forgets = self._declares = False
-        self._stale: set[int] = set()
-        """The shared messages that the new entries bear on."""
-
-    def beyond_the_shared(self, source: Iterable[EntryRow]) -> Iterator[EntryRow]:
-        tx, offered = self._tx, self._noted(source)
-        forgotten = chain.forgotten(tx)
-        for own in rows.stored(tx):
-            if (row := next(offered, None)) is None:
-                self.shared = tx.head.seq
-                return offered
-            if own.seq == row.seq and own.hash != row.hash:
-                self._drop_own_readings()
-                return itertools.chain([row], offered)
-            if row.payload is None or (own.payload is None and own.seq in forgotten):
-                row = row._replace(salt=own.salt, payload=own.payload)
-            if own != row:
-                raise self._damaged()
-            self.shared = own.seq
-        if self.shared != tx.head.seq:
-            raise self._damaged()
-        return offered
-
-    def append(self, batch: Sequence[EntryRow]) -> None:
-        tx = self._tx
-        entry_rows.append_verbatim(tx, [row._asdict() for row in batch])
-        targets = {row.target for row in batch if row.target}
-        said = {row.seq for row in entry_rows.among(tx, targets) if row.kind == Kind.MESSAGE}
-        if stray := targets - said:
-            raise UnsoundError(f"An entry is about entry {min(stray)}, which is no message.")
-        revised = (row.target or 0 for row in batch if row.kind in _REVISIONS)
-        self._stale.update(seq for seq in targets if seq <= self.shared)
-        self._stale.update(findings.leaning_on(tx, revised).values())
-        for row in batch:
-            self._declares |= row.kind == Kind.DECLARATION
-            if row.kind == Kind.FORGETTING:
-                self._forget(row)
-
-    def derive(self, reached: Callable[[int], None]) -> int:
-        """Gives the number of new messages."""
-        try:
-            self._renew()
-            added = self._add(reached)
-            if self._declares and self.shared:
-                half_life.relearn(self._tx)
-        except BethinkError:
-            raise
-        except _NONSENSE as error:
-            raise UnsoundError("An entry holds a value that bethink does not write.") from error
-        self._tx.start_epoch()
-        return added
-
-    def _noted(self, source: Iterable[EntryRow]) -> Iterator[EntryRow]:
-        for row in source:
-            self.offered += row.kind == Kind.MESSAGE
-            self.forgets |= row.kind == Kind.FORGETTING
-            yield row
-
-    def _drop_own_readings(self) -> None:
-        """Any read after a restore may have appended the built-in findings, or expiries.
-
-        Nobody said those entries, and whatever the source has not read is queued and read again.
-        So they alone may give way.
-        """
-        for row in rows.stored(self._tx, after=self.shared):
-            if not row.is_automatic:
-                parting = f"from entry {self.shared + 1} on" if self.shared else "altogether"
-                raise ConflictError(
-                    f"Scope {self._tx.scope!r} holds a history that differs {parting}, and two "
-                    "cannot be joined. Restore into an empty scope, which --scope names."
-                )
-            self._stale.add(row.target or 0)
-            if row.kind == Kind.RETRACTION:
-                self._stale.update(findings.leaning_on(self._tx, [row.target or 0]).values())
-        entry_rows.delete_after(self._tx, self.shared)
-
-    def _forget(self, forgetting: EntryRow) -> None:
-        tx, content = self._tx, forgetting.content()
-        held = [seq for seq in content["destroyed"] if seq <= self.shared]
-        found = entry_rows.among(tx, held)
-        self._stale.update(row.target or row.seq for row in found)
-        erasure.empty(tx, held)
-        marks = content["tombstones"]
-        if messages.has_any_mark(tx, marks):
-            raise UnsoundError(f"Entry {forgetting.seq} forgets an id that was forgotten before.")
-        messages.lay(tx, marks)
-
-    def _renew(self) -> None:
-        """All go before any comes back, so that nothing is derived beside what is forgotten."""
-        stale = sorted(self._stale)
-        for projection in self._projections:
-            projection.drop(self._tx, stale)
-        for seqs in batches(stale, _BATCH):
-            self._project(seqs)
-
-    def _add(self, reached: Callable[[int], None]) -> int:
-        added = 0
-        for batch in _in_batches(rows.stored(self._tx, after=self.shared)):
-            added += self._project([row.seq for row in batch])
-            reached(batch[-1].seq)
-        return added
-
-    def _project(self, seqs: Sequence[int]) -> int:
-        stored = list(messages.load(self._tx, seqs).values())
-        ids = {message.id for message in stored}
-        if len(ids) < len(stored) or messages.seqs_by_id(self._tx, ids):
-            raise UnsoundError("Two messages have the same id.")
-        for projection in self._projections:
-            projection.add(self._tx, stored)
-        return len(stored)
-
-    def _damaged(self) -> StoreError:
-        return StoreError(
-            f"Entry {self.shared + 1} of scope {self._tx.scope!r} is damaged in the store. "
-            "Restore into an empty scope, which --scope names, or erase this one first."
-        )
-
-
-def _in_batches(source: Iterable[EntryRow]) -> Iterator[list[EntryRow]]:
-    return batches(source, _BATCH, lambda row: len(row.payload or b""))
-
-
-# MERGED importers/restoring: Restore one of bethink's own exports.
-
-_REMEDY = "Export it again, or use a copy that was not changed."
-
-
-class Restored(NamedTuple):
     scope: str
     added: int
     known: int
-    """Messages that were there already, or had been forgotten."""
+    """The number of messages that the scope already had, or that are forgotten."""
 
 
-def recognises(first: object) -> bool:
-    """Whether a file with this first JSON value is an export."""
-    return archive.recognises(first)
-
-
-def restore(
-    read: Callable[[], Iterator[files.Record]],
+def restore_archive(
+    read: Callable[[], Iterator[files.JsonRecord]],
     ledger: Ledger,
     progress: Progress,
     *,
     dry_run: bool,
-) -> list[Restored]:
-    """Each scope is one transaction. A dry run does all the same work, and rolls it back."""
-    sizes = _survey(read, progress)
-    names = {name: scope_of(name, ledger.scope, several=len(sizes) > 1) for name in sizes}
-    stage, done, total = "Checking" if dry_run else "Restoring", 0, sum(sizes.values())
-    restored, to_scrub = [], False
+) -> list[RestoredScope]:
+    """Restore every scope of an export, each in one transaction.
 
-    def reached(seq: int) -> None:
+    `read` is called twice, and must return the file's records from the start each time. A dry run
+    does all the same work, and then rolls it back.
+    """
+    sizes = _verify_file(read, progress)
+    names = {name: history_scope(name, ledger.scope, several=len(sizes) > 1) for name in sizes}
+    stage = "Checking" if dry_run else "Restoring"
+    done, total = 0, sum(sizes.values())
+    restored, needs_scrub = [], False
+
+    def report_progress(seq: int) -> None:
         progress(stage, done + seq, total)
 
-    with _reading(read) as chains:
+    with _open_chains(read) as chains:
         for each in chains:
             if each.scope not in names:
-                raise UnsoundError("The file changed while it was read.")
-            into = replace(ledger, scope=names[each.scope])
-            grafted = graft(into, each.rows, reached, dry_run=dry_run)
-            restored.append(Restored(into.scope, grafted.added, grafted.known))
-            done, to_scrub = done + each.entries, to_scrub or grafted.to_scrub
-    if to_scrub and not dry_run:
+                raise InvalidLedgerError("The file changed while it was read.")
+            target = replace(ledger, scope=names[each.scope])
+            result = _restore_chain(target, each.rows, report_progress, dry_run=dry_run)
+            restored.append(RestoredScope(target.scope, result.added, result.known))
+            done += each.entries
+            needs_scrub = needs_scrub or result.needs_scrub
+    if needs_scrub and not dry_run:
         ledger.database.scrub()
     return restored
 
 
-def _survey(read: Callable[[], Iterator[files.Record]], progress: Progress) -> dict[str, int]:
-    """Check the file to its end, before the store is touched. Gives each scope's length."""
+def _verify_file(
+    read: Callable[[], Iterator[files.JsonRecord]], progress: Progress
+) -> dict[str, int]:
+    """Check the whole file before the store is touched. Return each scope's number of entries."""
     sizes, done = {}, 0
-    with _reading(read) as chains:
+    with _open_chains(read) as chains:
         for each in chains:
             sizes[each.scope] = each.entries
             for _ in each.rows:
@@ -235,9 +90,190 @@ def _survey(read: Callable[[], Iterator[files.Record]], progress: Progress) -> d
 
 
 @contextmanager
-def _reading(read: Callable[[], Iterator[files.Record]]) -> Iterator[Iterator[archive.Chain]]:
-    reader = archive.Reader(read())
+def _open_chains(
+    read: Callable[[], Iterator[files.JsonRecord]],
+) -> Iterator[Iterator[archive.ScopeChain]]:
+    """Yield the export's scopes, and add the place and the remedy to any error in the file."""
+    reader = archive.ArchiveReader(read())
     try:
         yield reader.chains()
-    except UnsoundError as error:
+    except InvalidLedgerError as error:
         raise InputError(f"{reader.place}: {error} {_REMEDY}") from error
+
+
+class _ChainResult(NamedTuple):
+    """The result of restoring one scope's chain."""
+
+    added: int
+    known: int
+    """The number of messages that the scope already had, or that are forgotten."""
+    needs_scrub: bool
+    """Whether a forgetting may have destroyed stored text, in this attempt or an earlier one."""
+
+
+def _restore_chain(
+    ledger: Ledger,
+    source: Iterable[EntryRow],
+    report_progress: Callable[[int], None],
+    *,
+    dry_run: bool,
+) -> _ChainResult:
+    """Extend the scope with `source`, a whole chain that comes from `archive.checked_rows`.
+
+    This is one transaction, because an entry that another writer appended halfway would fork the
+    chain.
+    """
+    with ledger.database.write(ledger.scope, dry_run=dry_run) as tx:
+        was_empty, extender = not tx.head.seq, _ChainExtender(tx, ledger.projections)
+        for batch in _in_batches(extender.skip_shared_entries(source)):
+            extender.append(batch)
+        added = (
+            extender.update_projections(report_progress) if tx.head.seq > extender.shared_seq else 0
+        )
+    return _ChainResult(
+        added, extender.source_messages - added, extender.has_forgetting and not was_empty
+    )
+
+
+class _ChainExtender:
+    """Appends entries from elsewhere to a scope's chain, within one transaction."""
+
+    def __init__(self, tx: Transaction, projections: Sequence[Projection]) -> None:
+        self._tx, self._projections = tx, projections
+        self.shared_seq = 0
+        """The last entry that the scope and the source have in common."""
+        self.source_messages = 0
+        self.has_forgetting = self._has_declaration = False
+        self._stale: set[int] = set()
+        """The shared messages whose derived data the new entries make out of date."""
+
+    def skip_shared_entries(self, source: Iterable[EntryRow]) -> Iterator[EntryRow]:
+        """Compare the source with the scope's chain, and return the rows that the scope lacks."""
+        tx, incoming = self._tx, self._count_rows(source)
+        forgotten = chain.forgotten(tx)
+        for own in archive.stored_rows(tx):
+            if (row := next(incoming, None)) is None:
+                self.shared_seq = tx.head.seq
+                return incoming
+            if own.seq == row.seq and own.hash != row.hash:
+                self._drop_automatic_entries()
+                return itertools.chain([row], incoming)
+            # An entry that only one side has forgotten is still the same entry.
+            if row.payload is None or (own.payload is None and own.seq in forgotten):
+                row = row._replace(salt=own.salt, payload=own.payload)
+            if own != row:
+                raise self._damage_error()
+            self.shared_seq = own.seq
+        if self.shared_seq != tx.head.seq:
+            raise self._damage_error()
+        return incoming
+
+    def append(self, batch: Sequence[EntryRow]) -> None:
+        """Append the rows as they are, and carry out any forgettings among them."""
+        tx = self._tx
+        entry_rows.append_verbatim(tx, [row._asdict() for row in batch])
+        targets = {row.target for row in batch if row.target}
+        message_seqs = {
+            row.seq for row in entry_rows.among(tx, targets) if row.kind == Kind.MESSAGE
+        }
+        if non_messages := targets - message_seqs:
+            raise InvalidLedgerError(
+                f"An entry refers to entry {min(non_messages)}, which is not a message."
+            )
+        revised = (row.target or 0 for row in batch if row.kind in _REVISIONS)
+        self._stale.update(seq for seq in targets if seq <= self.shared_seq)
+        self._stale.update(findings.leaning_on(tx, revised).values())
+        for row in batch:
+            self._has_declaration |= row.kind == Kind.DECLARATION
+            if row.kind == Kind.FORGETTING:
+                self._apply_forgetting(row)
+
+    def update_projections(self, report_progress: Callable[[int], None]) -> int:
+        """Bring all derived data up to date, and return the number of new messages."""
+        try:
+            self._rebuild_stale()
+            added = self._project_new(report_progress)
+            if self._has_declaration and self.shared_seq:
+                half_life.relearn(self._tx)
+        except BethinkError:
+            raise
+        except _BAD_VALUE_ERRORS as error:
+            raise InvalidLedgerError(
+                "An entry holds a value that bethink does not write."
+            ) from error
+        self._tx.start_epoch()
+        return added
+
+    def _count_rows(self, source: Iterable[EntryRow]) -> Iterator[EntryRow]:
+        for row in source:
+            self.source_messages += row.kind == Kind.MESSAGE
+            self.has_forgetting |= row.kind == Kind.FORGETTING
+            yield row
+
+    def _drop_automatic_entries(self) -> None:
+        """Delete the scope's entries after the shared ones, or raise if any is not automatic.
+
+        Any read after a restore may have appended built-in findings or expiries. Only those may be
+        replaced: nobody said them, and any message that the source has not read is queued again.
+        """
+        for row in archive.stored_rows(self._tx, after=self.shared_seq):
+            if not row.is_automatic:
+                extent = f"from entry {self.shared_seq + 1} on" if self.shared_seq else "altogether"
+                raise ConflictError(
+                    f"Scope {self._tx.scope!r} holds a history that differs {extent}, and two "
+                    "histories cannot be merged. Use --scope to restore into an empty scope."
+                )
+            self._stale.add(row.target or 0)
+            if row.kind == Kind.RETRACTION:
+                self._stale.update(findings.leaning_on(self._tx, [row.target or 0]).values())
+        entry_rows.delete_after(self._tx, self.shared_seq)
+
+    def _apply_forgetting(self, forgetting: EntryRow) -> None:
+        tx, content = self._tx, forgetting.content()
+        shared = [seq for seq in content["destroyed"] if seq <= self.shared_seq]
+        found = entry_rows.among(tx, shared)
+        self._stale.update(row.target or row.seq for row in found)
+        erasure.empty(tx, shared)
+        marks = content["tombstones"]
+        if messages.has_any_mark(tx, marks):
+            raise InvalidLedgerError(
+                f"Entry {forgetting.seq} forgets an id that was forgotten before."
+            )
+        messages.lay(tx, marks)
+
+    def _rebuild_stale(self) -> None:
+        """Derive the data of the stale messages again.
+
+        All of it is dropped first, so that nothing is derived while forgotten data is still there.
+        """
+        stale = sorted(self._stale)
+        for projection in self._projections:
+            projection.drop(self._tx, stale)
+        for seqs in batches(stale, _BATCH_ROWS):
+            self._project(seqs)
+
+    def _project_new(self, report_progress: Callable[[int], None]) -> int:
+        added = 0
+        for batch in _in_batches(archive.stored_rows(self._tx, after=self.shared_seq)):
+            added += self._project([row.seq for row in batch])
+            report_progress(batch[-1].seq)
+        return added
+
+    def _project(self, seqs: Sequence[int]) -> int:
+        stored = list(messages.load(self._tx, seqs).values())
+        ids = {message.id for message in stored}
+        if len(ids) < len(stored) or messages.seqs_by_id(self._tx, ids):
+            raise InvalidLedgerError("Two messages have the same id.")
+        for projection in self._projections:
+            projection.add(self._tx, stored)
+        return len(stored)
+
+    def _damage_error(self) -> StoreError:
+        return StoreError(
+            f"Entry {self.shared_seq + 1} of scope {self._tx.scope!r} is damaged in the store. "
+            "Use --scope to restore into an empty scope, or erase this one first."
+        )
+
+
+def _in_batches(source: Iterable[EntryRow]) -> Iterator[list[EntryRow]]:
+    return batches(source, _BATCH_ROWS, lambda row: len(row.payload or b""))

@@ -1,4 +1,9 @@
-"""What the formats of coding agents have in common, and the larger parts of each."""
+"""What the importers of Claude Code's and Codex's transcripts have in common.
+
+A transcript is a log that a running program appends to, so a damaged line never prevents the others
+from being read. Its messages and tool calls become exactly the entries that the hooks would have
+recorded.
+"""
 
 import json
 import os
@@ -21,204 +26,212 @@ from bethink.storage.db.scratch import Scratch
 from bethink.storage.ledger import records, validation
 from bethink.transfer.agent_logs import entries, projects, tools
 from bethink.transfer.agent_logs.tools import Answer, Use
-from bethink.transfer.importers.files import File, placed
-from bethink.transfer.importers.turns import Deed, Found, Home, LeftOut, Turn, optional
+from bethink.transfer.importers.files import File, with_place
+from bethink.transfer.importers.turns import (
+    Found,
+    JournalDetails,
+    LeftOut,
+    PreferredScope,
+    Turn,
+    optional,
+)
 
-# MERGED importers/transcripts/recording: A transcript's messages and tool calls as turns: just what the hooks record of them.
+TranscriptRecord = Mapping[str, Any]
 
-INSERTED = LeftOut("prompts that the user did not write")
+INSERTED_PROMPT = LeftOut("prompts that the user did not write")
+_PERSONAL = PreferredScope(PERSONAL_SCOPE, use_if_new=True)
 
-_MAX_WAITING = 200  # calls, far more than an agent makes at once
-_LONGEST_PATH = 4096
+_MAX_PENDING_CALLS = 200  # This is far more calls than an agent makes at once.
+_MAX_PATH_CHARS = 4096
+
+_DAMAGED = LeftOut("damaged lines")
+
+_FIRST_LINES = 50
+_RECORD_KEYS = {"type", "record_type", "timestamp", "items"}
+# This is how a log begins after `jq`, or when it is printed as one JSON value.
+_PRETTY_PRINTED = re.compile(r"\s*(?:\[\s*\{|\{\s*\n)")
 
 
-class Thread(NamedTuple):
-    """Whose work it is."""
+class AgentThread(NamedTuple):
+    """The session, project and subagent that a record belongs to."""
 
     session: str
     project: str = ""
-    """Where the session began."""
+    """The folder in which the session began."""
     subagent: str = ""
     subagent_kind: str = ""
 
 
 @dataclass(frozen=True)
-class Call:
+class ToolCall:
+    """An agent's request to run a tool."""
+
     id: str
     tool: str
     arguments: Mapping[str, Any]
     read_as: str = ""
-    """The tool of Claude Code's whose rules apply to it, if it is not that by name."""
+    """The Claude Code tool whose rules apply to this call, if it has a different name."""
 
 
 @dataclass
-class _Waiting:
-    call: Call
-    thread: Thread
-    top: str
+class _PendingCall:
+    """A call that awaits its response, with the circumstances in which it was made."""
+
+    call: ToolCall
+    thread: AgentThread
+    path_prefix: str
     at: date | None
     is_recorded: bool = False
 
 
-class Recorder:
-    """It gives each id once. A call is held until it is answered, which settles its outcome."""
+class TranscriptRecorder:
+    """Makes turns from a transcript's messages and tool calls, and yields each id only once.
 
-    def __init__(self, agent: str, kept: Scratch) -> None:
-        self._agent, self._kept = agent, kept
-        self._waiting: dict[str, _Waiting] = {}
-        self._home, self._top = lru_cache(16)(_home), lru_cache(16)(_top)
+    A call is held back until its response arrives, because that settles its outcome. The parser
+    keeps `at` and `folder` up to date with the time and working folder of the current record.
+    """
+
+    def __init__(self, agent: str, scratch_file: Scratch) -> None:
+        self._agent, self._scratch = agent, scratch_file
+        self._pending: dict[str, _PendingCall] = {}
+        # Both look at the file system, and are asked about the same few folders for every record.
+        self._preferred_scope = lru_cache(16)(_preferred_scope)
+        self._path_prefix = lru_cache(16)(_path_prefix)
         self.at: date | None = None
         self.folder = ""
 
     def note_time(self, written: object) -> None:
-        with suppress(InputError):  # that of the record before is close
+        """Set the current time from a record's timestamp, if that can be read."""
+        with suppress(InputError):  # The previous record's time is close enough.
             self.at = timestamps.parse(written)
 
-    def top(self, thread: Thread) -> str:
-        return self._top(self.folder or thread.project, thread.project)
+    def path_prefix(self, thread: AgentThread) -> str:
+        """Return the prefix to remove from file paths in the current folder."""
+        return self._path_prefix(self.folder or thread.project, thread.project)
 
-    def message(
-        self, thread: Thread, role: str, text: str, turn: str, *, is_personal: bool = False
+    def add_message(
+        self, thread: AgentThread, role: str, text: str, turn: str, *, is_personal: bool = False
     ) -> Iterator[Found]:
+        """Yield the turn for a prompt or a reply, unless it has been yielded before."""
         if len(text.encode(errors="replace")) > limits.MAX_TEXT_BYTES:
             yield LeftOut("messages over 10 MB")
             return
         fields = entries.message(self._agent, role, text, turn)
         if thread.subagent:
             fields["metadata"] = entries.subagent(thread.subagent, thread.subagent_kind)
-        home = Home(PERSONAL_SCOPE, True) if is_personal else self._home(thread.project)
+        scope = _PERSONAL if is_personal else self._preferred_scope(thread.project)
         id = fields.pop("id")
         fields |= {"session": thread.session, "at": self.at}
-        yield from self._once(Turn(fields, id=id, home=home, is_in_order=True))
+        yield from self._unless_repeated(
+            Turn(fields, id=id, preferred_scope=scope, is_in_order=True)
+        )
 
-    def call(self, thread: Thread, key: str, call: Call) -> Iterator[Found]:
-        """`key` is what its answer will name it by."""
+    def add_call(self, thread: AgentThread, key: str, call: ToolCall) -> Iterator[Found]:
+        """Hold a call until its response arrives under `key`. Yield any call that it displaces."""
         if not validation.label("tool", call.tool):
-            raise InputError("A tool's call has no name.")
-        if (before := self._waiting.pop(key, None)) and before.call.id != call.id:
-            yield from self._record(before, None)
-        self._waiting[key] = _Waiting(call, thread, self.top(thread), self.at)
-        if len(self._waiting) > _MAX_WAITING:
-            yield from self._record(self._waiting.pop(next(iter(self._waiting))), None)
+            raise InputError("A tool call has no name.")
+        if (before := self._pending.pop(key, None)) and before.call.id != call.id:
+            yield from self._record_call(before, None)
+        self._pending[key] = _PendingCall(call, thread, self.path_prefix(thread), self.at)
+        if len(self._pending) > _MAX_PENDING_CALLS:
+            yield from self._record_call(self._pending.pop(next(iter(self._pending))), None)
 
-    def waiting(self, key: str) -> Call | None:
-        return self._waiting[key].call if key in self._waiting else None
+    def pending_call(self, key: str) -> ToolCall | None:
+        """Return the call that awaits a response under `key`, if there is one."""
+        return self._pending[key].call if key in self._pending else None
 
-    def first_waiting(self) -> str:
-        return next((key for key, each in self._waiting.items() if not each.is_recorded), "")
+    def first_pending_key(self) -> str:
+        """Return the key of the oldest call that is not yet recorded, or "" if there is none."""
+        return next((key for key, each in self._pending.items() if not each.is_recorded), "")
 
-    def answer(self, key: str, answer: Answer) -> Iterator[Found]:
-        is_first = self._kept.count(("answer", key)) == 1
-        if key in self._waiting:
-            yield from self._record(self._waiting.pop(key), answer)
+    def add_response(self, key: str, response: Answer) -> Iterator[Found]:
+        """Yield the action and the result of the call that was held under `key`."""
+        is_first = self._scratch.count(("answer", key)) == 1
+        if key in self._pending:
+            yield from self._record_call(self._pending.pop(key), response)
         elif is_first:
             yield LeftOut("results of tool calls that are not in the file")
 
-    def unanswered(self) -> Iterator[Found]:
-        """Record the calls that still wait. Should an answer come, it adds its result."""
-        for waiting in self._waiting.values():
-            if not waiting.is_recorded:
-                yield from self._record(waiting, None)
+    def flush_pending(self) -> Iterator[Found]:
+        """Yield the actions of unanswered calls. A later response still adds its result."""
+        for pending in self._pending.values():
+            if not pending.is_recorded:
+                yield from self._record_call(pending, None)
 
-    def _record(self, waiting: _Waiting, answer: Answer | None) -> Iterator[Found]:
-        call, thread = waiting.call, waiting.thread
-        use = _use(call, answer or Answer(), waiting.top)
-        was_recorded, waiting.is_recorded = waiting.is_recorded, True
+    def _record_call(self, pending: _PendingCall, response: Answer | None) -> Iterator[Found]:
+        call, thread = pending.call, pending.thread
+        use = _summarise_call(call, response or Answer(), pending.path_prefix)
+        was_recorded, pending.is_recorded = pending.is_recorded, True
         if use is None:
             if not was_recorded:
                 yield LeftOut("calls of bethink's own tools")
             return
-        home, action = self._home(thread.project), entries.of_action(self._agent, call.id)
-        tool, subagent = validation.label("tool", use.tool), (thread.subagent, thread.subagent_kind)
-        source = entries.deed(self._agent, entries.subagent(*subagent))
+        scope = self._preferred_scope(thread.project)
+        action = entries.of_action(self._agent, call.id)
+        tool = validation.label("tool", use.tool)
+        source = entries.deed(self._agent, entries.subagent(thread.subagent, thread.subagent_kind))
         source["session"] = thread.session
-        outcome = {"outcome": use.own_outcome} if answer and use.own_outcome else {}
-        fields = {**source, "text": use.text, "speaker": self._agent, "at": waiting.at}
-        deed = Deed(records.ACTION, {"tool": tool, **outcome})
-        yield from self._once(Turn(fields, id=action, deed=deed, home=home))
-        if answer and use.output:
+        outcome = {"outcome": use.own_outcome} if response and use.own_outcome else {}
+        fields = {**source, "text": use.text, "speaker": self._agent, "at": pending.at}
+        journal = JournalDetails(records.ACTION, {"tool": tool, **outcome})
+        yield from self._unless_repeated(
+            Turn(fields, id=action, journal=journal, preferred_scope=scope)
+        )
+        if response and use.output:
             fields = {**source, "text": use.output, "speaker": tool, "at": self.at}
-            deed = Deed(records.RESULT, {"outcome": use.outcome}, action)
+            journal = JournalDetails(records.RESULT, {"outcome": use.outcome}, action)
             id = entries.of_result(self._agent, call.id)
-            yield from self._once(Turn(fields, id=id, deed=deed, home=home))
+            yield from self._unless_repeated(
+                Turn(fields, id=id, journal=journal, preferred_scope=scope)
+            )
 
-    def _once(self, turn: Turn) -> Iterator[Turn]:
-        if self._kept.count((turn.id, turn.home)) == 1:
+    def _unless_repeated(self, turn: Turn) -> Iterator[Turn]:
+        if self._scratch.count((turn.id, turn.preferred_scope)) == 1:
             yield turn
 
 
-def _use(call: Call, answer: Answer, top: str) -> Use | None:
-    try:
-        use = tools.read(call.read_as or call.tool, call.arguments, answer, top)
-    except RecursionError:  # what is nested too deep to be judged is not kept
-        use = tools.read(call.tool, {}, replace(answer, response=None, error=""), top)
-    return use and replace(use, tool=call.tool)
+class TranscriptParser(Protocol):
+    """Interprets the records of one agent's transcript, in order."""
 
-
-def _home(project: str) -> Home | None:
-    if not _could_be_here(project):
-        return None
-    # Hooks use the scope of any folder. One that is not on this machine may have had any scope.
-    is_repository = projects.repository(project) is not None
-    is_here = is_repository or os.path.isdir(project)  # noqa: PTH112 - which never raises
-    return Home(projects.project_scope(project), is_here, may_be_in_default=not is_repository)
-
-
-def _top(folder: str, project: str) -> str:
-    if _could_be_here(folder):
-        return projects.top(folder, project)
-    return project and project + ("\\" if "\\" in project else os.sep)
-
-
-def _could_be_here(folder: str) -> bool:
-    """A relative path, or one of another system, would be taken for a part of where we run."""
-    is_sound = len(folder) < _LONGEST_PATH and validation.is_printable(folder)
-    return is_sound and Path(folder).is_absolute()
-
-
-# MERGED importers/transcripts/logs: A log that a live program appends to. No damaged line keeps the others from being read.
-
-Record = Mapping[str, Any]
-
-DAMAGED = LeftOut("damaged lines")
-
-_FIRST_LINES = 50
-_OF_A_RECORD = {"type", "record_type", "timestamp", "items"}
-_ONE_VALUE = re.compile(r"\s*(?:\[\s*\{|\{\s*\n)")  # as `jq` or an option for JSON leaves a log
-
-
-class Transcript(Protocol):
     @property
-    def recorder(self) -> Recorder: ...
+    def recorder(self) -> TranscriptRecorder:
+        """The recorder that makes this transcript's turns."""
 
-    def take(self, record: Record) -> Iterator[Found]:
-        """Raises InputError for a record that it cannot read."""
+    def parse_record(self, record: TranscriptRecord) -> Iterator[Found]:
+        """Yield what the record completes. Raise `InputError` if it cannot be read."""
 
-    def end(self) -> Iterator[Found]:
-        """What was held back for a record that never came."""
+    def finish(self) -> Iterator[Found]:
+        """Yield whatever was held back for a record that never came."""
 
 
-def opening(file: File) -> Iterator[Record]:
-    """The first records. `File.opening` ends at a damaged line, so those after it follow."""
+def read_transcript(
+    file: File, make_parser: Callable[[Scratch], TranscriptParser]
+) -> Iterator[Found]:
+    """Yield everything that a new parser finds in the file, leaving out damaged lines."""
+    with scratch.opened() as scratch_file:
+        parser, place = make_parser(scratch_file), ""
+        # Records that come before the first timestamp take that time.
+        for record in first_transcript_records(file):
+            if parser.recorder.at is None:
+                parser.recorder.note_time(record.get("timestamp"))
+        for value, place in _read_values(file):
+            yield from with_place(_parse_or_skip(parser, value), place)
+        yield from with_place(parser.finish(), place)
+
+
+def first_transcript_records(file: File) -> Iterator[TranscriptRecord]:
+    """Return the first records of a transcript, some of them twice.
+
+    `File.first_records` stops at a damaged line, so the valid lines are added after it.
+    """
     lines = [line for line in file.head.split("\n", _FIRST_LINES)[:_FIRST_LINES] if line.strip()]
-    sound = [each for each in map(parsed, lines) if isinstance(each, Mapping)]
-    is_a_log = len(sound) * 2 > len(lines)  # and not a note that quotes one
-    return chain(file.opening, sound if is_a_log else [])
+    objects = [each for each in map(try_parse_json, lines) if isinstance(each, Mapping)]
+    is_log = len(objects) * 2 > len(lines)  # A note that quotes a log has few such lines.
+    return chain(file.first_records, objects if is_log else [])
 
 
-def read(file: File, begin: Callable[[Scratch], Transcript]) -> Iterator[Found]:
-    with scratch.opened() as kept:
-        transcript, place = begin(kept), ""
-        for record in opening(file):  # for those that come before the first time
-            if transcript.recorder.at is None:
-                transcript.recorder.note_time(record.get("timestamp"))
-        for value, place in _values(file):
-            yield from placed(_taken(transcript, value), place)
-        yield from placed(transcript.end(), place)
-
-
-def parsed(text: str) -> object:
-    """None unless it is JSON."""
+def try_parse_json(text: str) -> object:
+    """Return the value of JSON text, or None if it is invalid or exceeds the limits."""
     try:
         if len(text) > limits.MAX_VALUES:
             limits.check_json("The line", text)
@@ -227,30 +240,71 @@ def parsed(text: str) -> object:
         return None
 
 
-def blocks(content: object) -> list[Record]:
-    """A message's content is text, a block, or a list of either."""
+def content_blocks(content: object) -> list[TranscriptRecord]:
+    """Return a message's content as blocks. It may be a string, a block, or a list of either."""
     parts = content if isinstance(content, list) else [content]
     found = ({"type": "text", "text": part} if isinstance(part, str) else part for part in parts)
     return [each for each in found if isinstance(each, Mapping)]
 
 
-def texts(content: object) -> list[str]:
-    written = (each for each in blocks(content) if str(each.get("type")).lower().endswith("text"))
+def content_texts(content: object) -> list[str]:
+    """Return the text of each text block in a message's content."""
+    written = (
+        each for each in content_blocks(content) if str(each.get("type")).lower().endswith("text")
+    )
     return [text for each in written if (text := optional(each, "text", str))]
 
 
-def _values(file: File) -> Iterator[tuple[object, str]]:
-    if _ONE_VALUE.match(file.head):
+def _summarise_call(call: ToolCall, response: Answer, path_prefix: str) -> Use | None:
+    try:
+        use = tools.read(call.read_as or call.tool, call.arguments, response, path_prefix)
+    except RecursionError:  # Content that is nested too deeply to be checked is not stored.
+        use = tools.read(call.tool, {}, replace(response, response=None, error=""), path_prefix)
+    return replace(use, tool=call.tool) if use else None
+
+
+def _preferred_scope(project: str) -> PreferredScope | None:
+    """Return the scope that the hooks would use for the project."""
+    if not _could_be_local(project):
+        return None
+    # Hooks give every folder a scope, but that of a folder which is not on this machine cannot be
+    # known.
+    is_repository = projects.repository(project) is not None
+    is_here = is_repository or os.path.isdir(project)  # noqa: PTH112 - Path's can raise
+    return PreferredScope(
+        projects.project_scope(project), is_here, may_be_in_default=not is_repository
+    )
+
+
+def _path_prefix(folder: str, project: str) -> str:
+    if _could_be_local(folder):
+        return projects.top(folder, project)
+    if not project:
+        return ""
+    return project + ("\\" if "\\" in project else os.sep)
+
+
+def _could_be_local(folder: str) -> bool:
+    """Return whether the folder is a valid absolute path on this system.
+
+    A relative path, or one from another system, would be resolved against the current folder.
+    """
+    is_valid = len(folder) < _MAX_PATH_CHARS and validation.is_printable(folder)
+    return is_valid and Path(folder).is_absolute()
+
+
+def _read_values(file: File) -> Iterator[tuple[object, str]]:
+    if _PRETTY_PRINTED.match(file.head):
         return file.records()
-    lines = enumerate(file.lines(cut=True), 1)
-    return ((parsed(line), f"line {number}") for number, line in lines if line.strip())
+    lines = enumerate(file.lines(truncate=True), 1)
+    return ((try_parse_json(line), f"line {number}") for number, line in lines if line.strip())
 
 
-def _taken(transcript: Transcript, value: object) -> Iterator[Found]:
-    if not isinstance(value, Mapping) or not value.keys() & _OF_A_RECORD:
-        yield DAMAGED
+def _parse_or_skip(parser: TranscriptParser, value: object) -> Iterator[Found]:
+    if not isinstance(value, Mapping) or not value.keys() & _RECORD_KEYS:
+        yield _DAMAGED
         return
     try:
-        yield from transcript.take(value)
+        yield from parser.parse_record(value)
     except (InputError, RecursionError):
-        yield DAMAGED
+        yield _DAMAGED

@@ -30,13 +30,13 @@ def test_the_named_speaker_is_who_i_is_and_alone_gives_instructions(memory, writ
     assert memory.belief("user", "lives_in").value == "Ghent"
     assert memory.belief("Bo", "lives_in").value == "Leith"
     assert memory.recall("Where do I live?").text.startswith("<memory>\nAnn Voss lives in: Ghent")
-    told = memory.resume().text
-    assert "Dutch" in told
-    assert "Scots" not in told
+    resumed = memory.resume().text
+    assert "Dutch" in resumed
+    assert "Scots" not in resumed
 
 
 def test_a_user_who_never_speaks_is_an_error_that_lists_the_speakers(memory, write):
-    with pytest.raises(InputError, match="Name one of: Ann Voss, Bo"):
+    with pytest.raises(InputError, match="Choose one of: Ann Voss, Bo"):
         memory.import_files(write(CHAT, name="a.csv"), user="Ann")
     assert memory.status().entries == 0
 

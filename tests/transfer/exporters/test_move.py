@@ -125,7 +125,10 @@ def test_what_the_source_destroyed_leaves_every_target_even_one_that_was_read(
         with Memory(target, scope="a", encoder=None) as moved:
             assert moved.belief("user", "lives_in").value == "Zyxmoor"
     source.scoped("zyxmoor").erase()
-    source.forget("home") if change == "forget" else source.erase()
+    if change == "forget":
+        source.forget("home")
+    else:
+        source.erase()
     if change == "erase and refill":
         source.add("I live in Leith.")
     if change == "erase and restore":
@@ -138,7 +141,9 @@ def test_what_the_source_destroyed_leaves_every_target_even_one_that_was_read(
 
 
 @pytest.mark.parametrize("is_refilled", [False, True])
-def test_an_erased_scope_that_the_target_has_written_to_is_left_and_told(source, path, is_refilled):
+def test_an_erased_scope_that_the_target_has_written_to_is_left_and_reported(
+    source, path, is_refilled
+):
     source.move(path)
     source.erase()
     if is_refilled:
@@ -194,7 +199,7 @@ def test_a_damaged_scope_stays_behind_and_the_others_go(source, memory, store):
     assert memory.scopes().items == ["a", "c"]
 
 
-def test_writes_to_the_source_meanwhile_are_told(source, path):
+def test_writes_to_the_source_during_a_move_are_reported(source, path):
     def write(stage, done, total):
         if done == total:
             source.add("late")
@@ -206,7 +211,7 @@ def test_writes_to_the_source_meanwhile_are_told(source, path):
     assert (summary.changed, bool(summary)) == (["a", "b", "new"], False)
 
 
-def test_a_store_is_not_moved_onto_itself_or_into_thin_air(source):
+def test_a_store_is_not_moved_onto_itself_or_into_memory(source):
     for target in (source.status().store, ":memory:", None):
         with pytest.raises(InputError):
             source.move(target)

@@ -37,14 +37,14 @@ def test_the_store_is_never_written_over(source, write, tmp_path, suffix):
     assert source.verify()
 
 
-def test_nor_is_another_that_is_open(write, path):
+def test_another_open_store_is_never_written_over(write, path):
     with Memory(path, encoder=None) as other:
         other.add("Mine")
         with pytest.raises(InputError, match="in use"):
             write(path, overwrite=True)
 
 
-def test_what_is_no_file_is_refused(write, tmp_path):
+def test_a_path_that_is_not_a_file_is_refused(write, tmp_path):
     for name in (tmp_path, f"{tmp_path}/new/", "", "-", None, "a\0b", "pg://db", io.StringIO()):
         with pytest.raises(InputError):
             write(name, overwrite=True)

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from bethink import InputError
 from bethink.transfer.exporters import exporter
-from bethink.transfer.exporters.exporter import COLUMNS, Table
+from bethink.transfer.exporters.exporter import COLUMNS, ExportTable
 
 PIECES = [
     *"=+-@＝＋－＠;,\"' \t\r\n\u3000\u200b\\`*_[]()<>&#|~!:./a1",
@@ -69,7 +69,7 @@ def test_a_choice_that_cannot_be_met_writes_nothing(source, tmp_path, options):
 @pytest.mark.parametrize("delimiter", ",;\t")
 @given(cells=st.lists(HOSTILE, min_size=1, max_size=3))
 def test_no_cell_is_a_formula_whatever_the_locale_splits_on(delimiter, cells):
-    text = "".join(exporter.csv_lines("events", [Table(cells[0], "events", [cells[1:]])]))
+    text = "".join(exporter.csv_lines("events", [ExportTable(cells[0], "events", [cells[1:]])]))
     for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter):
         for cell in row:
             bare = unicodedata.normalize("NFKC", cell).lstrip(' "\u200b')
@@ -85,7 +85,7 @@ def test_a_harmless_cell_is_left_as_it_is(text):
 @given(HOSTILE, HOSTILE)
 def test_text_in_markdown_stays_text(scope, cell):
     row = [cell] * len(COLUMNS["events"])
-    text = "".join(exporter.markdown_lines([Table(scope, "events", [row])]))
+    text = "".join(exporter.markdown_lines([ExportTable(scope, "events", [row])]))
     tokens = MarkdownIt("gfm-like", {"linkify": False}).parse(text)
     inline = [token.children for token in tokens if token.type == "inline"]
     assert {part.type for parts in inline for part in parts} <= {"text", "code_inline"}

@@ -18,7 +18,7 @@ def zipped(files):
     return content.getvalue()
 
 
-def test_a_folder_gives_every_format_and_says_what_it_passed_over(memory, write, tmp_path):
+def test_a_folder_gives_every_format_and_says_what_it_skipped(memory, write, tmp_path):
     files = {
         "a.jsonl.gz": gzip.compress(LINE),
         "deep/b.CSV": b"text\nfrom a table\n",
@@ -56,8 +56,8 @@ def test_a_zip_may_lie_in_a_zip_and_no_deeper(memory, write):
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, lambda content: zipped({"a.jsonl": content})])
-def test_an_archive_that_swells_too_far_is_refused(memory, write, monkeypatch, pack):
-    monkeypatch.setattr(sources, "_HARMLESS", 10**6)
+def test_an_archive_that_expands_too_far_is_refused(memory, write, monkeypatch, pack):
+    monkeypatch.setattr(sources, "_ALWAYS_ALLOWED_BYTES", 10**6)
     with pytest.raises(InputError, match="over 500 times its size"):
         memory.import_files(write(pack(LINE + b" " * 10**7)))
     assert memory.status().entries == 0

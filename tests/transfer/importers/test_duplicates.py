@@ -112,7 +112,7 @@ def test_two_exports_of_a_long_chat_are_one_in_a_dry_run_too(memory, chat):
 
 @pytest.mark.parametrize("at", ["10:00", "10:02", "10:03"])
 @pytest.mark.parametrize("step", [1, -1], ids=["older first", "newer first"])
-def test_an_edit_in_whatsapp_stands_and_stays_forgotten(memory, chat, at, step):
+def test_an_edit_in_whatsapp_is_applied_and_stays_forgotten(memory, chat, at, step):
     edited = chat(reworded(at, "On Monday <This message was edited>"), f"new/{ANA}")
     files = [chat(TALK), edited][::step]
     for file in files * 2:
@@ -146,7 +146,7 @@ def mem0(text, edited):
 
 
 @pytest.mark.parametrize("export", [telegram, slack, mem0])
-def test_the_latest_edit_stands_in_any_order_of_imports(memory, write, export):
+def test_the_latest_edit_wins_in_any_order_of_imports(memory, write, export):
     versions = enumerate(["At ten", "At noon", "At one"])
     files = [write(export(text, number), name=f"{number}.json") for number, text in versions]
     for number, order in enumerate(permutations(files)):

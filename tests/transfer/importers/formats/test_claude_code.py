@@ -8,7 +8,7 @@ from transcripts import (
     assert_any_mutation_imports_or_is_refused,
     records_of,
     said,
-    shared,
+    sample_files,
     stored,
 )
 
@@ -66,10 +66,10 @@ class Session:
         return self.record("user", [block], toolUseResult=whole, **more)
 
     def use(self, id, tool, given, whole=None, error=None, agent=None):
-        told = {"error": error} if error else {"tool_response": whole}
-        told |= {"agent_id": agent, "agent_type": "Explore"} if agent else {}
+        fields = {"error": error} if error else {"tool_response": whole}
+        fields |= {"agent_id": agent, "agent_type": "Explore"} if agent else {}
         event = "PostToolUseFailure" if error else "PostToolUse"
-        self.hook(event, tool_name=tool, tool_input=given, tool_use_id=id, **told)
+        self.hook(event, tool_name=tool, tool_input=given, tool_use_id=id, **fields)
         marks = {"isSidechain": True, "agentId": agent} if agent else {}
         self.call(id, tool, given, **marks, attributionAgent="Explore")
         return self.answer(id, error or BODY, whole, failed=bool(error), **marks)
@@ -309,7 +309,7 @@ def _counted(records):
     return calls, replies
 
 
-@pytest.mark.parametrize("file", shared("claude-code"))
+@pytest.mark.parametrize("file", sample_files("claude-code"))
 def test_files_from_other_projects_import_whole(memory, file):
     memory = memory.scoped("chosen")  # some began in /tmp, which has a scope of its own here
     if file.name.endswith(".meta.json"):

@@ -10,8 +10,8 @@ ROOT = "00000000-0000-4000-8000-000000000000"
 def message(uuid, parent, sender, minute, *blocks, **more):
     content = [{"type": "text", "text": b} if isinstance(b, str) else b for b in blocks]
     at = f"2025-03-04T09:{minute:02}:00.000000Z"
-    told = {"uuid": uuid, "parent_message_uuid": parent, "sender": sender, "created_at": at}
-    return told | {"content": content, "text": "musing, and more"} | more
+    fields = {"uuid": uuid, "parent_message_uuid": parent, "sender": sender, "created_at": at}
+    return fields | {"content": content, "text": "musing, and more"} | more
 
 
 def conversation(*more):

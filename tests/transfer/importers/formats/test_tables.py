@@ -93,9 +93,9 @@ def test_a_long_cell_and_a_column_of_metadata_are_read(memory, write):
     ("rows", "cause"),
     [
         ('text,who\nfine,Ann\n"open,Bo\nmore,Ann\n', "line 3: .*quotes do not pair up"),
-        ("text,who\nfine,Ann\nyes, please,Bo\n", "line 3: .*3 cells, and the header 2"),
-        ("text,date\na,25/12/2025\nb,12/26/2025\n", "line 3: .*no day, if read as dmy"),
-        ("price,count\n1,2\n", 'no conversation: no row of it is a header with a column "text"'),
+        ("text,who\nfine,Ann\nyes, please,Bo\n", "line 3: .*3 cells, but the header has 2"),
+        ("text,date\na,25/12/2025\nb,12/26/2025\n", "line 3: .*not a valid date if read as dmy"),
+        ("price,count\n1,2\n", 'no conversation: it has no header row with a column "text"'),
         ("text,who\n", "has no messages"),
     ],
 )

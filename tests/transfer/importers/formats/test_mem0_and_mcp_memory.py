@@ -10,8 +10,8 @@ from bethink.integrations import mem0
 
 
 def remembered(id, text, user="ada", **more):
-    told = {"id": id, "memory": text, "hash": "0", "metadata": None, "user_id": user}
-    return told | {"created_at": "2025-03-04T09:00:00-08:00", "updated_at": None} | more
+    fields = {"id": id, "memory": text, "hash": "0", "metadata": None, "user_id": user}
+    return fields | {"created_at": "2025-03-04T09:00:00-08:00", "updated_at": None} | more
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def remembered(id, text, user="ada", **more):
     ],
     ids=["open source", "a list", "lines", "pages"],
 )
-def test_each_user_of_mem0_gets_the_scope_that_its_door_reads(memory, write, saved):
+def test_each_user_of_mem0_gets_the_scope_that_its_adapter_reads(memory, write, saved):
     tagged = {"metadata": {"topic": "home"}, "agent_id": "planner", "run_id": "r1"}
     memories = [remembered("1", "Lives in Ghent", **tagged), remembered("2", "Likes chess", "bo")]
     assert memory.import_files(write(*saved(memories))).scopes == {"ada": 1, "bo": 1}

@@ -7,6 +7,7 @@ from lives import seen
 from staging import HashEncoder, bytes_beside, ids, on_alternate_stores, rows, sql
 
 from bethink import ConflictError, InputError, Memory, ScriptedLLM, StoreError
+from bethink.transfer.importers import restore
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 NOTHING = {"claims": [], "events": []}
@@ -14,7 +15,7 @@ NOTHING = {"claims": [], "events": []}
 
 @pytest.fixture
 def again(source, tmp_path):
-    """Exports the source as it then stands."""
+    """Return a function that exports the source in its current state."""
     return lambda name="newer.jsonl", **options: source.export(tmp_path / name, **options).path
 
 
@@ -108,12 +109,13 @@ def test_what_was_read_after_a_restore_gives_way_to_a_newer_export(source, memor
     assert restored.audit()
 
 
-@on_alternate_stores("deed", ["add", "forget", "enrich"])
-def test_a_scope_that_has_gone_its_own_way_is_left_alone(source, export, store, again, deed):
+@on_alternate_stores("method", ["add", "forget", "enrich"])
+def test_a_scope_with_a_diverged_history_is_left_alone(source, export, store, again, method):
     with Memory(store, scope="halcyon", encoder=None, llm=ScriptedLLM(NOTHING)) as memory:
         memory.import_files(export)
         parting = memory.verify().entries + 1
-        getattr(memory, deed)(*["bike"] * (deed != "enrich"))
+        arguments = [] if method == "enrich" else ["bike"]
+        getattr(memory, method)(*arguments)
         source.add("I play the oboe")
         before = rows(store)
         with pytest.raises(ConflictError, match=rf"from entry {parting} on.*--scope"):
@@ -191,9 +193,11 @@ def test_an_export_of_version_1_still_restores(memory):
     assert memory.audit(all_scopes=True)
 
 
-def test_memory_stays_flat_as_an_export_grows(tmp_path):
+def test_memory_stays_flat_as_an_export_grows(tmp_path, monkeypatch):
+    monkeypatch.setattr(restore, "_BATCH_ROWS", 64)
+
     def peaks(count):
-        note = {"text": "A note", "role": "assistant", "metadata": {"filler": "x" * 5000}}
+        note = {"text": "A note", "role": "assistant", "metadata": {"filler": "x" * 20_000}}
         file = tmp_path / f"{count}.jsonl"
         with Memory(":memory:", encoder=None) as source, Memory(":memory:", encoder=None) as copy:
             source.add_many([note] * count)
@@ -204,5 +208,6 @@ def test_memory_stays_flat_as_an_export_grows(tmp_path):
                 tracemalloc.stop()
             assert copy.verify() == source.verify()
 
-    for small, large in zip(list(peaks(520)), list(peaks(1560)), strict=True):
+    list(peaks(1))  # Load the modules that are imported late, which would inflate the first peak.
+    for small, large in zip(list(peaks(130)), list(peaks(390)), strict=True):
         assert large < small * 1.3

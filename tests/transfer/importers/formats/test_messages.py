@@ -143,7 +143,7 @@ def test_an_interrupted_import_is_finished_by_the_next(memory, path, write):
 
 @pytest.mark.parametrize("chunk", range(1, 40, 3))
 def test_values_and_lines_survive_any_cut_between_reads(memory, write, monkeypatch, chunk):
-    monkeypatch.setattr(files, "_CHUNK", chunk)
+    monkeypatch.setattr(files, "_CHUNK_CHARS", chunk)
     values = [{"text": f'é\U0001f642 "{n}"', "n": -1.5e10, "flag": False} for n in range(5)]
     assert memory.import_files(write(json.dumps(values, indent=1).encode())).added == 5
     with pytest.raises(InputError, match="line 6"):
@@ -184,7 +184,7 @@ def test_any_bytes_give_messages_or_our_own_error(memory, write, content):
         ),
     ],
 )
-def test_who_spoke_may_be_told_in_other_ways(memory, write, record, said):
+def test_the_speaker_may_be_named_in_other_ways(memory, write, record, said):
     memory.import_files(write(record))
     assert [(each.role, each.speaker) for each in memory.messages()] == said
 

@@ -8,7 +8,7 @@ from transcripts import (
     assert_any_mutation_imports_or_is_refused,
     records_of,
     said,
-    shared,
+    sample_files,
     stored,
 )
 
@@ -63,7 +63,7 @@ def copied(records, second):
     return [record | {"timestamp": line("", second)["timestamp"]} for record in records]
 
 
-def deeds(memory):
+def tool_uses(memory):
     return [(each.text, each.outcome) for each in memory.journal.entries().items]
 
 
@@ -161,29 +161,29 @@ def test_a_call_is_an_action_that_keeps_no_files_body(
     memory, write, tool, arguments, output, expected
 ):
     memory.import_files(write(meta(), message("user", "Go"), *use(tool, arguments, output)))
-    assert deeds(memory) == expected
+    assert tool_uses(memory) == expected
 
 
 def test_output_is_bounded_and_comes_with_a_later_rollout(memory, write):
     call, output = use("shell", {"command": ["make"]}, "row\n" * 100_000 + "snag")
     memory.import_files(write(meta(), call))
-    assert deeds(memory) == [("shell make", None)]
+    assert tool_uses(memory) == [("shell make", None)]
     assert memory.import_files(write(meta(), call, output)).added == 1
-    action, (result, _) = deeds(memory)
+    action, (result, _) = tool_uses(memory)
     assert action == ("shell make", "success")
     assert result.endswith("snag")
     assert len(result.encode()) <= 2000
 
 
-def test_a_call_that_an_event_tells_of_too_is_kept_once(memory, write):
+def test_a_call_that_an_event_also_reports_is_kept_once(memory, write):
     call, output = use("count", {}, "7", namespace="mcp__yarn")
     invocation = {"server": "yarn", "tool": "count"}
-    told = {"type": "mcp_tool_call_end", "invocation": invocation, "result": {"Err": "Tangled"}}
+    fields = {"type": "mcp_tool_call_end", "invocation": invocation, "result": {"Err": "Tangled"}}
     nested = {"type": "CommandExecution", "id": "c2", "command": ["make"], "exit_code": 0}
-    records = [call, line("event_msg", call_id="c1", **told), output]
+    records = [call, line("event_msg", call_id="c1", **fields), output]
     records.append(line("event_msg", type="item_completed", item=nested))
     assert memory.import_files(write(meta(), *records)).left_out == {}
-    assert deeds(memory) == [
+    assert tool_uses(memory) == [
         ("mcp__yarn__count", "failure"),
         ("Tangled", "failure"),
         ("exec_command make", "success"),
@@ -246,14 +246,14 @@ def test_damage_costs_only_its_own_line(memory, write):
 
 
 def test_any_mutation_imports_or_is_refused(memory, write):
-    told = {"type": "exec_command_end", "call_id": "c3", "command": ["ls"], "exit_code": 1}
-    records = [meta(), message("user", "Go"), *turn(5, "yes", "Done."), line("event_msg", **told)]
+    fields = {"type": "exec_command_end", "call_id": "c3", "command": ["ls"], "exit_code": 1}
+    records = [meta(), message("user", "Go"), *turn(5, "yes", "Done."), line("event_msg", **fields)]
     records += [*use("apply_patch", PATCH, "Success."), meta("r2", forked_from_id="r1")]
     records += [line("turn_context", cwd="/loom"), *use("shell", {"command": ["ls"]}, "a", "c2")]
     assert_any_mutation_imports_or_is_refused(memory, write, records)
 
 
-@pytest.mark.parametrize("file", shared("codex"))
+@pytest.mark.parametrize("file", sample_files("codex"))
 def test_files_from_other_projects_import_whole(memory, file):
     memory = memory.scoped("chosen")  # some began in /tmp, which has a scope of its own here
     records = records_of(file)
