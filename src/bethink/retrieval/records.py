@@ -1,4 +1,4 @@
-"""What reads give back."""
+"""The records that `search`, `recall`, `resume` and `status` return."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -19,11 +19,13 @@ class Hit:
     session: str
     at: datetime
     score: float
-    """From 0 to 1. Even the best hit scores low when nothing fits the query well."""
+    """The relevance, from 0 to 1. Even the best hit scores low if nothing fits the query well."""
 
 
 @dataclass(frozen=True)
 class Citation:
+    """A reference to the message that a line quotes or rests on."""
+
     scope: str
     seq: int
     message_id: str
@@ -35,7 +37,7 @@ class ContextLine:
 
     kind: Literal["belief", "procedure", "message", "heading"]
     text: str
-    """The line exactly as it stands in `Context.text`."""
+    """The line exactly as it appears in `Context.text`."""
     citations: list[Citation] = field(default_factory=list)
     """The messages that the line quotes or rests on. A heading has none."""
     probability: float | None = None
@@ -47,24 +49,25 @@ class Context:
     """Text for a prompt, in which every line cites its message."""
 
     text: str
-    """Empty when nothing was found, or nothing fits."""
+    """The lines inside their frame. It is empty if nothing was found or nothing fits."""
     tokens: int
     citations: list[Citation]
-    """Those of the quoted messages in their order, then those that only a belief cites."""
+    """The quoted messages in order, then those that only a belief or a procedure cites."""
     sufficiency: float
-    """From 0 to 1: the chance that the text holds all that the answer needs."""
+    """The chance, from 0 to 1, that the text holds everything that the answer needs."""
     truncated: bool
-    """Whether the budget kept out something that would otherwise be there."""
+    """Whether something relevant was left out to stay within the budget."""
     notices: list[str]
     """Why this context may be worse than usual, such as an encoder that is missing."""
     store: str = ""
     scope: str = ""
-    """Where it was recalled from. Citations of this scope do not name it."""
+    """The scope that was read. Citations of its messages do not name it in the text."""
     lines: list[ContextLine] = field(default_factory=list, repr=False)
-    """The lines of `text`, in order, as records."""
+    """The lines of `text` in order, without the frame and the note "(more not shown)"."""
 
     @property
     def message_ids(self) -> list[str]:
+        """Return the id of each cited message."""
         return [citation.message_id for citation in self.citations]
 
     def __str__(self) -> str:
@@ -73,18 +76,18 @@ class Context:
 
 @dataclass(frozen=True)
 class Status:
-    """One scope's counts."""
+    """The size of a scope, and the state of its background work."""
 
     store: str
     scope: str
     messages: int
     entries: int
     pending: int
-    """Jobs that `settle` will do. The next read does those that need no LLM."""
+    """The jobs that `settle` will do. The next read does those that need no LLM."""
     failed: int
-    """Jobs that were given up. `retry` tries them again."""
+    """The jobs that failed too often to be run again until `retry` is called."""
     error: str | None
-    """Why one of them failed."""
+    """The error of one of the failed jobs."""
     unread: int
     """Messages that the extractor could not read, such as those in other languages."""
     encoder: str | None
@@ -92,8 +95,8 @@ class Status:
     enriched: int = 0
     """Messages that an LLM has read."""
     awaiting_llm: int = 0
-    """Messages that are queued for one. They count as pending only where there is one."""
+    """Messages queued for an LLM. They count as pending only if an LLM is configured."""
     paused: str | None = None
-    """Why the LLM's work stopped short."""
+    """Why the LLM's work is paused, if it is."""
     degraded: bool = False
     """Whether any work has failed or is paused."""

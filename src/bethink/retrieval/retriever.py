@@ -1,4 +1,4 @@
-"""From a request to hits or a context: shortlist, rank, fetch, brief, pack."""
+"""Run a read from request to result: shortlist, rank, load the passages, add beliefs and pack."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -18,39 +18,54 @@ from bethink.nlp.embeddings.encoder import ReadyEncoder, Vectors
 from bethink.nlp.embeddings.tokens import CountTokens
 from bethink.nlp.text.terms import stem
 from bethink.retrieval.context import lines, resume
-from bethink.retrieval.context.beliefs import Briefing, Clock, Meanings, Topic, backlog, relevant
+from bethink.retrieval.context.beliefs import ContextDraft, FindUpdates, backlog_notices
 from bethink.retrieval.context.lines import Excerpt
-from bethink.retrieval.context.outdated import Near, Overtaking
-from bethink.retrieval.context.packing import Reason, explain, pack
+from bethink.retrieval.context.outdated import EmbeddedPassages, UpdateFinder
+from bethink.retrieval.context.packing import Reason, explain_rank, pack_context
+from bethink.retrieval.context.procedures import (
+    MIN_SCORE_TO_FIND,
+    MIN_SCORE_TO_OFFER,
+    fits_procedure_share,
+    matching_procedures,
+    procedure_line,
+    score_procedures,
+)
+from bethink.retrieval.context.topics import AttributeVectors, QueryTime, QueryTopic, select_topics
 from bethink.retrieval.index import vectors
 from bethink.retrieval.index.arrays import Bools, Ints
-from bethink.retrieval.index.scope_index import Index, IndexCache
-from bethink.retrieval.index.vectors import FallbackWarning, Readiness
+from bethink.retrieval.index.scope_index import IndexCache, ScopeIndex
+from bethink.retrieval.index.vectors import EncoderReadiness, FallbackWarning
 from bethink.retrieval.ranking import query
 from bethink.retrieval.ranking.ranker import Ranking, Weights, shipped
 from bethink.retrieval.ranking.scan import Scan
-from bethink.retrieval.ranking.signals import Signals, gather
+from bethink.retrieval.ranking.signals import Signals, gather_signals
 from bethink.retrieval.records import Context, Hit
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger.filters import Filter
 
-# MERGED working/requests: What a read asks for, and which messages it may see.
+_MIN_SHORTLIST = 800  # passages ranked in full for each scope; a large budget gets more
+_MAX_BELIEF_MESSAGES = 50  # the best messages, whose claims may answer a query for beliefs
+
+Rearrange = Callable[[list[Excerpt]], list[Excerpt]]
+"""Takes the passages in ranked order, and returns those that are to be packed, best first."""
 
 
 @dataclass(frozen=True)
 class Request:
+    """A query, with the scopes, filter and time that decide which messages it may see."""
+
     text: str
     scopes: Sequence[str]
-    """The reader's own scope comes first."""
+    """The scopes to read. The caller's own scope, called `home` elsewhere, comes first."""
     filter: Filter
     now: datetime
     as_of: datetime | None = None
     without: frozenset[str] = frozenset()
-    """Any of "beliefs", "decay" and "coupling", for measuring what each is worth."""
+    """Features to turn off to measure their worth, out of "beliefs", "decay" and "coupling"."""
     date_order: Order | None = None
     """The order of day and month, where the text does not show one."""
-    encoders: Mapping[str, Readiness] = field(default_factory=dict)
+    encoders: Mapping[str, EncoderReadiness] = field(default_factory=dict)
     """The encoder that each scope can be searched with. A scope without one uses keywords only."""
 
     def __post_init__(self) -> None:
@@ -58,120 +73,95 @@ class Request:
             raise InputError("The query is empty. Ask a question, or give some keywords.")
 
     @property
-    def clock(self) -> Clock:
-        return Clock(microseconds(self.as_of or self.now), hides=self.as_of is not None)
+    def time(self) -> QueryTime:
+        """Return the time at which beliefs are evaluated."""
+        return QueryTime(microseconds(self.as_of or self.now), hides_later=self.as_of is not None)
 
-    def allowed(self, tx: Transaction, index: Index) -> Bools:
-        """System messages are never evidence, unless a filter asks for them by role."""
-        known = index.messages.values
-        allowed: Bools = ~known["by_system"] | self.filter.names_roles
+    def allowed_messages(self, tx: Transaction, index: ScopeIndex) -> Bools:
+        """Return whether the request may see each message of the index.
+
+        System messages are hidden unless the filter asks for them by role.
+        """
+        indexed = index.messages.values
+        allowed: Bools = ~indexed["by_system"] | self.filter.names_roles
         if self.filter:
-            allowed &= np.isin(known["seq"], list(self.filter.seqs(tx)))
+            allowed &= np.isin(indexed["seq"], list(self.filter.seqs(tx)))
         if self.as_of:
-            allowed &= known["at"] <= microseconds(self.as_of)
+            allowed &= indexed["at"] <= microseconds(self.as_of)
         return allowed
 
-    def knowledge(self, tx: Transaction, index: Index) -> AbstractContextManager[Knowledge]:
-        """From the messages that it may see."""
+    def open_knowledge(
+        self, tx: Transaction, index: ScopeIndex
+    ) -> AbstractContextManager[Knowledge]:
+        """Open the beliefs from the messages that the request may see, cached if it sees all."""
         if not self.filter and not self.without:
-            return index.kept.knowledge(tx)
+            return index.records.knowledge(tx)
         among = set(self.filter.seqs(tx)) if self.filter else None
         return nullcontext(Knowledge(tx, among=among, without=self.without))
 
 
-# MERGED working/shortlist: From a request to its candidates in every scope: prepare, then match.
-
-_LEAST = 800  # passages of a scope that are ranked in full, unless more could be shown
-
-
 @dataclass(frozen=True)
-class Matched:
-    """What was found in one scope, beside its passages."""
+class ScopeMatch:
+    """What shortlisting found in one scope, apart from its passages."""
 
     epoch: str
     encoded: tuple[ReadyEncoder, Vectors] | None
-    """The query as the scope's encoder has it."""
+    """The scope's encoder and its vector for the query, or None if only keywords are used."""
     procedures: dict[int, float]
-    """How well each fits."""
+    """How well each procedure matches the query, by its sequence number."""
     links: Ints
-    """As `Index.links`."""
+    """The journal's links, as in `ScopeIndex.links`."""
 
 
 @dataclass
 class Shortlist:
+    """The parsed query, and its candidate passages from all of a request's scopes."""
+
     query: query.Query
     signals: Signals | None = None
-    scopes: dict[str, Matched] = field(default_factory=dict)
+    scopes: dict[str, ScopeMatch] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
-    def near(self, scope: str) -> Near | None:
+    def embedded_passages(self, scope: str) -> EmbeddedPassages | None:
+        """Return the scope's candidates that have a vector, or None if there are none."""
         if (signals := self.signals) is None:
             return None
         own = signals.has_vector & (signals.scope == scope)
-        return Near(signals.position[own], signals.closeness[own]) if own.any() else None
-
-
-@dataclass(frozen=True)
-class Shortlister:
-    indexes: IndexCache
-    warning: FallbackWarning = field(default_factory=FallbackWarning)
-
-    def __call__(self, request: Request, at_least: int = 0) -> Shortlist:
-        parts, queries, scopes, notices = [], [], {}, []
-        for scope in request.scopes:
-            encoder, notice = request.encoders.get(scope, Readiness(None))
-            with self.indexes.open(scope) as (tx, index):
-                speakers, encoded = index.named_speakers, None
-                asked = query.read(request.text, request.now, speakers, request.date_order)
-                if encoder and len(index.vectors):
-                    try:
-                        vectors.require_match(tx.head, encoder)
-                        encoded = (encoder, encoder.encode_query(asked.text_to_embed))
-                    except EncoderError as error:
-                        notice = self.warning.log(error)
-                vector, allowed = encoded and encoded[1], request.allowed(tx, index)
-                signals = None
-                if allowed.any():
-                    scan = Scan(index, asked, vector)
-                    signals = gather(scope, scan, allowed, max(at_least, _LEAST))
-                fits = resume.fits(signals) if signals else {}
-                scopes[scope] = Matched(tx.head.epoch, encoded, fits, index.links.values)
-            if signals and not request.filter.names_kinds:  # they are offered, and not quoted
-                signals = signals.where(~signals.is_procedure)
-            queries.append(asked)
-            parts += [signals] if signals else []
-            notices += [notice] if notice and notice not in notices else []
-        return Shortlist(queries[0], Signals.join(parts) if parts else None, scopes, notices)
-
-
-# MERGED working/reader: From a request to hits or a context: shortlist, rank, fetch, brief, pack.
-
-Arrange = Callable[[list[Excerpt]], list[Excerpt]]
-"""From the passages as they ranked, to those that are to be packed, best first."""
-
-_LEADS = 50  # messages whose claims may answer a query for beliefs
+        if not own.any():
+            return None
+        return EmbeddedPassages(signals.position[own], signals.closeness[own])
 
 
 class Recalled(NamedTuple):
+    """A context, with the passages and the ranking behind it."""
+
     context: Context
     excerpts: list[Excerpt]
-    """Those that it quotes."""
+    """The passages that the context quotes."""
     ranking: Ranking | None
 
     @property
     def reasons(self) -> list[Reason | None]:
-        """One for each excerpt. None where a belief led to it, and no match."""
-        return [explain(self.ranking, each) if self.ranking else None for each in self.excerpts]
+        """Return why each excerpt ranked where it did, or None for one that a belief added."""
+        return [
+            explain_rank(self.ranking, each) if self.ranking else None for each in self.excerpts
+        ]
 
 
 class Retriever:
+    """Answers the reads of one store, and holds the caches that they share.
+
+    A read uses several transactions. If a message is revised or forgotten between them, the scope's
+    epoch changes and the read starts again, so that it never quotes text that has gone.
+    """
+
     def __init__(
         self,
         database: Database,
         count: CountTokens,
         weights: Weights | None = None,
     ) -> None:
-        self._meanings = Meanings()
+        self._attribute_vectors = AttributeVectors()
         self._database = database
         self._count = count
         self._weights = weights
@@ -179,137 +169,153 @@ class Retriever:
         self.shortlist = Shortlister(self.indexes)
 
     def search(self, request: Request, k: int) -> list[Hit]:
+        """Return the `k` messages that best match the request, best first."""
         while True:
-            found = self.shortlist(request, 10 * k)
-            if not (ranking := self._rank(found)):
+            shortlist = self.shortlist(request, 10 * k)
+            if not (ranking := self._rank(shortlist)):
                 return []
             best = ranking.best_of_each_message()[:k]
-            if (excerpts := self._fetch(ranking, best, found)) is not None:
+            if (excerpts := self._load_excerpts(ranking, best, shortlist)) is not None:
                 break
-        return list(map(_hit, excerpts, ranking.relevance()[best].tolist()))
+        return list(map(_to_hit, excerpts, ranking.relevance()[best].tolist()))
 
     def recall(self, request: Request, budget: int) -> Context:
+        """Return the context for a request, within a budget of tokens."""
         return self.compose(request, budget).context
 
-    def compose(self, request: Request, budget: int, arrange: Arrange | None = None) -> Recalled:
+    def compose(self, request: Request, budget: int, arrange: Rearrange | None = None) -> Recalled:
+        """Build the context for a request, and return it with the ranking behind it.
+
+        `arrange` may reorder or replace the ranked passages before they are packed.
+        """
         while True:
-            found = self.shortlist(request, budget // 4)
-            ranking, reach, more = self._worth_showing(found, budget)
-            excerpts = self._fetch(ranking, reach, found) if ranking else []
+            shortlist = self.shortlist(request, budget // 4)
+            ranking, candidates, more = self._select_candidates(shortlist, budget)
+            excerpts = self._load_excerpts(ranking, candidates, shortlist) if ranking else []
             if excerpts is None:
                 continue
             ordered = arrange(excerpts) if arrange else excerpts
-            if briefing := self._brief(request, found, ordered, budget):
+            if draft := self._draft_context(request, shortlist, ordered, budget):
                 break
-        packed = pack(
-            briefing.lines,
-            briefing.excerpts,
+        packed = pack_context(
+            draft.lines,
+            draft.excerpts,
             budget=budget,
             count=self._count,
             home=request.scopes[0],
-            wanted={stem(word) for word in found.query.weights},
+            wanted={stem(word) for word in shortlist.query.weights},
             more=more,
         )
         quotes_first = sorted(packed.lines, key=lambda line: line.kind != "message")
         citations = [citation for line in quotes_first for citation in line.citations]
-        said = {source for belief in packed.beliefs for source in belief.says_all_of}
-        said |= {each.source for each in packed.chosen.values()}
-        shown = [at for at, each in enumerate(excerpts) if each.source in said]
+        covered = {source for belief in packed.beliefs for source in belief.restated_by}
+        covered |= {each.source for each in packed.chosen.values()}
+        shown = [at for at, each in enumerate(excerpts) if each.source in covered]
         context = Context(
             text=packed.text,
             tokens=packed.tokens,
             citations=list(dict.fromkeys(citations)),
-            sufficiency=ranking.sufficiency(reach[shown]) if ranking else 0.0,
+            sufficiency=ranking.sufficiency(candidates[shown]) if ranking else 0.0,
             truncated=packed.truncated,
-            notices=found.notices + briefing.notices,
+            notices=shortlist.notices + draft.notices,
             lines=packed.lines,
         )
         return Recalled(context, list(packed.chosen.values()), ranking)
 
     def beliefs(self, request: Request, known_at: int | None) -> list[Belief]:
-        """Those of the first scope that bear on the query, best first."""
-        found = self.shortlist(request)
-        ranking = self._rank(found)
+        """Return the first scope's beliefs that bear on the query, best first."""
+        shortlist = self.shortlist(request)
+        ranking = self._rank(shortlist)
         seqs = ranking.signals.seq[ranking.best_of_each_message()].tolist() if ranking else []
         with self._database.read(request.scopes[0]) as tx:
-            topics = self._topics(Knowledge(tx, known_at), request, found, seqs[:_LEADS])
+            topics = self._select_topics(
+                Knowledge(tx, known_at), request, shortlist, seqs[:_MAX_BELIEF_MESSAGES]
+            )
         return [belief for topic in topics for belief in topic.beliefs]
 
     def procedures(self, request: Request, k: int) -> list[Procedure]:
+        """Return up to `k` procedures that match the query, best first."""
         [(scope, matched)] = self.shortlist(request).scopes.items()
         with self._database.read(scope) as tx:
-            return resume.fitting(tx, matched.procedures, resume.FOUND)[:k]
+            return matching_procedures(tx, matched.procedures, MIN_SCORE_TO_FIND)[:k]
 
     def resume(self, request: Request, actor: str | None, budget: int) -> Context:
-        gathered, notices = [], list[str]()
+        """Return the context for the start of a conversation. The request's text is not used."""
+        sections, notices = [], list[str]()
         for scope in request.scopes:
             with self._database.read(scope) as tx:
-                gathered.append(
-                    resume.gather(Knowledge(tx), request.clock, actor, request.scopes[0])
+                sections.append(
+                    resume.gather_sections(Knowledge(tx), request.time, actor, request.scopes[0])
                 )
-                notices = notices or backlog(tx)
-        return resume.pack(gathered, budget, self._count, notices)
+                notices = notices or backlog_notices(tx)
+        return resume.pack_sections(sections, budget, self._count, notices)
 
     def forget(self, scope: str) -> None:
-        """Drop all that is held in memory of a scope."""
+        """Drop everything that is cached in memory for a scope."""
         self.indexes.drop(scope)
-        self._meanings = Meanings()
+        self._attribute_vectors = AttributeVectors()
 
-    def _rank(self, found: Shortlist) -> Ranking | None:
-        if found.signals is None:
+    def _rank(self, shortlist: Shortlist) -> Ranking | None:
+        """Score the shortlist, or return None if it is empty."""
+        if shortlist.signals is None:
             return None
-        weights = self._weights or shipped(bool(found.signals.has_vector.any()))
-        ranking = Ranking(found.signals, found.query, weights)
-        for scope, matched in found.scopes.items():
-            ranking.follow(scope, matched.links)
+        weights = self._weights or shipped(bool(shortlist.signals.has_vector.any()))
+        ranking = Ranking(shortlist.signals, shortlist.query, weights)
+        for scope, matched in shortlist.scopes.items():
+            ranking.follow_links(scope, matched.links)
         return ranking
 
-    def _worth_showing(self, found: Shortlist, budget: int) -> tuple[Ranking | None, Ints, bool]:
-        """With no passage at all, a belief may still answer."""
-        if not (ranking := self._rank(found)):
+    def _select_candidates(
+        self, shortlist: Shortlist, budget: int
+    ) -> tuple[Ranking | None, Ints, bool]:
+        """Return the ranking, more passages than the budget holds, and whether others remain.
+
+        There may be no passages, in which case a belief may still answer the query.
+        """
+        if not (ranking := self._rank(shortlist)):
             return None, np.zeros(0, np.intp), False
         return ranking, *ranking.worth_showing(budget * 3 // 2 + 300)
 
-    def _brief(
-        self, request: Request, found: Shortlist, excerpts: list[Excerpt], budget: int
-    ) -> Briefing | None:
-        """None if a message was revised or forgotten since it was ranked."""
-        briefing = Briefing(excerpts, home=request.scopes[0])
-        for scope, matched in found.scopes.items():
+    def _draft_context(
+        self, request: Request, shortlist: Shortlist, excerpts: list[Excerpt], budget: int
+    ) -> ContextDraft | None:
+        """Add each scope's procedure and beliefs. Return None if an epoch has changed."""
+        draft = ContextDraft(excerpts, home=request.scopes[0])
+        for scope, matched in shortlist.scopes.items():
             with self.indexes.open(scope) as (tx, index):
                 if tx.head.epoch != matched.epoch and tx.head.seq:
                     return None
-                for best in resume.fitting(tx, matched.procedures, resume.OFFERED)[:1]:
-                    fits = resume.within_share(budget, self._count)
-                    briefing.lines.append(resume.line(best, scope, briefing.home, fits))
+                for best in matching_procedures(tx, matched.procedures, MIN_SCORE_TO_OFFER)[:1]:
+                    fits = fits_procedure_share(budget, self._count)
+                    draft.lines.append(procedure_line(best, scope, draft.home, fits))
                 if "beliefs" in request.without:
                     continue
                 seqs = list(dict.fromkeys(e.message.seq for e in excerpts if e.scope == scope))
-                with request.knowledge(tx, index) as knowledge:
-                    topics = self._topics(knowledge, request, found, seqs)
-                    overtake = None
-                    if found.query.asks_present and (near := found.near(scope)):
-                        overtake = Overtaking(knowledge, index, found.query, near).of
-                    briefing.add(knowledge, topics, request.clock, overtake)
-        return briefing
+                with request.open_knowledge(tx, index) as knowledge:
+                    topics = self._select_topics(knowledge, request, shortlist, seqs)
+                    find_updates = _update_finder(knowledge, index, shortlist)
+                    draft.add_beliefs(knowledge, topics, request.time, find_updates)
+        return draft
 
-    def _topics(
-        self, knowledge: Knowledge, request: Request, found: Shortlist, seqs: list[int]
-    ) -> list[Topic]:
-        encoded = found.scopes[knowledge.tx.scope].encoded
-        likeness = partial(self._meanings.likeness, *encoded) if encoded else None
-        return relevant(knowledge, found.query, request.clock, seqs, likeness)
+    def _select_topics(
+        self, knowledge: Knowledge, request: Request, shortlist: Shortlist, seqs: list[int]
+    ) -> list[QueryTopic]:
+        encoded = shortlist.scopes[knowledge.tx.scope].encoded
+        compare = partial(self._attribute_vectors.similarities, *encoded) if encoded else None
+        return select_topics(knowledge, shortlist.query, request.time, seqs, compare)
 
-    def _fetch(self, ranking: Ranking, chosen: Ints, found: Shortlist) -> list[Excerpt] | None:
-        """None if a message was revised or forgotten since it was ranked: then rank again."""
+    def _load_excerpts(
+        self, ranking: Ranking, chosen: Ints, shortlist: Shortlist
+    ) -> list[Excerpt] | None:
+        """Load the text of the chosen passages. Return None if an epoch has changed."""
         signals = ranking.signals
         scopes, seqs = signals.scope[chosen].tolist(), signals.seq[chosen].tolist()
         stored = {}
         for scope in set(scopes):
             with self.indexes.open(scope) as (tx, index):
-                if tx.head.epoch != found.scopes[scope].epoch:
+                if tx.head.epoch != shortlist.scopes[scope].epoch:
                     return None
-                stored[scope] = index.kept.messages(
+                stored[scope] = index.records.messages(
                     tx, {seq for owner, seq in zip(scopes, seqs, strict=True) if owner == scope}
                 )
         spans = signals.passage[chosen][["start", "end"]].tolist()
@@ -319,13 +325,61 @@ class Retriever:
         ]
 
 
-def _hit(excerpt: Excerpt, score: float) -> Hit:
+@dataclass(frozen=True)
+class Shortlister:
+    """Finds a request's candidate passages, and measures the signals of each."""
+
+    indexes: IndexCache
+    warning: FallbackWarning = field(default_factory=FallbackWarning)
+
+    def __call__(self, request: Request, at_least: int = 0) -> Shortlist:
+        """Return the shortlist, with room for `at_least` passages from each scope."""
+        parts, queries, scopes, notices = [], [], {}, []
+        for scope in request.scopes:
+            encoder, notice = request.encoders.get(scope, EncoderReadiness(None))
+            with self.indexes.open(scope) as (tx, index):
+                speakers, vector, encoded = index.named_speakers, None, None
+                parsed = query.parse_query(request.text, request.now, speakers, request.date_order)
+                if encoder and len(index.vectors):
+                    try:
+                        vectors.require_same_encoder(tx.head, encoder)
+                        vector = encoder.encode_query(parsed.text_to_embed)
+                        encoded = (encoder, vector)
+                    except EncoderError as error:
+                        notice = self.warning.log(error)
+                allowed, signals = request.allowed_messages(tx, index), None
+                if allowed.any():
+                    scan = Scan(index, parsed, vector)
+                    signals = gather_signals(scope, scan, allowed, max(at_least, _MIN_SHORTLIST))
+                scores = score_procedures(signals) if signals else {}
+                scopes[scope] = ScopeMatch(tx.head.epoch, encoded, scores, index.links.values)
+            if signals and not request.filter.names_kinds:  # Procedures are offered, not quoted.
+                signals = signals.where(~signals.is_procedure)
+            queries.append(parsed)
+            if signals:
+                parts.append(signals)
+            if notice and notice not in notices:
+                notices.append(notice)
+        return Shortlist(queries[0], Signals.join(parts) if parts else None, scopes, notices)
+
+
+def _update_finder(
+    knowledge: Knowledge, index: ScopeIndex, shortlist: Shortlist
+) -> FindUpdates | None:
+    """Return the search for later updates. It needs vectors, and a query about the present."""
+    if not shortlist.query.asks_present:
+        return None
+    embedded = shortlist.embedded_passages(knowledge.tx.scope)
+    return UpdateFinder(knowledge, index, shortlist.query, embedded).find if embedded else None
+
+
+def _to_hit(excerpt: Excerpt, score: float) -> Hit:
     message = excerpt.message
     return Hit(
         message_id=message.id,
         scope=excerpt.scope,
         seq=message.seq,
-        text=lines.quote([excerpt]),
+        text=lines.quote_excerpts([excerpt]),
         speaker=message.speaker,
         role=message.role,
         session=message.session,

@@ -1,4 +1,9 @@
-"""What a scope knows of its attributes and its sources: what is built in, then declared."""
+"""The attributes that beliefs can be about, the trust in each source, and the keys of names.
+
+The built-in attributes are in `attributes.toml`, and a scope's declarations extend or override
+them. Entities, attributes and values are compared and stored by their keys, which are normalised
+forms of their text.
+"""
 
 import hashlib
 import math
@@ -15,126 +20,149 @@ from bethink.nlp.text.terms import fold, stem
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import chain
 
-# MERGED semantic/keys: Entities, attributes and values are addressed by their normalised content.
-
-_LONGEST = 120  # characters; a database limits the size of what it indexes
+_MAX_KEY_CHARS = 120  # Databases limit the size of an indexed value.
 _ARTICLE = re.compile(r"^(?:the|an?) (?=\S)")
 _SPELLINGS = {"favourite": "favorite", "fave": "favorite", "fav": "favorite", "colour": "color"}
 
-
-def entity_key(name: str) -> str:
-    return _bounded(_plain(name).removeprefix("the "))
-
-
-def role_name(owner: str, word: str) -> str:
-    """The entity of someone who is known only through another: "Sefa's sister"."""
-    return f"{owner}'s {word.replace('_', ' ')}"
-
-
-def attribute_key(name: str) -> str:
-    parts = re.findall(r"[^\s_-]+", fold(name))
-    key = "_".join(_SPELLINGS.get(part, part) for part in parts)
-    return relations()[key].name if key in relations() else _bounded(key)
-
-
-def value_key(value: str, *, stemmed: bool) -> str:
-    """Stemmed, "walnuts" is "a walnut". Signs are kept, since C is neither C++ nor C#."""
-    if not stemmed:
-        return entity_key(value)
-    words = _ARTICLE.sub("", _plain(value)).replace("-", " ").split()
-    return _bounded(" ".join(stem(word) if word.isalpha() else word for word in words) or value)
-
-
-def _plain(text: str) -> str:
-    spaced = " ".join(fold(text).replace("’", "'").replace(", ", " ").split())
-    return spaced.rstrip(".!?,;") or spaced
-
-
-def _bounded(key: str) -> str:
-    if len(key) <= _LONGEST:
-        return key
-    return f"{key[: _LONGEST - 16]}{hashlib.sha256(key.encode()).hexdigest()[:16]}"
-
-
-# MERGED semantic/attributes: What a scope knows of its attributes and its sources: what is built in, then declared.
-
-_TRUST = {"user": 0.97, "assistant": 0.85, "tool": 0.6}
+_DEFAULT_TRUST = {"user": 0.97, "assistant": 0.85, "tool": 0.6}
 _IDENTIFYING_BITS = 24
-_RELATION_HALF_LIFE = {True: 1300.0, False: 7300.0}  # by whether one person fills it
+_RELATION_HALF_LIFE = {True: 1300.0, False: 7300.0}  # by whether only one person fills the role
 
 
 @dataclass(frozen=True)
 class Attribute:
+    """How the values of an attribute behave, and how a question asks for it."""
+
     name: str
     several: bool = False
+    """Whether several values can hold at once."""
     half_life: float = 1500.0
-    """In days, before any learning."""
+    """The half-life in days before any learning."""
     about: str = ""
-    """What it means, best as a question in the first person. Queries are compared with it."""
+    """What it means, ideally as a first-person question. Queries are compared with it."""
     changes_with: Mapping[str, float] = field(default_factory=dict)
     """For other attributes, the chance that they change when this one does."""
     identifying: bool = False
-    """Two entities hardly ever share a value."""
+    """Whether two entities almost never share a value."""
     values: Literal["text", "things", "names", "people"] = "text"
     extends: bool = False
-    """A value may be told in more detail later: "dog", then "dog Rex"."""
+    """Whether a value may be given in more detail later: "dog", then "dog Rex"."""
     constrains: bool = False
-    """It matters whenever its subject comes up, as an allergy does with food."""
+    """Whether it matters whenever its subject comes up, as an allergy does with food."""
     opposite: str = ""
+    """The attribute whose claims end the same value of this one, as a dislike ends a liking."""
     bits: float = 6.0
     """How unlikely it is that two entities share a value by chance."""
     cues: str = ""
-    """Words by which a question asks for it."""
+    """The words by which a question asks for it, separated by spaces."""
 
     @property
     def is_of_entities(self) -> bool:
+        """Return whether the values are themselves entities, as employers and people are."""
         return self.values in ("names", "people")
 
     def key(self, value: str) -> str:
+        """Return the key of one of this attribute's values."""
         return value_key(value, stemmed=self.values == "things")
 
 
-@cache
-def built_in() -> Mapping[str, Attribute]:
-    listed = tomllib.loads(files(__package__).joinpath("attributes.toml").read_text("utf-8"))
-    found = {name: Attribute(name, **given) for name, given in listed.items()}
-    for word, (name, _, sole, _) in relations().items():
-        half_life = _RELATION_HALF_LIFE[sole]
-        known = found.get(name) or Attribute(name, True, half_life, values="people", bits=8)
-        found[name] = replace(known, extends=True, cues=f"{known.cues} {word}".strip())
-    return found
-
-
-def undeclared(name: str) -> Attribute:
-    return built_in().get(name) or Attribute(name)
-
-
 class Vocabulary:
-    def __init__(self, declared: Sequence[Mapping[str, Any]] = ()) -> None:
+    """A scope's attributes and trust levels: the defaults, overridden by its declarations."""
+
+    def __init__(self, declarations: Sequence[Mapping[str, Any]] = ()) -> None:
         self.attributes = dict(built_in())
-        self._trust = dict(_TRUST)
-        for each in declared:
-            if "source" in each:
-                self._trust[fold(each["source"])] = each["trust"]
+        self._trust = dict(_DEFAULT_TRUST)
+        for declared in declarations:
+            if "source" in declared:
+                self._trust[fold(declared["source"])] = declared["trust"]
             else:
-                rare = {"bits": _IDENTIFYING_BITS} if each.get("identifying") else {}
-                given = {**each, **rare, "half_life": float(each["half_life"] or math.inf)}
-                self.attributes[each["name"]] = replace(undeclared(each["name"]), **given)
+                rarity = {"bits": _IDENTIFYING_BITS} if declared.get("identifying") else {}
+                overrides = {
+                    **declared,
+                    **rarity,
+                    "half_life": float(declared["half_life"] or math.inf),
+                }
+                self.attributes[declared["name"]] = replace(
+                    undeclared(declared["name"]), **overrides
+                )
         self._coupling = [each for each in self.attributes.values() if each.changes_with]
 
     @classmethod
     def of(cls, tx: Transaction, known_at: int | None = None) -> "Vocabulary":
-        made = chain.load_declarations(tx)
-        return cls([e.payload for e in made if known_at is None or e.recorded_at <= known_at])
+        """Load a scope's vocabulary as it is now, or as it was at the time `known_at`."""
+        entries = chain.load_declarations(tx)
+        return cls([e.payload for e in entries if known_at is None or e.recorded_at <= known_at])
 
     def __getitem__(self, name: str) -> Attribute:
         return self.attributes.get(name) or Attribute(name)
 
     def trust(self, role: str, speaker: str) -> float:
-        """A tool that is called "user" is still a tool."""
-        named = fold(speaker)
-        return self._trust.get(role if named in _TRUST else named, self._trust[role])
+        """Return how often a source is right: the speaker's own level, or else that of its role.
+
+        A speaker that is named after a role does not get that role's trust, so a tool that is
+        called "user" is still a tool.
+        """
+        name = fold(speaker)
+        return self._trust.get(role if name in _DEFAULT_TRUST else name, self._trust[role])
 
     def coupled_to(self, name: str) -> dict[str, float]:
-        """The attributes whose change shakes this one, and how much."""
+        """Return the attributes whose change may also change this one, each with the chance."""
         return {e.name: e.changes_with[name] for e in self._coupling if name in e.changes_with}
+
+
+@cache
+def built_in() -> Mapping[str, Attribute]:
+    """Return the attributes in `attributes.toml` and those of relations, by name."""
+    definitions = tomllib.loads(files(__package__).joinpath("attributes.toml").read_text("utf-8"))
+    found = {name: Attribute(name, **settings) for name, settings in definitions.items()}
+    for word, (name, _, sole, _) in relations().items():
+        half_life = _RELATION_HALF_LIFE[sole]
+        attribute = found.get(name) or Attribute(name, True, half_life, values="people", bits=8)
+        found[name] = replace(attribute, extends=True, cues=f"{attribute.cues} {word}".strip())
+    return found
+
+
+def undeclared(name: str) -> Attribute:
+    """Return an attribute as it is without any declaration: built in, or with the defaults."""
+    return built_in().get(name) or Attribute(name)
+
+
+def entity_key(name: str) -> str:
+    """Return a name without case, accents, a leading "the" or trailing punctuation."""
+    return _shorten_key(_normalise(name).removeprefix("the "))
+
+
+def attribute_key(name: str) -> str:
+    """Return an attribute's canonical name: "Lives in" is `lives_in`, "wife" is `partner`."""
+    parts = re.findall(r"[^\s_-]+", fold(name))
+    key = "_".join(_SPELLINGS.get(part, part) for part in parts)
+    return relations()[key].name if key in relations() else _shorten_key(key)
+
+
+def value_key(value: str, *, stemmed: bool) -> str:
+    """Return the key by which values are compared.
+
+    With `stemmed`, "walnuts" and "a walnut" have the same key. Symbols are preserved, because C is
+    neither C++ nor C#.
+    """
+    if not stemmed:
+        return entity_key(value)
+    words = _ARTICLE.sub("", _normalise(value)).replace("-", " ").split()
+    return _shorten_key(" ".join(stem(word) if word.isalpha() else word for word in words) or value)
+
+
+def role_name(owner: str, word: str) -> str:
+    """Return the name of someone known only by a relation, such as "Sefa's sister"."""
+    return f"{owner}'s {word.replace('_', ' ')}"
+
+
+def _normalise(text: str) -> str:
+    spaced = " ".join(fold(text).replace("’", "'").replace(", ", " ").split())
+    return spaced.rstrip(".!?,;") or spaced
+
+
+def _shorten_key(key: str) -> str:
+    """Replace the end of an overlong key with a hash, so that different keys stay different."""
+    if len(key) <= _MAX_KEY_CHARS:
+        return key
+    return f"{key[: _MAX_KEY_CHARS - 16]}{hashlib.sha256(key.encode()).hexdigest()[:16]}"

@@ -1,4 +1,9 @@
-"""The table of claims: each with who made it and when, found by entity, attribute or message."""
+"""Write and query the tables of claims, mentions and aliases.
+
+A row of `claims` holds one claim, with who made it and when. A row of `mentions` says that a
+message names an entity, and a row of `aliases` links two names. A claim or an alias is current from
+`known_from` until `known_until`, when a revision or a new extraction withdraws it.
+"""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -17,23 +22,27 @@ from bethink.storage.ledger import findings
 from bethink.storage.ledger.findings import CALLER, Alias, Claim, Effect, Reading, Tie
 from bethink.storage.ledger.projection import is_unnamed
 
-# MERGED semantic/claims: The table of claims: each with who made it and when, found by entity, attribute or message.
-
-_STANDING = scoped(claims, "record").where(claims.c.known_until.is_(None))
-_OF_A_SUBJECT = _STANDING.where(
+_CURRENT_CLAIMS = scoped(claims, "record").where(claims.c.known_until.is_(None))
+_SUBJECT_CLAIMS = _CURRENT_CLAIMS.where(
     claims.c.entity.in_(bindparam("entities", expanding=True)),
     claims.c.attribute == bindparam("attribute"),
 )
-_CLOSING = _OF_A_SUBJECT.where(claims.c.closes == true())
+_CLOSING_CLAIMS = _SUBJECT_CLAIMS.where(claims.c.closes == true())
+
+TABLES = (claims, mentions, aliases)
 
 
 class StoredClaim(NamedTuple):
-    """A claim, as made in one message."""
+    """A claim, with the message that made it.
+
+    It is stored as a JSON array, so the order of these fields must not change.
+    """
 
     claim: Claim
     entity: str
+    """The key of the entity."""
     value: str
-    """These two are keys."""
+    """The key of the value."""
     seq: int
     entry: int
     number: int
@@ -43,23 +52,137 @@ class StoredClaim(NamedTuple):
     session: str | None
     said: datetime
     moment: int
-    """When it was said, or else recorded if that was earlier."""
+    """When it was said, or when it was recorded if that was earlier, in microseconds."""
     extractor: str
 
     @property
     def order(self) -> tuple[int, int, int, int]:
+        """Return the key that sorts claims in the order in which they were made."""
         return self.moment, self.seq, self.entry, self.number
 
     def reliability(self, vocabulary: Vocabulary) -> float:
+        """Return the claim's certainty or the trust in its source, whichever is lower."""
         return min(vocabulary.trust(self.role, self.speaker), self.claim.certainty)
 
     @property
     def is_hearsay(self) -> bool:
-        """Read out of a tool's text, which may be a stranger's."""
+        """Return whether it was extracted from a tool's text, which anyone may have written."""
         return self.role == "tool" and self.extractor != CALLER
 
 
+def select_claims(tx: Transaction, known_at: int | None = None) -> Select:
+    """Return a statement that selects the current claims, for `decode_claim` to read."""
+    if known_at is None:
+        return _CURRENT_CLAIMS
+    return tx.select(claims, "record").where(is_current(claims, known_at))
+
+
+def decode_claim(row: Row) -> StoredClaim:
+    """Return the claim in a row that `select_claims` selected."""
+    claim, *rest, said, moment, extractor = json.loads(row[0])
+    claim, said = findings.read_claim(claim), datetime.fromisoformat(said)
+    return StoredClaim._make((claim, *rest, said, moment, extractor))
+
+
+def is_current(table: Table, known_at: int | None) -> Condition:
+    """Return the condition that a row is current now, or was at the time `known_at`."""
+    if known_at is None:
+        return table.c.known_until.is_(None)
+    not_withdrawn = or_(table.c.known_until.is_(None), table.c.known_until > known_at)
+    return (table.c.known_from <= known_at) & not_withdrawn
+
+
+def load_claims(
+    tx: Transaction, *conditions: Condition, known_at: int | None = None
+) -> list[StoredClaim]:
+    """Return the claims that meet the conditions and are current, now or at `known_at`."""
+    statement = select_claims(tx, known_at).where(*conditions)
+    return [decode_claim(row) for row in tx.all(statement)]
+
+
+def in_messages(tx: Transaction, seqs: Iterable[int]) -> list[StoredClaim]:
+    """Return the current claims of these messages."""
+    return [decode_claim(row) for row in tx.among(select_claims(tx), claims.c.seq, seqs)]
+
+
+def load_related_claims(
+    tx: Transaction, entities: Collection[str], attribute: Attribute, new_claims: Sequence[Claim]
+) -> list[StoredClaim]:
+    """Return the current claims that can interact with `new_claims` in a belief."""
+    if has_independent_values(attribute, new_claims):
+        closing = load_closing_claims(tx, entities, attribute)
+        if are_all_endings(closing):
+            return load_value_claims(tx, entities, attribute, new_claims, closing)
+    rows = tx.all(_SUBJECT_CLAIMS, entities=[*entities], attribute=attribute.name)
+    return [decode_claim(row) for row in rows]
+
+
+def load_closing_claims(
+    tx: Transaction, entities: Collection[str], attribute: Attribute
+) -> list[StoredClaim]:
+    """Return the current endings and corrections of the entities' attribute."""
+    rows = tx.all(_CLOSING_CLAIMS, entities=[*entities], attribute=attribute.name)
+    return [decode_claim(row) for row in rows]
+
+
+def load_value_claims(
+    tx: Transaction,
+    entities: Collection[str],
+    attribute: Attribute,
+    new_claims: Iterable[Claim],
+    endings: Iterable[StoredClaim],
+) -> list[StoredClaim]:
+    """Return the claims that state the values of `new_claims`, and the endings that may match."""
+    values = {attribute.key(claim.value) for claim in new_claims}
+    words = {word for value in values for word in value.split()}
+    subject = {"entities": [*entities], "attribute": attribute.name}
+    found = map(decode_claim, tx.among(_SUBJECT_CLAIMS, claims.c.value, values, **subject))
+    matching = [
+        each for each in endings if not each.value or words.intersection(each.value.split())
+    ]
+    return matching + [each for each in found if not _is_closing(each.claim)]
+
+
+def has_independent_values(attribute: Attribute, new_claims: Iterable[Claim]) -> bool:
+    """Return whether these claims can be applied without loading the attribute's other values.
+
+    That is so when they only state values, and each value has a belief of its own.
+    """
+    return attribute.several and not attribute.extends and not any(map(_is_closing, new_claims))
+
+
+def are_all_endings(closing: Iterable[StoredClaim]) -> bool:
+    """Return whether none of these claims is a correction, which would link two values."""
+    return all(each.claim.kind == Effect.ENDING for each in closing)
+
+
+def attribute_names(
+    tx: Transaction, entities: Collection[str], *, after: str, limit: int
+) -> list[str]:
+    """Return the names of the entities' attributes that sort after `after`, in order."""
+    names = tx.select(claims, "attribute").distinct().order_by(claims.c.attribute)
+    names = names.where(claims.c.entity.in_(entities), claims.c.attribute > after)
+    return [row.attribute for row in tx.all(names.limit(limit))]
+
+
+def stated_attributes(tx: Transaction, seqs: Iterable[int] | None) -> list[Row]:
+    """Return `seq` and `attribute` of each claim that states a value, in these messages or all."""
+    stated = tx.select(claims, "seq", "attribute").where(is_current(claims, None), ~claims.c.closes)
+    return list(tx.all(stated) if seqs is None else tx.among(stated, claims.c.seq, seqs))
+
+
+def is_contradicted(tx: Transaction, row: Mapping[str, Any], *, several: bool) -> bool:
+    """Return whether another message has a current claim that contradicts this row of claims."""
+    column = claims.c
+    subject = (column.entity == row["entity"], column.attribute == row["attribute"])
+    others = (*subject, column.known_until.is_(None), column.seq != row["seq"])
+    ends_value = (column.value == row["value"]) & (column.closes != row["closes"])
+    contradicts = ends_value if several else ends_value | (column.value != row["value"])
+    return bool(tx.count(claims, *others, contradicts))
+
+
 def heard_in(reading: Reading) -> Iterator[StoredClaim]:
+    """Yield the claims that an extractor found in a message, in their stored form."""
     message = reading.message
     for number, claim in enumerate(reading.findings.claims):
         yield StoredClaim(
@@ -79,22 +202,51 @@ def heard_in(reading: Reading) -> Iterator[StoredClaim]:
         )
 
 
-def rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
+def table_rows(readings: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str, object]]]:
+    """Return the rows that these findings add to the claims, the mentions and the aliases."""
+    return {
+        claims: _claim_rows(readings),
+        mentions: _mention_rows(readings),
+        aliases: _alias_rows(readings),
+    }
+
+
+def _claim_rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
     for reading in readings:
         for each in heard_in(reading):
             yield {
-                **place(reading, each.number),
+                **_provenance_columns(reading, each.number),
                 "entity": each.entity,
                 "attribute": each.claim.attribute,
                 "value": each.value,
-                "closes": _closes(each.claim),
+                "closes": _is_closing(each.claim),
                 "record": json.dumps(findings.plain(each), ensure_ascii=False),
                 "said": microseconds(each.said),
             }
 
 
-def place(reading: Reading, number: int) -> dict[str, object]:
-    """The columns that say where a record comes from, and when the store held it."""
+def _mention_rows(readings: Iterable[Reading]) -> list[dict[str, object]]:
+    rows: dict[tuple[int, str], dict[str, object]] = {}
+    for reading in (each for each in readings if each.known_until is None):
+        seq, speaker = reading.message.seq, entity_key(reading.message.speaker)
+        for name in _mentioned_names(reading):
+            key = entity_key(name)
+            row = {"seq": seq, "entity": key, "name": name, "speaks": key == speaker}
+            rows.setdefault((seq, key), row)
+    return list(rows.values())
+
+
+def _alias_rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
+    for reading in readings:
+        implied = (alias for claim in reading.findings.claims for alias in _implied_aliases(claim))
+        for number, alias in enumerate([*reading.findings.aliases, *implied]):
+            names = {"entity": entity_key(alias.entity), "other": entity_key(alias.other)}
+            if names["entity"] != names["other"]:
+                yield {**_provenance_columns(reading, number), "kind": str(alias.kind), **names}
+
+
+def _provenance_columns(reading: Reading, number: int) -> dict[str, object]:
+    """Return the columns that say where a row comes from and when it was current."""
     return {
         "seq": reading.message.seq,
         "entry": reading.entry,
@@ -104,106 +256,7 @@ def place(reading: Reading, number: int) -> dict[str, object]:
     }
 
 
-def standing(table: Table, known_at: int | None) -> Condition:
-    """The rows that the store holds now, or held then."""
-    if known_at is None:
-        return table.c.known_until.is_(None)
-    unwithdrawn = or_(table.c.known_until.is_(None), table.c.known_until > known_at)
-    return (table.c.known_from <= known_at) & unwithdrawn
-
-
-def where(
-    tx: Transaction, *conditions: Condition, known_at: int | None = None
-) -> list[StoredClaim]:
-    statement = standing_rows(tx, known_at).where(*conditions)
-    return [heard(row) for row in tx.all(statement)]
-
-
-def in_messages(tx: Transaction, seqs: Iterable[int]) -> list[StoredClaim]:
-    return [heard(row) for row in tx.among(standing_rows(tx), claims.c.seq, seqs)]
-
-
-def bearing_on(
-    tx: Transaction, entities: Collection[str], attribute: Attribute, these: Sequence[Claim]
-) -> list[StoredClaim]:
-    """The standing claims that `these` interact with."""
-    closers = closing(tx, entities, attribute) if is_divisible(attribute, these) else None
-    if closers is not None and are_endings(closers):
-        return of_values(tx, entities, attribute, these, closers)
-    return list(map(heard, tx.all(_OF_A_SUBJECT, entities=[*entities], attribute=attribute.name)))
-
-
-def is_divisible(attribute: Attribute, these: Iterable[Claim]) -> bool:
-    """Each of several values has a belief of its own, so to state one need not read the others."""
-    return attribute.several and not attribute.extends and not any(map(_closes, these))
-
-
-def are_endings(closers: Iterable[StoredClaim]) -> bool:
-    """A correction ties one value to another."""
-    return all(each.claim.kind == Effect.ENDING for each in closers)
-
-
-def closing(tx: Transaction, entities: Collection[str], attribute: Attribute) -> list[StoredClaim]:
-    return list(map(heard, tx.all(_CLOSING, entities=[*entities], attribute=attribute.name)))
-
-
-def of_values(
-    tx: Transaction,
-    entities: Collection[str],
-    attribute: Attribute,
-    these: Iterable[Claim],
-    endings: Iterable[StoredClaim],
-) -> list[StoredClaim]:
-    """The claims that state the values of `these`, and the endings that may mean one of them."""
-    values = {attribute.key(claim.value) for claim in these}
-    words = {word for value in values for word in value.split()}
-    subject = {"entities": [*entities], "attribute": attribute.name}
-    found = map(heard, tx.among(_OF_A_SUBJECT, claims.c.value, values, **subject))
-    meant = [each for each in endings if not each.value or words.intersection(each.value.split())]
-    return meant + [each for each in found if not _closes(each.claim)]
-
-
-def standing_rows(tx: Transaction, known_at: int | None = None) -> Select:
-    """To be read with `heard`."""
-    if known_at is None:
-        return _STANDING
-    return tx.select(claims, "record").where(standing(claims, known_at))
-
-
-def heard(row: Row) -> StoredClaim:
-    claim, *rest, said, moment, extractor = json.loads(row[0])
-    claim, said = findings.read_claim(claim), datetime.fromisoformat(said)
-    return StoredClaim._make((claim, *rest, said, moment, extractor))
-
-
-def _closes(claim: Claim) -> bool:
-    return claim.kind in (Effect.ENDING, Effect.CORRECTION)
-
-
-# MERGED semantic/naming: The rows that say which entities a message names, and which names it ties together.
-
-
-def mention_rows(readings: Iterable[Reading]) -> list[dict[str, object]]:
-    rows: dict[tuple[int, str], dict[str, object]] = {}
-    for reading in (each for each in readings if each.known_until is None):
-        seq, speaker = reading.message.seq, entity_key(reading.message.speaker)
-        for name in _names(reading):
-            key = entity_key(name)
-            row = {"seq": seq, "entity": key, "name": name, "speaks": key == speaker}
-            rows.setdefault((seq, key), row)
-    return list(rows.values())
-
-
-def alias_rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
-    for reading in readings:
-        implied = (alias for claim in reading.findings.claims for alias in _implied(claim))
-        for number, alias in enumerate([*reading.findings.aliases, *implied]):
-            ends = {"entity": entity_key(alias.entity), "other": entity_key(alias.other)}
-            if ends["entity"] != ends["other"]:
-                yield {**place(reading, number), "kind": str(alias.kind), **ends}
-
-
-def _names(reading: Reading) -> Iterator[str]:
+def _mentioned_names(reading: Reading) -> Iterator[str]:
     found = reading.findings
     for claim in (each for each in found.claims if each.kind != Effect.ENDING):
         yield claim.entity
@@ -215,49 +268,17 @@ def _names(reading: Reading) -> Iterator[str]:
         yield from filter(None, (alias.entity, alias.other))
 
 
-def _implied(claim: Claim) -> Iterator[Alias]:
-    ends = claim.kind == Effect.ENDING
-    if claim.attribute == "name" and claim.value and not ends:
+def _implied_aliases(claim: Claim) -> Iterator[Alias]:
+    """Yield the aliases that a claim implies: a name that is given, or a role that is filled."""
+    is_ending = claim.kind == Effect.ENDING
+    if claim.attribute == "name" and claim.value and not is_ending:
         yield Alias(claim.entity, claim.value, Tie.NAME)
     relation = relations().get(claim.attribute)
     if relation and relation.singles_out:
         # Once someone has left a role, it no longer says who is meant.
-        yield Alias(role_name(claim.entity, claim.attribute), "" if ends else claim.value, Tie.ROLE)
+        holder = "" if is_ending else claim.value
+        yield Alias(role_name(claim.entity, claim.attribute), holder, Tie.ROLE)
 
 
-TABLES = (
-    claims,
-    mentions,
-    aliases,
-)
-
-
-def table_rows(readings: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str, object]]]:
-    """Return the rows that these findings add to the claims, the mentions and the aliases."""
-    return {claims: rows(readings), mentions: mention_rows(readings), aliases: alias_rows(readings)}
-
-
-def attribute_names(
-    tx: Transaction, entities: Collection[str], *, after: str, limit: int
-) -> list[str]:
-    """Return the names of the entities' attributes that sort after `after`, in order."""
-    names = tx.select(claims, "attribute").distinct().order_by(claims.c.attribute)
-    names = names.where(claims.c.entity.in_(entities), claims.c.attribute > after)
-    return [row.attribute for row in tx.all(names.limit(limit))]
-
-
-def stated_attributes(tx: Transaction, seqs: Iterable[int] | None) -> list[Row]:
-    """Return `seq` and `attribute` of each claim that states a value, in these messages or all."""
-    stated = tx.select(claims, "seq", "attribute").where(standing(claims, None), ~claims.c.closes)
-    return list(tx.all(stated) if seqs is None else tx.among(stated, claims.c.seq, seqs))
-
-
-def is_contradicted(tx: Transaction, row: Mapping[str, Any], *, several: bool) -> bool:
-    """Return whether another message has a standing claim that contradicts this row of claims."""
-    column = claims.c
-    subject = (column.entity == row["entity"], column.attribute == row["attribute"])
-    others = (*subject, column.known_until.is_(None), column.seq != row["seq"])
-    ends = (column.value == row["value"]) & (column.closes != row["closes"])
-    return bool(
-        tx.count(claims, *others, ends if several else ends | (column.value != row["value"]))
-    )
+def _is_closing(claim: Claim) -> bool:
+    return claim.kind in (Effect.ENDING, Effect.CORRECTION)

@@ -1,4 +1,8 @@
-"""Which names are one entity. It is worked out on reading, so a split loses nothing."""
+"""Resolve names to entities, and search for entities by name.
+
+An entity is a group of names that aliases link together. The groups are worked out on reading and
+claims stay under their original names, so splitting an entity loses nothing.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -10,53 +14,57 @@ from bethink.knowledge.beliefs import claims
 from bethink.knowledge.beliefs.attributes import attribute_key, entity_key, role_name
 from bethink.knowledge.beliefs.records import Entity
 from bethink.nlp.text.lexicon import word_set
-from bethink.storage.db import schema
 from bethink.storage.db.schema import aliases, mentions
 from bethink.storage.db.transaction import Condition, Row, Select, Transaction, scoped
 from bethink.storage.ledger.findings import Tie
 
-# MERGED semantic/entities: Which names are one entity. It is worked out on reading, so a split loses nothing.
-
 USER = "user"
 PROJECT = "project"
 
-_LONGEST_QUESTION = 60  # words that are searched for names
+_MAX_QUESTION_WORDS = 60  # that are searched for names
 _MAX_SPEAKERS = 20
 _MAX_CANDIDATES = 8
+_MAX_MATCHES = 60
 _ROLE = re.compile(r"(.+)'s (.+)")
 
-_TIES = scoped(aliases).where(claims.standing(aliases, None))
-_KNOWN = scoped(mentions, "entity").distinct()
+_CURRENT_ALIASES = scoped(aliases).where(claims.is_current(aliases, None))
+_MENTIONED_KEYS = scoped(mentions, "entity").distinct()
 _MENTIONS = scoped(mentions, "name").where(mentions.c.entity == bindparam("key"))
 _FIRST_MENTION = _MENTIONS.order_by(mentions.c.seq).limit(1)
-_SPOKEN = _MENTIONS.where(mentions.c.speaks == true()).limit(1)
+_OWN_MENTION = _MENTIONS.where(mentions.c.speaks == true()).limit(1)
 
 
 @dataclass(frozen=True)
 class Group:
-    """One entity: the keys of all its names."""
+    """One entity, as the keys of all its names. `id` is the key of its main name."""
 
     keys: frozenset[str]
     id: str
 
 
 class Entities:
+    """Resolves a scope's names to entities, now or at `known_at`, and caches what it reads."""
+
     def __init__(self, tx: Transaction, known_at: int | None = None) -> None:
         self.tx = tx
-        self._aliases = _TIES
+        self._aliases = _CURRENT_ALIASES
         if known_at is not None:
-            self._aliases = tx.select(aliases).where(claims.standing(aliases, known_at))
-        self._rows: dict[str, list[Row]] = {}
+            self._aliases = tx.select(aliases).where(claims.is_current(aliases, known_at))
+        self._alias_rows: dict[str, list[Row]] = {}
         self._groups: dict[str, Group] = {}
         self._names: dict[str, str | None] = {}
-        self._speaking: dict[str, bool] = {}
-        self._is_filled_by_one: dict[str, bool] = {}
-        self._bearers: dict[str, set[str]] = {}
-        self._apart: dict[Group, set[str]] = {}
+        self._is_speaker: dict[str, bool] = {}
+        self._has_single_holder: dict[str, bool] = {}
+        self._name_bearers: dict[str, set[str]] = {}
+        self._split_from: dict[Group, set[str]] = {}
         self._speakers: list[Group] | None = None
 
     def find(self, name: str) -> Group:
-        """As `group`, but a first name that is no entity itself finds the one that it fits."""
+        """Return the entity that a name means.
+
+        Unlike `group`, this takes a name as it was written. It also resolves a role such as "Wren's
+        sis", and an unknown first name that fits exactly one entity.
+        """
         key = entity_key(name)
         if self.is_known(key):
             return self.group(key)
@@ -64,94 +72,103 @@ class Entities:
             owners = sorted(self.find(role[1]).keys)
             roles = (role_name(owner, attribute_key(role[2])) for owner in owners)
             return self.group(next(filter(self.is_known, roles), key))
-        fuller = self.fuller(key)
-        return fuller[0] if len(fuller) == 1 else self.group(key)
+        longer = self.fuller(key)
+        return longer[0] if len(longer) == 1 else self.group(key)
 
     def named_in(self, words: Sequence[str]) -> list[Group]:
-        """The entities that a question names: "Ines", "my sister", "the staging API"."""
-        words = words[:_LONGEST_QUESTION]
-        runs = {" ".join(words[at : at + n]) for at in range(len(words)) for n in (1, 2, 3, 4)}
-        runs -= word_set("function")
-        owners = [each.id for each in self.speakers()] if {"my", "our"} & set(words) else []
-        for before, mark, word in zip(words, words[1:], words[2:], strict=False):
-            runs |= {role_name(before, attribute_key(word))} if mark == "s" else set()
-        runs |= {role_name(owner, attribute_key(word)) for owner in owners for word in words}
-        runs |= {PROJECT} if {"we", "our"} & set(words) else set()
-        keys = {key for key in runs if self._names.get(key)}  # a much-named one has many rows
-        keys |= {row.entity for row in self.tx.among(_KNOWN, mentions.c.entity, runs - keys)}
-        keys |= {row.entity for row in self.tx.among(self._aliases, aliases.c.entity, runs)}
+        """Return the entities that a question names: "Ines", "my sister", "the staging API"."""
+        phrases = self._possible_names(words[:_MAX_QUESTION_WORDS])
+        # Cached names are not looked up again, because a common one has many rows.
+        keys = {key for key in phrases if self._names.get(key)}
+        unknown = phrases - keys
+        keys |= {row.entity for row in self.tx.among(_MENTIONED_KEYS, mentions.c.entity, unknown)}
+        keys |= {row.entity for row in self.tx.among(self._aliases, aliases.c.entity, phrases)}
         self.prefetch(keys)
-        by_first_name = [each for each in self.speakers() if each.id.split()[0] in runs]
+        by_first_name = [each for each in self.speakers() if each.id.split()[0] in phrases]
         return list(dict.fromkeys([*map(self.group, sorted(keys)), *by_first_name]))
 
     def speakers(self) -> list[Group]:
-        """Those who have spoken of themselves."""
+        """Return the entities that have spoken about themselves."""
         if self._speakers is None:
             spoken = self.tx.select(mentions, "entity").where(mentions.c.speaks == true())
             rows = self.tx.all(spoken.distinct().order_by(mentions.c.entity).limit(_MAX_SPEAKERS))
             self._speakers = list(dict.fromkeys(self.group(row.entity) for row in rows))
         return self._speakers
 
-    def selves(self) -> list[Group]:
-        """Who "I" may be in a question: any speaker, unless the user is known to be one of them."""
+    def first_person_entities(self) -> list[Group]:
+        """Return who "I" may mean in a question.
+
+        That is any speaker, unless the user is known to be one particular speaker.
+        """
         user = self.group(USER) if len(self.speakers()) > 1 else None
-        is_a_speaker = user and any(map(self.speaks, user.keys - {USER}))
-        return [user] if user and is_a_speaker else self.speakers()
+        if user and any(map(self.is_speaker, user.keys - {USER})):
+            return [user]
+        return self.speakers()
 
     def group(self, key: str) -> Group:
+        """Return the entity that has a name with this key."""
         if key not in self._groups:
-            keys = frozenset(self._reach(key))
+            keys = frozenset(self._connected_names(key))
             names = [each for each in keys if not _is_placeholder(each)] or keys
-            group = Group(keys, min(names, key=self._rank) if len(keys) > 1 else key)
+            group = Group(keys, min(names, key=self._name_priority) if len(keys) > 1 else key)
             self._groups |= dict.fromkeys(keys, group)
         return self._groups[key]
 
     def prefetch(self, keys: Iterable[str]) -> None:
-        """Read the ties of many names at once."""
-        new: dict[str, list[Row]] = {key: [] for key in keys if key not in self._rows}
+        """Load the aliases of many names at once, to save a query for each."""
+        new: dict[str, list[Row]] = {key: [] for key in keys if key not in self._alias_rows}
         if not new:
             return
         for row in self.tx.among(self._aliases, aliases.c.entity, new):
             new[row.entity].append(row)
         for row in self.tx.among(self._aliases, aliases.c.other, new):
             new[row.other].append(row)
-        self._rows |= new
+        self._alias_rows |= new
 
-    def agrees(self, fresh: "Entities", seqs: Collection[int]) -> bool:
-        """Whether all that is held here still stands, now that these messages have been read."""
-        if any(self.tx.among(_TIES, aliases.c.seq, seqs)):
+    def is_unaffected_by(self, fresh: "Entities", seqs: Collection[int]) -> bool:
+        """Return whether the cache is still valid after these messages were extracted.
+
+        `fresh` is a new resolver for the same transaction.
+        """
+        if any(self.tx.among(_CURRENT_ALIASES, aliases.c.seq, seqs)):
             return False
-        for key, speaks in self.tx.among(
-            scoped(mentions, "entity", "speaks"), mentions.c.seq, seqs
-        ):
-            if key in self._names and self._names[key] != fresh._spelling(key):
+        mentioned = self.tx.among(scoped(mentions, "entity", "speaks"), mentions.c.seq, seqs)
+        for key, speaks in mentioned:
+            if key in self._names and self._names[key] != fresh._first_spelling(key):
                 return False
             is_listed = self._speakers is None or any(key in e.keys for e in self._speakers)
-            if speaks and not (is_listed and self._speaking.get(key, True)):
+            if speaks and not (is_listed and self._is_speaker.get(key, True)):
                 return False
         return True
 
     def name(self, group: Group) -> str:
+        """Return the entity's main name, as it was written."""
         return self.spelled(group.id)
 
     def other_names(self, group: Group) -> list[str]:
+        """Return the entity's other names, as they were written."""
         return [self.spelled(key) for key in sorted(group.keys - {group.id})]
 
     def spelled(self, key: str) -> str:
-        """As it was first written. "Ilka's sister" may never have been, though its owner was."""
+        """Return a name as it was first written.
+
+        A role such as "Ilka's sister" may never have been written, so it uses its owner's spelling.
+        """
         owner, mark, role = key.partition("'s ")
-        return self._spelling(key) or (self._spelling(owner) or owner) + mark + role
+        return self._first_spelling(key) or (self._first_spelling(owner) or owner) + mark + role
 
     def is_known(self, key: str) -> bool:
-        return self._spelling(key) is not None
+        """Return whether any message mentions this name."""
+        return self._first_spelling(key) is not None
 
-    def speaks(self, key: str) -> bool:
-        if key not in self._speaking:
-            self._speaking[key] = bool(self.tx.all(_SPOKEN, key=key))
-        return self._speaking[key]
+    def is_speaker(self, key: str) -> bool:
+        """Return whether someone has spoken about themselves under this name."""
+        if key not in self._is_speaker:
+            self._is_speaker[key] = bool(self.tx.all(_OWN_MENTION, key=key))
+        return self._is_speaker[key]
 
     def fuller(self, key: str) -> list[Group]:
-        """The other entities whose names begin with this one."""
+        """Return the other entities that have a name beginning with the words of this one."""
         # "!" sorts just after a space.
         longer = (mentions.c.entity > f"{key} ") & (mentions.c.entity < f"{key}!")
         statement = self.tx.select(mentions, "entity").where(longer).distinct()
@@ -160,23 +177,26 @@ class Entities:
         return [group for group in dict.fromkeys(groups) if key not in group.keys]
 
     def candidates(self, group: Group) -> list[Group]:
-        """Whom a short name may stand for, unless it is known to be somebody's whole name."""
-        if any(map(self.speaks, group.keys)):
+        """Return the entities that a short name may stand for. A speaker's name is complete."""
+        if any(map(self.is_speaker, group.keys)):
             return []
-        return [each for each in self.fuller(group.id) if not self.are_apart(group, each)]
+        return [each for each in self.fuller(group.id) if not self.are_split(group, each)]
 
-    def are_apart(self, first: Group, second: Group) -> bool:
-        if first not in self._apart:
-            rows = [row for key in first.keys for row in self._ties(key) if row.kind == Tie.APART]
-            self._apart[first] = {key for row in rows for key in (row.entity, row.other)}
-        return not second.keys.isdisjoint(self._apart[first])
+    def are_split(self, first: Group, second: Group) -> bool:
+        """Return whether a split has declared that these are different entities."""
+        if first not in self._split_from:
+            rows = [
+                row for key in first.keys for row in self._aliases_of(key) if row.kind == Tie.APART
+            ]
+            self._split_from[first] = {key for row in rows for key in (row.entity, row.other)}
+        return not second.keys.isdisjoint(self._split_from[first])
 
     def last_tie(self, start: str, end: str) -> str | None:
-        """The name through which `end` is reached from `start`, if they are one entity."""
-        return self._reach(start).get(end)
+        """Return the name just before `end` in the chain of aliases from `start`, or None."""
+        return self._connected_names(start).get(end)
 
     def counted(self, group: Group | None = None) -> dict[Group, int]:
-        """Every entity, or one, with how often it is mentioned."""
+        """Return how often each entity, or only this one, is mentioned, most mentioned first."""
         counts = self.tx.select(mentions, "entity").add_columns(func.count())
         counts = counts.where(mentions.c.entity.in_(group.keys)) if group else counts
         rows = self.tx.all(counts.group_by(mentions.c.entity))
@@ -187,93 +207,106 @@ class Entities:
         return dict(sorted(totals.items(), key=lambda item: (-item[1], item[0].id)))
 
     def describe(self, group: Group, count: int) -> Entity:
+        """Return the public record of an entity that is mentioned `count` times."""
         candidates = [self.name(each) for each in self.candidates(group)]
         return Entity(group.id, self.name(group), self.other_names(group), count, candidates)
 
-    def _reach(self, start: str) -> dict[str, str | None]:
-        """Each name of the entity, with the one that led to it."""
+    def _possible_names(self, words: Sequence[str]) -> set[str]:
+        """Return the keys that these words could name: short phrases, roles and the project."""
+        phrases = {" ".join(words[at : at + n]) for at in range(len(words)) for n in (1, 2, 3, 4)}
+        phrases -= word_set("function")
+        for owner, suffix, role in zip(words, words[1:], words[2:], strict=False):
+            if suffix == "s":
+                phrases.add(role_name(owner, attribute_key(role)))
+        if {"my", "our"} & set(words):
+            for speaker in self.speakers():
+                phrases.update(role_name(speaker.id, attribute_key(word)) for word in words)
+        if {"we", "our"} & set(words):
+            phrases.add(PROJECT)
+        return phrases
+
+    def _connected_names(self, start: str) -> dict[str, str | None]:
+        """Return every name of the entity, each with the name through which it was reached."""
         reached: dict[str, str | None] = {start: None}
         queue = [start]
         for key in queue:
-            others = sorted(other for other in self._tied(key) if other not in reached)
+            others = sorted(other for other in self._linked_names(key) if other not in reached)
             self.prefetch(others)
             reached |= dict.fromkeys(others, key)
             queue += others
         return reached
 
-    def _tied(self, key: str) -> Iterator[str]:
-        """For each pair of names, the latest merge or split overrules all else."""
+    def _linked_names(self, key: str) -> Iterator[str]:
+        """Yield the names linked directly to this one. A pair's latest merge or split decides."""
         verdicts: dict[str, bool] = {}
-        self.prefetch(row.entity for row in self._ties(key) if row.kind == Tie.ROLE)
-        for row in sorted(self._ties(key), key=lambda row: (row.entry, row.number)):
+        self.prefetch(row.entity for row in self._aliases_of(key) if row.kind == Tie.ROLE)
+        for row in sorted(self._aliases_of(key), key=lambda row: (row.entry, row.number)):
             other = row.other if row.entity == key else row.entity
             if row.kind in (Tie.SAME, Tie.APART):
                 verdicts[other] = row.kind == Tie.SAME
-            elif other not in verdicts and self._is_unique(row):
+            elif other not in verdicts and self._is_unambiguous(row):
                 verdicts[other] = True
-        return (other for other, tied in verdicts.items() if tied)
+        return (other for other, is_linked in verdicts.items() if is_linked)
 
-    def _is_unique(self, tie: Row) -> bool:
-        if tie.kind == Tie.ROLE:
-            return self._has_one_holder(tie.entity)
-        if tie.other not in self._bearers:
-            named = (row.entity for row in self._ties(tie.other) if row.kind == Tie.NAME)
-            self._bearers[tie.other] = set(named) - {tie.other}
-        is_sole_bearer = self._bearers[tie.other] == {tie.entity}
-        return is_sole_bearer and (tie.entity == USER or not self.speaks(tie.other))
+    def _is_unambiguous(self, alias: Row) -> bool:
+        """Return whether a role has only one holder, or a given name has only one bearer."""
+        if alias.kind == Tie.ROLE:
+            return self._has_one_holder(alias.entity)
+        if alias.other not in self._name_bearers:
+            named = (row.entity for row in self._aliases_of(alias.other) if row.kind == Tie.NAME)
+            self._name_bearers[alias.other] = set(named) - {alias.other}
+        is_sole_bearer = self._name_bearers[alias.other] == {alias.entity}
+        return is_sole_bearer and (alias.entity == USER or not self.is_speaker(alias.other))
 
     def _has_one_holder(self, role: str) -> bool:
-        if role not in self._is_filled_by_one:
-            filling = {row.other for row in self._ties(role) if row.kind == Tie.ROLE}
-            fullest = f"{max(filling, key=len)} "
-            is_one = "" not in filling and all(fullest.startswith(f"{each} ") for each in filling)
-            self._is_filled_by_one[role] = is_one
-        return self._is_filled_by_one[role]
+        """Return whether only one person has filled a role, allowing for shortened names."""
+        if role not in self._has_single_holder:
+            holders = {row.other for row in self._aliases_of(role) if row.kind == Tie.ROLE}
+            longest = f"{max(holders, key=len)} "
+            is_one = "" not in holders and all(longest.startswith(f"{each} ") for each in holders)
+            self._has_single_holder[role] = is_one
+        return self._has_single_holder[role]
 
-    def _ties(self, key: str) -> list[Row]:
-        if key not in self._rows:
+    def _aliases_of(self, key: str) -> list[Row]:
+        if key not in self._alias_rows:
             self.prefetch([key])
-        return self._rows[key]
+        return self._alias_rows[key]
 
-    def _rank(self, key: str) -> tuple[object, ...]:
-        """An entity goes by the name that it speaks under, or last gave, or else by its fullest."""
+    def _name_priority(self, key: str) -> tuple[object, ...]:
+        """Return a sort key that prefers a speaker's name, then the latest given, then length."""
         given = (
-            row.entry for row in self._ties(key) if row.kind == Tie.NAME and row.entity == USER
+            row.entry
+            for row in self._aliases_of(key)
+            if row.kind == Tie.NAME and row.entity == USER
         )
-        return not self.speaks(key), -max(given, default=0), -len(key), key
+        return not self.is_speaker(key), -max(given, default=0), -len(key), key
 
-    def _spelling(self, key: str) -> str | None:
+    def _first_spelling(self, key: str) -> str | None:
         if key not in self._names:
             found = self.tx.all(_FIRST_MENTION, key=key)
             self._names[key] = found[0].name if found else None
         return self._names[key]
 
 
-def _is_placeholder(key: str) -> bool:
-    """Say whether a key stands in for a name that is not known, as "Sefa's sister" does."""
-    return key == USER or _ROLE.fullmatch(key) is not None
-
-
-# MERGED inspecting/entity_search: Find entities by any part of any of their names, so that "api" finds "staging API".
-
-_MAX_MATCHES = 60
-
-
 class EntitySearch:
-    """A name matches if it contains every word of the text. Without a text, all names match."""
+    """Finds entities by any part of any of their names, so that "api" finds "staging API".
+
+    A name matches if it contains every word of the text. Without a text, all names match.
+    """
 
     def __init__(self, tx: Transaction, text: str | None) -> None:
         self._tx = tx
         self.words = entity_key(text).split() if text else []
 
     def matches(self, key: str) -> bool:
+        """Return whether a name contains every word of the search."""
         return all(word in key for word in self.words)
 
     def keys(self, after: str, limit: int) -> list[str]:
         """Return the keys of the first matching names that sort after `after`."""
-        columns = [schema.mentions.c.entity]
-        if self.words:  # a role such as "Ilka's sister" may be known only as an alias
-            columns += [schema.aliases.c.entity, schema.aliases.c.other]
+        columns = [mentions.c.entity]
+        if self.words:  # A role such as "Ilka's sister" may be known only as an alias.
+            columns += [aliases.c.entity, aliases.c.other]
         found = set[str]()
         for column in columns:
             tests = (column.contains(word, autoescape=True) for word in self.words)
@@ -310,3 +343,8 @@ def messages_naming(tx: Transaction, keys: Collection[str]) -> Select:
 def is_named_in(tx: Transaction, seq: ColumnElement[int], keys: Collection[str]) -> Condition:
     """Return the condition that the message in another table's `seq` column names an entity."""
     return messages_naming(tx, keys).where(mentions.c.seq == seq).exists()
+
+
+def _is_placeholder(key: str) -> bool:
+    """Return whether a key stands in for an unknown name, as "Sefa's sister" does."""
+    return key == USER or _ROLE.fullmatch(key) is not None

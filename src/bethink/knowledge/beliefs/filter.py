@@ -1,4 +1,26 @@
-"""The belief filter: forget, be surprised, update, and keep what changed."""
+"""The belief filter, which updates a probability distribution over an attribute's values.
+
+A `Track` starts knowing nothing, and applies a timeline's steps in order with `Track._apply_step`:
+
+1. Fade (`Distribution.fade`). A value that changes at a constant rate survives a time t with
+   probability k = 2 ** (-t / half_life). Otherwise it could be anything, so
+
+       p(v) becomes k * p(v) + (1 - k) * prior(v)
+
+2. Update (`Distribution.reweight`). A claim of reliability r is true with probability r, and is
+   otherwise noise. Noise names a given value with probability c (`SALIENCE`), so
+
+       P(claim of v | v is true)             = r + (1 - r) * c
+       P(claim of v | another value is true) =     (1 - r) * c
+
+   Bayes' rule multiplies p(v) by the ratio of the two, 1 + r / ((1 - r) * c), and renormalises.
+   A change (`Distribution.change_to`) or an ending (`Distribution.end`) instead moves the share r
+   of the probability directly.
+
+3. Compare (`_resolve_rivals`). The other values are in conflict with the leader, or superseded.
+
+A value is open while claims support it, and closed once it has ended or been superseded.
+"""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -9,139 +31,182 @@ from operator import itemgetter
 from types import MappingProxyType
 from typing import NamedTuple, overload
 
-from bethink.knowledge.beliefs.timeline import ASSERTING, CLOSING, COUPLED, DAY, LAPSE, REPEAT, Step
+from bethink.knowledge.beliefs.timeline import (
+    ASSERTING,
+    CLOSING,
+    COUPLED,
+    DAY,
+    LAPSE,
+    REPEAT,
+    BeliefStep,
+)
 from bethink.storage.ledger.findings import Effect
 
-# MERGED semantic/distribution: A probability distribution over an attribute's values, and the closed forms that move it.
-#
-# docs/beliefs.md derives each of them.
+UNSEEN_VALUES = 100
+"""How many values the probability `Distribution.other` is taken to be spread over.
 
-UNHEARD = 100
-"""How many values the mass that is kept for "something not yet heard" stands for."""
+With a hundred rather than a few, a faded belief does not drift back to values that were replaced,
+which makes it more accurate.
+"""
 
 SALIENCE = 0.2
-"""A value that comes up at all is one of about five that are in the running."""
+"""The chance that noise names a given value, which is taken to be one of five candidates."""
+
+MAX_VALUES = 20
+"""How many values a distribution names. Beyond that, the least likely count as unseen."""
+
+_MIN_RIVAL_ODDS = 1 / 4  # A value with these odds against the leader is in conflict with it.
+_MAX_HEARSAY_ODDS = 2 / 3  # the best odds that a tool's text can reach against a user's word
+
+# People tend to mention a fact when it changes. So before a firm claim of another value, the chance
+# of a change is taken to be at least 2%, rising to 15% after some weeks of silence.
+_MIN_CHANGE_CHANCE, _MAX_CHANGE_CHANCE, _SILENCE_HALF_LIFE_DAYS = 0.02, 0.15, 14
+
+# A belief that was confirmed this shortly before a coupled attribute changed is not weakened,
+# because that confirmation probably reflects the change already.
+_COUPLING_GRACE = 30 * DAY
 
 
 @dataclass(frozen=True)
 class Distribution:
+    """The probability of each value that has been claimed, and of all other values together."""
+
     values: Mapping[str, float] = field(default_factory=dict)
     other: float = 1.0
+    """The probability of a value that has not been claimed, or of no value."""
 
     def __getitem__(self, value: str) -> float:
         return self.values.get(value, 0.0)
 
     @property
     def entropy(self) -> float:
-        """In bits. It is highest for the uniform prior, to which `faded` leads."""
-        heard = sum(p * math.log2(p) for p in self.values.values() if p > 0)
-        return -heard - (self.other * math.log2(self.other / UNHEARD) if self.other > 0 else 0.0)
+        """Return the entropy in bits. It is highest for the uniform prior."""
+        named = sum(p * math.log2(p) for p in self.values.values() if p > 0)
+        unseen = self.other * math.log2(self.other / UNSEEN_VALUES) if self.other > 0 else 0.0
+        return -named - unseen
 
-    def faded(self, kept: float) -> "Distribution":
-        if kept == 1:
+    def fade(self, survival: float) -> "Distribution":
+        """Return survival * p + (1 - survival) * prior, the distribution after time has passed.
+
+        The value is unchanged with probability `survival`, and could otherwise be anything. The
+        prior is uniform over the named values and `UNSEEN_VALUES` more. Entropy is concave and
+        peaks at that prior, so fading can only raise it.
+        """
+        if survival == 1:
             return self
-        share = (1 - kept) / (len(self.values) + UNHEARD)
-        values = {value: kept * p + share for value, p in self.values.items()}
-        return Distribution(values, kept * self.other + share * UNHEARD)
+        share = (1 - survival) / (len(self.values) + UNSEEN_VALUES)
+        values = {value: survival * p + share for value, p in self.values.items()}
+        return Distribution(values, survival * self.other + share * UNSEEN_VALUES)
 
-    def admitting(self, value: str) -> "Distribution":
-        """Give the value its share of the unheard mass, unless it has more already."""
+    def admit(self, value: str) -> "Distribution":
+        """Raise a value to its share, `SALIENCE`, of the unseen probability, if it has less."""
         gain = max(SALIENCE * self.other - self[value], 0.0)
         return Distribution({**self.values, value: self[value] + gain}, self.other - gain)
 
-    def weighed(self, value: str, ratio: float) -> "Distribution":
-        """Bayes' rule, for evidence that is `ratio` times as likely if the value is true."""
+    def reweight(self, value: str, ratio: float) -> "Distribution":
+        """Apply Bayes' rule to evidence that is `ratio` times as likely if the value is true."""
         total = self.other + sum(self.values.values()) + (ratio - 1) * self[value]
         values = {v: p * (ratio if v == value else 1) / total for v, p in self.values.items()}
         return Distribution(values, self.other / total)
 
-    def changed(self, value: str, reliability: float) -> "Distribution":
-        """The value holds from now on if the report is true, whatever held before."""
+    def change_to(self, value: str, reliability: float) -> "Distribution":
+        """Apply a report of a change: if it is true, the value holds whatever held before."""
         values = {v: p * (1 - reliability) for v, p in self.values.items()}
         values[value] = values.get(value, 0.0) + reliability
         return Distribution(values, self.other * (1 - reliability))
 
-    def ended(self, ending: Collection[str], reliability: float) -> "Distribution":
-        """What the values lose goes to the unheard: the end of one job revives no earlier one."""
+    def end(self, ending: Collection[str], reliability: float) -> "Distribution":
+        """Apply a report that these values have ended.
+
+        What they lose goes to the unseen values, because the end of one job revives no earlier one.
+        """
         values = {v: p * (1 - reliability) if v in ending else p for v, p in self.values.items()}
         return Distribution(values, self.other + reliability * sum(map(self.__getitem__, ending)))
 
-    def without(self, value: str) -> "Distribution":
-        """Count the value among the unheard again."""
+    def drop(self, value: str) -> "Distribution":
+        """Return the distribution with this value counted among the unseen ones again."""
         values = {v: p for v, p in self.values.items() if v != value}
         return Distribution(values, self.other + self[value])
 
 
 def likelihood_ratio(reliability: float) -> float:
+    """Return how much likelier a claim is if its value is true than if it is not.
+
+    For example, r = 0.6 gives 8.5, which takes a new value from 0.2 to 1.7 / (1.7 + 0.8) = 0.68.
+    """
     return 1 + reliability / ((1 - reliability) * SALIENCE)
 
 
 def surprise(probability: float, reliability: float) -> float:
-    """In bits, at a claim that the belief gave this probability."""
+    """Return the surprise in bits at a claim whose value had this probability.
+
+    It is the negative base-2 logarithm of the probability of the claim, r * p(v) + (1 - r) * c.
+    """
     return -math.log2(reliability * probability + (1 - reliability) * SALIENCE)
 
 
-# MERGED semantic/snapshots: Collections that each step of a belief extends without copying them.
-#
-# A track keeps its state after every step. Copies would take the square of its length, so its states
-# share one growing record, and each sees only the part that was there when it was made. Only the
-# latest snapshot of a record may be extended.
+class Support(Sequence[BeliefStep]):
+    """The steps that support one value, oldest first.
 
-
-class Support(Sequence[Step]):
-    """The steps that speak for one value, oldest first."""
+    A track stores its state after every step, and copying the steps each time would cost the square
+    of its length. So its states share one growing list, and each sees only the part that existed
+    when it was made. Only the latest snapshot may be extended.
+    """
 
     __slots__ = ("_length", "_steps", "is_vouched", "reliability")
 
-    def __init__(self, step: Step, earlier: "Support | None" = None) -> None:
-        self._steps: list[Step] = earlier._steps if earlier else []
+    def __init__(self, step: BeliefStep, earlier: "Support | None" = None) -> None:
+        self._steps: list[BeliefStep] = earlier._steps if earlier else []
         self._steps.append(step)
         self._length = len(self._steps)
         self.is_vouched: bool = not step.heard.is_hearsay or bool(earlier and earlier.is_vouched)
-        """Whether any step is more than a tool's text."""
+        """Whether any step comes from a source other than a tool's text."""
         self.reliability: float = max(step.reliability, earlier.reliability if earlier else 0.0)
-        """That of the most reliable step."""
+        """The reliability of the most reliable step."""
 
     def __len__(self) -> int:
         return self._length
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[BeliefStep]:
         return islice(self._steps, self._length)
 
     @overload
-    def __getitem__(self, index: int) -> Step: ...
+    def __getitem__(self, index: int) -> BeliefStep: ...
 
     @overload
-    def __getitem__(self, index: slice) -> Sequence[Step]: ...
+    def __getitem__(self, index: slice) -> Sequence[BeliefStep]: ...
 
-    def __getitem__(self, index: int | slice) -> Step | Sequence[Step]:
+    def __getitem__(self, index: int | slice) -> BeliefStep | Sequence[BeliefStep]:
         if isinstance(index, slice):
             return list(self)[index]
         return self._steps[range(self._length)[index]]
 
 
-_Log = dict[str, list[tuple[int, Step | None]]]
-"""By value, each version in which it was closed by a step, or opened again by None."""
+_ClosingLog = dict[str, list[tuple[int, BeliefStep | None]]]
+"""For each value, the versions at which a step closed it or (with None) it was reopened."""
 
 
-class Closed(Mapping[str, Step]):
-    """The values that have ended or been superseded, each with the step that did it."""
+class ClosedValues(Mapping[str, BeliefStep]):
+    """The values that have ended or been superseded, each with the step that closed it.
+
+    As with `Support`, snapshots share one log, and only the latest may be extended.
+    """
 
     __slots__ = ("_log", "_version")
 
-    def __init__(self, log: _Log | None = None, version: int = 0) -> None:
+    def __init__(self, log: _ClosingLog | None = None, version: int = 0) -> None:
         self._log = log or {}
         self._version = version
 
-    def closing(self, values: Collection[str], step: Step) -> "Closed":
+    def close(self, values: Collection[str], step: BeliefStep) -> "ClosedValues":
         """Return a snapshot in which the step has closed these values."""
-        return self._next(values, step) if values else self
+        return self._extend(values, step) if values else self
 
-    def reopening(self, value: str) -> "Closed":
+    def reopen(self, value: str) -> "ClosedValues":
         """Return a snapshot in which the value is not closed."""
-        return self._next([value], None) if value in self else self
+        return self._extend([value], None) if value in self else self
 
-    def __getitem__(self, value: str) -> Step:
+    def __getitem__(self, value: str) -> BeliefStep:
         changes = self._log[value]
         count = bisect_right(changes, self._version, key=itemgetter(0))
         if not count or (step := changes[count - 1][1]) is None:
@@ -154,182 +219,198 @@ class Closed(Mapping[str, Step]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
-    def _next(self, values: Collection[str], step: Step | None) -> "Closed":
-        log = self._log or {}  # every track starts from the same empty snapshot
+    def _extend(self, values: Collection[str], step: BeliefStep | None) -> "ClosedValues":
+        log = self._log or {}  # All tracks share the empty snapshot, so its log must stay empty.
         for value in values:
             log.setdefault(value, []).append((self._version + 1, step))
-        return Closed(log, self._version + 1)
+        return ClosedValues(log, self._version + 1)
 
 
-# MERGED semantic/track: The belief filter: forget, be surprised, update, and keep what changed.
+class BeliefState(NamedTuple):
+    """Everything that a track knows between two steps."""
 
-MAX_VALUES = 20
-"""How many values a distribution names. The least likely of any more count as unheard."""
-
-_PLAUSIBLE_ODDS = 1 / 4  # against the leader; a rival that reaches them is a conflict
-_HEARSAY_ODDS = 2 / 3  # the most that a tool's text can reach against the user's word
-_LEAST_NEWS, _MOST_NEWS, _NEWS_DAYS = 0.02, 0.15, 14
-_ONE_UPHEAVAL = 30 * DAY
-
-
-class State(NamedTuple):
     distribution: Distribution = Distribution()
     clock: int | None = None
-    """When it began to fade."""
+    """The time from which the distribution fades."""
     support: Mapping[str, Support] = MappingProxyType({})
-    """The values that are open, each with the steps that speak for it."""
-    closed: Closed = Closed()
-    """The values that have ended or been superseded, each with the step that did it."""
+    """The open values, each with the steps that support it."""
+    closed: ClosedValues = ClosedValues()
+    """The closed values, each with the step that closed it."""
     rivals: tuple[str, ...] = ()
+    """The open values that are in conflict with the leader."""
 
     @property
     def leader(self) -> str | None:
-        """Of equals, the later."""
+        """Return the likeliest open value, or None. A tie goes to the value that came later."""
         return max(reversed(list(self.support)), key=self.distribution.__getitem__, default=None)
 
     def is_vouched(self, value: str | None) -> bool:
+        """Return whether the value is open, and supported by more than a tool's text."""
         return value is not None and value in self.support and self.support[value].is_vouched
 
-    def supported_by(self, step: Step) -> Mapping[str, Support]:
+    def supported_by(self, step: BeliefStep) -> Mapping[str, Support]:
         """Return the support with this step added to that of its value."""
         return {**self.support, step.value: Support(step, self.support.get(step.value))}
 
 
 class Update(NamedTuple):
-    step: Step
+    """The result of one step: the distribution before it, and the state after it."""
+
+    step: BeliefStep
     prior: Distribution
-    state: State
+    state: BeliefState
     surprise: float = 0.0
-    ousted: float = 0.0
-    """How much of its probability the value that had led lost."""
+    leader_loss: float = 0.0
+    """The probability that the leader lost, if the step replaced or ended it."""
     moved: bool = True
+    """False if the step left the distribution as it was, as a repeat does."""
 
 
 class Track:
-    """One distribution through time."""
+    """One distribution through time: the result of applying each step of a timeline in turn.
 
-    def __init__(self, steps: Iterable[Step], half_life: float) -> None:
+    An attribute with several values has one track for each value. In such a track, the probability
+    of the unseen values means "this value does not hold".
+    """
+
+    def __init__(self, steps: Iterable[BeliefStep], half_life: float) -> None:
         self._half_life = half_life * DAY
         self.updates: list[Update] = []
-        state = State()
+        state = BeliefState()
         for step in steps:
-            self.updates.append(self._update(state, step))
+            self.updates.append(self._apply_step(state, step))
             state = self.updates[-1].state
-        told = [each.step.at for each in self.updates if each.step.kind != LAPSE]
-        self.last_told = told[-1] if told else None
+        times = [each.step.at for each in self.updates if each.step.kind != LAPSE]
+        self.last_claim_at = times[-1] if times else None
 
-    def at(self, moment: int) -> State:
+    def at(self, moment: int) -> BeliefState:
+        """Return the state at a moment: that after the last step up to it, faded since then."""
         count = bisect_right(self.updates, moment, key=lambda update: update.step.at)
-        state = self.updates[count - 1].state if count else State()
-        return state._replace(distribution=state.distribution.faded(self._kept(state, moment)))
+        state = self.updates[count - 1].state if count else BeliefState()
+        return state._replace(distribution=state.distribution.fade(self._survival(state, moment)))
 
-    def support_before(self, step: Step, value: str) -> Sequence[Step]:
-        """What spoke for a value just before a step."""
+    def support_before(self, step: BeliefStep, value: str) -> Sequence[BeliefStep]:
+        """Return the steps that supported a value just before this step."""
         count = bisect_left(self.updates, step.order, key=lambda update: update.step.order)
         return self.updates[count - 1].state.support.get(value, ()) if count else ()
 
-    def _kept(self, state: State, moment: int) -> float:
+    def _survival(self, state: BeliefState, moment: int) -> float:
+        """Return the chance that the value is unchanged at a moment, 2 ** (-age / half_life)."""
         age = 0 if state.clock is None else max(moment - state.clock, 0)
         return float(2 ** (-age / self._half_life))
 
-    def _update(self, state: State, step: Step) -> Update:
-        kept = self._kept(state, step.at)
+    def _apply_step(self, state: BeliefState, step: BeliefStep) -> Update:
+        """Update the belief with one step of any kind."""
+        survival = self._survival(state, step.at)
         if step.kind in ASSERTING:
-            return self._assert(state, step, kept)
-        prior = state.distribution.faded(kept)
+            return self._apply_assertion(state, step, survival)
+        prior = state.distribution.fade(survival)
         if step.kind in CLOSING:
-            return _close(state, step, prior)
-        if step.kind == COUPLED and state.support and step.at > (state.clock or 0) + _ONE_UPHEAVAL:
-            shaken = prior.faded(1 - step.reliability)
-            return Update(step, prior, state._replace(distribution=shaken, clock=step.at))
+            return _apply_ending(state, step, prior)
+        is_recently_confirmed = step.at <= (state.clock or 0) + _COUPLING_GRACE
+        if step.kind == COUPLED and state.support and not is_recently_confirmed:
+            weakened = prior.fade(1 - step.reliability)
+            return Update(step, prior, state._replace(distribution=weakened, clock=step.at))
         if step.kind == REPEAT and step.value in state.support:
             support = state.supported_by(step)
             return Update(step, prior, state._replace(support=support), moved=False)
         return Update(step, prior, state, moved=False)
 
-    def _assert(self, state: State, step: Step, kept: float) -> Update:
-        value, leader, hearsay = step.value, state.leader, step.heard.is_hearsay
-        if hearsay and (value in state.closed or state.is_vouched(value)):
-            return Update(step, state.distribution.faded(kept), state, moved=False)
-        if step.is_firm and leader not in (None, value):
-            kept = min(kept, 1 - self._news(step.at - (state.clock or 0)))
-        prior = state.distribution.faded(kept)
+    def _apply_assertion(self, state: BeliefState, step: BeliefStep, survival: float) -> Update:
+        """Update the belief with a statement, a change or a resolution."""
+        value, leader, is_hearsay = step.value, state.leader, step.heard.is_hearsay
+        # A tool's text can neither reopen a value nor strengthen what a better source said.
+        if is_hearsay and (value in state.closed or state.is_vouched(value)):
+            return Update(step, state.distribution.fade(survival), state, moved=False)
+
+        contradicts = leader not in (None, value)
+        if step.is_firm and contradicts:
+            survival = min(survival, 1 - self._min_change_chance(step.at - (state.clock or 0)))
+        prior = state.distribution.fade(survival)
         if step.is_firm or value not in prior.values:
-            prior = prior.admitting(value)
-        overrules = not hearsay and leader not in (None, value) and not state.is_vouched(leader)
+            prior = prior.admit(value)
+
         ratio = likelihood_ratio(step.reliability)
-        if hearsay and leader and state.is_vouched(leader):
-            ratio = max(min(ratio, _HEARSAY_ODDS * prior[leader] / prior[value]), 1.0)
-        afresh = step.kind != Effect.STATEMENT or overrules
-        after = State(
-            prior.changed(value, step.reliability) if afresh else prior.weighed(value, ratio),
-            max(step.through, state.clock or step.through),
-            state.supported_by(step),
-            state.closed.reopening(value),
-        )
-        after = _bounded(_settled(after, step), step)
+        if is_hearsay and leader and state.is_vouched(leader):
+            ratio = max(min(ratio, _MAX_HEARSAY_ODDS * prior[leader] / prior[value]), 1.0)
+        overrules_hearsay = not is_hearsay and contradicts and not state.is_vouched(leader)
+        if step.kind != Effect.STATEMENT or overrules_hearsay:
+            posterior = prior.change_to(value, step.reliability)
+        else:
+            posterior = prior.reweight(value, ratio)
+
+        clock = max(step.confirmed_until, state.clock or step.confirmed_until)
+        after = BeliefState(posterior, clock, state.supported_by(step), state.closed.reopen(value))
+        after = _limit_values(_resolve_rivals(after, step), step)
         lost = prior[leader] - after.distribution[leader] if leader else 0.0
-        ousted = lost if after.leader != leader else 0.0
-        return Update(step, prior, after, surprise(prior[value], step.reliability), ousted)
+        leader_loss = lost if after.leader != leader else 0.0
+        return Update(step, prior, after, surprise(prior[value], step.reliability), leader_loss)
 
-    def _news(self, silence: int) -> float:
-        """The least chance of a change, given that someone firmly brings up another value."""
+    def _min_change_chance(self, silence: int) -> float:
+        """Return the least chance of a change, given a firm claim of another value."""
         if self._half_life == float("inf"):
-            return _LEAST_NEWS
-        ripe = 1 - 2 ** (-max(silence, 0) / DAY / _NEWS_DAYS)
-        return float(_LEAST_NEWS + (_MOST_NEWS - _LEAST_NEWS) * ripe)
+            return _MIN_CHANGE_CHANCE
+        growth = 1 - 2 ** (-max(silence, 0) / DAY / _SILENCE_HALF_LIFE_DAYS)
+        return float(_MIN_CHANGE_CHANCE + (_MAX_CHANGE_CHANCE - _MIN_CHANGE_CHANCE) * growth)
 
 
-def _settled(state: State, step: Step) -> State:
-    """Tell the rivals that are still plausible from those that the step has superseded."""
-    leader = state.leader
-    others = [value for value in state.support if value != leader]
-    enough = _PLAUSIBLE_ODDS * state.distribution[leader or ""]
-    rivals = [value for value in others if state.distribution[value] >= enough]
-    if step.value != leader:
-        rivals += [step.value] * (step.is_firm and step.value not in rivals)
-        return state._replace(rivals=tuple(rivals))
-    beaten = [value for value in others if value not in rivals and step.is_firm]
-    support = {value: steps for value, steps in state.support.items() if value not in beaten}
-    closed = state.closed.closing(beaten, step)
-    return state._replace(support=support, closed=closed, rivals=tuple(rivals))
-
-
-def _bounded(state: State, step: Step) -> State:
-    """Drop the least important value if there are too many, so that every step costs the same.
-
-    A closed value goes before an open one, and a tool's before a user's.
-    """
-    chances = state.distribution.values
-    if len(chances) <= MAX_VALUES:
-        return state
-    closed = [value for value in chances if value not in state.support]
-    if closed:
-        dropped = min(closed, key=chances.__getitem__)
-        return state._replace(distribution=state.distribution.without(dropped))
-    kept = (state.leader, step.value)
-    dropped = min(
-        (value for value in chances if value not in kept),
-        key=lambda value: (state.is_vouched(value), chances[value]),
-    )
-    return state._replace(
-        distribution=state.distribution.without(dropped),
-        support={value: steps for value, steps in state.support.items() if value != dropped},
-        rivals=tuple(value for value in state.rivals if value != dropped),
-    )
-
-
-def _close(state: State, step: Step, prior: Distribution) -> Update:
+def _apply_ending(state: BeliefState, step: BeliefStep, prior: Distribution) -> Update:
+    """Update the belief with an ending or a lapse, and close the value if the step overrules it."""
     value = step.value
     if value not in state.support:
         if step.is_firm and value not in state.closed:
-            state = state._replace(closed=state.closed.closing([value], step))
+            state = state._replace(closed=state.closed.close([value], step))
         return Update(step, prior, state, moved=False)
-    after = state._replace(distribution=prior.ended([value], step.reliability), clock=step.at)
+    after = state._replace(distribution=prior.end([value], step.reliability), clock=step.at)
     if step.overrules(state.support[value].reliability):
         support = {other: steps for other, steps in state.support.items() if other != value}
-        after = after._replace(support=support, closed=state.closed.closing([value], step))
+        after = after._replace(support=support, closed=state.closed.close([value], step))
     rivals = tuple(each for each in after.support if each in state.rivals and each != after.leader)
     bits = surprise(1 - prior[value], step.reliability)
-    ousted = prior[value] - after.distribution[value] if value == state.leader else 0.0
-    return Update(step, prior, after._replace(rivals=rivals), bits, ousted)
+    leader_loss = prior[value] - after.distribution[value] if value == state.leader else 0.0
+    return Update(step, prior, after._replace(rivals=rivals), bits, leader_loss)
+
+
+def _resolve_rivals(state: BeliefState, step: BeliefStep) -> BeliefState:
+    """Decide which other values are in conflict with the leader, and which are superseded.
+
+    A value with at least a quarter of the leader's probability is in conflict with it, and so is a
+    firm claim that fails to take the lead. A value that falls below that share after a firm claim
+    is superseded.
+    """
+    leader = state.leader
+    others = [value for value in state.support if value != leader]
+    threshold = _MIN_RIVAL_ODDS * state.distribution[leader or ""]
+    rivals = [value for value in others if state.distribution[value] >= threshold]
+    if step.value != leader:
+        if step.is_firm and step.value not in rivals:
+            rivals.append(step.value)
+        return state._replace(rivals=tuple(rivals))
+    superseded = [value for value in others if value not in rivals and step.is_firm]
+    support = {value: steps for value, steps in state.support.items() if value not in superseded}
+    closed = state.closed.close(superseded, step)
+    return state._replace(support=support, closed=closed, rivals=tuple(rivals))
+
+
+def _limit_values(state: BeliefState, step: BeliefStep) -> BeliefState:
+    """Drop the least important value if there are too many, so that every step costs the same.
+
+    A closed value is dropped before an open one, and a tool's value before a user's.
+    """
+    probabilities = state.distribution.values
+    if len(probabilities) <= MAX_VALUES:
+        return state
+    closed = [value for value in probabilities if value not in state.support]
+    if closed:
+        dropped = min(closed, key=probabilities.__getitem__)
+        return state._replace(distribution=state.distribution.drop(dropped))
+    protected = (state.leader, step.value)
+    dropped = min(
+        (value for value in probabilities if value not in protected),
+        key=lambda value: (state.is_vouched(value), probabilities[value]),
+    )
+    return state._replace(
+        distribution=state.distribution.drop(dropped),
+        support={value: steps for value, steps in state.support.items() if value != dropped},
+        rivals=tuple(value for value in state.rivals if value != dropped),
+    )

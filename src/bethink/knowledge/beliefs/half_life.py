@@ -1,7 +1,12 @@
 """Learn each attribute's half-life from how often firm claims agree across a span of time.
 
-The scope keeps one log-likelihood for each candidate half-life. It is a sum of whole numbers, so
-that it does not depend on the order of the claims, and a claim's part can be taken out exactly.
+Two successive firm claims with reliabilities r and r', a time t apart, agree with probability about
+r * r' * 2 ** (-t / half_life). Each such pair adds to the attribute's likelihood over half-lives,
+and the prior is log-normal around the starting half-life. People mention changes more often than
+they mention that nothing has changed, so learned half-lives are biased short.
+
+The scope stores each attribute's log-likelihoods, called its fit, in the table `paces`. They are
+sums of integers, so the order of the claims does not matter, and a claim can be removed exactly.
 """
 
 import math
@@ -16,109 +21,94 @@ from sqlalchemy import Table, bindparam
 from bethink.knowledge.beliefs import claims
 from bethink.knowledge.beliefs.attributes import Attribute, Vocabulary
 from bethink.knowledge.beliefs.claims import StoredClaim
-from bethink.knowledge.beliefs.timeline import ASSERTING, DAY, FIRM, Step, family_timelines
+from bethink.knowledge.beliefs.timeline import (
+    ASSERTING,
+    DAY,
+    FIRM_RELIABILITY,
+    BeliefStep,
+    build_family_timelines,
+)
 from bethink.storage.db.schema import paces
 from bethink.storage.db.transaction import Transaction, scoped
 from bethink.storage.ledger.findings import Effect
 
 Fit = NDArray[np.int64]
+"""The log-likelihood of each candidate half-life, in units of 1 / `_UNITS_PER_NAT` nats."""
 
-_HALF_LIVES = 2 ** np.arange(-8, 16.1, 0.25)  # days: from minutes to centuries
-_PER_NAT = 10_000
-_CHANCE = 0.02  # that two claims agree though one of them is wrong or out of date
-_SPREAD = 0.5  # of the prior around the default, in the half-life's natural logarithm
-_STORED = scoped(paces, "fit").where(paces.c.attribute == bindparam("attribute"))
+_CANDIDATE_DAYS = 2 ** np.arange(-8, 16.1, 0.25)  # from minutes to centuries
+_UNITS_PER_NAT = 10_000
+_CHANCE_AGREEMENT = 0.02  # that two claims agree although one is wrong or out of date
+
+# The prior's standard deviation, in the natural logarithm of the half-life. With this spread, one
+# observed change shortens a half-life by about a fifth at most, and a few dozen pairs outweigh the
+# prior.
+_PRIOR_SPREAD = 0.5
+_SELECT_FIT = scoped(paces, "fit").where(paces.c.attribute == bindparam("attribute"))
 
 
-def half_life(attribute: Attribute, fit: Fit) -> float:
-    """In days: the posterior's geometric mean."""
+def estimate_half_life(attribute: Attribute, fit: Fit) -> float:
+    """Return the attribute's half-life in days, as the geometric mean of the posterior."""
     if not fit.any() or math.isinf(attribute.half_life):
         return attribute.half_life
-    logs = np.log(_HALF_LIVES)
-    score = fit / _PER_NAT - (logs - math.log(attribute.half_life)) ** 2 / (2 * _SPREAD**2)
-    return float(np.exp(np.average(logs, weights=np.exp(score - score.max()))))
+    logs = np.log(_CANDIDATE_DAYS)
+    prior_penalty = (logs - math.log(attribute.half_life)) ** 2 / (2 * _PRIOR_SPREAD**2)
+    log_posterior = fit / _UNITS_PER_NAT - prior_penalty
+    return float(np.exp(np.average(logs, weights=np.exp(log_posterior - log_posterior.max()))))
 
 
-def fit_of(attribute: Attribute, heard: Iterable[StoredClaim], vocabulary: Vocabulary) -> Fit:
-    """Of claims about any entities. Merges play no part, so that none changes the sum."""
+def compute_fit(attribute: Attribute, stored: Iterable[StoredClaim], vocabulary: Vocabulary) -> Fit:
+    """Return the log-likelihoods given an attribute's claims, about any number of entities.
+
+    Merges of entities are ignored, so that a merge never changes the stored sum.
+    """
     by_entity = defaultdict(list)
-    for each in heard:
-        if each.reliability(vocabulary) >= FIRM:
+    for each in stored:
+        if each.reliability(vocabulary) >= FIRM_RELIABILITY:
             by_entity[each.entity].append(each)
     lines = (
         line
-        for some in by_entity.values()
-        for line in family_timelines(attribute, some, vocabulary)
+        for own in by_entity.values()
+        for line in build_family_timelines(attribute, own, vocabulary)
     )
-    if not (pairs := [pair for line in lines for pair in _pairs(line)]):
-        return _nothing()
+    if not (pairs := [pair for line in lines for pair in _successive_pairs(line)]):
+        return _empty_fit()
     days, reliability, agree = np.array(pairs).T[:, :, None]
-    same = _CHANCE + (1 - _CHANCE) * reliability * 2 ** (-days / _HALF_LIVES)
-    nats = np.log(np.where(agree, same, 1 - same))
-    return np.asarray((nats * _PER_NAT).round().astype(np.int64).sum(axis=0))
+    survival = 2 ** (-days / _CANDIDATE_DAYS)
+    agreement = _CHANCE_AGREEMENT + (1 - _CHANCE_AGREEMENT) * reliability * survival
+    nats = np.log(np.where(agree, agreement, 1 - agreement))
+    return np.asarray((nats * _UNITS_PER_NAT).round().astype(np.int64).sum(axis=0))
 
 
-def stored(tx: Transaction, attribute: str) -> Fit:
-    found = tx.all(_STORED, attribute=attribute)
-    return np.frombuffer(found[0].fit, "<i8") if found else _nothing()
+def load_fit(tx: Transaction, attribute: str) -> Fit:
+    """Return an attribute's stored log-likelihoods, or zeros if it has none."""
+    found = tx.all(_SELECT_FIT, attribute=attribute)
+    return np.frombuffer(found[0].fit, "<i8") if found else _empty_fit()
 
 
-def account(tx: Transaction, changing: Collection[StoredClaim], sign: int) -> None:
-    """Add the part of claims that were just written (1), or take it out before they go (-1)."""
+def account(tx: Transaction, changed: Collection[StoredClaim], sign: int) -> None:
+    """Add claims to the stored fits after they are written, or subtract them before deletion.
+
+    `sign` is 1 to add them and -1 to subtract them.
+    """
     touched = defaultdict(list)
-    for each in changing:
+    for each in changed:
         touched[each.entity, each.claim.attribute].append(each)
     vocabulary = Vocabulary.of(tx) if touched else Vocabulary()
-    gains: dict[str, Fit] = defaultdict(_nothing)
-    for (entity, name), these in touched.items():
-        attribute, seqs = vocabulary[name], {each.seq for each in these}
-        heard = claims.bearing_on(tx, [entity], attribute, [each.claim for each in these])
-        others = [each for each in heard if each.seq not in seqs]
-        part = fit_of(attribute, heard, vocabulary) - fit_of(attribute, others, vocabulary)
-        gains[name] += sign * part
-    _add(tx, gains)
+    gains: dict[str, Fit] = defaultdict(_empty_fit)
+    for (entity, name), own in touched.items():
+        attribute, seqs = vocabulary[name], {each.seq for each in own}
+        related = claims.load_related_claims(tx, [entity], attribute, [each.claim for each in own])
+        others = [each for each in related if each.seq not in seqs]
+        with_them = compute_fit(attribute, related, vocabulary)
+        without_them = compute_fit(attribute, others, vocabulary)
+        gains[name] += sign * (with_them - without_them)
+    _add_to_fits(tx, gains)
 
 
 def relearn(tx: Transaction) -> None:
-    """For when a declaration has changed what the claims mean."""
+    """Recompute the stored fits from all claims, as is needed after a declaration."""
     tx.delete(paces)
-    tx.insert(paces, rows(tx))
-
-
-def rows(tx: Transaction) -> list[dict[str, object]]:
-    """As all the scope's claims give them."""
-    vocabulary, by_attribute = Vocabulary.of(tx), defaultdict(list)
-    for each in claims.where(tx):
-        by_attribute[each.claim.attribute].append(each)
-    fits = ((n, fit_of(vocabulary[n], some, vocabulary)) for n, some in by_attribute.items())
-    return [row for name, fit in fits for row in _rows(name, fit)]
-
-
-def _pairs(timeline: Iterable[Step]) -> Iterator[tuple[float, float, bool]]:
-    """For firm claims in succession: the days between, their joint reliability, if they agree."""
-    telling = (*ASSERTING, Effect.ENDING)
-    for first, second in pairwise(s for s in timeline if s.is_firm and s.kind in telling):
-        same = first.value == second.value
-        if first.kind in ASSERTING and (same or second.kind in ASSERTING):
-            days = max(second.at - first.through, 0) / DAY
-            yield days, first.reliability * second.reliability, same and second.kind in ASSERTING
-
-
-def _add(tx: Transaction, gains: Mapping[str, Fit]) -> None:
-    for name, gain in gains.items():
-        if gain.any():
-            total = gain + stored(tx, name)
-            tx.delete(paces, paces.c.attribute == name)
-            tx.insert(paces, _rows(name, total))
-
-
-def _rows(name: str, fit: Fit) -> list[dict[str, object]]:
-    """A fit of nothing leaves no row, since an attribute's name may be a forgotten word."""
-    return [{"attribute": name, "fit": fit.astype("<i8").tobytes()}] if fit.any() else []
-
-
-def _nothing() -> Fit:
-    return np.zeros(len(_HALF_LIVES), np.int64)
+    tx.insert(paces, _compute_rows(tx))
 
 
 def clear(tx: Transaction) -> int:
@@ -128,4 +118,40 @@ def clear(tx: Transaction) -> int:
 
 def expected_rows(tx: Transaction) -> tuple[Table, Iterable[Mapping[str, object]]]:
     """Return the table of half-lives, and the rows that the claims say it should have."""
-    return paces, rows(tx)
+    return paces, _compute_rows(tx)
+
+
+def _successive_pairs(timeline: Iterable[BeliefStep]) -> Iterator[tuple[float, float, bool]]:
+    """Yield the days between successive firm claims, their joint reliability, and if they agree."""
+    informative = (*ASSERTING, Effect.ENDING)
+    for first, second in pairwise(s for s in timeline if s.is_firm and s.kind in informative):
+        same = first.value == second.value
+        if first.kind in ASSERTING and (same or second.kind in ASSERTING):
+            days = max(second.at - first.confirmed_until, 0) / DAY
+            yield days, first.reliability * second.reliability, same and second.kind in ASSERTING
+
+
+def _compute_rows(tx: Transaction) -> list[dict[str, object]]:
+    """Return the rows of `paces`, computed from all the scope's claims."""
+    vocabulary, by_attribute = Vocabulary.of(tx), defaultdict(list)
+    for each in claims.load_claims(tx):
+        by_attribute[each.claim.attribute].append(each)
+    fits = ((n, compute_fit(vocabulary[n], own, vocabulary)) for n, own in by_attribute.items())
+    return [row for name, fit in fits for row in _fit_rows(name, fit)]
+
+
+def _add_to_fits(tx: Transaction, gains: Mapping[str, Fit]) -> None:
+    for name, gain in gains.items():
+        if gain.any():
+            total = gain + load_fit(tx, name)
+            tx.delete(paces, paces.c.attribute == name)
+            tx.insert(paces, _fit_rows(name, total))
+
+
+def _fit_rows(name: str, fit: Fit) -> list[dict[str, object]]:
+    """Return a fit's row, or none if it is all zeros: the name may come from forgotten text."""
+    return [{"attribute": name, "fit": fit.astype("<i8").tobytes()}] if fit.any() else []
+
+
+def _empty_fit() -> Fit:
+    return np.zeros(len(_CANDIDATE_DAYS), np.int64)

@@ -1,4 +1,8 @@
-"""How much evidence there is, in bits, that two entities are one."""
+"""Weigh the evidence, in bits, that two entities are the same.
+
+The evidence comes from their names and from the beliefs that they share. Strong evidence merges
+them automatically if it includes a name or an identifier. Otherwise it only proposes a merge.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,167 +13,201 @@ from bethink.knowledge.beliefs.attributes import Attribute
 from bethink.knowledge.beliefs.entities import Group
 from bethink.knowledge.beliefs.records import Belief, Proposal
 from bethink.knowledge.beliefs.state import Knowledge
-from bethink.knowledge.beliefs.timeline import FIRM
+from bethink.knowledge.beliefs.timeline import FIRM_RELIABILITY
 from bethink.nlp.text.lexicon import word_set
 from bethink.storage.db import schema
 
-STRONG = 12.0
-"""Bits that merge two entities whose names fit together, and propose a merge of any others."""
+_STRONG_BITS = 12.0
+"""Enough to merge two entities if the match is decisive, and to propose a merge if it is not."""
 
-_MIDDLING = 3.0
-_SHORT_NAME = 4.0
-_TELLING = 8.0  # bits; a value that is this rare is worth looking for in other entities
+_MIN_PROPOSAL_BITS = 3.0  # for a decisive match
+_SHORT_NAME_BITS = 4.0
+_RARE_VALUE_BITS = 8.0  # A value this rare is worth looking for in other entities.
 _MAX_SHARERS = 8
-_NAMES = "names"
+_NAME_REASON = "names"
 _COLUMN = schema.claims.c
 
 
 @dataclass(frozen=True)
-class Match:
+class EntityMatch:
+    """The evidence that two entities are the same."""
+
     first: Group
     second: Group
     reasons: Mapping[str, float]
     decisive: bool
-    """Twins share a birthday, a home and a school. It takes a name or an identifier to be sure."""
+    """Whether a name or an identifier agrees. Twins share a birthday, a home and a school."""
     agreeing: Sequence[Belief]
 
     @property
     def premises(self) -> set[int]:
+        """Return the messages that the agreeing beliefs rest on."""
         return {each.seq for belief in self.agreeing for each in belief.evidence}
 
     @property
     def bits(self) -> float:
+        """Return the total evidence.
+
+        The sum treats attributes as independent. Twins show that they are not, so agreement on
+        ordinary attributes can propose a merge but never makes one.
+        """
         return sum(self.reasons.values())
 
 
 class Identity:
+    """Finds the entities that may be the same, judging by their beliefs at one moment."""
+
     def __init__(self, knowledge: Knowledge, moment: int) -> None:
         self._knowledge = knowledge
         self._entities = knowledge.entities
         self._moment = moment
-        # A short name is weighed against each of the many names that it may begin.
-        self._namings: dict[Group, tuple[set[bool], set[str]]] = {}
+        # These are cached because a short name is compared with every name that it begins.
+        self._uses_as_value: dict[Group, tuple[set[bool], set[str]]] = {}
         self._beliefs: dict[tuple[Group, str], dict[str, Belief]] = {}
         self._holders: dict[tuple[str, str | None], set[str]] = {}
 
-    def proposals(self, of: Sequence[Group] | None = None) -> list[Proposal]:
-        rare = [a.name for a in self._knowledge.vocabulary.attributes.values() if _is_telling(a)]
+    def proposals(self, groups: Sequence[Group] | None = None) -> list[Proposal]:
+        """Return the merges worth proposing, for these entities or for all, strongest first."""
+        known = self._knowledge.vocabulary.attributes.values()
+        rare = [each.name for each in known if _has_rare_values(each)]
         found = {
             frozenset((match.first, match.second)): match
-            for group in (self._entities.counted() if of is None else of)
-            for match in self._matches(group, rare)
-            if match.bits >= (_MIDDLING if match.decisive else STRONG)
+            for group in (self._entities.counted() if groups is None else groups)
+            for match in self._find_matches(group, rare)
+            if match.bits >= (_MIN_PROPOSAL_BITS if match.decisive else _STRONG_BITS)
         }
         name = self._entities.name
-        made = (Proposal(name(m.first), name(m.second), m.bits, m.reasons) for m in found.values())
-        return sorted(made, key=lambda proposal: (-proposal.bits, proposal.first))
+        proposals = (
+            Proposal(name(m.first), name(m.second), m.bits, m.reasons) for m in found.values()
+        )
+        return sorted(proposals, key=lambda proposal: (-proposal.bits, proposal.first))
 
-    def certain(self, group: Group, *, by_value: bool) -> Match | None:
-        """The one entity that this one is beyond fair doubt, if there is just one.
+    def certain(self, group: Group, *, by_value: bool) -> EntityMatch | None:
+        """Return the match that justifies an automatic merge, if there is exactly one.
 
-        `by_value` looks among those that share an identifier too, and not only a name.
+        With `by_value`, the candidates include entities that share an identifier, not only a name.
         """
         known = self._knowledge.vocabulary.attributes.values()
         rare = [each.name for each in known if each.identifying] if by_value else []
-        strong = [m for m in self._matches(group, rare) if m.decisive and m.bits >= STRONG]
+        strong = [
+            m for m in self._find_matches(group, rare) if m.decisive and m.bits >= _STRONG_BITS
+        ]
         return strong[0] if len(strong) == 1 else None
 
-    def _matches(self, group: Group, rare: Sequence[str]) -> Iterator[Match]:
+    def _find_matches(self, group: Group, rare: Sequence[str]) -> Iterator[EntityMatch]:
+        """Compare an entity with those that have a longer or shorter name, or a rare value."""
         words = group.id.split()
         shorter = (" ".join(words[:cut]) for cut in range(1, len(words)))
         others = [
             *self._entities.fuller(group.id),
             *map(self._entities.group, filter(self._entities.is_known, shorter)),
-            *(self._sharers(group, rare) if rare else ()),
+            *(self._entities_sharing_values(group, rare) if rare else ()),
         ]
-        matches = (self._weigh(group, other) for other in dict.fromkeys(others) if other != group)
+        matches = (self._compare(group, other) for other in dict.fromkeys(others) if other != group)
         return filter(None, matches)
 
-    def _sharers(self, group: Group, rare: Sequence[str]) -> Iterator[Group]:
+    def _entities_sharing_values(self, group: Group, rare: Sequence[str]) -> Iterator[Group]:
         tx = self._knowledge.tx
         own = (_COLUMN.entity.in_(group.keys), _COLUMN.attribute.in_(rare))
-        held = claims.standing_rows(tx).with_only_columns(_COLUMN.attribute, _COLUMN.value)
-        for name, value in sorted(set(map(tuple, tx.all(held.where(*own))))):
+        values = claims.select_claims(tx).with_only_columns(_COLUMN.attribute, _COLUMN.value)
+        for name, value in sorted(set(map(tuple, tx.all(values.where(*own))))):
             same = (_COLUMN.attribute == name, _COLUMN.value == value)
             sharing = tx.select(schema.claims, "entity").where(*same).distinct()
             rows = tx.all(sharing.order_by(_COLUMN.entity).limit(_MAX_SHARERS))
             yield from (self._entities.group(row.entity) for row in rows)
 
-    def _weigh(self, first: Group, second: Group) -> Match | None:
-        """None if anything vetoes it."""
+    def _compare(self, first: Group, second: Group) -> EntityMatch | None:
+        """Weigh the evidence for a pair, or return None if anything proves them different."""
         pair = (first, second)
-        both_speak = all(any(map(self._entities.speaks, each.keys)) for each in pair)
-        if both_speak or self._entities.are_apart(*pair) or self._are_related(*pair):
+        both_speak = all(any(map(self._entities.is_speaker, each.keys)) for each in pair)
+        if both_speak or self._entities.are_split(*pair) or self._are_related(*pair):
             return None
-        reasons = {_NAMES: bits} if (bits := self._by_name(*pair)) else {}
+        reasons = {_NAME_REASON: bits} if (bits := self._name_bits(*pair)) else {}
         decisive, agreeing = bool(reasons), list[Belief]()
-        listed = [set(self._knowledge.attributes_of(each)) for each in pair]
-        for name in sorted(listed[0] & listed[1]):
+        attributes = [set(self._knowledge.attributes_of(each)) for each in pair]
+        for name in sorted(attributes[0] & attributes[1]):
             attribute = self._knowledge.vocabulary[name]
-            ours, theirs = (self._held(each, attribute) for each in pair)
+            ours, theirs = (self._trusted_beliefs(each, attribute) for each in pair)
             if not attribute.several and _firmly_differ(ours, theirs):
                 return None
             shared = ours.keys() & theirs.keys()
-            reasons[name] = self._agreement(attribute, ours, theirs, pair)
+            reasons[name] = self._agreement_bits(attribute, ours, theirs, pair)
             decisive |= attribute.identifying and bool(shared)
             agreeing += (each[value] for value in shared for each in (ours, theirs))
         first, second = sorted(pair, key=lambda each: (-len(each.id), each.id))
-        return Match(first, second, reasons, decisive, agreeing)
+        return EntityMatch(first, second, reasons, decisive, agreeing)
 
-    def _by_name(self, first: Group, second: Group) -> float:
+    def _name_bits(self, first: Group, second: Group) -> float:
+        """Return the evidence from one name being the start of the other.
+
+        That scores 4 bits, or 12 if the rest is an organisation word such as "Labs". It scores less
+        if it is the start of several names. For example, "Ines" and "Ines Costa" score 4 bits,
+        which is a proposal, and a shared birthday adds 8.4, which makes a merge.
+        """
         short, full = sorted((first.id, second.id), key=len)
         if not full.startswith(f"{short} "):
             return 0.0
         rest = full.removeprefix(short).split()
-        bits = STRONG if word_set("organisations").issuperset(rest) else _SHORT_NAME
+        bits = _STRONG_BITS if word_set("organisations").issuperset(rest) else _SHORT_NAME_BITS
         return bits - math.log2(max(len(self._entities.fuller(short)), 1))
 
     def _are_related(self, first: Group, second: Group) -> bool:
-        """Nobody is their own sister or employer, and Tartu is not Tartu University."""
-        namings = [self._naming(first), self._naming(second)]
-        is_place = namings[0][0] | namings[1][0]
+        """Return whether one is a value of the other, or they are used as different things.
+
+        Nobody is their own sister or employer, and the town Tartu is not Tartu University.
+        """
+        uses = [self._use_as_value(first), self._use_as_value(second)]
+        is_place = uses[0][0] | uses[1][0]
         return len(is_place) > 1 or any(
-            not namers.isdisjoint(each.keys) for _, namers in namings for each in (first, second)
+            not owners.isdisjoint(each.keys) for _, owners in uses for each in (first, second)
         )
 
-    def _naming(self, group: Group) -> tuple[set[bool], set[str]]:
-        """Of the claims with this entity as their value: whether it is a place, and whose."""
-        if group not in self._namings:
+    def _use_as_value(self, group: Group) -> tuple[set[bool], set[str]]:
+        """Return whether each claim with this entity as its value means a place, and who has it."""
+        if group not in self._uses_as_value:
             tx, known = self._knowledge.tx, self._knowledge.vocabulary.attributes.values()
             names = [each.name for each in known if each.is_of_entities and each.name != "name"]
-            # With the value among its columns, SQLite takes the index of values.
-            naming = tx.select(schema.claims, "attribute", "value", "entity").distinct()
-            rows = tx.all(naming.where(_COLUMN.attribute.in_(names), _COLUMN.value.in_(group.keys)))
+            # Selecting the value too makes SQLite use the index on values.
+            statement = tx.select(schema.claims, "attribute", "value", "entity").distinct()
+            rows = tx.all(
+                statement.where(_COLUMN.attribute.in_(names), _COLUMN.value.in_(group.keys))
+            )
             is_place = {row.attribute in ("lives_in", "hometown") for row in rows}
-            self._namings[group] = is_place, {row.entity for row in rows}
-        return self._namings[group]
+            self._uses_as_value[group] = is_place, {row.entity for row in rows}
+        return self._uses_as_value[group]
 
-    def _held(self, group: Group, attribute: Attribute) -> dict[str, Belief]:
+    def _trusted_beliefs(self, group: Group, attribute: Attribute) -> dict[str, Belief]:
+        """Return an attribute's beliefs by value, except those that only tools support."""
         if (group, attribute.name) not in self._beliefs:
             beliefs = self._knowledge.subject(group, attribute.name).beliefs(self._moment)
             trusted = (b for b in beliefs if any(each.role != "tool" for each in b.evidence))
             self._beliefs[group, attribute.name] = {attribute.key(b.value): b for b in trusted}
         return self._beliefs[group, attribute.name]
 
-    def _agreement(
+    def _agreement_bits(
         self,
         attribute: Attribute,
         ours: Mapping[str, Belief],
         theirs: Mapping[str, Belief],
         pair: tuple[Group, Group],
     ) -> float:
-        """The pointwise mutual information of two beliefs. What either does not know counts 0."""
+        """Return the evidence from two beliefs, as their pointwise mutual information.
+
+        For beliefs p and q, and the chance m(v) that a stranger has the value v, the result is
+        log2(sum(p(v) * q(v) / m(v)) + 1 - sum(p) * sum(q)), with sums over the claimed values. The
+        last two terms give a likelihood ratio of 1 to whatever either belief does not know.
+        """
         joint = {v: ours[v].probability * theirs[v].probability for v in ours.keys() & theirs}
-        lifted = {v: p / self._chance(attribute, v, pair) for v, p in joint.items()}
+        lifted = {v: p / self._base_rate(attribute, v, pair) for v, p in joint.items()}
         if attribute.several:
             return sum(math.log2(lifted[v] + 1 - p) for v, p in joint.items())
         known = math.prod(sum(b.probability for b in each.values()) for each in (ours, theirs))
-        return math.log2(max(sum(lifted.values()) + 1 - known, 2**-STRONG))
+        return math.log2(max(sum(lifted.values()) + 1 - known, 2**-_STRONG_BITS))
 
-    def _chance(self, attribute: Attribute, value: str, pair: tuple[Group, Group]) -> float:
-        """A value that many others in the scope have says little."""
+    def _base_rate(self, attribute: Attribute, value: str, pair: tuple[Group, Group]) -> float:
+        """Return the chance that a stranger has this value. It rises if many in the scope do."""
         sharing = self._count_others(attribute.name, value, pair)
-        share = sharing and sharing / (self._count_others(attribute.name, None, pair) + 1)
+        share = sharing / (self._count_others(attribute.name, None, pair) + 1) if sharing else 0
         return float(max(share, 2**-attribute.bits))
 
     def _count_others(self, name: str, value: str | None, pair: tuple[Group, Group]) -> int:
@@ -183,10 +221,12 @@ class Identity:
         return len(holders) - sum(len(holders & each.keys) for each in pair)
 
 
-def _is_telling(attribute: Attribute) -> bool:
-    return attribute.identifying or (not attribute.several and attribute.bits >= _TELLING)
+def _has_rare_values(attribute: Attribute) -> bool:
+    return attribute.identifying or (not attribute.several and attribute.bits >= _RARE_VALUE_BITS)
 
 
 def _firmly_differ(ours: Mapping[str, Belief], theirs: Mapping[str, Belief]) -> bool:
-    firm = [{v for v, b in each.items() if b.probability >= FIRM} for each in (ours, theirs)]
+    firm = [
+        {v for v, b in each.items() if b.probability >= FIRM_RELIABILITY} for each in (ours, theirs)
+    ]
     return all(firm) and firm[0] != firm[1]

@@ -1,4 +1,4 @@
-"""Check what callers assert or declare, and give each claim the words that it is stored under."""
+"""Validate the arguments of `observe`, `declare` and `trust`, and build what they store."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from bethink.storage.ledger.findings import Claim, Effect
 MAX_VALUE_CHARS = 1000
 MAX_NAME_CHARS = 200
 
-_WORDING = {
+_QUOTE_TEMPLATES = {
     Effect.STATEMENT: "{}",
     Effect.CHANGE: "now {}",
     Effect.ENDING: "no longer {}",
@@ -27,84 +27,105 @@ _WORDING = {
 def claim(
     entity: object, name: object, value: object, kind: object, certainty: object, replaces: object
 ) -> Claim:
-    """Its quote is the text of the message that will carry it."""
-    if not isinstance(kind, str) or kind not in _WORDING:
-        raise InputError(f"The kind {kind!r:.40} is unknown. Use one of: {', '.join(_WORDING)}.")
+    """Validate an observation and return it as a claim.
+
+    The claim's quote, such as "Ada lives in: Leeds", is the text of the message that will hold it.
+    """
+    if not isinstance(kind, str) or kind not in _QUOTE_TEMPLATES:
+        raise InputError(
+            f"The kind {kind!r:.40} is unknown. Use one of: {', '.join(_QUOTE_TEMPLATES)}."
+        )
     if replaces is not None and kind != Effect.CORRECTION:
         raise InputError("Only a correction replaces a value. Pass the kind 'correction' too.")
-    who, key = entity_name(entity), attribute(name)
-    said = "" if value is None and kind == Effect.ENDING else _value(key, value)
-    wrong = "" if replaces is None else _value(key, replaces)
-    told = _WORDING[Effect(kind)].format(f"{said}, not {wrong}" if wrong else said or "any")
-    quote = f"{who} {key.replace('_', ' ')}: {told}"
-    return Claim(who, key, said, quote, kind, _share("certainty", certainty), replaces=wrong)
+    entity_text, key = entity_name(entity), attribute(name)
+    new_value = "" if value is None and kind == Effect.ENDING else _clean_value(key, value)
+    old_value = "" if replaces is None else _clean_value(key, replaces)
+    values = f"{new_value}, not {old_value}" if old_value else new_value or "any"
+    wording = _QUOTE_TEMPLATES[Effect(kind)].format(values)
+    quote = f"{entity_text} {key.replace('_', ' ')}: {wording}"
+    probability = _clean_probability("certainty", certainty)
+    return Claim(entity_text, key, new_value, quote, kind, probability, replaces=old_value)
 
 
 def reworded(claim: Claim, text: str) -> Claim | None:
-    """The statement that an observation's message makes once it is corrected in the same form."""
+    """Return the statement that an observation's message makes after its text was corrected.
+
+    The result is None unless the new text keeps the form "entity attribute: value".
+    """
     label = claim.quote.removesuffix(claim.value)
     value = " ".join(text.removeprefix(label).split())
-    is_alike = claim.kind == Effect.STATEMENT and text.startswith(label)
+    has_same_form = claim.kind == Effect.STATEMENT and text.startswith(label)
     fits = 0 < len(value) <= MAX_VALUE_CHARS
-    return replace(claim, value=value, quote=text) if is_alike and fits else None
+    return replace(claim, value=value, quote=text) if has_same_form and fits else None
 
 
 def entity_name(name: object) -> str:
-    return _text("entity", name, MAX_NAME_CHARS)
+    """Validate the name of an entity, and return it with its secrets and extra spaces removed."""
+    return _clean_text("entity", name, MAX_NAME_CHARS)
 
 
 def attribute(name: object) -> str:
-    if key := attribute_key(_text("attribute", name, MAX_NAME_CHARS)):
+    """Validate the name of an attribute, and return its key."""
+    if key := attribute_key(_clean_text("attribute", name, MAX_NAME_CHARS)):
         return key
     raise InputError(f"{name!r:.40} cannot name an attribute. Use words, such as lives_in.")
 
 
-def declaration(name: object, given: Mapping[str, Any]) -> dict[str, Any]:
-    """What is not given keeps its built-in value. JSON has no infinity, so never is null."""
+def declaration(name: object, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Validate the options of `declare`, and return the declaration to store in the ledger.
+
+    An option that is None keeps its built-in value. JSON has no infinity, so an infinite half-life
+    is stored as null.
+    """
     key = attribute(name)
-    half_life = undeclared(key).half_life if given["half_life"] is None else given["half_life"]
+    half_life = undeclared(key).half_life if options["half_life"] is None else options["half_life"]
     if isinstance(half_life, bool) or not isinstance(half_life, int | float) or not half_life > 0:
-        raise InputError(f"The half-life must be days, more than 0, not {half_life!r:.40}.")
+        raise InputError(
+            f"The half-life must be a positive number of days, but got {half_life!r:.40}."
+        )
     declared: dict[str, Any] = {
         "name": key,
         "half_life": None if math.isinf(half_life) else half_life,
     }
-    declared |= {n: bool(given[n]) for n in ("several", "identifying") if given[n] is not None}
-    if given["about"] is not None:
-        declared["about"] = _text("description", given["about"], MAX_VALUE_CHARS)
-    if (coupled := given["changes_with"]) is not None:
+    declared |= {n: bool(options[n]) for n in ("several", "identifying") if options[n] is not None}
+    if options["about"] is not None:
+        declared["about"] = _clean_text("description", options["about"], MAX_VALUE_CHARS)
+    if (coupled := options["changes_with"]) is not None:
         if not isinstance(coupled, Mapping):
             raise InputError('changes_with must be a dict such as {"employer": 0.25}.')
-        declared["changes_with"] = {attribute(n): _share("chance", p) for n, p in coupled.items()}
+        declared["changes_with"] = {
+            attribute(n): _clean_probability("chance", p) for n, p in coupled.items()
+        }
     return declared
 
 
 def trust(source: object, level: object) -> dict[str, Any]:
-    if _share("trust", level) == 1:
-        raise InputError("No source is beyond doubt. Give a trust below 1, such as 0.99.")
+    """Validate the arguments of `trust`, and return the declaration to store in the ledger."""
+    if _clean_probability("trust", level) == 1:
+        raise InputError("The trust must be below 1, because any source can be wrong. Try 0.99.")
     return {
-        "source": _text("source", source, MAX_NAME_CHARS),
-        "trust": _share("trust", level),
+        "source": _clean_text("source", source, MAX_NAME_CHARS),
+        "trust": _clean_probability("trust", level),
     }
 
 
-def _value(key: str, value: object) -> str:
+def _clean_value(key: str, value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    is_simple = isinstance(value, Real | date) and value == value  # NaN is an empty cell
-    text = _text("value", str(value) if is_simple else value, MAX_VALUE_CHARS)
+    is_simple = isinstance(value, Real | date) and value == value  # NaN means a missing value
+    text = _clean_text("value", str(value) if is_simple else value, MAX_VALUE_CHARS)
     return str(redact_field(key, text))
 
 
-def _text(field: str, value: object, most: int) -> str:
+def _clean_text(field: str, value: object, max_chars: int) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise InputError(f"The {field} must be some text, not {value!r:.40}.")
-    if len(value) > most:
-        raise InputError(f"The {field} is too long. Keep it to {most} characters.")
+        raise InputError(f"The {field} must be a non-empty string, but got {value!r:.40}.")
+    if len(value) > max_chars:
+        raise InputError(f"The {field} is too long. Use at most {max_chars} characters.")
     return " ".join(redact(value).split())
 
 
-def _share(field: str, value: object) -> float:
+def _clean_probability(field: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
-        raise InputError(f"The {field} must be more than 0 and at most 1, not {value!r:.40}.")
+        raise InputError(f"The {field} must be more than 0 and at most 1, but got {value!r:.40}.")
     return float(value)

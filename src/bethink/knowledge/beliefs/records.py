@@ -1,16 +1,16 @@
-"""What callers get back about beliefs and entities."""
+"""The records in which callers receive beliefs and entities."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
 OTHER = "(other)"
-"""In a distribution, whatever has not been heard, and no value at all."""
+"""The key in a distribution that stands for any value not yet claimed, or for no value."""
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The words behind a claim."""
+    """The quoted words that a claim rests on, and the message that they come from."""
 
     message_id: str
     seq: int
@@ -19,7 +19,7 @@ class Evidence:
     role: str
     at: datetime
     extractor: str = ""
-    """Who read the claim out of them: "english", "llm", "agent", or the "caller" of `observe`."""
+    """What extracted the claim: "english", "llm", "agent", or "caller" for `observe`."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Belief:
     value: str
     probability: float
     distribution: Mapping[str, float]
-    """Sums to 1, with the key "(other)" for what has not been heard."""
+    """The probability of each value. They sum to 1, with "(other)" for unclaimed values."""
     entropy: float
-    """In bits."""
+    """The entropy of the distribution, in bits."""
     since: datetime
     evidence: list[Evidence]
-    """Oldest first."""
+    """The messages that support the value, oldest first."""
     rivals: list[str]
     """The values that this one is in conflict with."""
 
@@ -49,46 +49,48 @@ class Delta:
     attribute: str
     value: str
     kind: str
-    """A claim's kind; or "retracted", "repeat", "lapse" or "coupled"."""
+    """The kind of the claim, or "retracted", "repeat", "lapse" or "coupled"."""
     at: datetime
     """When it took effect, which may be before it was said."""
     prior: Mapping[str, float]
     posterior: Mapping[str, float]
     surprise: float
-    """In bits."""
+    """How unexpected the claim was under the prior, in bits."""
     reliability: float
     evidence: Evidence
 
 
 @dataclass(frozen=True)
 class Conflict:
-    """Rival values of one attribute that were plausible together."""
+    """Rival values of one attribute that were plausible at the same time."""
 
     entity: str
     attribute: str
     beliefs: list[Belief]
-    """Likeliest first."""
+    """The belief in each rival value, likeliest first."""
     since: datetime
     resolved_by: Delta | None
 
 
 @dataclass(frozen=True)
 class Entity:
+    """A person, organisation, place or thing that claims and events are about."""
+
     id: str
     name: str
     aliases: list[str]
     mentions: int
     """How many messages have a claim or an event about it."""
     candidates: list[str]
-    """The fuller names that this one may be short for. With several, it is ambiguous."""
+    """The longer names that this one may be short for. If there are several, it is ambiguous."""
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """Two entities that may be one."""
+    """A suggestion that two entities are the same, with the evidence for it in bits."""
 
     first: str
     second: str
     bits: float
     reasons: Mapping[str, float]
-    """The bits from their names, and from each attribute that both have."""
+    """The bits contributed by their names, and by each attribute that both have."""

@@ -1,4 +1,9 @@
-"""Put one attribute's claims in the order in which they held, whatever order they came in."""
+"""Turn an attribute's claims into the steps that the belief filter applies, in time order.
+
+`build_timelines` first goes through the claims in the order in which they were made, resolving
+their values and applying corrections. It then moves each step to the date that it names, and marks
+repeats. The result does not depend on the order in which the claims were stored.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -9,126 +14,146 @@ from typing import NamedTuple
 
 from bethink.knowledge.beliefs.attributes import Attribute, Vocabulary
 from bethink.knowledge.beliefs.claims import StoredClaim
-from bethink.knowledge.beliefs.values import Families, Variants
+from bethink.knowledge.beliefs.values import ValueFamilies, ValueVariants
 from bethink.nlp.dates.timestamps import microseconds
 from bethink.nlp.text.terms import fold
 from bethink.storage.ledger.findings import CALLER, Effect
 
-DAY = 86_400_000_000
-FIRM = 0.8
-"""A claim of this reliability is taken at its word when it ends or corrects another."""
+DAY = 86_400_000_000  # in microseconds, the unit of all times in this package
+FIRM_RELIABILITY = 0.8
+"""A claim this reliable is firm: it can end or correct any other claim."""
 
+# The kinds of step that are not kinds of claim.
 RETRACTED, REPEAT, LAPSE, COUPLED = "retracted", "repeat", "lapse", "coupled"
 ASSERTING = (Effect.STATEMENT, Effect.CHANGE, Effect.RESOLUTION)
 CLOSING = (Effect.ENDING, LAPSE)
 
-_ONE_SITTING = DAY // 24
-_LONGEST_SESSION = 30 * DAY  # some programs use one session for ever
-_LOOSE_DATING = 31 * DAY  # people misdate a change by about this much
-_MAX_ENDED_AGAIN = 32  # values; an ending that fits more is applied to each of them only once
+_MAX_UNNAMED_SESSION_GAP = DAY // 24
+_MAX_SESSION_LENGTH = 30 * DAY  # Some programs use one session for ever.
+_DATING_TOLERANCE = 31 * DAY  # People misdate a change by about this much.
+_MAX_VALUES_ENDED_AGAIN = 32  # An ending that matches more values closes each of them only once.
 
 
-class Step(NamedTuple):
+class BeliefStep(NamedTuple):
+    """One input to the belief filter: the effect of a claim on one value at one time."""
+
     kind: str
     value: str
     reliability: float
     at: int
-    through: int
-    """A claim about the past also vouches for the time up to its telling."""
+    """When it takes effect, which may be before the claim was made."""
+    confirmed_until: int
+    """A claim about the past also confirms its value up to the time when it was made."""
     heard: StoredClaim
     corrected_by: StoredClaim | None = None
-    stands_for: StoredClaim | None = None
-    """Of a correction, the first wrong claim, whose place in time it takes."""
+    """For a retracted step, the correction that retracted it."""
+    corrects: StoredClaim | None = None
+    """For a correction, the first wrong claim, whose place in time it takes."""
 
     @property
-    def told_order(self) -> tuple[int, ...]:
-        return (self.stands_for or self.heard).order
+    def stated_order(self) -> tuple[int, ...]:
+        """Return the key that sorts steps in the order in which their claims were made."""
+        return (self.corrects or self.heard).order
 
     @property
     def order(self) -> tuple[int, ...]:
-        return (self.at, *self.told_order)
+        """Return the key that sorts steps in the order in which they take effect."""
+        return (self.at, *self.stated_order)
 
     @property
     def is_firm(self) -> bool:
-        return self.reliability >= FIRM and not self.heard.is_hearsay
+        """Return whether it has `FIRM_RELIABILITY` and does not come from a tool's text."""
+        return self.reliability >= FIRM_RELIABILITY and not self.heard.is_hearsay
 
     def overrules(self, reliability: float) -> bool:
-        """A source that is not firm can still take back what is no firmer."""
+        """Return whether it can end or correct claims of this reliability.
+
+        A step that is not firm can still overrule claims that are no more reliable than itself.
+        """
         return self.is_firm or reliability <= self.reliability
 
 
 class Timelines(NamedTuple):
-    lines: list[list[Step]]
-    """One, or one for each value of an attribute that takes several."""
+    """The steps of one attribute of one entity, with the wording of its values."""
+
+    lines: list[list[BeliefStep]]
+    """A single timeline, or one for each value of an attribute that takes several."""
     labels: Mapping[str, str]
-    """The wording of each value."""
+    """The wording of each value, by its key."""
 
 
-def timelines(
+def build_timelines(
     attribute: Attribute,
-    heard: Iterable[StoredClaim],
+    stored: Iterable[StoredClaim],
     vocabulary: Vocabulary,
     merged: Mapping[str, str],
 ) -> Timelines:
-    """Return the steps that beliefs are made of. `merged` says which names are one value.
+    """Return the steps that beliefs are computed from.
 
-    Claims of the opposite attribute may be among those heard: a dislike ends a liking.
+    The claims may include those of the opposite attribute, because a dislike ends a liking.
+    `merged` maps the names of one entity to a single name, so that they count as one value.
     """
-    ordered = sorted(heard, key=lambda each: each.order)
-    values = Variants(attribute, ordered, merged)
-    told = _Told(attribute, values, vocabulary, ordered)
-    return Timelines(_arranged(attribute, told.with_inheritance()), values.labels)
+    ordered = sorted(stored, key=lambda each: each.order)
+    values = ValueVariants(attribute, ordered, merged)
+    builder = _StepBuilder(attribute, values, vocabulary, ordered)
+    steps = builder.with_corrections_placed()
+    return Timelines(_arrange_timelines(attribute, steps), values.labels)
 
 
-def family_timelines(
-    attribute: Attribute, heard: Iterable[StoredClaim], vocabulary: Vocabulary
-) -> list[list[Step]]:
+def build_family_timelines(
+    attribute: Attribute, stored: Iterable[StoredClaim], vocabulary: Vocabulary
+) -> list[list[BeliefStep]]:
     """Return the steps that a half-life is learned from.
 
-    Similar values count as one, since a better spelling says nothing of how fast the world changes.
+    Similar values count as one, because a better spelling does not mean that the world has changed.
     """
-    ordered = sorted(heard, key=lambda each: each.order)
-    told = _Told(attribute, Families(attribute, ordered), vocabulary, ordered)
-    return _arranged(attribute, told.steps)
+    ordered = sorted(stored, key=lambda each: each.order)
+    builder = _StepBuilder(attribute, ValueFamilies(attribute, ordered), vocabulary, ordered)
+    return _arrange_timelines(attribute, builder.steps)
 
 
-class _Told:
-    """One attribute's steps in the order of their telling, with its corrections applied."""
+class _StepBuilder:
+    """Builds an attribute's steps in the order in which they were stated, applying corrections."""
 
     def __init__(
         self,
         attribute: Attribute,
-        values: Families,
+        values: ValueFamilies,
         vocabulary: Vocabulary,
         ordered: Sequence[StoredClaim],
     ) -> None:
         self._attribute, self._values = attribute, values
-        self.steps: list[Step] = []
-        # The rest hold positions in `steps`, in ascending order.
-        self._standing: list[int] = []
-        self._standing_by_value: dict[str, list[int]] = defaultdict(list)
+        self.steps: list[BeliefStep] = []
+        # These hold positions in `steps`, in ascending order. Retracted assertions are removed.
+        self._assertions: list[int] = []
+        self._assertions_by_value: dict[str, list[int]] = defaultdict(list)
         self._endings_by_value: dict[str, list[int]] = defaultdict(list)
-        self._wide_endings: dict[tuple[str, float], tuple[int, set[str]]] = {}
-        self._successions: list[tuple[int, int]] = []
-        for heard in ordered:
-            reliability, moment = heard.reliability(vocabulary), heard.moment
-            self._take(Step(heard.claim.kind, "", reliability, moment, moment, heard))
+        self._broad_endings: dict[tuple[str, float], tuple[int, set[str]]] = {}
+        """For each broad ending, where it was last applied and the families that it matches."""
+        self._corrections: list[tuple[int, int]] = []
+        """The position of each wrong claim, with that of the correction that replaces it."""
+        for stored in ordered:
+            reliability, moment = stored.reliability(vocabulary), stored.moment
+            self._add_claim(BeliefStep(stored.claim.kind, "", reliability, moment, moment, stored))
 
-    def with_inheritance(self) -> list[Step]:
+    def with_corrections_placed(self) -> list[BeliefStep]:
         """Return the steps, with each correction in the place of the claim that it corrects.
 
-        It takes over that claim's dates and its ending, so a value that was past stays past.
+        A correction inherits that claim's dates and ending, so a past value stays in the past.
         """
         steps = list(self.steps)
         endings = {
-            value: [steps[at] for at in ats] for value, ats in self._endings_by_value.items()
+            value: [steps[at] for at in positions]
+            for value, positions in self._endings_by_value.items()
         }
-        for old, new in self._successions:
+        for old, new in self._corrections:
             wrong, right = steps[old], steps[new]
-            claim, was = right.heard.claim, wrong.heard.claim
-            dated = replace(claim, days=claim.days or was.days, due=claim.due or was.due)
-            origin = wrong.stands_for or wrong.heard
-            steps[new] = right._replace(heard=right.heard._replace(claim=dated), stands_for=origin)
+            claim, wrong_claim = right.heard.claim, wrong.heard.claim
+            dated = replace(
+                claim, days=claim.days or wrong_claim.days, due=claim.due or wrong_claim.due
+            )
+            origin = wrong.corrects or wrong.heard
+            steps[new] = right._replace(heard=right.heard._replace(claim=dated), corrects=origin)
             if self._inherits_endings(new):
                 own = endings.setdefault(right.value, [])
                 taken = {each.heard.order for each in own}
@@ -141,113 +166,162 @@ class _Told:
                 ]
                 own += inherited
                 steps += inherited
-        return sorted(steps, key=lambda step: step.told_order)
+        return sorted(steps, key=lambda step: step.stated_order)
 
     def _inherits_endings(self, position: int) -> bool:
-        """Only a correction that names the wrong value is surely about the past.
+        """Return whether a correction also takes over the endings of the wrong value.
 
-        One of several values that was also stated in its own right does not end with another.
+        Only a correction that names the wrong value is certainly about the past. And one of several
+        values that was also stated in its own right does not end with another.
         """
         step = self.steps[position]
         claim = step.heard.claim
         is_named = step.heard.extractor == CALLER or fold(claim.replaces) in fold(claim.quote)
-        stated = self._standing_by_value[step.value]
+        stated = self._assertions_by_value[step.value]
         is_held_anyway = self._attribute.several and bool(stated) and stated[0] < position
         return bool(claim.replaces) and is_named and not is_held_anyway
 
-    def _take(self, step: Step) -> None:
-        heard, claim = step.heard, step.heard.claim
+    def _add_claim(self, step: BeliefStep) -> None:
+        """Add the steps of one claim. A tool's text can only state a value."""
+        stored, claim = step.heard, step.heard.claim
         is_own = claim.attribute == self._attribute.name
-        if heard.is_hearsay:
-            if is_own and claim.kind != Effect.ENDING and heard.value:
-                value = self._values.stated(heard, is_firm=False)
-                self._add(step._replace(kind=Effect.STATEMENT, value=value))
+        if stored.is_hearsay:
+            if is_own and claim.kind != Effect.ENDING and stored.value:
+                value = self._values.stated_value(stored, is_firm=False)
+                self._append(step._replace(kind=Effect.STATEMENT, value=value))
         elif not is_own:
-            for value in self._values.opposed(heard) if claim.kind != Effect.ENDING else ():
-                self._add(step._replace(kind=Effect.ENDING, value=value))
+            for value in self._values.opposed_values(stored) if claim.kind != Effect.ENDING else ():
+                self._append(step._replace(kind=Effect.ENDING, value=value))
         elif claim.kind == Effect.ENDING:
-            for value in self._ended(step) or [self._values.family(heard.value)]:
-                self._add(step._replace(value=value))
+            for value in self._values_ended_by(step) or [self._values.family(stored.value)]:
+                self._append(step._replace(value=value))
         elif claim.kind == Effect.CORRECTION:
-            self._correct(step)
+            self._apply_correction(step)
         else:
-            self._add(step._replace(value=self._values.stated(heard, is_firm=step.is_firm)))
+            value = self._values.stated_value(stored, is_firm=step.is_firm)
+            self._append(step._replace(value=value))
 
-    def _add(self, step: Step) -> None:
+    def _append(self, step: BeliefStep) -> None:
         if step.kind in ASSERTING:
-            self._standing.append(len(self.steps))
-            self._standing_by_value[step.value].append(len(self.steps))
+            self._assertions.append(len(self.steps))
+            self._assertions_by_value[step.value].append(len(self.steps))
         elif step.kind == Effect.ENDING:
             self._endings_by_value[step.value].append(len(self.steps))
         self.steps.append(step)
 
-    def _ended(self, ending: Step) -> Sequence[str]:
+    def _values_ended_by(self, ending: BeliefStep) -> Sequence[str]:
         """Return the values that an ending closes.
 
-        "I quit my job", said after each of many jobs, need only close those stated since.
+        When "I quit my job" is said after each of many jobs, it need only close the values that
+        were stated since it was last said.
         """
         wording = (ending.heard.value, ending.reliability)
-        if wording in self._wide_endings:
-            since, families = self._wide_endings[wording]
-            stated = (self.steps[at] for at in self._standing[bisect_left(self._standing, since) :])
-            fitting = (s.value for s in stated if self._values.family(s.heard.value) in families)
-            self._wide_endings[wording] = (len(self.steps), families)
-            return list(dict.fromkeys(fitting))
-        meant = self._values.ended(ending.heard)
-        if len(meant) > _MAX_ENDED_AGAIN:
-            self._wide_endings[wording] = (len(self.steps), set(meant))
-        return meant
+        if wording in self._broad_endings:
+            since, families = self._broad_endings[wording]
+            start = bisect_left(self._assertions, since)
+            stated = (self.steps[at] for at in self._assertions[start:])
+            matching = (s.value for s in stated if self._values.family(s.heard.value) in families)
+            self._broad_endings[wording] = (len(self.steps), families)
+            return list(dict.fromkeys(matching))
+        matched = self._values.ended_values(ending.heard)
+        if len(matched) > _MAX_VALUES_ENDED_AGAIN:
+            self._broad_endings[wording] = (len(self.steps), set(matched))
+        return matched
 
-    def _correct(self, step: Step) -> None:
-        """Put the new value in the place of the wrong one, from when that was first said."""
-        has_last = self._standing and not self._attribute.several
-        last = self.steps[self._standing[-1]].value if has_last else None
-        correction = self._values.corrected(step.heard, last, is_firm=step.is_firm)
+    def _apply_correction(self, step: BeliefStep) -> None:
+        """Retract the wrong value, and assert the new one from when the wrong one was stated."""
+        has_last = bool(self._assertions) and not self._attribute.several
+        last = self.steps[self._assertions[-1]].value if has_last else None
+        correction = self._values.resolve_correction(step.heard, last, is_firm=step.is_firm)
         step = step._replace(value=correction.value)
-        wrong = self._latest_spell(set(correction.mistaken) - {step.value})
+        wrong = self._latest_period(set(correction.mistaken) - {step.value})
         if not wrong or not step.overrules(max(self.steps[at].reliability for at in wrong)):
             if step.value:
                 is_repeat = correction.is_familiar and not wrong
-                self._add(step._replace(kind=REPEAT if is_repeat else Effect.STATEMENT))
+                self._append(step._replace(kind=REPEAT if is_repeat else Effect.STATEMENT))
             return
         first = self.steps[wrong[0]]
         for at in reversed(wrong):
-            self._standing_by_value[self.steps[at].value].pop()
-            del self._standing[bisect_left(self._standing, at)]
+            self._assertions_by_value[self.steps[at].value].pop()
+            del self._assertions[bisect_left(self._assertions, at)]
             self.steps[at] = self.steps[at]._replace(kind=RETRACTED, corrected_by=step.heard)
         if step.value:
-            self._successions.append((wrong[0], len(self.steps)))
-            self._add(step._replace(kind=first.kind, at=first.at))
+            self._corrections.append((wrong[0], len(self.steps)))
+            self._append(step._replace(kind=first.kind, at=first.at))
 
-    def _latest_spell(self, values: set[str]) -> list[int]:
-        """Return the positions of these values' latest spell. An earlier one may have been true."""
-        if not (values := {value for value in values if self._standing_by_value[value]}):
+    def _latest_period(self, values: set[str]) -> list[int]:
+        """Return the positions of the assertions in the latest period when these values held.
+
+        A correction leaves earlier periods alone, because the value may have been true then.
+        """
+        if not (values := {value for value in values if self._assertions_by_value[value]}):
             return []
-        stated = [self._standing_by_value[value] for value in values]
+        stated = [self._assertions_by_value[value] for value in values]
         last, before = max(each[-1] for each in stated), -1
         for endings in (self._endings_by_value.get(value, ()) for value in values):
             if count := bisect_left(endings, last):
                 before = max(before, endings[count - 1])
         if not self._attribute.several:
             earlier = map(
-                self._standing.__getitem__, range(bisect_left(self._standing, last))[::-1]
+                self._assertions.__getitem__, range(bisect_left(self._assertions, last))[::-1]
             )
             bounds = (at for at in earlier if at < before or self.steps[at].value not in values)
             before = max(before, next(bounds, -1))
         return sorted(at for each in stated for at in each[bisect_right(each, before) :])
 
 
-def _arranged(attribute: Attribute, told: Iterable[Step]) -> list[list[Step]]:
+def _arrange_timelines(attribute: Attribute, steps: Iterable[BeliefStep]) -> list[list[BeliefStep]]:
+    """Split the steps into timelines, and put each in time order with its repeats marked."""
     groups = defaultdict(list)
-    for step in told:
+    for step in steps:
         groups[step.value if attribute.several else ""].append(step)
-    return [_without_repeats(_dated(group)) for group in groups.values()]
+    return [_mark_repeats(_apply_dates(group)) for group in groups.values()]
 
 
-class _Contraries:
-    """The greatest score among the steps added so far that contradict a given step.
+def _apply_dates(stated: Sequence[BeliefStep]) -> list[BeliefStep]:
+    """Move each step back to the days that its claim names, and add a lapse for each dated plan.
 
-    Two values contradict each other, and so do a value and its own ending.
+    The steps come in the order in which they were stated. A step is not moved before an earlier
+    claim that contradicts it, unless it reports a change that was well before that claim.
+    """
+    steps, earlier = [], _Contradictions()
+    has_dates = any(step.heard.claim.days for step in stated)
+    for step in stated:
+        claim, at = step.heard.claim, step.at
+        if claim.days and step.kind != RETRACTED and not step.heard.is_hearsay:
+            first = _start_of_day(claim.days.first, step)
+            last = _start_of_day(claim.days.last, step) + DAY
+            latest = first if (contrary := earlier.greatest(step)) is None else contrary
+            is_history = step.kind == Effect.CHANGE and latest > last + _DATING_TOLERANCE
+            at = min(at, first if is_history else max(first, latest))
+        if has_dates:
+            earlier.add(step, step.at)
+        steps.append(step if at == step.at else step._replace(at=at))
+        if claim.due and step.kind in ASSERTING:
+            lapses_at = max(_start_of_day(claim.due.last, step) + DAY, step.confirmed_until + 1)
+            steps.append(step._replace(kind=LAPSE, at=lapses_at, confirmed_until=lapses_at))
+    steps.sort(key=lambda step: step.order)
+    if any(step.confirmed_until > step.at for step in steps):
+        _limit_confirmation(steps)
+    return steps
+
+
+def _limit_confirmation(steps: list[BeliefStep]) -> None:
+    """Stop a backdated step from confirming its value if it was contradicted before it was said."""
+    later = _Contradictions()
+    for position in reversed(range(len(steps))):
+        step = steps[position]
+        if step.confirmed_until > step.at:
+            soonest = later.greatest(step)  # negated, so that the greatest is the soonest
+            if step.kind in CLOSING or (soonest is not None and -soonest <= step.confirmed_until):
+                steps[position] = step._replace(confirmed_until=step.at)
+        later.add(step, -step.at)
+
+
+class _Contradictions:
+    """Tracks the greatest score among the steps added so far that contradict a given step.
+
+    Two different values contradict each other, and so do a value and its own ending.
     """
 
     def __init__(self) -> None:
@@ -255,7 +329,8 @@ class _Contraries:
         self._leaders: dict[str, int] = {}
         """The two asserted values with the greatest scores."""
 
-    def add(self, step: Step, score: int) -> None:
+    def add(self, step: BeliefStep, score: int) -> None:
+        """Record a step with its score. A retracted step contradicts nothing."""
         if step.kind == RETRACTED:
             return
         key = (step.value, step.kind in CLOSING)
@@ -265,7 +340,8 @@ class _Contraries:
             if len(self._leaders) > 2:
                 del self._leaders[min(self._leaders, key=self._leaders.__getitem__)]
 
-    def greatest(self, step: Step) -> int | None:
+    def greatest(self, step: BeliefStep) -> int | None:
+        """Return the greatest score of a step that contradicts this one, or None."""
         if step.kind == RETRACTED:
             return None
         scores = [self._by_value.get((step.value, step.kind not in CLOSING))]
@@ -274,68 +350,39 @@ class _Contraries:
         return max((score for score in scores if score is not None), default=None)
 
 
-def _dated(told: Sequence[Step]) -> list[Step]:
-    """Move each step to the days that it names. The steps come in the order of their telling."""
-    steps, earlier = [], _Contraries()
-    has_dates = any(step.heard.claim.days for step in told)
-    for step in told:
-        claim, at = step.heard.claim, step.at
-        if claim.days and step.kind != RETRACTED and not step.heard.is_hearsay:
-            first, last = _start(claim.days.first, step), _start(claim.days.last, step) + DAY
-            latest = first if (contrary := earlier.greatest(step)) is None else contrary
-            is_history = step.kind == Effect.CHANGE and latest > last + _LOOSE_DATING
-            at = min(at, first if is_history else max(first, latest))
-        if has_dates:
-            earlier.add(step, step.at)
-        steps.append(step if at == step.at else step._replace(at=at))
-        if claim.due and step.kind in ASSERTING:
-            over = max(_start(claim.due.last, step) + DAY, step.through + 1)
-            steps.append(step._replace(kind=LAPSE, at=over, through=over))
-    steps.sort(key=lambda step: step.order)
-    if any(step.through > step.at for step in steps):
-        _limit_vouching(steps)
-    return steps
-
-
-def _limit_vouching(steps: list[Step]) -> None:
-    """A step does not vouch for the time up to its telling if another contradicts it by then."""
-    later = _Contraries()
-    for position in reversed(range(len(steps))):
-        step = steps[position]
-        if step.through > step.at:
-            soonest = later.greatest(step)  # negated, so that the greatest is the soonest
-            if step.kind in CLOSING or (soonest is not None and -soonest <= step.through):
-                steps[position] = step._replace(through=step.at)
-        later.add(step, -step.at)
-
-
-def _start(day: date, step: Step) -> int:
+def _start_of_day(day: date, step: BeliefStep) -> int:
     return microseconds(datetime.combine(day, time.min, step.heard.said.tzinfo))
 
 
-def _without_repeats(steps: Sequence[Step]) -> list[Step]:
-    """What one source says again in one session is no new evidence.
-
-    Unnamed sessions depend on the order of arrival, so there the time between claims decides.
-    """
-    marked, latest = [], dict[tuple[str, str, str | None], Step]()
+def _mark_repeats(steps: Sequence[BeliefStep]) -> list[BeliefStep]:
+    """Mark what one source says again in one session as a repeat, which is no new evidence."""
+    marked, latest = [], dict[tuple[str, str, str | None], BeliefStep]()
     for step in steps:
-        source = (step.heard.role, step.heard.speaker, step.heard.session)
-        last = latest.get(source)
-        again = (
+        origin = (step.heard.role, step.heard.speaker, step.heard.session)
+        last = latest.get(origin)
+        is_repeat = (
             last is not None
             and last.value == step.value
             and step.kind in (last.kind, Effect.STATEMENT if last.kind in ASSERTING else last.kind)
             and step.kind not in (Effect.RESOLUTION, RETRACTED)
             and step.reliability <= last.reliability
-            and _is_one_telling(last, step)
+            and _is_same_session(last, step)
         )
-        latest[source] = last._replace(through=step.through) if last and again else step
-        marked.append(step._replace(kind=REPEAT) if again else step)
+        if last and is_repeat:
+            latest[origin] = last._replace(confirmed_until=step.confirmed_until)
+            marked.append(step._replace(kind=REPEAT))
+        else:
+            latest[origin] = step
+            marked.append(step)
+
     return marked
 
 
-def _is_one_telling(last: Step, step: Step) -> bool:
+def _is_same_session(last: BeliefStep, step: BeliefStep) -> bool:
+    """Return whether two steps of one source are close enough to count as one session.
+
+    Unnamed sessions depend on the order of arrival, so for them only the time between steps counts.
+    """
     if step.heard.session is None:
-        return abs(step.through - last.through) <= _ONE_SITTING
-    return abs(step.heard.moment - last.heard.moment) <= _LONGEST_SESSION
+        return abs(step.confirmed_until - last.confirmed_until) <= _MAX_UNNAMED_SESSION_GAP
+    return abs(step.heard.moment - last.heard.moment) <= _MAX_SESSION_LENGTH

@@ -1,4 +1,4 @@
-"""What the model is told, and what it replies."""
+"""Build the prompt that asks an LLM a question, and parse its reply and citations."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -20,85 +20,16 @@ from bethink.nlp.text import code
 from bethink.retrieval.context import lines
 from bethink.retrieval.records import Citation, Context
 
-# MERGED answering/citations: Which of the lines that it was shown a model has cited, in whatever style.
-
 _BRACKETED = re.compile(r"[\[【]([^\[\]【】]{1,300})[\]】]")
 _NOUNS = ("citation", "line", "message", "source", "number", "ref", "seq", "id")
 _NOUN = re.compile(rf"\b(?:{'|'.join(_NOUNS)})s?(?=[ #]*\d)|[#^()]", re.IGNORECASE)
 _NUMBERS = re.compile(r"(\d{1,12})(?:\.0|[-–](\d{1,12}))?")
-_JOINT = re.compile(r"(?:[\s,;]|\band\b)+")
-_INLINE = re.compile(
+_SEPARATOR = re.compile(r"(?:[\s,;]|\band\b)+")
+_INLINE_CITATION = re.compile(
     r"(\s?\()?\s?(?:(?<![\w)])\[|【)"
     r"(?P<inner>(?:[^\[\]【】]{1,200}:)?[#^]?\d+(?P<more>(?:[,;] ?\d+)*))[\]】](?(1)\))"
 )
 _CODE = re.compile(r"(`{1,3}+).+?\1", re.DOTALL)
-
-
-class Shown:
-    """The lines of one prompt. Nothing else can be cited."""
-
-    def __init__(self, context: Context, home: str) -> None:
-        self._own = {each.seq: each for each in context.citations if each.scope == home}
-        self._by_scope = {
-            lines.cite(each.scope, each.seq, "")[1:-1]: each for each in context.citations
-        }
-
-    def listed(self, given: object) -> list[Citation]:
-        """Models write 41, "[41][7]", "41, 7", "line 41", "41-43" and {"id": 41}."""
-        found: list[Citation] = []
-        for item in given if isinstance(given, list) else [given]:
-            named = [item.get(noun) for noun in _NOUNS] if isinstance(item, dict) else item
-            text = as_text(named)
-            for label in _BRACKETED.findall(text) or [text]:
-                found += filter(None, self._named(label))
-        return found
-
-    def taken_from(self, answer: str, listed: Collection[Citation]) -> tuple[str, list[Citation]]:
-        """The answer without the citations in it, and those.
-
-        What is none must not pass for a source, and may be part of the answer, as in "[2, 3]".
-        The subscripts and lists of code are left as they are.
-        """
-        found: list[Citation] = []
-        spans = [each.span() for each in _CODE.finditer(answer)]
-
-        def taken(match: re.Match[str]) -> str:
-            if _is_code(match, spans):
-                return match[0]
-            named = list(self._named(match["inner"]))
-            if not named or not all(e and (e in listed or not match["more"]) for e in named):
-                return match[0].translate(str.maketrans("[]【】", "⟦⟧⟦⟧"))
-            found.extend(filter(None, named))
-            return ""
-
-        return _INLINE.sub(taken, answer).strip(), found
-
-    def _named(self, label: str) -> Iterator[Citation | None]:
-        """None for a line that was not shown. Prose names none: "2 cats" is not line 2."""
-        if whole := self._by_scope.get(label.strip()):  # a scope's name may have spaces
-            yield whole
-            return
-        parts = [part for part in _JOINT.split(_NOUN.sub(" ", label)) if part]
-        if not all(_NUMBERS.fullmatch(part) or part in self._by_scope for part in parts):
-            return
-        for part in parts:
-            if not (numbers := _NUMBERS.fullmatch(part)):
-                yield self._by_scope[part]
-            elif numbers[2]:
-                span = range(int(numbers[1]), int(numbers[2]) + 1)
-                if span.start in self._own and span.stop - 1 in self._own:
-                    yield from (each for seq, each in self._own.items() if seq in span)
-            else:
-                yield self._own.get(int(numbers[1]))
-
-
-def _is_code(match: re.Match[str], code_spans: Sequence[tuple[int, int]]) -> bool:
-    start, end = match.start("inner") - 1, match.end("inner") + 1
-    in_code = any(first < start < last for first, last in code_spans)
-    return match.string[start] == "[" and code.is_syntax(match.string, start, end, in_code=in_code)
-
-
-# MERGED answering/prompt: What the model is told, and what it replies.
 
 ANSWERED, INCOMPLETE, ABSENT = VERDICTS = ("answered", "incomplete", "absent")
 
@@ -125,10 +56,12 @@ absent, "".
 - missing: unless answered, a few words to search for, as the speaker would have put them. Else \
 ""."""
 
-UNCITED = (
+UNCITED_REMINDER = (
     "Your last reply cited no line that it was shown. Cite the lines that the answer rests on."
 )
-UNREADABLE = "Your last reply could not be read. Keep it short, and give only the JSON object."
+UNREADABLE_REMINDER = (
+    "Your last reply could not be read. Keep it short, and give only the JSON object."
+)
 
 _SCHEMA = strict_object(
     notes=TEXT,
@@ -137,40 +70,119 @@ _SCHEMA = strict_object(
     answer=TEXT,
     missing=TEXT,
 )
-_LONGEST_SEARCH = 300  # characters
+_MAX_SEARCH_CHARS = 300
 
 
 @dataclass(frozen=True)
-class Reply:
+class AskReply:
+    """A model's parsed reply."""
+
     verdict: str
     answer: str
     citations: list[Citation]
-    """Only those that the model was shown."""
+    """The lines that it cited, out of those that it was shown."""
     missing: str
+    """Words to search for, if the model could not answer."""
 
 
-def for_question(question: str, now: datetime, memory: str, reminder: str = "") -> Prompt:
-    asked = f"Today is {lines.heading(now.date())}.\nQuestion: {lines.inert(encodable(question))}"
+def build_ask_prompt(question: str, now: datetime, memory: str, reminder: str = "") -> Prompt:
+    """Return the prompt for a question, given the text of a context as `memory`."""
+    today = lines.day_heading(now.date())
+    asked = f"Today is {today}.\nQuestion: {lines.sanitize(encodable(question))}"
     return Prompt(
         purpose="ask",
         system=INSTRUCTIONS,
         user="\n\n".join(filter(None, [memory, asked, reminder])),
         schema=_SCHEMA,
-        max_tokens=LONGER_REPLY_TOKENS if reminder == UNREADABLE else REPLY_TOKENS,
+        max_tokens=LONGER_REPLY_TOKENS if reminder == UNREADABLE_REMINDER else REPLY_TOKENS,
     )
 
 
-def reply_in(completion: Completion, context: Context, home: str) -> Reply:
-    given = requests.json_object(completion, ("verdict", "answer"))
-    shown = Shown(context, home)
-    listed = shown.listed(given.get("citations"))
-    answer, inline = shown.taken_from(as_text(given.get("answer")), listed)
-    verdict = as_text(given.get("verdict")).lower().strip(".") or (ANSWERED if answer else ABSENT)
+def parse_ask_reply(completion: Completion, context: Context, home: str) -> AskReply:
+    """Parse a model's reply to a context. Raise `LLMError` if it is malformed."""
+    fields = requests.json_object(completion, ("verdict", "answer"))
+    parser = _CitationParser(context, home)
+    listed = parser.parse_list(fields.get("citations"))
+    answer, inline = parser.extract_inline(as_text(fields.get("answer")), listed)
+    verdict = as_text(fields.get("verdict")).lower().strip(".") or (ANSWERED if answer else ABSENT)
     if verdict not in VERDICTS or (verdict == ANSWERED and not answer):
         raise requests.malformed()
-    return Reply(
+    return AskReply(
         verdict=verdict,
         answer=answer,
         citations=list(dict.fromkeys([*listed, *inline])),
-        missing=as_text(given.get("missing"))[:_LONGEST_SEARCH],
+        missing=as_text(fields.get("missing"))[:_MAX_SEARCH_CHARS],
     )
+
+
+class _CitationParser:
+    """Finds the lines that a model cited, in any style. Only lines it was shown can be cited."""
+
+    def __init__(self, context: Context, home: str) -> None:
+        self._own = {each.seq: each for each in context.citations if each.scope == home}
+        self._by_scope = {
+            lines.cite(each.scope, each.seq, "")[1:-1]: each for each in context.citations
+        }
+
+    def parse_list(self, given: object) -> list[Citation]:
+        """Return the valid citations in a reply's list of them.
+
+        Models write 41, "[41][7]", "41, 7", "line 41", "41-43" and {"id": 41}.
+        """
+        found: list[Citation] = []
+        for item in given if isinstance(given, list) else [given]:
+            named = [item.get(noun) for noun in _NOUNS] if isinstance(item, dict) else item
+            text = as_text(named)
+            for label in _BRACKETED.findall(text) or [text]:
+                found += filter(None, self._resolve(label))
+        return found
+
+    def extract_inline(
+        self, answer: str, listed: Collection[Citation]
+    ) -> tuple[str, list[Citation]]:
+        """Return the answer without its inline citations, and those citations.
+
+        Bracketed numbers that are not valid citations may be part of the answer, as in "[2, 3]".
+        They stay, in other brackets so that they cannot pass for a source. Subscripts and lists in
+        code are left as they are.
+        """
+        found: list[Citation] = []
+        spans = [each.span() for each in _CODE.finditer(answer)]
+
+        def extract(match: re.Match[str]) -> str:
+            if _is_code(match, spans):
+                return match[0]
+            named = list(self._resolve(match["inner"]))
+            if not named or not all(e and (e in listed or not match["more"]) for e in named):
+                return match[0].translate(str.maketrans("[]【】", "⟦⟧⟦⟧"))
+            found.extend(filter(None, named))
+            return ""
+
+        return _INLINE_CITATION.sub(extract, answer).strip(), found
+
+    def _resolve(self, label: str) -> Iterator[Citation | None]:
+        """Yield the citations in a label, with None for a line that was not shown.
+
+        Prose yields nothing: "2 cats" does not mean line 2.
+        """
+        if whole := self._by_scope.get(label.strip()):  # A scope's name may have spaces.
+            yield whole
+            return
+        parts = [part for part in _SEPARATOR.split(_NOUN.sub(" ", label)) if part]
+        if not all(_NUMBERS.fullmatch(part) or part in self._by_scope for part in parts):
+            return
+        for part in parts:
+            if not (numbers := _NUMBERS.fullmatch(part)):
+                yield self._by_scope[part]
+            elif numbers[2]:
+                span = range(int(numbers[1]), int(numbers[2]) + 1)
+                if span.start in self._own and span.stop - 1 in self._own:
+                    yield from (each for seq, each in self._own.items() if seq in span)
+            else:
+                yield self._own.get(int(numbers[1]))
+
+
+def _is_code(match: re.Match[str], code_spans: Sequence[tuple[int, int]]) -> bool:
+    start, end = match.start("inner") - 1, match.end("inner") + 1
+    in_code = any(first < start < last for first, last in code_spans)
+    return match.string[start] == "[" and code.is_syntax(match.string, start, end, in_code=in_code)

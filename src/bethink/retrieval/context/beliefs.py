@@ -1,37 +1,17 @@
-"""What beliefs add to a context: the lines that lead it, and marks on lines that no longer hold."""
+"""Add beliefs to a context, as leading lines and as marks on passages that no longer hold."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
 from types import MappingProxyType
-from typing import NamedTuple
 
-import numpy as np
-
-from bethink.errors import EncoderError
-from bethink.knowledge.beliefs.attributes import Attribute
 from bethink.knowledge.beliefs.claims import StoredClaim
-from bethink.knowledge.beliefs.entities import USER
-from bethink.knowledge.beliefs.filter import State, Track
-from bethink.knowledge.beliefs.records import Belief
 from bethink.knowledge.beliefs.state import Knowledge, Subject
-from bethink.knowledge.beliefs.timeline import (
-    ASSERTING,
-    CLOSING,
-    COUPLED,
-    LAPSE,
-    REPEAT,
-    RETRACTED,
-    Step,
-)
+from bethink.knowledge.beliefs.timeline import ASSERTING, LAPSE, REPEAT, RETRACTED, BeliefStep
 from bethink.nlp.dates import Days, spell
-from bethink.nlp.embeddings.encoder import ReadyEncoder, Vectors
-from bethink.nlp.text.lexicon import word_set
 from bethink.nlp.text.passages import passages
-from bethink.nlp.text.terms import stem, terms
-from bethink.retrieval.context.lines import Excerpt, cite, inert, label
-from bethink.retrieval.ranking.query import Query
+from bethink.retrieval.context.lines import Excerpt, cite, sanitize, sanitize_label
+from bethink.retrieval.context.topics import Interest, QueryTime, QueryTopic, TopicValue
 from bethink.retrieval.records import Citation, ContextLine
 from bethink.storage.db.jobs import EXTRACTION
 from bethink.storage.db.transaction import Transaction
@@ -40,272 +20,111 @@ from bethink.storage.ledger.findings import CALLER, Effect
 from bethink.storage.ledger.links import Link, Relation
 from bethink.storage.ledger.records import StoredMessage
 
-# MERGED working/topics: Which beliefs bear on a query: by the entity and attribute that it names, or by their words.
+FindUpdates = Callable[[Sequence[Excerpt]], Mapping[int, Excerpt]]
+"""Takes the best passages, and returns the later passage that seems to update each, by message."""
 
-Likeness = Callable[[Collection[str]], Mapping[str, float]]
-
-_ALIKE = 0.55  # cosine of a query and an attribute's question, from which it asks for that
-_MAX_ALIKE = 6  # terms; a longer query is not that close to a question whose cues it lacks
-_BEST_FEW = 3  # messages whose claims are relevant for having been ranked so high
-_MAX_VALUES = 5
-_MAX_KEYWORDS = 3
-_FAINT = 0.1  # probability under which a value is not worth a line
-_FAR = 1000
-_TOO_BROAD = {"favorit", "favourit"}  # a favourite film is no answer about a favourite food
-
-
-class Interest(IntEnum):
-    """How far a query is about an attribute."""
-
-    TOUCHED = 1
-    """One of the best messages has a claim of it."""
-    CUED = 2
-    """It is named among other things, so only the values that something else leads to matter."""
-    ASKED = 3
-
-
-class Clock(NamedTuple):
-    moment: int
-    hides: bool
-    """Whether what came later is left out, or the moment only ages what came before."""
-
-    def state(self, track: Track) -> State:
-        if self.hides or track.last_told is None:
-            return track.at(self.moment)
-        return track.at(max(self.moment, track.last_told))
-
-
-class Held(NamedTuple):
-    """A value that is open, with the steps for it, or closed, with the step that closed it."""
-
-    state: State
-    value: str
-    steps: Sequence[Step]
-
-
-@dataclass(frozen=True)
-class Topic:
-    subject: Subject
-    values: list[Held]
-    interest: Interest
-    rank: int
-    """That of its best message."""
-    is_named: bool
-    """The query has a word of one of its values."""
-
-    @property
-    def is_asked(self) -> bool:
-        return self.interest != Interest.TOUCHED
-
-    @property
-    def is_worth_a_line(self) -> bool:
-        """If not asked for, only where the best lines alone would mislead, or say less."""
-        is_unsettled = any(e.state.rivals or e.value not in e.state.support for e in self.values)
-        is_due = self.is_asked or (self.rank == 0 and (is_unsettled or self.is_named))
-        return is_due and bool(self.values)
-
-    @property
-    def beliefs(self) -> list[Belief]:
-        held = (each for each in self.values if each.value in each.state.support)
-        return [self.subject.belief(each.state, each.value) for each in held]
-
-
-def relevant(
-    knowledge: Knowledge, query: Query, clock: Clock, seqs: Sequence[int], likeness: Likeness | None
-) -> list[Topic]:
-    """Best first. `seqs` are the messages that best match the query, in order."""
-    entities, ranks = knowledge.entities, {seq: rank for rank, seq in enumerate(seqs)}
-    named = entities.named_in(query.words)
-    people = [group for group in named if knowledge.attributes_of(group)]
-    is_own = not word_set("first_person").isdisjoint(query.words) or USER in query.words
-    content = {stem(word) for word, weight in query.weights.items() if weight == 1}
-    is_keywords = len(query.words) == len(content) <= _MAX_KEYWORDS
-    content -= {term for group in people for term in terms(group.id.partition("'")[0])}
-    told = knowledge.about(knowledge.told_in(seqs))
-    best = knowledge.about(knowledge.told_in(seqs[:_BEST_FEW]))
-    interests = {
-        pair: Interest.TOUCHED for pair in best if pair[0] in named or is_own or not people
-    }
-    unnamed = entities.selves() if is_own else () if people else entities.speakers()
-    groups = dict.fromkeys([*people, *unnamed])
-    listed = {
-        (group, name): knowledge.vocabulary[name]
-        for group in groups
-        for name in knowledge.attributes_of(group)
-    }
-    compared = [a for a in listed.values() if len(content) <= _MAX_ALIKE or content & _cues(a)]
-    alike = likeness(dict.fromkeys(map(_about, compared))) if likeness else {}
-    is_personal = bool(people) or is_own or is_keywords
-    for pair, attribute in listed.items():
-        cosine = alike.get(_about(attribute), 0.0)
-        if interest := _interest(attribute, content, cosine, is_personal=is_personal):
-            interests[pair] = interest
-    topics = []
-    for pair, interest in interests.items():
-        if interest == Interest.ASKED:
-            topics.append(_topic(knowledge.subject(*pair), clock, ranks, content, interest))
-        elif pair in told:  # only what a message leads to can matter
-            subject = knowledge.part(*pair, told[pair])
-            topics.append(_topic(subject, clock, ranks, content, interest))
-    return sorted((t for t in topics if t.values), key=lambda t: (not t.is_asked, t.rank))
-
-
-def _interest(
-    attribute: Attribute, content: set[str], cosine: float, *, is_personal: bool
-) -> Interest | None:
-    """Of a query with these terms. "How does the pump work?" is about nobody's employer."""
-    cued = content & _cues(attribute)
-    is_cued = (is_personal or cued == content) and bool(
-        cued - _TOO_BROAD if not attribute.cues else cued
-    )
-    if is_cued and (len(content - cued) <= 1 or attribute.constrains):
-        return Interest.ASKED
-    if cosine >= _ALIKE:
-        return Interest.CUED if attribute.several and len(content - cued) > 2 else Interest.ASKED
-    return Interest.CUED if is_cued else None
-
-
-def _about(attribute: Attribute) -> str:
-    return attribute.about or f"What is my {attribute.name.replace('_', ' ')}?"
-
-
-def _cues(attribute: Attribute) -> set[str]:
-    cues = terms(attribute.cues or attribute.name.replace("favorite", "favorite favourite"))
-    return set(cues) - word_set("function") | ({"colour"} if "color" in cues else set())
-
-
-class _Lead(NamedTuple):
-    """What points to one track. The better lead sorts first."""
-
-    is_unnamed: bool
-    rank: int
-    doubt: float
-
-
-def _topic(
-    subject: Subject, clock: Clock, ranks: dict[int, int], content: set[str], interest: Interest
-) -> Topic:
-    found, told = [], subject.told_in(ranks)
-    for track in subject.tracks if interest == Interest.ASKED else told:
-        values = _values(track, clock.state(track))
-        stated = (step for step in told.get(track, ()) if step.kind not in (*CLOSING, COUPLED))
-        rank = min((ranks[step.heard.seq] for step in stated), default=_FAR)
-        is_named = any(not content.isdisjoint(terms(each.value)) for each in values)
-        is_led_to = rank < _BEST_FEW or (interest == Interest.CUED and is_named and rank < _FAR)
-        if values and (interest == Interest.ASKED or is_led_to):
-            doubt = 1 - values[0].state.distribution[values[0].value]
-            found.append((_Lead(not is_named, rank, doubt), values))
-    found.sort(key=lambda pair: pair[0])
-    return Topic(
-        subject,
-        [each for _, values in found[:_MAX_VALUES] for each in values],
-        interest=interest,
-        rank=min((lead.rank for lead, _ in found), default=_FAR),
-        is_named=not all(lead.is_unnamed for lead, _ in found),
-    )
-
-
-def _values(track: Track, state: State) -> list[Held]:
-    """What holds, its rivals, and the last that held before."""
-    open_ = [v for v in (state.leader, *state.rivals) if v and state.distribution[v] >= _FAINT]
-    held = [Held(state, value, state.support[value]) for value in open_]
-    over = [(by, value) for value, by in state.closed.items() if by.kind != LAPSE]
-    for by, value in sorted(over, key=lambda pair: pair[0].order, reverse=True):
-        if before := track.support_before(by, value):
-            return [*held, Held(state, value, [before[-1], by])]
-    return held
-
-
-# MERGED working/briefing: What beliefs add to a context: the lines that lead it, and marks on lines that no longer hold.
-
-Overtake = Callable[[Sequence[Excerpt]], Mapping[int, Excerpt]]
-"""From statements, to the later words that seem to overtake some of them."""
-
-_MAX_DOUBTED = 3
+_MAX_CHECKED_FOR_UPDATES = 3  # of the best passages
 _MAX_CITATIONS = 3
 _MAX_PROMOTED = 3
-_BARE_STATEMENT = 8  # words; a message this short says little beyond its claim
-_LONGEST_VALUE = 300  # characters
+_MAX_BARE_STATEMENT_WORDS = 8  # A message this short says little beyond its claim.
+_MAX_SHOWN_VALUE_CHARS = 300
 
 
 @dataclass(frozen=True)
 class LeadLine:
-    """A line that goes before the quoted messages, with what the packer needs to know of it."""
+    """A line that goes before the quoted messages, with what the packer needs to know about it."""
 
     line: ContextLine
     is_asked: bool
-    says_all_of: set[tuple[str, int]] = field(default_factory=set)
-    """The messages that would only repeat it."""
+    """Whether the query asks for it, so that it may displace even the best passage."""
+    restated_by: set[tuple[str, int]] = field(default_factory=set)
+    """The messages that would only repeat it, and so need not be quoted."""
 
     @property
     def is_offer(self) -> bool:
-        """Whether it offers a procedure, which takes nothing from the beliefs' share."""
+        """Return whether it offers a procedure, which does not use up the beliefs' share."""
         return self.line.kind == "procedure"
 
 
 @dataclass
-class Briefing:
+class ContextDraft:
+    """The candidates for a context before packing: its leading lines and its passages."""
+
     excerpts: list[Excerpt]
     home: str
     lines: list[LeadLine] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
-    def add(
-        self, knowledge: Knowledge, topics: Sequence[Topic], clock: Clock, overtake: Overtake | None
+    def add_beliefs(
+        self,
+        knowledge: Knowledge,
+        topics: Sequence[QueryTopic],
+        time: QueryTime,
+        find_updates: FindUpdates | None,
     ) -> None:
-        """One scope's beliefs."""
+        """Add one scope's belief lines, promote their evidence, and mark its outdated passages."""
         scope = knowledge.tx.scope
-        self._promote(knowledge.tx, [t for t in topics if t.interest == Interest.ASKED], clock)
+        asked = [topic for topic in topics if topic.interest == Interest.ASKED]
+        self._promote_evidence(knowledge.tx, asked, time)
         own = [each for each in self.excerpts if each.scope == scope]
-        marks = self._marks(knowledge, {each.message.seq for each in own}, clock)
-        suspects = [each for each in own[:_MAX_DOUBTED] if not marks[each.message.seq]]
-        overtaken = overtake(suspects) if overtake else {}
-        for seq, later in overtaken.items():
-            marks[seq].append(("", _doubt(later, self.home)))
-        self._follow_best(overtaken.values())
+        marks = self._find_marks(knowledge, {each.message.seq for each in own}, time)
+        unmarked = [each for each in own[:_MAX_CHECKED_FOR_UPDATES] if not marks[each.message.seq]]
+        updates = find_updates(unmarked) if find_updates else {}
+        for seq, later in updates.items():
+            marks[seq].append(("", _perhaps_outdated_mark(later, self.home)))
+        self._insert_after_best(updates.values())
         shown = (topic for topic in topics if topic.is_worth_a_line)
-        self.lines += (belief_line(scope, each, own, self.home, overtaken) for each in shown)
+        self.lines += (belief_line(scope, each, own, self.home, updates) for each in shown)
         self.excerpts = [
-            _marked(e, marks[e.message.seq]) if e.scope == scope else e for e in self.excerpts
+            _apply_marks(e, marks[e.message.seq]) if e.scope == scope else e for e in self.excerpts
         ]
-        self.notices = self.notices or backlog(knowledge.tx)
+        self.notices = self.notices or backlog_notices(knowledge.tx)
 
-    def _promote(self, tx: Transaction, asked: Sequence[Topic], clock: Clock) -> None:
-        """The last words for what is asked follow the best passage, however they ranked."""
-        held = (
-            each for topic in asked for each in topic.values if each.value in each.state.support
-        )
-        told = (each.steps[-1].heard for each in held)
-        last = [e for e in told if not clock.hides or e.moment <= clock.moment][:_MAX_PROMOTED]
+    def _promote_evidence(
+        self, tx: Transaction, asked: Sequence[QueryTopic], time: QueryTime
+    ) -> None:
+        """Put the latest evidence for each asked value right after the best passage."""
+        open_values = (each for topic in asked for each in topic.values if each.is_open)
+        latest = (each.steps[-1].heard for each in open_values)
+        visible = [each for each in latest if not time.hides_later or each.moment <= time.moment]
+        last = visible[:_MAX_PROMOTED]
         stored = messages.load_all(tx, {each.seq for each in last})
-        quoted = [_passage(tx.scope, stored[each.seq], each.claim.quote) for each in last]
-        self._follow_best(filter(None, quoted))
+        quoted = [
+            _passage_with_quote(tx.scope, stored[each.seq], each.claim.quote) for each in last
+        ]
+        self._insert_after_best(filter(None, quoted))
 
-    def _follow_best(self, excerpts: Iterable[Excerpt]) -> None:
+    def _insert_after_best(self, excerpts: Iterable[Excerpt]) -> None:
         ordered = [*self.excerpts[:1], *excerpts, *self.excerpts[1:]]
         self.excerpts = list({each.place: each for each in ordered}.values())
 
-    def _marks(
-        self, knowledge: Knowledge, seqs: set[int], clock: Clock
+    def _find_marks(
+        self, knowledge: Knowledge, seqs: set[int], time: QueryTime
     ) -> dict[int, list[tuple[str, str]]]:
-        """By message, each quote that no longer holds, with what to say of it."""
-        told = [h for h in knowledge.told_in(seqs) if h.claim.kind != Effect.ENDING]
+        """Return the quotes that no longer hold, each with its mark, by message.
+
+        A mark with an empty quote applies to the whole message.
+        """
+        claims = [h for h in knowledge.claims_in(seqs) if h.claim.kind != Effect.ENDING]
         marks = defaultdict(list)
-        for link in self._revising(knowledge.tx, seqs):
+        for link in self._revising_links(knowledge.tx, seqs):
             see = cite(knowledge.tx.scope, link.seq, self.home)
             verdict = "outdated" if link.relation == Relation.REPLACES else "has a later result"
             marks[link.target].append(("", f"{verdict}, see {see}"))
-        for pair, these in knowledge.about(told).items():
-            for heard, verdict, by in _verdicts(knowledge.part(*pair, these), seqs, clock):
-                if by.seq != heard.seq:
-                    is_all = sum(each.seq == heard.seq for each in told) == 1
-                    which = "" if is_all else f"{inert(heard.claim.value[:_LONGEST_VALUE])} "
-                    see = cite(knowledge.tx.scope, by.seq, self.home)
-                    marks[heard.seq].append((heard.claim.quote, f"{which}{verdict}, see {see}"))
+        for pair, own in knowledge.group_by_subject(claims).items():
+            subject = knowledge.subject_for_claims(*pair, own)
+            for stored, verdict, by in _contradicted_claims(subject, seqs, time):
+                if by.seq == stored.seq:
+                    continue
+                mark = f"{verdict}, see {cite(knowledge.tx.scope, by.seq, self.home)}"
+                if sum(each.seq == stored.seq for each in claims) > 1:
+                    # The message makes several claims, so the mark says which one it means.
+                    mark = f"{sanitize(stored.claim.value[:_MAX_SHOWN_VALUE_CHARS])} {mark}"
+                marks[stored.seq].append((stored.claim.quote, mark))
         return marks
 
-    def _revising(self, tx: Transaction, seqs: set[int]) -> list[Link]:
-        """What replaces a decision, and the results of an action that names its own outcome."""
+    def _revising_links(self, tx: Transaction, seqs: set[int]) -> list[Link]:
+        """Return the links that replace a decision, or add a result to a finished action."""
         shown = [each.message for each in self.excerpts if each.message.seq in seqs]
         decided = {each.seq for each in shown if each.kind == records.DECISION}
         ended = {e.seq for e in shown if e.kind == records.ACTION and "outcome" in e.details}
@@ -313,65 +132,103 @@ class Briefing:
         return replacing + links.leading_to(tx, ended, Relation.RESULT)
 
 
-def backlog(tx: Transaction) -> list[str]:
-    return ["The beliefs do not reflect the newest messages yet."] * len(EXTRACTION.next(tx, 1))
-
-
 def belief_line(
     scope: str,
-    topic: Topic,
+    topic: QueryTopic,
     excerpts: Sequence[Excerpt],
     home: str,
-    overtaken: Mapping[int, Excerpt] = MappingProxyType({}),
+    updates: Mapping[int, Excerpt] = MappingProxyType({}),
 ) -> LeadLine:
-    """Word a belief. A value whose last words are `overtaken` stays, and is marked as they are."""
+    """Write the line for a belief, such as "Ada lives in: York (97%, 5 Jan 2025) [2]".
+
+    A value whose latest evidence has an entry in `updates` stays, marked as perhaps outdated.
+    """
     subject, cited = topic.subject, list[Citation]()
 
-    def citing(steps: Sequence[Step]) -> str:
-        heard = list({step.heard.seq: step.heard for step in steps}.values())
-        shown = heard if len(heard) <= _MAX_CITATIONS else [heard[0], *heard[1 - _MAX_CITATIONS :]]
+    def cite_steps(steps: Sequence[BeliefStep]) -> str:
+        stored = list({step.heard.seq: step.heard for step in steps}.values())
+        shown = (
+            stored if len(stored) <= _MAX_CITATIONS else [stored[0], *stored[1 - _MAX_CITATIONS :]]
+        )
         cited.extend(Citation(scope, each.seq, each.message_id) for each in shown)
         return "".join(cite(scope, each.seq, home) for each in shown)
 
-    def worded(held: Held) -> str:
-        text = f"{_holding(subject, held)} {citing(held.steps)}"
-        if later := overtaken.get(held.steps[-1].heard.seq):
+    def describe(value: TopicValue) -> str:
+        text = f"{_describe_value(subject, value)} {cite_steps(value.steps)}"
+        if later := updates.get(value.steps[-1].heard.seq):
             cited.append(Citation(scope, later.message.seq, later.message.id))
-            return f"{text} ({_doubt(later, home)})"
+            return f"{text} ({_perhaps_outdated_mark(later, home)})"
         return text
 
-    held = [each for each in topic.values if each.value in each.state.support]
-    is_conflict = any(each.state.rivals for each in held) and len(held) > 1
-    parts = [(" or " if is_conflict else ", ").join(map(worded, held))]
-    for past in (each for each in topic.values if each not in held):
+    current = [each for each in topic.values if each.is_open]
+    is_conflict = any(each.state.rivals for each in current) and len(current) > 1
+    parts = [(" or " if is_conflict else ", ").join(map(describe, current))]
+    for past in (each for each in topic.values if each not in current):
         was, by = past.steps
-        ended = f", ended {_day(by)} {citing([by])}" if not past.state.support else ""
-        parts.append(f"was {_value(subject, was)} {citing([was])}{ended}")
-    name = label(f"{subject.entity} {subject.attribute.name.replace('_', ' ')}")
+        ended = f", ended {_date_text(by)} {cite_steps([by])}" if not past.state.support else ""
+        parts.append(f"was {_value_text(subject, was)} {cite_steps([was])}{ended}")
+    name = sanitize_label(f"{subject.entity} {subject.attribute.name.replace('_', ' ')}")
     text = f"{name}{' (conflict)' if is_conflict else ''}: {'; '.join(filter(None, parts))}"
-    probability = max((each.state.distribution[each.value] for each in held), default=None)
-    return LeadLine(
-        ContextLine("belief", text, cited, probability),
-        topic.is_asked,
-        {(scope, seq) for each in held for seq in _restating(each, excerpts) - set(overtaken)},
-    )
+    probability = max((each.probability for each in current), default=None)
+    restating = {seq for each in current for seq in _restating_messages(each, excerpts)}
+    restated_by = {(scope, seq) for seq in restating - set(updates)}
+    return LeadLine(ContextLine("belief", text, cited, probability), topic.is_asked, restated_by)
 
 
-def _doubt(later: Excerpt, home: str) -> str:
-    return f"perhaps outdated, see {cite(later.scope, later.message.seq, home)}"
+def backlog_notices(tx: Transaction) -> list[str]:
+    """Return a notice if some of the scope's messages are still waiting for extraction."""
+    return ["The beliefs do not reflect the newest messages yet."] if EXTRACTION.next(tx, 1) else []
 
 
-def _passage(scope: str, message: StoredMessage, quote: str) -> Excerpt | None:
+def _describe_value(subject: Subject, value: TopicValue) -> str:
+    """Return an open value with its probability and date, and its source if that is no user."""
+    first, last = value.steps[0], value.steps[-1]
+    percent = min(round(100 * value.probability), 99)
+    has_start = first.kind == Effect.CHANGE or first.heard.claim.days
+    notes = [f"{percent}%", f"since {_date_text(first)}" if has_start else _date_text(last)]
+    roles = {step.heard.role for step in value.steps}
+    if "user" not in roles:
+        notes.append(f"per {min(roles)}")
+    return f"{_value_text(subject, first)} ({', '.join(notes)})"
+
+
+def _value_text(subject: Subject, step: BeliefStep) -> str:
+    return sanitize(subject.label(step)[:_MAX_SHOWN_VALUE_CHARS])
+
+
+def _date_text(step: BeliefStep) -> str:
+    said = (step.corrects or step.heard).said.date()
+    return spell(step.heard.claim.days or Days(said, said))
+
+
+def _restating_messages(value: TopicValue, excerpts: Sequence[Excerpt]) -> set[int]:
+    """Return the messages that add nothing to a belief's line.
+
+    An observation is only its claim. Bare statements are included if there are several of them.
+    """
+    observed = {step.heard.seq for step in value.steps if step.heard.extractor == CALLER}
+    supporting = {step.heard.seq for step in value.steps}
+    bare = {
+        each.message.seq
+        for each in excerpts
+        if each.message.seq in supporting
+        and len(each.message.text[:200].split()) <= _MAX_BARE_STATEMENT_WORDS
+    }
+    return observed | (bare if len(bare) > 1 else set())
+
+
+def _passage_with_quote(scope: str, message: StoredMessage, quote: str) -> Excerpt | None:
     end = message.text.find(quote) + len(quote)
     span = next((each for each in passages(message.text) if each.end >= end), None)
-    return span and Excerpt(scope, message, span.start, span.end)
+    return Excerpt(scope, message, span.start, span.end) if span else None
 
 
-def _verdicts(
-    subject: Subject, seqs: set[int], clock: Clock
+def _contradicted_claims(
+    subject: Subject, seqs: set[int], time: QueryTime
 ) -> Iterator[tuple[StoredClaim, str, StoredClaim]]:
-    for track, steps in subject.told_in(seqs).items():
-        state = clock.state(track)
+    """Yield each claim of these messages that no longer holds, a verdict, and what says so."""
+    for track, steps in subject.steps_from(seqs).items():
+        state = time.state_of(track)
         for step in steps:
             closer = state.closed.get(step.value)
             if step.kind == RETRACTED and step.corrected_by:
@@ -386,7 +243,9 @@ def _verdicts(
                 yield step.heard, "disputed", state.support[state.rivals[0]][-1].heard
 
 
-def _marked(excerpt: Excerpt, marks: Sequence[tuple[str, str]]) -> Excerpt:
+def _apply_marks(excerpt: Excerpt, marks: Sequence[tuple[str, str]]) -> Excerpt:
+    """Return the excerpt with the marks whose quotes overlap it."""
+
     def overlaps(quote: str) -> bool:
         start = excerpt.message.text.find(quote, max(excerpt.start - len(quote) + 1, 0))
         return not quote or 0 <= start < excerpt.end
@@ -395,61 +254,5 @@ def _marked(excerpt: Excerpt, marks: Sequence[tuple[str, str]]) -> Excerpt:
     return replace(excerpt, marks=found) if found else excerpt
 
 
-def _holding(subject: Subject, held: Held) -> str:
-    first, last = held.steps[0], held.steps[-1]
-    percent = min(round(100 * held.state.distribution[held.value]), 99)
-    has_start = first.kind == Effect.CHANGE or first.heard.claim.days
-    notes = [f"{percent}%", f"since {_day(first)}" if has_start else _day(last)]
-    roles = {step.heard.role for step in held.steps}
-    notes += [f"per {min(roles)}"] * ("user" not in roles)
-    return f"{_value(subject, first)} ({', '.join(notes)})"
-
-
-def _value(subject: Subject, step: Step) -> str:
-    return inert(subject.label(step)[:_LONGEST_VALUE])
-
-
-def _day(step: Step) -> str:
-    said = (step.stands_for or step.heard).said.date()
-    return spell(step.heard.claim.days or Days(said, said))
-
-
-def _restating(held: Held, excerpts: Sequence[Excerpt]) -> set[int]:
-    """Observations, which are their claim and no more, and bare statements that pile up."""
-    observed = {step.heard.seq for step in held.steps if step.heard.extractor == CALLER}
-    telling = {step.heard.seq for step in held.steps}
-    bare = {
-        each.message.seq
-        for each in excerpts
-        if each.message.seq in telling and len(each.message.text[:200].split()) <= _BARE_STATEMENT
-    }
-    return observed | (bare if len(bare) > 1 else set())
-
-
-# MERGED working/meanings: Compare a query with what attributes are about. Each of those is encoded once.
-
-_MAX_KEPT = 1024
-
-
-class Meanings:
-    def __init__(self) -> None:
-        self._kept: dict[str, Vectors] = {}
-
-    def likeness(
-        self, encoder: ReadyEncoder, query: Vectors, abouts: Collection[str]
-    ) -> dict[str, float]:
-        kept = self._kept if len(self._kept) < _MAX_KEPT else {}
-        if new := [about for about in abouts if about not in kept]:
-            self._kept = kept = kept | dict(zip(new, _encoded(encoder, new), strict=True))
-        return {about: float(query @ kept[about]) for about in abouts}
-
-
-def _encoded(encoder: ReadyEncoder, texts: Sequence[str]) -> Vectors:
-    """In one call, which uses every core."""
-    try:
-        return encoder.encode(texts)
-    except EncoderError:
-        encoder.check()
-    if len(texts) > 1:
-        return np.concatenate([_encoded(encoder, [text]) for text in texts])
-    return np.zeros((1, encoder.dimensions), np.float32)  # it is then found by its words
+def _perhaps_outdated_mark(later: Excerpt, home: str) -> str:
+    return f"perhaps outdated, see {cite(later.scope, later.message.seq, home)}"

@@ -1,4 +1,7 @@
-"""Choose excerpts until the budget is spent. The whole text counts, frame and labels too."""
+"""Choose the lines that fit in a context's budget, and explain the rank of a chosen passage.
+
+The whole text counts against the budget, including its frame, headings and labels.
+"""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -16,24 +19,24 @@ from bethink.retrieval.context.lines import Excerpt
 from bethink.retrieval.ranking.ranker import Ranking
 from bethink.retrieval.records import ContextLine
 
-# MERGED working/packing: Choose excerpts until the budget is spent. The whole text counts, frame and labels too.
-
-_SHORTEST_LINE = 8  # tokens; with less room than this, looking further is not worth the time
-_MIN_FOR_BELIEFS = 50
-_BELIEFS_SHARE = 40  # and one token in so many
+_MIN_LINE_TOKENS = 8  # With less room than this, it is not worth looking further.
+_BASE_BELIEF_TOKENS = 50  # Beliefs get this many tokens, plus a fortieth of the room.
+_BELIEF_SHARE_DIVISOR = 40
 
 
-class Packed(NamedTuple):
+class PackedContext(NamedTuple):
+    """The text of a context, and what was chosen for it."""
+
     text: str
     tokens: int
     lines: list[ContextLine]
     chosen: dict[int, Excerpt]
-    """By their positions among the candidates."""
+    """The quoted excerpts, by their positions among the candidates."""
     beliefs: list[LeadLine]
     truncated: bool
 
 
-def pack(
+def pack_context(
     beliefs: Sequence[LeadLine],
     candidates: Sequence[Excerpt],
     *,
@@ -42,40 +45,42 @@ def pack(
     home: str,
     wanted: Collection[str],
     more: bool,
-) -> Packed:
-    """Candidates come best first, and `more` says that there are others beyond them.
+) -> PackedContext:
+    """Fit leading lines and excerpts into a budget of tokens.
 
-    If even the best does not fit, it is cut down around the `wanted` terms.
+    The candidates come best first, and `more` says that there are others beyond them. If even the
+    best one does not fit, it is cut down to the part around the `wanted` terms.
     """
-    room = budget - count(lines.render([], truncated=True))
-    best = _fill(dict(enumerate(candidates[:1])), room, count, home).values()
-    best_tokens = count(lines.render(lines.arrange(best, home), truncated=False))
-    leading = _lead(beliefs, room, best_tokens, count)
-    said = {source for each in leading for source in each.says_all_of}
-    open_to = {at: each for at, each in enumerate(candidates) if each.source not in said}
+    room = budget - count(lines.render_context([], truncated=True))
+    best = _choose_excerpts(dict(enumerate(candidates[:1])), room, count, home).values()
+    best_tokens = count(lines.render_context(lines.arrange_lines(best, home), truncated=False))
+    leading = _choose_leading(beliefs, room, best_tokens, count)
+    restated = {source for each in leading for source in each.restated_by}
+    eligible = {at: each for at, each in enumerate(candidates) if each.source not in restated}
 
-    def finish(chosen: dict[int, Excerpt]) -> Packed:
-        truncated = more or chosen != open_to or len(leading) < sum(b.is_asked for b in beliefs)
-        shown = [each.line for each in leading] + lines.arrange(chosen.values(), home)
-        text = lines.render(shown, truncated=truncated) if shown else ""
-        return Packed(text, count(text) if text else 0, shown, chosen, leading, truncated)
+    def assemble(chosen: dict[int, Excerpt]) -> PackedContext:
+        truncated = more or chosen != eligible or len(leading) < sum(b.is_asked for b in beliefs)
+        shown = [each.line for each in leading] + lines.arrange_lines(chosen.values(), home)
+        text = lines.render_context(shown, truncated=truncated) if shown else ""
+        return PackedContext(text, count(text) if text else 0, shown, chosen, leading, truncated)
 
-    room = budget - count(lines.render((each.line for each in leading), truncated=more))
-    chosen = _fill(open_to, room, count, home)
-    packed = finish(chosen)
-    while packed.tokens > budget:  # a text's tokens are not quite the sum of its lines' tokens
+    room = budget - count(lines.render_context((each.line for each in leading), truncated=more))
+    chosen = _choose_excerpts(eligible, room, count, home)
+    packed = assemble(chosen)
+    while packed.tokens > budget:  # A text may have more tokens than the sum of its lines.
         if chosen:
             chosen.popitem()
         else:
             leading.pop()
-        packed = finish(chosen)
-    if 0 in chosen or 0 not in open_to:
+        packed = assemble(chosen)
+    if 0 in chosen or 0 not in eligible:
         return packed
+    # The best passage did not fit, so search for the longest part of it that does.
     low, snippets = 0, _snippets(candidates[0], wanted)
     high = len(snippets)
     while low < high:
         middle = (low + high) // 2
-        trial = finish({0: snippets[middle]})
+        trial = assemble({0: snippets[middle]})
         if trial.tokens <= budget:
             packed, low = trial, middle + 1
         else:
@@ -83,32 +88,71 @@ def pack(
     return packed
 
 
-def _lead(beliefs: Sequence[LeadLine], room: int, best: int, count: CountTokens) -> list[LeadLine]:
-    """Beliefs get a small share, since the words are the evidence.
+@dataclass(frozen=True)
+class Reason:
+    """Why a passage ranked where it did."""
 
-    One that the query does not ask for must also leave room for the `best` passage.
+    rank: int
+    """Its place in the ranking, where 1 is the best."""
+    score: float
+    """Its relevance, as in `Hit.score`."""
+    parts: dict[str, float]
+    """The log odds that each feature adds beyond the average candidate's, greatest first."""
+
+
+def explain_rank(ranking: Ranking, excerpt: Excerpt) -> Reason | None:
+    """Return why an excerpt ranked where it did, or None if it was not in the ranking."""
+    signals = ranking.signals
+    start, end = signals.passage["start"], signals.passage["end"]
+    is_source = (signals.seq == excerpt.message.seq) & (signals.scope == excerpt.scope)
+    found = np.flatnonzero(is_source & (start <= excerpt.start) & (excerpt.start < end))
+    if not len(found):
+        return None
+    at = found[0]
+    # Lacking a feature counts too, because the average candidate has some of it.
+    parts = {
+        name if part[at] else f"lacks: {name}": float(part[at] - part.mean())
+        for name, part in ranking.parts.items()
+    }
+    return Reason(
+        rank=int(np.flatnonzero(ranking.best_first() == at)[0]) + 1,
+        score=float(ranking.relevance()[at]),
+        parts=dict(sorted(parts.items(), key=lambda pair: -pair[1])),
+    )
+
+
+def _choose_leading(
+    beliefs: Sequence[LeadLine], room: int, best_tokens: int, count: CountTokens
+) -> list[LeadLine]:
+    """Choose the leading lines. Beliefs get a small share, because quotations are the evidence.
+
+    The first belief may exceed that share. One that the query does not ask for must leave room for
+    the best passage.
     """
     leading: list[LeadLine] = []
-    share, spent = _MIN_FOR_BELIEFS + room // _BELIEFS_SHARE, 0
+    share, spent = _BASE_BELIEF_TOKENS + room // _BELIEF_SHARE_DIVISOR, 0
     for belief in beliefs:
         total = spent + count(belief.line.text + "\n")
+        limit = room if belief.is_asked else room - best_tokens
         is_first = all(each.is_offer for each in leading)
-        is_due = total <= share or is_first or belief.is_offer
-        if total <= room - best * (not belief.is_asked) and is_due:
+        if total <= limit and (total <= share or is_first or belief.is_offer):
             leading.append(belief)
-            share, spent = share + (total - spent) * belief.is_offer, total
+            if belief.is_offer:
+                share += total - spent
+            spent = total
     return leading
 
 
-def _fill(
+def _choose_excerpts(
     candidates: Mapping[int, Excerpt], room: int, count: CountTokens, home: str
 ) -> dict[int, Excerpt]:
+    """Take each candidate in turn if it fits in the room that is left."""
     chosen: dict[int, Excerpt] = {}
     days: set[date] = set()
     sources: set[tuple[str, int]] = set()
     too_long = math.inf  # characters
     for position, excerpt in candidates.items():
-        if room < _SHORTEST_LINE and chosen:
+        if room < _MIN_LINE_TOKENS and chosen:
             break
         if len(excerpt.text) > too_long:
             continue
@@ -118,19 +162,21 @@ def _fill(
         else:
             text = lines.message_line([excerpt], home).text + "\n"
             if day not in days:
-                text += lines.heading(day) + "\n"
+                text += lines.day_heading(day) + "\n"
         if (cost := count(text)) <= room:
             chosen[position] = excerpt
             room -= cost
             days.add(day)
             sources.add(excerpt.source)
-        else:  # others may be written in tokens half as dear, but seldom in cheaper ones
-            too_long = min(too_long, 2 * len(excerpt.text) * room / cost + _SHORTEST_LINE)
+        else:
+            # Avoid counting the tokens of excerpts that cannot fit. Another text may have twice as
+            # many characters per token as this one, but seldom more.
+            too_long = min(too_long, 2 * len(excerpt.text) * room / cost + _MIN_LINE_TOKENS)
     return chosen
 
 
 def _snippets(excerpt: Excerpt, wanted: Collection[str]) -> list[Excerpt]:
-    """Ever longer parts of the excerpt, around where most of the wanted terms are."""
+    """Return ever longer parts of the excerpt, around the densest group of wanted terms."""
     words = list(WORD.finditer(excerpt.message.text, excerpt.start, excerpt.end))
     hits = [set(terms(word[0])).intersection(wanted) for word in words]
     anchors = [position for position, hit in enumerate(hits) if hit]
@@ -142,36 +188,3 @@ def _snippets(excerpt: Excerpt, wanted: Collection[str]) -> list[Excerpt]:
             replace(excerpt, start=words[first].start(), end=words[first + length - 1].end())
         )
     return snippets
-
-
-# MERGED working/reasons: Why a passage ranked where it did.
-
-
-@dataclass(frozen=True)
-class Reason:
-    rank: int
-    """1 for the best passage."""
-    score: float
-    """As `Hit.score`."""
-    parts: dict[str, float]
-    """By feature, the log odds that it adds beyond the average candidate's. The greatest leads."""
-
-
-def explain(ranking: Ranking, excerpt: Excerpt) -> Reason | None:
-    """None for a passage that was no candidate, and that a belief led to."""
-    signals = ranking.signals
-    start, end = signals.passage["start"], signals.passage["end"]
-    is_source = (signals.seq == excerpt.message.seq) & (signals.scope == excerpt.scope)
-    found = np.flatnonzero(is_source & (start <= excerpt.start) & (excerpt.start < end))
-    if not len(found):
-        return None
-    at = found[0]
-    parts = {  # to lack a feature counts too, since the average candidate has some of it
-        name if part[at] else f"lacks: {name}": float(part[at] - part.mean())
-        for name, part in ranking.parts.items()
-    }
-    return Reason(
-        rank=int(np.flatnonzero(ranking.best_first() == at)[0]) + 1,
-        score=float(ranking.relevance()[at]),
-        parts=dict(sorted(parts.items(), key=lambda pair: -pair[1])),
-    )

@@ -1,157 +1,126 @@
-"""What a new conversation needs first, before there is any question."""
+"""Build the context that starts a conversation, before there is any query.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+`gather_sections` lists what each scope has to say, and `pack_sections` fits it into the budget.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
-
-import numpy as np
 
 from bethink.knowledge.beliefs.entities import PROJECT
 from bethink.knowledge.beliefs.state import Knowledge, Subject
 from bethink.knowledge.events import journal
 from bethink.knowledge.events.journal import JournalEntry
-from bethink.knowledge.procedures import records as procedures_records
 from bethink.knowledge.procedures import versions
-from bethink.knowledge.procedures.records import Procedure
 from bethink.nlp.embeddings.tokens import CountTokens
-from bethink.nlp.text.code import has_code
 from bethink.nlp.text.passages import passages
 from bethink.retrieval.context import beliefs, lines
-from bethink.retrieval.context.beliefs import Clock, Held, Interest, LeadLine, Topic
-from bethink.retrieval.context.lines import Excerpt, block, cite, inert
-from bethink.retrieval.ranking.signals import Signals
-from bethink.retrieval.records import Citation, Context, ContextLine
-from bethink.storage.db.transaction import Transaction
+from bethink.retrieval.context.lines import Excerpt
+from bethink.retrieval.context.procedures import procedure_line
+from bethink.retrieval.context.topics import Interest, QueryTime, QueryTopic, TopicValue
+from bethink.retrieval.records import Context, ContextLine
 from bethink.storage.ledger import records
 
-# MERGED working/offers: The procedures that fit a query, and the line by which a context offers one.
-
-FOUND = 0.25
-OFFERED = 0.4
-"""The least fit for `find`, where one was asked for, and for a context, where none was."""
-
-_BY_MEANING = 0.75
-_BY_WORDS_ALONE = 0.8
-_BUDGET_SHARE = 3
-
-
-def fits(signals: Signals) -> dict[int, float]:
-    """By each procedure's entry, from 0 to 1. Unlike a rank, it can say that none fits."""
-    mixed = _BY_MEANING * signals.closeness + (1 - _BY_MEANING) * signals.coverage
-    scores = np.where(signals.has_vector, mixed, _BY_WORDS_ALONE * signals.coverage)
-    seqs, own = signals.seq[signals.is_procedure].tolist(), scores[signals.is_procedure].tolist()
-    return dict(sorted(zip(seqs, own, strict=True), key=lambda pair: pair[1]))
-
-
-def fitting(tx: Transaction, fit: Mapping[int, float], least: float) -> list[Procedure]:
-    """Current versions that are not retired. Of two that fit alike, the more trusted leads."""
-    good = {seq for seq, score in fit.items() if score >= least}
-    found = versions.load(tx, [seq for seq in versions.latest(tx) if seq in good]) if good else []
-    usable = (each for each in found if each.state != "retired")
-    return sorted(usable, key=lambda each: -(fit[each.seq] + each.trust.mean / 10))
-
-
-def line(procedure: Procedure, scope: str, home: str, fits: Callable[[str], bool]) -> LeadLine:
-    """With its steps, if those fit."""
-    cited = cite(scope, procedure.seq, home)
-    short = (
-        f"Procedure {procedures_records.title(procedure)} {cited}, {procedure.standing}: "
-        f"{inert(procedure.description)}"
-    )
-    body = procedures_records.body(procedure)
-    if any("\n" in each and has_code(each) for each in body):
-        full = "\n".join([short, block("\n".join(body))])
-    else:
-        full = f"{short} {inert(' '.join(body))}"
-    citations = [Citation(scope, procedure.seq, procedure.id)]
-    return LeadLine(
-        ContextLine("procedure", full if fits(full) else short, citations), is_asked=True
-    )
-
-
-def within_share(budget: int, count: CountTokens) -> Callable[[str], bool]:
-    return lambda text: len(text) < 8 * budget and count(text) <= budget // _BUDGET_SHARE
-
-
-# MERGED working/resuming: What a new conversation needs first, before there is any question.
-
 Sections = Mapping[str, Sequence[ContextLine]]
+"""Lines by the title of their section."""
 
-INSTRUCTIONS, OPEN, DECISIONS, BELIEFS, PROCEDURES = _TITLES = (
+_INSTRUCTIONS, _OPEN_WORK, _DECISIONS, _BELIEFS, _PROCEDURES = _TITLES = (
     "Standing instructions",
     "Open work",
     "Recent decisions",
     "Beliefs",
     "Trusted procedures",
 )
-_MOST = 100  # lines of a section that tells of the journal
-_HELD = 0.5
+_MAX_JOURNAL_LINES = 100  # in each section that comes from the journal
+_MIN_PROBABILITY = 0.5  # of a leading value, divided among it and its rivals
 _MAX_VALUES = 4
-_LONGEST_ENTRY = 400  # characters
+_MAX_ENTRY_CHARS = 400
 
 
-class Gathered(NamedTuple):
+class ScopeSections(NamedTuple):
+    """What one scope contributes to the context."""
+
     sections: Sections
-    """Each one's lines, the most needed first."""
+    """The lines of each section, most important first."""
     has_more: bool
+    """Whether the journal has more entries than were listed."""
 
 
-def gather(knowledge: Knowledge, clock: Clock, actor: str | None, home: str) -> Gathered:
+def gather_sections(
+    knowledge: Knowledge, time: QueryTime, actor: str | None, home: str
+) -> ScopeSections:
+    """List one scope's instructions, open work, decisions, beliefs and trusted procedures.
+
+    Instructions are listed newest first. Beliefs about the user and the project come before others,
+    then constraints such as allergies, and then the most probable. Procedures are ordered by the
+    lower bound of their trust, and are listed without their steps.
+    """
     tx, scope = knowledge.tx, knowledge.tx.scope
     entities = knowledge.entities
-    own = {*map(entities.name, entities.selves()), PROJECT}
-    others = set(map(entities.name, entities.speakers())) - own  # who set the agent no tasks
-    held = [
-        (subject, values) for subject in knowledge.subjects() if (values := _held(subject, clock))
+    own = {*map(entities.name, entities.first_person_entities()), PROJECT}
+    others = set(map(entities.name, entities.speakers())) - own  # They cannot instruct the agent.
+    believed = [
+        (subject, values)
+        for subject in knowledge.subjects()
+        if (values := _believed_values(subject, time))
     ]
 
-    def told(subject: Subject, values: list[Held]) -> ContextLine:
-        return beliefs.belief_line(
-            scope, Topic(subject, values, Interest.ASKED, 0, False), [], home
-        ).line
+    def write_line(subject: Subject, values: list[TopicValue]) -> ContextLine:
+        topic = QueryTopic(subject, values, Interest.ASKED, rank=0, is_named=False)
+        return beliefs.belief_line(scope, topic, [], home).line
 
-    def singly(attribute: str) -> list[ContextLine]:
-        ours = (p for p in held if p[0].attribute.name == attribute and p[0].entity not in others)
-        each = [(subject, value) for subject, values in ours for value in values]
-        return [told(s, [value]) for s, value in sorted(each, key=lambda p: -p[1].steps[-1].at)]
+    def line_per_value(attribute: str) -> list[ContextLine]:
+        pairs = [
+            (subject, value)
+            for subject, values in believed
+            if subject.attribute.name == attribute and subject.entity not in others
+            for value in values
+        ]
+        pairs.sort(key=lambda pair: -pair[1].steps[-1].at)
+        return [write_line(subject, [value]) for subject, value in pairs]
 
-    def firmness(pair: tuple[Subject, list[Held]]) -> tuple[bool, bool, float]:
+    def priority(pair: tuple[Subject, list[TopicValue]]) -> tuple[bool, bool, float]:
         subject, (best, *_) = pair
-        return subject.entity in own, subject.attribute.constrains, _probability(best)
+        return subject.entity in own, subject.attribute.constrains, best.probability
 
-    general = (pair for pair in held if pair[0].attribute.name not in ("instructions", "plans"))
+    general = (pair for pair in believed if pair[0].attribute.name not in ("instructions", "plans"))
     trusted = (each for each in versions.each_latest(tx) if each.trusted)
-    unfinished = list(islice(journal.open_work(tx, actor), _MOST + 1))
-    decided = list(islice(journal.decisions(tx, actor), _MOST + 1))
+    unfinished = list(islice(journal.open_work(tx, actor), _MAX_JOURNAL_LINES + 1))
+    decided = list(islice(journal.decisions(tx, actor), _MAX_JOURNAL_LINES + 1))
     sections = {
-        INSTRUCTIONS: singly("instructions"),
-        OPEN: [*(_entry(scope, each, home) for each in unfinished[:_MOST]), *singly("plans")],
-        DECISIONS: [_entry(scope, each, home) for each in decided[:_MOST]],
-        BELIEFS: [told(s, v[:_MAX_VALUES]) for s, v in sorted(general, key=firmness, reverse=True)],
-        PROCEDURES: [
-            line(each, scope, home, lambda text: False).line
+        _INSTRUCTIONS: line_per_value("instructions"),
+        _OPEN_WORK: [
+            *(_journal_line(scope, each, home) for each in unfinished[:_MAX_JOURNAL_LINES]),
+            *line_per_value("plans"),
+        ],
+        _DECISIONS: [_journal_line(scope, each, home) for each in decided[:_MAX_JOURNAL_LINES]],
+        _BELIEFS: [
+            write_line(s, v[:_MAX_VALUES]) for s, v in sorted(general, key=priority, reverse=True)
+        ],
+        _PROCEDURES: [
+            procedure_line(each, scope, home, lambda text: False).line
             for each in sorted(trusted, key=lambda each: -each.trust.low)
         ],
     }
-    return Gathered(sections, max(len(unfinished), len(decided)) > _MOST)
+    return ScopeSections(sections, max(len(unfinished), len(decided)) > _MAX_JOURNAL_LINES)
 
 
-def pack(
-    by_scope: Sequence[Gathered], budget: int, count: CountTokens, notices: list[str]
+def pack_sections(
+    by_scope: Sequence[ScopeSections], budget: int, count: CountTokens, notices: list[str]
 ) -> Context:
-    """Instructions may take half the budget. Then the sections take a line each in turn."""
-    waiting = {
+    """Fit the sections of all scopes into a budget of tokens, and return the context."""
+    sections = {
         title: [line for each in by_scope for line in each.sections[title]] for title in _TITLES
     }
     chosen: list[tuple[str, ContextLine]] = []
-    room = budget - count(lines.render([], truncated=True))
-    for title, line in _by_need(waiting, room // 2, count):
+    room = budget - count(lines.render_context([], truncated=True))
+    for title, line in _in_priority_order(sections, room // 2, count):
         heading = "" if any(title == each for each, _ in chosen) else f"{title}:\n"
         if len(line.text) < 8 * room and (cost := count(f"{heading}{line.text}\n")) <= room:
             chosen.append((title, line))
             room -= cost
-    total = sum(map(len, waiting.values())) + sum(each.has_more for each in by_scope)
+    total = sum(map(len, sections.values())) + sum(each.has_more for each in by_scope)
     while count(text := _render(chosen, truncated=len(chosen) < total)) > budget and chosen:
         chosen.pop()
     shown = _under_headings(chosen)
@@ -166,13 +135,14 @@ def pack(
     )
 
 
-def _by_need(
-    waiting: Sections, share: int, count: CountTokens
+def _in_priority_order(
+    sections: Sections, share: int, count: CountTokens
 ) -> Iterator[tuple[str, ContextLine]]:
-    queues = {title: iter(each) for title, each in waiting.items()}
-    while share > 0 and (line := next(queues[INSTRUCTIONS], None)):
+    """Yield instructions until they have used their share, then a line of each section in turn."""
+    queues = {title: iter(each) for title, each in sections.items()}
+    while share > 0 and (line := next(queues[_INSTRUCTIONS], None)):
         share -= count(line.text)
-        yield INSTRUCTIONS, line
+        yield _INSTRUCTIONS, line
     while turn := [(title, line) for title, queue in queues.items() for line in islice(queue, 1)]:
         yield from turn
 
@@ -186,31 +156,34 @@ def _under_headings(chosen: Sequence[tuple[str, ContextLine]]) -> list[ContextLi
 
 
 def _render(chosen: Sequence[tuple[str, ContextLine]], *, truncated: bool) -> str:
-    return lines.render(_under_headings(chosen), truncated=truncated) if chosen else ""
+    return lines.render_context(_under_headings(chosen), truncated=truncated) if chosen else ""
 
 
-def _held(subject: Subject, clock: Clock) -> list[Held]:
-    """Likeliest first, with any rivals. What only a tool's text says is left out."""
-    found: list[Held] = []
-    for state in map(clock.state, subject.tracks):
+def _believed_values(subject: Subject, time: QueryTime) -> list[TopicValue]:
+    """Return the probable values and their rivals, likeliest first.
+
+    A value that only a tool's text supports is left out, unless it is a rival.
+    """
+    found: list[TopicValue] = []
+    for state in map(time.state_of, subject.tracks):
         leader = state.leader
         if (
             leader
             and state.is_vouched(leader)
-            and state.distribution[leader] >= _HELD / (1 + len(state.rivals))
+            and state.distribution[leader] >= _MIN_PROBABILITY / (1 + len(state.rivals))
         ):
-            found += (Held(state, value, state.support[value]) for value in (leader, *state.rivals))
-    return sorted(found, key=_probability, reverse=True)
+            found += (
+                TopicValue(state, value, state.support[value]) for value in (leader, *state.rivals)
+            )
+    return sorted(found, key=lambda value: value.probability, reverse=True)
 
 
-def _probability(held: Held) -> float:
-    return held.state.distribution[held.value]
-
-
-def _entry(scope: str, entry: JournalEntry, home: str) -> ContextLine:
-    spans = passages(entry.text[:_LONGEST_ENTRY])
+def _journal_line(scope: str, entry: JournalEntry, home: str) -> ContextLine:
+    """Quote the start of a journal entry, with its latest outcome and its date."""
+    spans = passages(entry.text[:_MAX_ENTRY_CHARS])
+    day = lines.day_heading(entry.at.date())
     is_open = entry.kind == records.ACTION and entry.outcome is None
-    marks = (*["no result yet"] * is_open, lines.heading(entry.at.date()))
-    as_it_ended = replace(entry, details={**entry.details, "outcome": entry.outcome})
-    excerpt = Excerpt(scope, as_it_ended, 0, spans[0].end if spans else 0, marks)
+    marks = ("no result yet", day) if is_open else (day,)
+    with_outcome = replace(entry, details={**entry.details, "outcome": entry.outcome})
+    excerpt = Excerpt(scope, with_outcome, 0, spans[0].end if spans else 0, marks)
     return lines.message_line([excerpt], home)

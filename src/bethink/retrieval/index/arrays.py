@@ -1,4 +1,4 @@
-"""Arrays that grow in place, and ways to pick from them."""
+"""NumPy helpers: type aliases, an array that grows in place, and ways to select positions."""
 
 from typing import Any
 
@@ -7,13 +7,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Scores = NDArray[np.float32]
-"""For a whole scope, where the width of a number costs time."""
+"""Single precision, for arrays that span a whole scope, where wider numbers cost time."""
+
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
 
-class Growing:
-    """So that one new message does not copy an index."""
+class GrowingArray:
+    """An array with spare capacity, so that adding one message does not copy a whole index."""
 
     def __init__(self, dtype: DTypeLike, *width: int) -> None:
         self._buffer: NDArray[Any] = np.empty((0, *width), dtype)
@@ -24,20 +25,26 @@ class Growing:
 
     @property
     def values(self) -> NDArray[Any]:
+        """Return a writable view of the values."""
         return self._buffer[: self._size]
 
     @property
     def nbytes(self) -> int:
+        """Return the memory in use, including spare capacity."""
         return self._buffer.nbytes
 
     def reserve(self, size: int) -> None:
-        """Make room for so many values in all. Fresh memory costs more than the copy into it."""
+        """Make room for `size` values in all.
+
+        Reserving ahead saves time, because allocating memory costs more than copying into it.
+        """
         if size > len(self._buffer):
             grown = np.empty((size + size // 4, *self._buffer.shape[1:]), self._buffer.dtype)
             grown[: self._size] = self.values
             self._buffer = grown
 
     def extend(self, values: ArrayLike) -> None:
+        """Append values, growing the buffer if necessary."""
         added = np.asarray(values)
         size = self._size + len(added)
         self.reserve(size)
@@ -45,16 +52,16 @@ class Growing:
         self._size = size
 
 
-def greatest(scores: NDArray[Any], count: int) -> Ints:
-    """The positions of so many, in ascending order. Of equals, the later are taken."""
+def top_positions(scores: NDArray[Any], count: int) -> Ints:
+    """Return the positions of the `count` highest scores, ascending. Ties go to the later."""
     if len(scores) <= count:
         return np.arange(len(scores))
-    least = np.partition(scores, -count)[-count]  # several times as fast as `argpartition`
-    found = np.flatnonzero(scores >= least)
-    return np.delete(found, np.flatnonzero(scores[found] == least)[: len(found) - count])
+    threshold = np.partition(scores, -count)[-count]  # several times as fast as `argpartition`
+    found = np.flatnonzero(scores >= threshold)
+    return np.delete(found, np.flatnonzero(scores[found] == threshold)[: len(found) - count])
 
 
-def spread(starts: Ints, counts: Ints) -> Ints:
-    """The runs of so many positions from each start, one after another."""
+def expand_ranges(starts: Ints, counts: Ints) -> Ints:
+    """Return `range(start, start + count)` for each start and count, concatenated."""
     shifts: Ints = np.repeat(starts - (counts.cumsum() - counts), counts)
     return shifts + np.arange(len(shifts))

@@ -1,1 +1,8 @@
-"""MERGED new package: write this docstring."""
+"""Ranking: score each passage by how likely it is to be the evidence for a query.
+
+1. `query.parse_query` finds the query's words, speakers and dates, and the kind of answer wanted.
+2. `scan.Scan.shortlist` picks the most promising passages in one cheap pass over the whole scope.
+3. `signals.gather_signals` measures each of them: its keywords, meaning, neighbours and date.
+4. `ranker.all_features` turns those measurements into named features.
+5. `ranker.Ranking` multiplies each feature by its weight in `weights.json`. The sum is the score.
+"""

@@ -1,4 +1,15 @@
-"""Score passages with the learned weights. `benchmarks/fit.py` makes `weights.json`."""
+"""Score the shortlisted passages, and estimate whether they answer the query.
+
+A passage's score is the sum of its features (`all_features`), each multiplied by its weight in
+`weights.json`. To add a feature, name it in `match_features` or `trait_features`, and fit the
+weights again with `benchmarks/fit.py`.
+
+No feature says where a message stands in its session or history. In the benchmark suites the
+evidence tends to come early in both, and a ranker that learned this would prefer stale lines.
+
+There is no cross-encoder stage, because one made recall 14 times as slow, gained nothing at 1,000
+or 4,000 tokens, and lost 2.6 points at 250. `benchmarks/reranker.py` measures this.
+"""
 
 import json
 from collections.abc import Mapping
@@ -9,32 +20,137 @@ from importlib.resources import files
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bethink.retrieval.index import scope_index
-from bethink.retrieval.index.arrays import Floats, Ints, greatest
+from bethink.retrieval.index.arrays import Floats, Ints, top_positions
 from bethink.retrieval.ranking.query import Query
+from bethink.retrieval.ranking.scan import link_positions, propagate_odds
 from bethink.retrieval.ranking.signals import Signals
 
-# MERGED working/features: What the ranker weighs. To add a feature, name it here and fit the weights again.
+_WEAK_CLOSENESS = 0.35  # Below this, even the closest passage does not count as a full match.
+_MIN_MEMBER_SHARE = 0.02  # of the passages; a rarer category member counts no more than this
 
-_WEAK_CLOSENESS = 0.35  # below this, even the closest passage is not taken for a full match
-_RAREST = 0.02  # share of the passages
+_TOP_PASSAGES = 5  # that show whether a scope has an answer
+_MAX_SPEAKER_LEAD = 4.0  # in nats; a greater lead is no more informative
+_NEAR_CLOSENESS = 0.5
+_LARGE_SCOPE_PASSAGES = 400  # From this size on, the best scores are informative enough.
+
+VARIANTS = {True: "with vectors", False: "keywords only"}
+"""The sets of weights in `weights.json`, by whether any passage has a vector."""
+
+_MAX_SCORE_GAP = 8.0  # nats below the best passage, which is odds of one in 3,000
+_LABEL_TOKENS, _HEADING_TOKENS = 6, 6  # for a line's citation and speaker, and for its date
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The weights of three linear models, each by the names of its features."""
+
+    ranking: Mapping[str, float]
+    """For the score of a passage."""
+    answerable: Mapping[str, float]
+    """For the chance that the scope holds an answer."""
+    whole: Mapping[str, float]
+    """For the chance that a context holds all of that answer."""
+
+
+@cache
+def shipped(with_vectors: bool) -> Weights:
+    """Return the weights in `weights.json`, for ranking with vectors or by keywords only."""
+    stored = json.loads(files(__package__).joinpath("weights.json").read_bytes())
+    return Weights(**stored[VARIANTS[with_vectors]])
+
+
+class Ranking:
+    """The score of each shortlisted passage, as the weighted sum of its features."""
+
+    def __init__(self, signals: Signals, query: Query, weights: Weights) -> None:
+        self.signals = signals
+        self._query, self._weights = query, weights
+        self.parts: dict[str, Floats] = {
+            name: weights.ranking[name] * np.asarray(column)
+            for name, column in table(signals, query).items()
+        }
+        """What each feature adds to the scores."""
+        self.scores: Floats = sum(self.parts.values(), np.zeros(len(signals)))
+        """Each passage's log odds of being the evidence, up to a constant."""
+
+    def follow_links(self, scope: str, links: Ints) -> None:
+        """Raise each message's first passage by the odds that it inherits along journal links."""
+        own = np.flatnonzero(self.signals.scope == scope)
+        if len(own) and len(links):
+            seqs, top = self.signals.seq[own], self.scores.max()
+            starts = np.flatnonzero(np.diff(seqs, prepend=0))
+            odds = np.maximum.reduceat(np.exp(self.scores[own] - top), starts)
+            gain = propagate_odds(odds, link_positions(seqs[starts], links))
+            first = own[starts]
+            part = self.parts.setdefault("linked to a match", np.zeros(len(self.scores)))
+            part[first] = np.log1p(gain * np.exp(top - self.scores[first]))
+            self.scores[first] += part[first]
+
+    def best_first(self) -> Ints:
+        """Return the positions of the passages, best first. A tie goes to the later message."""
+        return np.lexsort((-self.signals.seq, -self.scores.round(6)))
+
+    def best_of_each_message(self) -> Ints:
+        """Return the position of each message's best passage, best first."""
+        order, best = self.best_first(), dict[tuple[str, int], int]()
+        sources = zip(self.signals.scope[order], self.signals.seq[order].tolist(), strict=True)
+        for source, position in zip(sources, order.tolist(), strict=True):
+            best.setdefault(source, position)
+        return np.array(list(best.values()))
+
+    def worth_showing(self, tokens: int) -> tuple[Ints, bool]:
+        """Return passages that fill about `tokens`, and whether more were worth showing.
+
+        The best passage comes first, and the others follow in the order of their odds per token.
+        """
+        passages, order = self.signals.passage, self.best_first()
+        sizes = (passages["end"] - passages["start"]) / 4 + _LABEL_TOKENS
+        rest = order[1:][self.scores[order[1:]] > self.scores[order[0]] - _MAX_SCORE_GAP]
+        worth = self.scores[rest] - np.log(sizes[rest] + _HEADING_TOKENS)
+        order = np.append(order[0], rest[np.argsort(-worth.round(6), kind="stable")])
+        count = max(int(sizes[order].cumsum().searchsorted(tokens)), 1)
+        return order[:count], count < len(order)
+
+    def answer_signs(self) -> dict[str, float]:
+        """Return the features from which `answerable` is predicted."""
+        from_speaker = sum(self.parts[name] for name in _speaker_features(self.signals))
+        unnamed_scores = self.scores - from_speaker
+        return _answerable_features(self.signals, self._query, self.scores, unnamed_scores)
+
+    @cached_property
+    def answerable(self) -> float:
+        """Return the chance that the scope holds an answer."""
+        return _predict_probability(self.answer_signs(), self._weights.answerable)
+
+    def relevance(self) -> Floats:
+        """Return each passage's odds relative to the best, times the chance of an answer."""
+        return np.asarray(np.exp(self.scores - self.scores.max()) * self.answerable)
+
+    def sufficiency(self, shown: Ints) -> float:
+        """Return the chance that there is an answer, times the chance that all of it is shown."""
+        if not len(shown):
+            return 0.0
+        if len(shown) == len(self.scores):
+            return self.answerable
+        features = of_the_whole(self.scores, shown)
+        return self.answerable * _predict_probability(features, self._weights.whole)
 
 
 def table(s: Signals, query: Query) -> dict[str, ArrayLike]:
-    """A value for each passage, by feature."""
+    """Return each feature's value for each passage, by the feature's name in `weights.json`."""
     return matches(s) | traits(s, query)
 
 
 def matches(s: Signals) -> dict[str, ArrayLike]:
-    """Signs that a passage fits the query. Their weights may not be negative."""
+    """Return the features that show a passage fits the query. Their weights are never negative."""
     best_keywords, best_meaning = max(s.bm25.max(), 1e-9), max(s.closeness.max(), _WEAK_CLOSENESS)
     keywords, meaning = s.bm25 / best_keywords, s.closeness / best_meaning
     complete, best_coverage = s.coverage > 0.99, s.coverage.max()
-    rarity_of_members = -np.log(max(s.names_a_member.mean(), _RAREST))
+    rarity_of_members = -np.log(max(s.names_a_member.mean(), _MIN_MEMBER_SHARE))
     of_a_note = meaning * ~s.in_dialogue
 
     def relative(closeness: Floats) -> Floats:
-        return np.minimum(closeness / best_meaning, 1)  # a filter may have hidden a closer one
+        return np.minimum(closeness / best_meaning, 1)  # A filter may hide a closer passage.
 
     return {
         "keywords": keywords,
@@ -46,50 +162,41 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
         "phrases": s.phrases,
         "window coverage": s.window_coverage * s.in_dialogue,
         "wide window coverage": s.wide_coverage * s.in_dialogue,
-        "keywords of the question it answers": np.minimum(s.asked_bm25 / best_keywords, 1),
+        "keywords of the question it answers": np.minimum(s.question_bm25 / best_keywords, 1),
         "keywords of its session": s.session_bm25 / max(s.session_bm25.max(), 1e-9),
         "meaning": meaning,
         "meaning of a note": of_a_note,
         "meaning of a note, as far as none has the words": of_a_note * (1 - best_coverage),
         "meaning of its message": relative(s.message_closeness),
-        "meaning of the question it answers": relative(s.asked_closeness),
+        "meaning of the question it answers": relative(s.question_closeness),
         "meaning of the reply": relative(s.reply_closeness),
         "meaning of its session": relative(s.session_closeness),
-        "likeness": s.like_the_query,
-        "likeness, read with the turn before": s.like_it_with_the_previous * s.in_dialogue,
-        "meaning of the best passages": s.like_the_leaders / best_meaning,
-        "words of the best passages": s.words_of_the_leaders,
+        "likeness": s.query_cosine,
+        "likeness, read with the turn before": s.query_cosine_with_previous * s.in_dialogue,
+        "meaning of the best passages": s.best_cosine / best_meaning,
+        "words of the best passages": s.shared_with_best,
         "names a thing of the kind asked for": s.names_a_member * rarity_of_members / 2,
         "its speaker has used the words": 1 - s.unsaid,
-        **naming(s),
+        **_speaker_features(s),
         "said on the named days": s.date_nearness == 1,
         "one of few said on the named days": s.date_rarity / 5,
         "said near the named days": s.date_nearness,
-        "tells of an event on the named days": s.tells_of_the_days,
-    }
-
-
-def naming(s: Signals) -> dict[str, ArrayLike]:
-    """The matches that only say who spoke."""
-    return {
-        "speaker is named": s.speaker_named,
-        "speaker is named first": s.speaker_named_first,
-        "speaker is named, and says I": s.speaker_named & (s.passage["first_person"] > 0),
+        "tells of an event on the named days": s.has_event_on_days,
     }
 
 
 def traits(s: Signals, query: Query) -> dict[str, ArrayLike]:
-    """What kind of passage it is, and whether the query wants that kind."""
+    """Return the features that say what kind of passage it is, and whether the query wants it."""
     passage, machine = s.passage, ~s.by_user
     return {
         "first person": passage["first_person"] / (passage["terms"] + 5) * 10,
         "content words": passage["content_words"] / (passage["terms"] + 5),
         "rare words": s.rarity * 4,
-        "repeats the turn before": s.like_the_previous * s.in_dialogue,
-        "is repeated by the next turn": s.like_the_next * s.in_dialogue,
+        "repeats the turn before": s.previous_cosine * s.in_dialogue,
+        "is repeated by the next turn": s.next_cosine * s.in_dialogue,
         "ends in a question": passage["ends_in_question"],
         "states a fact": s.has_claim,
-        "a wish, as the query asks for help": s.has_wish & query.asks_help,
+        "a wish, as the query asks for help": s.has_preference & query.asks_help,
         "tells of an event": s.has_event,
         "an event, as the query asks": s.has_event & query.asks_when,
         "in a long message": np.log(np.minimum(s.message_passages, 8)),
@@ -103,33 +210,39 @@ def traits(s: Signals, query: Query) -> dict[str, ArrayLike]:
     }
 
 
-# MERGED working/sufficiency: Signs that a scope holds an answer at all, and that a context holds the whole of it.
+def _speaker_features(s: Signals) -> dict[str, ArrayLike]:
+    """Return the match features that depend only on who spoke."""
+    return {
+        "speaker is named": s.speaker_named,
+        "speaker is named first": s.speaker_named_first,
+        "speaker is named, and says I": s.speaker_named & (s.passage["first_person"] > 0),
+    }
 
-_BEST = 5  # passages
-_SURE = 4.0  # nats, past which a lead says no more
-_NEAR = 0.5  # closeness
-_ESTABLISHED = 400  # passages, from which the scores of the best say enough
 
+def _answerable_features(
+    s: Signals, query: Query, scores: Floats, unnamed_scores: Floats
+) -> dict[str, float]:
+    """Return the features that show whether the scope holds an answer at all.
 
-def of_an_answer(s: Signals, query: Query, scores: Floats, blind: Floats) -> dict[str, float]:
-    """`blind` are the scores without what naming the speaker adds."""
-    top, best = scores.argmax(), greatest(scores, _BEST)
+    `unnamed_scores` are the scores without the features that depend on who spoke.
+    """
+    top, best = scores.argmax(), top_positions(scores, _TOP_PASSAGES)
     lead = 0.0
     if s.speaker_named.any() and not s.speaker_named.all():
+        named, others = unnamed_scores[s.speaker_named], unnamed_scores[~s.speaker_named]
         lead = np.clip(
-            _total(blind[s.speaker_named]) - _total(blind[~s.speaker_named]), -_SURE, _SURE
+            _log_sum_exp(named) - _log_sum_exp(others), -_MAX_SPEAKER_LEAD, _MAX_SPEAKER_LEAD
         )
-    nearness, smallness = (
-        s.date_nearness[best].max(),
-        1 - min(np.log(len(s)) / np.log(_ESTABLISHED), 1),
-    )
-    coverage, distance = s.coverage[best].max(), max(1 - s.closeness[best].max() / _NEAR, 0)
+    nearness = s.date_nearness[best].max()
+    smallness = 1 - min(np.log(len(s)) / np.log(_LARGE_SCOPE_PASSAGES), 1)
+    coverage = s.coverage[best].max()
+    distance = max(1 - s.closeness[best].max() / _NEAR_CLOSENESS, 0)
     return {
         "constant": 1.0,
-        "the best score": blind[top] / 5,
-        "the best stands alone": np.exp(scores[top] - _total(scores)),
+        "the best score": unnamed_scores[top] / 5,
+        "the best stands alone": np.exp(scores[top] - _log_sum_exp(scores)),
         "a small scope": smallness,
-        "likeness, in a small scope": 2 * s.like_the_query[best].max() * smallness,
+        "likeness, in a small scope": 2 * s.query_cosine[best].max() * smallness,
         "coverage": coverage,
         "coverage, in a small scope": coverage * smallness,
         "neither its words nor its meaning": (1 - coverage) * distance,
@@ -143,111 +256,20 @@ def of_an_answer(s: Signals, query: Query, scores: Floats, blind: Floats) -> dic
 
 
 def of_the_whole(scores: Floats, shown: Ints) -> dict[str, float]:
-    """At least one passage is shown, and at least one is not."""
-    return {
-        "constant": 1.0,
-        "odds of what is shown": _total(scores[shown]) - _total(np.delete(scores, shown)),
-    }
+    """Return the features that show whether the shown passages hold the whole answer.
+
+    At least one passage must be shown, and at least one left out.
+    """
+    log_odds = _log_sum_exp(scores[shown]) - _log_sum_exp(np.delete(scores, shown))
+    return {"constant": 1.0, "odds of what is shown": log_odds}
 
 
-def chance(signs: Mapping[str, float], weights: Mapping[str, float]) -> float:
-    odds = sum(weights[name] * sign for name, sign in signs.items())
-    return float(np.exp(-np.logaddexp(0, -odds)))
+def _predict_probability(features: Mapping[str, float], weights: Mapping[str, float]) -> float:
+    """Apply a logistic regression to the features."""
+    log_odds = sum(weights[name] * value for name, value in features.items())
+    return float(np.exp(-np.logaddexp(0, -log_odds)))
 
 
-def _total(scores: Floats) -> float:
-    """Of log odds."""
+def _log_sum_exp(scores: Floats) -> float:
+    """Return the logarithm of the total odds, given each passage's log odds."""
     return float(scores.max() + np.log(np.exp(scores - scores.max()).sum()))
-
-
-# MERGED working/ranker: Score passages with the learned weights. `benchmarks/fit.py` makes `weights.json`.
-
-VARIANTS = {True: "with vectors", False: "keywords only"}
-
-_NEGLIGIBLE = 8.0  # nats below the best passage: one in 3,000
-_LABEL, _HEADING = 6, 6  # tokens of a line's citation and speaker, and of its date
-
-
-@dataclass(frozen=True)
-class Weights:
-    ranking: Mapping[str, float]
-    answerable: Mapping[str, float]
-    whole: Mapping[str, float]
-
-
-@cache
-def shipped(with_vectors: bool) -> Weights:
-    stored = json.loads(files(__package__).joinpath("weights.json").read_bytes())
-    return Weights(**stored[VARIANTS[with_vectors]])
-
-
-class Ranking:
-    def __init__(self, signals: Signals, query: Query, weights: Weights) -> None:
-        self.signals = signals
-        self._query, self._weights = query, weights
-        self.parts: dict[str, Floats] = {
-            name: weights.ranking[name] * np.asarray(column)
-            for name, column in table(signals, query).items()
-        }
-        """What each feature adds to the scores."""
-        self.scores: Floats = sum(self.parts.values(), np.zeros(len(signals)))
-        """Log odds of being the evidence, up to a constant."""
-
-    def follow(self, scope: str, links: Ints) -> None:
-        """Add to the first passage of each message what it inherits along its scope's links."""
-        own = np.flatnonzero(self.signals.scope == scope)
-        if len(own) and len(links):
-            seqs, top = self.signals.seq[own], self.scores.max()
-            starts = np.flatnonzero(np.diff(seqs, prepend=0))
-            odds = np.maximum.reduceat(np.exp(self.scores[own] - top), starts)
-            gain, first = (
-                scope_index.inherited(odds, scope_index.among(seqs[starts], links)),
-                own[starts],
-            )
-            part = self.parts.setdefault("linked to a match", np.zeros(len(self.scores)))
-            part[first] = np.log1p(gain * np.exp(top - self.scores[first]))
-            self.scores[first] += part[first]
-
-    def best_first(self) -> Ints:
-        """Of equals, the later comes first."""
-        return np.lexsort((-self.signals.seq, -self.scores.round(6)))
-
-    def best_of_each_message(self) -> Ints:
-        order, best = self.best_first(), dict[tuple[str, int], int]()
-        sources = zip(self.signals.scope[order], self.signals.seq[order].tolist(), strict=True)
-        for source, position in zip(sources, order.tolist(), strict=True):
-            best.setdefault(source, position)
-        return np.array(list(best.values()))
-
-    def worth_showing(self, tokens: int) -> tuple[Ints, bool]:
-        """The best passage, then others by their odds for each token, to about `tokens`.
-
-        Also says whether there are more.
-        """
-        passages, order = self.signals.passage, self.best_first()
-        sizes = (passages["end"] - passages["start"]) / 4 + _LABEL
-        rest = order[1:][self.scores[order[1:]] > self.scores[order[0]] - _NEGLIGIBLE]
-        worth = self.scores[rest] - np.log(sizes[rest] + _HEADING)
-        order = np.append(order[0], rest[np.argsort(-worth.round(6), kind="stable")])
-        count = max(int(sizes[order].cumsum().searchsorted(tokens)), 1)
-        return order[:count], count < len(order)
-
-    def answer_signs(self) -> dict[str, float]:
-        blind = self.scores - sum(self.parts[name] for name in naming(self.signals))
-        return of_an_answer(self.signals, self._query, self.scores, blind)
-
-    @cached_property
-    def answerable(self) -> float:
-        """The chance that there is an answer."""
-        return chance(self.answer_signs(), self._weights.answerable)
-
-    def relevance(self) -> Floats:
-        """For the best passage, the chance that there is an answer. For the others, less."""
-        return np.asarray(np.exp(self.scores - self.scores.max()) * self.answerable)
-
-    def sufficiency(self, shown: Ints) -> float:
-        """The chance that there is an answer, times the chance that all of it is shown."""
-        if len(shown) in (0, len(self.scores)):
-            return self.answerable * bool(len(shown))
-        signs = of_the_whole(self.scores, shown)
-        return self.answerable * chance(signs, self._weights.whole)
