@@ -1,4 +1,4 @@
-"""A memory with every kind of entry in it, and all that a caller can see of one."""
+"""Build a scope with every kind of entry in it, and take snapshots of scopes to compare."""
 
 import json
 
@@ -8,6 +8,7 @@ ODD = {"whole": 1.0, "big": 2**70, "7": -0.0, "tiny": 1e-7, "text": "日本\u202
 
 
 def live(store, scope="halcyon"):
+    """Fill a scope with messages, revisions, declarations, journal entries and procedures."""
     found = {"message": 1, "quote": "Walnuts and me: hives", "entity": "Halcyon"}
     llm = ScriptedLLM({"claims": [{**found, "attribute": "allergic_to", "value": "walnuts"}]})
     with Memory(store, scope=scope, encoder=None, llm=llm) as memory:
@@ -37,6 +38,7 @@ def live(store, scope="halcyon"):
 
 
 def seen(memory):
+    """Return everything that a caller can read from a scope."""
     messages = memory.messages(limit=1000).items
     beliefs = memory.beliefs(as_of="2026-01-01", min_probability=0)
     return {
@@ -53,9 +55,11 @@ def seen(memory):
 
 
 def records_in(path):
+    """Return the records of a JSON Lines file."""
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
 def save(records, path):
+    """Write records as JSON Lines, and return the path."""
     path.write_text("".join(json.dumps(each) + "\n" for each in records), encoding="utf-8")
     return path

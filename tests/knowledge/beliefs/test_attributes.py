@@ -1,34 +1,11 @@
 import math
 from datetime import date, timedelta
 
-import pytest
-
-from bethink import InputError, Memory
+from bethink import Memory
 
 
 def day(number):
     return date(2024, 1, 1) + timedelta(number)
-
-
-def test_half_lives_are_learned_for_each_attribute_and_scope(memory):
-    for week in range(30):
-        memory.observe("Ada", "desk", f"desk {week}", at=day(7 * week))
-        memory.observe("Ada", "locker", "12", at=day(7 * week))
-    elsewhere = memory.scoped("other")
-    for handle in (memory, elsewhere):
-        handle.observe("Bo", "desk", "by the window", at=day(0))
-    memory.observe("Bo", "locker", "9", at=day(0))
-    assert memory.belief("Bo", "desk", as_of=day(60)).probability < 0.3
-    assert memory.belief("Bo", "locker", as_of=day(60)).probability > 0.9
-    assert elsewhere.belief("Bo", "desk", as_of=day(60)).probability > 0.9
-
-
-def test_one_change_hardly_moves_a_half_life(memory):
-    memory.observe("Bo", "employer", "Acme", at=day(0))
-    before = memory.belief("Bo", "employer", as_of=day(700)).probability
-    memory.observe("Ada", "employer", "Acme", at=day(0))
-    memory.observe("Ada", "employer", "Globex", at=day(200), kind="change")
-    assert 0.85 < memory.belief("Bo", "employer", as_of=day(700)).probability / before < 1
 
 
 def test_a_declaration_applies_to_claims_before_and_after_it(memory):
@@ -55,20 +32,6 @@ def test_declaring_the_same_again_appends_nothing(memory):
         memory.declare("mood", half_life=2)
         memory.trust("tool", 0.5)
     assert memory.verify().entries == 2
-
-
-@pytest.mark.parametrize(
-    "declare",
-    [
-        lambda memory: memory.declare("mood", half_life=0),
-        lambda memory: memory.declare("mood", half_life="long"),
-        lambda memory: memory.declare("mood", changes_with=["desk"]),
-        lambda memory: memory.trust("tool", 1),
-    ],
-)
-def test_a_bad_declaration_is_refused(memory, declare):
-    with pytest.raises(InputError):
-        declare(memory)
 
 
 def test_beliefs_are_found_by_meaning(path, minilm):

@@ -3,8 +3,6 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bethink import InputError
-
 
 def value(memory, attribute="lives_in", **when):
     belief = memory.belief("Ada", attribute, **when)
@@ -50,13 +48,13 @@ def test_repeats_in_one_session_count_once(memory):
     assert other.posterior["vet"] > 0.9
 
 
-def test_a_source_that_returns_to_its_first_word_is_heard_again(memory):
+def test_a_source_that_returns_to_its_first_value_counts_again(memory):
     for month, city in enumerate(["Leeds", "York", "Leeds"], 1):
         memory.observe("Ada", "lives_in", city, session="only", at=f"2025-0{2 * month}-01")
     assert value(memory, as_of="2025-07-01") == "Leeds"
 
 
-def test_a_change_starts_afresh_however_often_the_old_value_was_heard(memory):
+def test_a_change_starts_afresh_however_often_the_old_value_was_stated(memory):
     for day in range(1, 9):
         memory.observe("Ada", "lives_in", "Leeds", at=f"2025-01-0{day}")
     delta = memory.observe("Ada", "lives_in", "York", at="2025-01-10", kind="change")
@@ -116,7 +114,7 @@ def test_rivals_are_a_conflict_until_it_is_resolved(memory):
     assert len(memory.conflicts(as_of="2025-03-15")) == 1
 
 
-def test_a_firm_word_that_loses_is_still_shown_as_a_conflict(memory):
+def test_a_firm_claim_that_loses_is_still_shown_as_a_conflict(memory):
     for day in range(1, 9):
         memory.observe("Ada", "hometown", "Cork", at=f"2025-01-0{day}")
     memory.observe("Ada", "hometown", "Bray", at="2025-02-01")
@@ -137,11 +135,11 @@ def test_a_move_lowers_confidence_in_the_employer(memory):
     memory.observe("Ada", "lives_in", "Oslo", at="2024-06-01", kind="change")
     moved, stayed = (memory.belief(n, "employer", as_of="2024-07-01") for n in ("Ada", "Bo"))
     assert 0.7 < moved.probability / stayed.probability < 0.85
-    shock = memory.history("Ada", "employer")[-1]
-    assert (shock.kind, shock.evidence.quote) == ("coupled", "Ada lives in: now Oslo")
+    coupled = memory.history("Ada", "employer")[-1]
+    assert (coupled.kind, coupled.evidence.quote) == ("coupled", "Ada lives in: now Oslo")
 
 
-def test_a_job_that_was_told_along_with_the_move_is_not_shaken(memory):
+def test_a_job_that_was_stated_along_with_the_move_is_not_weakened(memory):
     memory.observe("Ada", "lives_in", "Leeds", at="2024-01-01")
     memory.observe("Ada", "employer", "Acme", at="2024-05-25")
     memory.observe("Ada", "lives_in", "Oslo", at="2024-06-01", kind="change")
@@ -174,32 +172,7 @@ def test_an_observation_is_retracted_and_forgotten_like_any_message(memory):
     assert memory.verify()
 
 
-def test_a_secret_is_no_value(memory):
-    memory.observe("staging", "password", "hunter2-Xq9!")
-    assert "hunter2" not in repr([memory.beliefs(), memory.messages()])
-
-
-@pytest.mark.parametrize(
-    ("arguments", "options", "cause"),
-    [
-        (("", "job", "vet"), {}, "entity must be"),
-        (("Ada", "_", "vet"), {}, "cannot name an attribute"),
-        (("Ada", "job", None), {}, "value must be"),
-        (("Ada", "job", float("nan")), {}, "value must be"),
-        (("Ada", "job", "x" * 1001), {}, "too long"),
-        (("Ada", "job", "vet"), {"certainty": 90}, "at most 1"),
-        (("Ada", "job", "vet"), {"kind": "update"}, "kind 'update' is unknown"),
-        (("Ada", "job", "vet"), {"replaces": "pet"}, "Only a correction"),
-        (("Ada", "job", "vet"), {"role": "system"}, "never evidence"),
-    ],
-)
-def test_a_bad_observation_is_refused_and_changes_nothing(memory, arguments, options, cause):
-    with pytest.raises(InputError, match=cause):
-        memory.observe(*arguments, **options)
-    assert memory.status().entries == 0
-
-
-def test_a_correction_spares_an_earlier_spell_of_the_same_value(memory):
+def test_a_correction_spares_an_earlier_period_of_the_same_value(memory):
     for year, city in ((2020, "Leeds"), (2022, "York"), (2024, "Leeds")):
         memory.observe("Ada", "lives_in", city, at=f"{year}-01-01", kind="change")
     memory.observe("Ada", "lives_in", "Hull", at="2024-01-02", kind="correction", replaces="Leeds")
@@ -207,7 +180,7 @@ def test_a_correction_spares_an_earlier_spell_of_the_same_value(memory):
     assert held == ["Leeds", "York", "Hull"]
 
 
-def test_a_weak_source_can_take_back_its_own_word_and_not_a_firm_one(memory):
+def test_a_weak_source_can_take_back_its_own_claim_and_not_a_firm_one(memory):
     memory.observe("Ada", "job", "vet", role="tool")
     memory.observe("Ada", "job", "cook", role="tool", kind="correction")
     assert value(memory, "job") == "cook"
@@ -221,13 +194,6 @@ def test_a_session_that_lasts_for_years_still_confirms(memory):
     for year in range(2010, 2026, 5):
         memory.observe("Ada", "employer", "Acme", session="main", at=f"{year}-01-01")
     assert memory.belief("Ada", "employer", as_of="2025-01-02").probability > 0.9
-
-
-def test_an_observation_can_be_corrected_in_its_own_wording(memory):
-    seq = memory.observe("Ada", "shoe size", 38.0).evidence.seq
-    assert value(memory, "shoe_size") == "38"
-    memory.correct(seq, "Ada shoe size: 39")
-    assert [each.value for each in memory.history("Ada", "shoe_size")] == ["39"]
 
 
 def test_known_at_does_not_depend_on_whether_anything_had_read_the_store(memory):

@@ -41,36 +41,30 @@ def filled(observations, store=":memory:"):
     return memory
 
 
-def held(memory, as_of=END):
+def snapshot(memory, as_of=END):
     found = memory.beliefs(as_of=as_of, min_probability=0)
     return {(b.attribute, b.value): (b.distribution, b.entropy, b.since, b.rivals) for b in found}
 
 
 @quick
 @given(claims)
-def test_distributions_sum_to_one(observations):
+def test_distributions_sum_to_one_and_without_evidence_their_entropy_only_rises(observations):
     with filled(observations) as memory:
         deltas = [delta for name in ATTRIBUTES for delta in memory.history("Ada", name)]
         found = [each for delta in deltas for each in (delta.prior, delta.posterior)]
-        for distribution in found + [each[0] for each in held(memory).values()]:
+        for distribution in found + [each[0] for each in snapshot(memory).values()]:
             assert sum(distribution.values()) == pytest.approx(1)
             assert min(distribution.values()) >= 0
+        times = (END + timedelta(days=days) for days in (0, 1, 100, 3000, 90_000))
+        for earlier, later in pairwise(snapshot(memory, as_of) for as_of in times):
+            assert all(later[key][1] >= earlier[key][1] - 1e-9 for key in earlier)
 
 
 @quick
 @given(claims.flatmap(lambda some: st.tuples(st.just(some), st.permutations(some))))
 def test_the_order_of_arrival_changes_nothing(orders):
     with filled(orders[0]) as first, filled(orders[1]) as second:
-        assert held(first) == held(second)
-
-
-@quick
-@given(claims)
-def test_without_evidence_entropy_only_rises(observations):
-    with filled(observations) as memory:
-        times = (END + timedelta(days=days) for days in (0, 1, 100, 3000, 90_000))
-        for earlier, later in pairwise(held(memory, as_of) for as_of in times):
-            assert all(later[key][1] >= earlier[key][1] - 1e-9 for key in earlier)
+        assert snapshot(first) == snapshot(second)
 
 
 @quick
@@ -78,16 +72,18 @@ def test_without_evidence_entropy_only_rises(observations):
 def test_a_rebuild_gives_the_same_beliefs(observations, data):
     with filled(observations) as memory:
         memory.add("I moved to Elm and I adore oak", speaker="Ada", at=START + timedelta(days=9))
-        for verb in (memory.retract, memory.forget):
-            verb(data.draw(st.sampled_from([each.id for each in memory.messages()])))
-        live = (held(memory), memory.events(), memory.entities(), memory.verify().head)
+        for method in (memory.retract, memory.forget):
+            method(data.draw(st.sampled_from([each.id for each in memory.messages()])))
+        live = (snapshot(memory), memory.events(), memory.entities(), memory.verify().head)
         memory.rebuild()
-        assert (held(memory), memory.events(), memory.entities(), memory.verify().head) == live
+        assert (snapshot(memory), memory.events(), memory.entities(), memory.verify().head) == live
 
 
 def test_forgetting_every_claim_leaves_no_derived_row(store):
-    told = [{"attribute": "zyx", "value": v, "at": f"202{n}-01-01"} for n, v in enumerate("aab")]
-    with filled(told, store) as memory:
+    observations = [
+        {"attribute": "zyx", "value": v, "at": f"202{n}-01-01"} for n, v in enumerate("aab")
+    ]
+    with filled(observations, store) as memory:
         assert len(sql(store, "SELECT * FROM bethink_paces")) == 1
         memory.forget([each.id for each in memory.messages()])
     for table in ("paces", "claims", "mentions"):

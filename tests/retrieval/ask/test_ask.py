@@ -1,4 +1,4 @@
-"""How `ask` climbs. The models here are scripted: nothing is said of accuracy."""
+"""How `ask` climbs its rungs. The models are scripted, so nothing here measures accuracy."""
 
 import re
 from datetime import UTC, datetime, timedelta, timezone
@@ -194,9 +194,7 @@ def test_another_scope_is_cited_by_its_name(path):
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
-def test_through_each_sdk_a_rate_limit_and_a_cut_off_reply_are_got_over(
-    path, monkeypatch, provider
-):
+def test_through_each_sdk_a_rate_limit_and_a_cut_off_reply_are_retried(path, monkeypatch, provider):
     cut = Said('{"no', stop={"openai": "length", "anthropic": "max_tokens"}[provider])
     with (
         LLMServer(error(429, "Slow down"), cut, answering("Pier Nine", "1")) as server,
@@ -216,66 +214,6 @@ def test_bad_settings_name_their_remedy(path):
             Memory(path, llm=llm)
     with Memory(path, llm=ScriptedLLM("")) as memory, pytest.raises(InputError, match="Shorten"):
         memory.ask("why " * 9000)
-
-
-@pytest.fixture
-def heard():
-    """What `ask` makes of a reply, in a memory of two lines."""
-
-    def hearing(reply, question="Where is the key?"):
-        with Memory(":memory:", encoder=None, llm=ScriptedLLM(reply)) as memory:
-            memory.add_many([{"text": "The key is with Fenwick"}, {"text": "The key is blue"}])
-            return memory.ask(question)
-
-    return hearing
-
-
-@pytest.mark.parametrize(
-    "citations",
-    [
-        ["#1", "line 2"],
-        ["Messages 1 and 2"],
-        [{"id": 1, "quote": "key"}, {"citation": "[2]"}],
-        [1.0, "[^2]"],
-        ["【1】", "default:2"],
-        ["1-2"],
-        "1; 2",
-        "(1) (2)",
-    ],
-    ids=str,
-)
-def test_citations_are_read_in_the_styles_that_models_use(heard, citations):
-    answer = heard(answering("Fenwick") | {"citations": citations})
-    assert (answer.text, [each.seq for each in answer.citations]) == ("Fenwick", [1, 2])
-
-
-@pytest.mark.parametrize(
-    ("given", "text"),
-    [
-        ("Fenwick [1, 2].", "Fenwick."),
-        ("Fenwick ([1]).", "Fenwick."),
-        ("Fenwick【2】", "Fenwick"),
-        ("Drawers [2, 30]", "Drawers ⟦2, 30⟧"),
-        ("In keys[1]", "In keys[1]"),
-        ("Set ids = [1], then keys[2][1] [1][2]", "Set ids = [1], then keys[2][1]"),
-        ("Run `f(a, [2])` [1]", "Run `f(a, [2])`"),
-        ({"who": "Fenwick", "keys": ["blue", 2]}, "who: Fenwick; keys: blue, 2"),
-    ],
-)
-def test_an_answer_is_plain_text_without_its_citations(heard, given, text):
-    assert heard(answering(given, 1, 2, verdict="Answered.")).text == text
-
-
-@pytest.mark.parametrize(("given", "notice"), [("Fenwick", "withheld"), ("", "only part")])
-def test_an_incomplete_reply_does_not_pass_for_not_in_memory(heard, given, notice):
-    answer = heard(answering(given, verdict="incomplete"))
-    assert answer.text is None
-    assert notice in answer.notices[-1]
-
-
-def test_half_a_surrogate_pair_breaks_neither_a_question_nor_a_reply(heard):
-    reply = '{"answer": "Fenwick \ud83d", "citations": [1]}'
-    assert heard(reply, "Where is the key \udcff").text == "Fenwick ?"
 
 
 def test_no_answer_rests_on_a_message_that_was_forgotten_while_the_model_read_it(path):

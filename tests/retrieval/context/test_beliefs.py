@@ -48,8 +48,8 @@ def test_repetition_does_not_outvote_a_later_change(memory):
 
 def test_paraphrases_are_one_line_and_leave_room_for_more(path, minilm):
     with Memory(path, encoder=minilm) as memory:
-        told = ["I'm pescatarian", "I eat a pescatarian diet", "As a pescatarian, I need ideas"]
-        for day, text in enumerate([*told, "I hate fennel"], 1):
+        texts = ["I'm pescatarian", "I eat a pescatarian diet", "As a pescatarian, I need ideas"]
+        for day, text in enumerate([*texts, "I hate fennel"], 1):
             memory.add(text, speaker="Ronan", at=f"2025-03-0{day}")
         text = "\n".join(lines(memory, "food needs", budget=80))
     assert (text.count("pescatarian"), "[1][2][3]" in text, "fennel" in text) == (1, True, True)

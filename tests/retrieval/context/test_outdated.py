@@ -4,10 +4,16 @@ from bethink import Memory
 
 
 @pytest.fixture
-def memory(store, minilm):
-    with Memory(store, encoder=minilm) as opened:
-        opened.add("The printer on the landing jams on thick paper.", at="2025-01-01")
+def memory(path, minilm):
+    """SQLite is enough for the tests of wording, in which the backend plays no part."""
+    with open_memory(path, minilm) as opened:
         yield opened
+
+
+def open_memory(store, encoder):
+    memory = Memory(store, encoder=encoder)
+    memory.add("The printer on the landing jams on thick paper.", at="2025-01-01")
+    return memory
 
 
 def context(memory, old, new, query, later_speaker="Ines", **options):
@@ -55,28 +61,29 @@ def test_what_is_no_change_of_that_thing_marks_nothing(memory, old, new, query):
     assert "outdated" not in text
 
 
-def test_nobody_else_overtakes_what_someone_says_of_themselves(memory):
-    told = ("I park in bay 14.", "I park in bay 3 now.", "Where does Ines park?")
-    assert "outdated" not in context(memory, *told, later_speaker="Rui")
+def test_nobody_else_outdates_what_someone_says_of_themselves(memory):
+    texts = ("I park in bay 14.", "I park in bay 3 now.", "Where does Ines park?")
+    assert "outdated" not in context(memory, *texts, later_speaker="Rui")
 
 
 @pytest.mark.parametrize("options", [{"as_of": "2025-03-01"}, {"until": "2025-03-01"}])
-def test_a_hidden_message_overtakes_nothing(memory, options):
-    told = ("Choir is on Tuesdays.", "Choir has moved to Thursdays.", "When is choir?")
-    text = context(memory, *told, **options)
+def test_a_hidden_message_outdates_nothing(memory, options):
+    texts = ("Choir is on Tuesdays.", "Choir has moved to Thursdays.", "When is choir?")
+    text = context(memory, *texts, **options)
     assert ("Tuesdays" in text, "outdated" in text, "Thursdays" in text) == (True, False, False)
 
 
-def test_a_tool_overtakes_nothing(memory):
+def test_a_tool_outdates_nothing(memory):
     memory.add("Choir is on Tuesdays.", at="2025-02-01")
     memory.add("Choir has moved to Thursdays.", role="tool", at="2025-06-01")
     assert "outdated" not in memory.recall("When is choir?").text
 
 
-def test_a_guess_marks_a_belief_and_does_not_remove_it(memory):
-    told = ("My favourite cheese is Comté.", "Manchego's my number one cheese lately.")
-    text = context(memory, *told, "What's my favourite cheese?")
-    old, new = (memory.get(each).seq for each in ("old", "new"))
+def test_a_guess_marks_a_belief_and_does_not_remove_it(store, minilm):
+    texts = ("My favourite cheese is Comté.", "Manchego's my number one cheese lately.")
+    with open_memory(store, minilm) as memory:
+        text = context(memory, *texts, "What's my favourite cheese?")
+        old, new = (memory.get(each).seq for each in ("old", "new"))
     belief = text.splitlines()[1]
     assert belief.startswith("Ines favorite cheese: Comté (")
     assert belief.endswith(f"[{old}] (perhaps outdated, see [{new}])")
@@ -93,7 +100,7 @@ RECORDS = {
 
 
 @pytest.mark.parametrize("record", RECORDS)
-def test_our_own_records_overtake_nothing(path, minilm, record):
+def test_our_own_records_outdate_nothing(path, minilm, record):
     with Memory(path, encoder=minilm) as memory:
         memory.add("Dara owes me a ladder.", at="2025-01-01")
         memory.add("Dara Quill works at Tamar.", at="2025-02-01")
@@ -119,7 +126,7 @@ def test_our_own_records_overtake_nothing(path, minilm, record):
         ("Staff in Italy are owed 26 days of leave.", "Leave is 10 days for Canada.", "leave days"),
     ],
 )
-def test_the_rule_of_one_case_does_not_overtake_that_of_another(path, minilm, old, new, query):
+def test_the_rule_of_one_case_does_not_outdate_that_of_another(path, minilm, old, new, query):
     with Memory(path, encoder=minilm) as memory:
         text = context(memory, old, new, query)
     assert old in text
@@ -138,12 +145,12 @@ def test_the_rule_of_one_case_does_not_overtake_that_of_another(path, minilm, ol
         ("AWS hosts our website.", "GCP hosts our website now.", "Who hosts our website?"),
     ],
 )
-def test_a_new_rule_for_the_same_case_overtakes_the_old(path, minilm, old, new, query):
+def test_a_new_rule_for_the_same_case_outdates_the_old(path, minilm, old, new, query):
     with Memory(path, encoder=minilm) as memory:
         assert f"{old} (perhaps outdated" in context(memory, old, new, query)
 
 
-def test_a_document_does_not_overtake_itself(memory, tmp_path):
+def test_a_document_does_not_outdate_itself(memory, tmp_path):
     handbook = tmp_path / "handbook.md"
     handbook.write_text(
         "Staff get 25 days of leave.\n\nDays of leave are reduced to 20 for interns."

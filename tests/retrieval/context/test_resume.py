@@ -15,7 +15,7 @@ def fill(memory):
     journal.result(journal.act("Rotate the keys", actor="builder"), "Done")
     journal.act("Upload the site", actor="builder", outcome="timeout")
     broken = journal.result(journal.act("Run tests", actor="builder"), "3 red", outcome="failure")
-    journal.act("Mend the parser", actor="builder", based_on=broken, outcome="success")
+    journal.act("Fix the parser", actor="builder", based_on=broken, outcome="success")
     old = journal.decide("Use MySQL", actor="builder")
     journal.decide("Use Postgres", actor="builder", replaces=old)
     for name, outcome in (("sound", "success"), ("shaky", "error")):
@@ -96,7 +96,7 @@ def test_a_retirement_that_was_undone_is_no_recent_decision(memory):
 
 
 def test_what_is_over_hides_nothing_and_a_long_list_says_that_it_was_cut(path, monkeypatch):
-    monkeypatch.setattr(resume, "_MOST", 2)
+    monkeypatch.setattr(resume, "_MAX_JOURNAL_LINES", 2)
     with Memory(path, encoder=None) as memory:
         memory.journal.act("Migrate the invoices")
         for _ in range(3):

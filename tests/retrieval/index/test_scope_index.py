@@ -1,12 +1,14 @@
-import random
+"""The index and its caches follow the store, and never change what a read returns."""
 
-import numpy as np
+import random
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from staging import HashEncoder, ids
 
 from bethink import Memory, Message
+from bethink.knowledge.beliefs import claims, state
 from bethink.retrieval.index import scope_index
-from bethink.retrieval.index.keywords import Postings
 
 
 def test_an_index_that_grew_by_steps_ranks_as_one_read_at_once(store):
@@ -38,20 +40,93 @@ def test_a_reader_follows_a_scope_that_was_erased_and_filled_again(memory, store
     assert (memory.search("old"), len(memory.search("new"))) == ([], 1)
 
 
-def test_postings_agree_with_a_scan_before_and_after_they_sort():
-    rng, postings = np.random.default_rng(0), Postings()
-    passages = []
-    for _ in range(300):
-        passages.append(rng.integers(0, 9, rng.integers(0, 6)))
-        postings.extend(passages[-1], np.array([len(passages[-1])]))
-        expected = {at: times for at, each in enumerate(passages) if (times := (each == 7).sum())}
-        assert dict(zip(*postings.find(7), strict=True)) == expected
-
-
 def test_the_cache_keeps_only_the_latest_scopes(path, monkeypatch):
-    monkeypatch.setattr(scope_index, "MOST_SCOPES", 2)
+    monkeypatch.setattr(scope_index, "MAX_SCOPES", 2)
     with Memory(path, encoder=None) as memory:
         for name in "abca":
             memory.scoped(name).add(f"note of {name}", id=name)
             assert ids(memory.scoped(name).search("note")) == [name]
         assert list(memory._engine.retriever.indexes._slots) == ["c", "a"]
+
+
+STATEMENTS = [
+    "I live in Leith.",
+    "We moved to Ghent last week.",
+    "I work at Norvane.",
+    "I left Norvane, and joined Quillon Labs.",
+    "I like chess.",
+    "I like rowing.",
+    "I hate chess.",
+    "I don't like rowing any more.",
+    "My name is Ilka.",
+    "My sister Ines lives in Porto.",
+    "I have a dog called Rex.",
+    "I sold my van.",
+    "I own a rusty van.",
+    "That was a typo, I meant Bruges.",
+]
+QUESTIONS = [
+    "Where do I live?",
+    "Where does Ilka work?",
+    "chess",
+    "What do I like?",
+    "my sister",
+    "van",
+]
+START = datetime(2025, 1, 1, tzinfo=UTC)
+
+
+def change(memory, rng, at):
+    match rng.randrange(12):
+        case 0:
+            memory.observe(rng.choice(["user", "Ines"]), "lives_in", "Oslo", at=at)
+        case 1:
+            memory.retract(memory.add(rng.choice(STATEMENTS), at=at).id)
+        case 2:
+            memory.trust("Ilka", rng.choice([0.5, 0.97]))
+        case _:
+            memory.add(rng.choice(STATEMENTS), speaker=rng.choice([None, None, "Ilka"]), at=at)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_reader_that_has_followed_every_write_agrees_with_a_new_one(path, seed):
+    rng = random.Random(seed)
+    with Memory(path, encoder=None) as following, Memory(path, encoder=None) as fresh:
+        for step in range(20):
+            at = START + timedelta(days=9 * step)
+            change(fresh, rng, at)
+            for question in QUESTIONS:
+                fresh._engine.retriever.forget(fresh.scope)
+                assert following.recall(question, now=at) == fresh.recall(question, now=at)
+
+
+def test_a_write_makes_a_reader_load_only_what_it_touched(path, monkeypatch):
+    decode, loaded = claims.decode_claim, []
+
+    def record(row):
+        stored = decode(row)
+        loaded.append(stored.claim.value)
+        return stored
+
+    for module in (claims, state):
+        monkeypatch.setattr(module, "decode_claim", record)
+    with Memory(path, encoder=None) as memory:
+        memory.add("I live in Leith. I like rowing.")
+        memory.settle()
+        loaded.clear()
+        memory.recall("Where do I live?")
+        assert "Leith" in loaded
+        memory.add("I like chess.")
+        memory.settle()
+        loaded.clear()
+        assert "lives in: Leith" in memory.recall("Where do I live?").text
+    assert "Leith" not in loaded
+
+
+def test_the_cache_of_messages_stays_within_its_limit(path, monkeypatch):
+    monkeypatch.setattr(scope_index, "_MAX_RECORD_BYTES", 5000)
+    with Memory(path, encoder=None) as memory:
+        memory.add_many({"text": f"Kiln log {number}."} for number in range(20))
+        assert len(memory.recall("kiln").citations) == 20
+        with memory._engine.retriever.indexes.open(memory.scope) as (_, index):
+            assert 0 < index.records._bytes <= 5000

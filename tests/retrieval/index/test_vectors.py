@@ -61,8 +61,8 @@ def test_vectors_of_two_models_are_never_compared(store, other, caplog):
         assert memory.recall("boiler").notices == []
 
 
-@pytest.mark.parametrize("verb", ["settle", "rebuild"])
-def test_interrupted_work_resumes_where_it_stopped(store, verb):
+@pytest.mark.parametrize("method", ["settle", "rebuild"])
+def test_interrupted_work_resumes_where_it_stopped(store, method):
     def interrupt(texts):
         if "note 200" in texts:
             raise KeyboardInterrupt
@@ -70,12 +70,12 @@ def test_interrupted_work_resumes_where_it_stopped(store, verb):
     with Memory(store, encoder=Staged(interrupt)) as memory:
         memory.add_many(notes(300))
         with pytest.raises(KeyboardInterrupt):
-            getattr(memory, verb)()
+            getattr(memory, method)()
         memory.beliefs()  # which finishes the extraction
         left = memory.status().pending
     encoder = HashEncoder()
     with Memory(store, encoder=encoder) as memory:
-        assert getattr(memory, verb)().pending == 0
+        assert getattr(memory, method)().pending == 0
     assert 0 < left == sum(text.startswith("note") for text in encoder.seen) < 300
 
 
@@ -248,7 +248,10 @@ def test_a_change_of_encoder_resumes_and_costs_neither_recall_nor_history(store)
         with Memory(store, encoder=large, llm=llm) as new:
             assert new.reembed(all_scopes=True) == 303
             context = new.recall("note 299", budget=40)
-            assert ("n299" in context.message_ids, "anew" in context.notices[0]) == (True, True)
+            assert ("n299" in context.message_ids, "being rebuilt" in context.notices[0]) == (
+                True,
+                True,
+            )
             with pytest.raises(KeyboardInterrupt):
                 new.settle()
             left = new.reembed()

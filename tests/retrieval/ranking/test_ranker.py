@@ -138,14 +138,54 @@ def test_a_question_about_a_kind_of_thing_favours_its_members(memory):
 
 
 def test_a_request_for_help_favours_what_the_user_likes(memory):
-    memory.add("I love short novels.", session="a", id="wish")
+    memory.add("I love short novels.", session="a", id="preference")
     memory.add("I moved short novels.", session="b")
-    assert ids(memory.search("Can you suggest some novels?"))[0] == "wish"
+    assert ids(memory.search("Can you suggest some novels?"))[0] == "preference"
 
 
 def test_a_reply_reaches_the_shortlist_of_a_large_scope_through_its_question(memory, monkeypatch):
-    monkeypatch.setattr(retriever, "_LEAST", 10)
+    monkeypatch.setattr(retriever, "_MIN_SHORTLIST", 10)
     memory.add("Where is the kiln?", speaker="Oren", session="talk")
     memory.add("Behind the shed.", speaker="Ilka", session="talk", id="reply")
     memory.add_many(Message(f"Note {n}", speaker="Ilka", session="notes") for n in range(60))
     assert "reply" in memory.recall("What did Ilka say of the kiln?", budget=60).message_ids
+
+
+CONVERSATION = [
+    ("Ilka", "I adopted a greyhound from the shelter, and named her Pilot."),
+    ("Oren", "Lovely. I spent the weekend restoring an old canoe in the garage."),
+    ("Ilka", "That sounds like hard work. My choir is rehearsing a requiem."),
+    ("Oren", "I would come and listen. The canoe needs another coat of varnish first."),
+]
+
+
+@pytest.fixture
+def conversation(path, minilm):
+    with Memory(path, encoder=minilm) as memory:
+        memory.add_many(Message(text, speaker=name, at="2025-03-02") for name, text in CONVERSATION)
+        yield memory
+
+
+@pytest.mark.parametrize(
+    ("answered", "unanswered"),
+    [
+        ("What is Oren restoring in the garage?", "What is Ilka restoring in the garage?"),
+        ("What did Ilka name her greyhound?", "What did Ilka name her parrot?"),
+        ("What did Ilka adopt in March 2025?", "What did Ilka adopt in October 2024?"),
+    ],
+    ids=["someone else", "another thing", "other days"],
+)
+def test_a_question_that_is_wrong_in_one_detail_is_less_sufficient(
+    conversation, answered, unanswered
+):
+    assert (
+        conversation.recall(unanswered).sufficiency
+        < conversation.recall(answered).sufficiency - 0.05
+    )
+
+
+def test_sufficiency_grows_with_the_budget(conversation):
+    found = [
+        conversation.recall("What about the canoe?", budget=n).sufficiency for n in (5, 55, 500)
+    ]
+    assert 0 == found[0] < found[1] < found[2] <= 1
