@@ -1,1 +1,1 @@
-"""MERGED new package: write this docstring."""
+"""The knowledge that is derived from a scope's ledger: beliefs, events and procedures."""

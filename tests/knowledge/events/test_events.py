@@ -2,6 +2,8 @@ from datetime import date
 
 import pytest
 
+from bethink import Memory
+
 
 def test_a_date_is_resolved_against_the_speakers_own_day(memory):
     memory.add("I sold the van yesterday.", speaker="Nuala", at="2021-09-14T23:30-07:00", id="van")
@@ -28,9 +30,11 @@ def test_a_date_is_resolved_against_the_speakers_own_day(memory):
         ("I fixed the gate", None, None),
     ],
 )
-def test_a_span_keeps_its_width_and_follows_the_tense(memory, text, first, last):
-    memory.add(text, at="2025-06-18")
-    days = [day and day.isoformat() for e in memory.events() for day in (e.first_day, e.last_day)]
+def test_a_span_keeps_its_width_and_follows_the_tense(path, text, first, last):
+    with Memory(path, encoder=None) as memory:
+        memory.add(text, at="2025-06-18")
+        events = memory.events()
+    days = [day and day.isoformat() for e in events for day in (e.first_day, e.last_day)]
     assert days == [first, last]
 
 

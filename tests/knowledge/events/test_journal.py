@@ -8,7 +8,7 @@ def texts(entries):
     return [each.text for each in entries]
 
 
-def test_an_agent_tells_what_it_did_yesterday_from_what_others_did(path):
+def test_an_agent_distinguishes_what_it_did_yesterday_from_what_others_did(path):
     with Memory(path, encoder=None, timezone="America/Denver") as memory:
         journal = memory.journal
         journal.act("Pruned the logs", actor="Builder", at="2025-03-03 23:30")
@@ -113,11 +113,11 @@ def test_secrets_in_arguments_are_not_stored(memory):
     [
         (lambda j: j.decide("x", based_on=99), NotFoundError, "not found"),
         (lambda j: j.decide("x", based_on=object()), InputError, "names no message"),
-        (lambda j: j.decide("x", replaces=1), InputError, "no decision"),
-        (lambda j: j.result(1, "x"), InputError, "no action"),
+        (lambda j: j.decide("x", replaces=1), InputError, "not one decision"),
+        (lambda j: j.result(1, "x"), InputError, "not one action"),
         (lambda j: j.act("x", sesion="s"), InputError, "no argument 'sesion'"),
         (lambda j: j.act("x", outcome=True), InputError, "class of outcome"),
-        (lambda j: j.entries("whenever"), InputError, "no span of days"),
+        (lambda j: j.entries("whenever"), InputError, "Expected a span of days"),
         (lambda j: j.entries(kind="deed"), InputError, "unknown"),
     ],
 )

@@ -1,4 +1,8 @@
-"""What was done and decided, by whom, and on what grounds."""
+"""The journal: what agents did and decided, what came of it, and on what grounds.
+
+Actions, results and decisions are stored in the ledger as messages that link to one another. This
+module drafts such entries, loads them with their outcomes, and finds the work that is still open.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,13 +19,13 @@ from bethink.storage.ledger.links import Relation
 from bethink.storage.ledger.records import StoredMessage
 from bethink.storage.ledger.validation import Draft
 
-# MERGED episodic/journal: What was done and decided, by whom, and on what grounds.
-
 SUCCESS = "success"
+
+_MAX_RECENT_ACTIONS = 200  # A failure that is older than these counts as resolved.
 
 
 class Source(TypedDict, total=False):
-    """Who did it and when. They mean what they do in `add`, but the role is the assistant's."""
+    """Who made an entry and when. The keys are as in `add`, but the default role is assistant."""
 
     actor: str | None
     role: str | None
@@ -33,38 +37,50 @@ class Source(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class JournalEntry(StoredMessage):
+    """An action, a result, a decision or a run, with its grounds and its outcome."""
+
     based_on: list[int]
-    """The numbers of the entries that it rests on. A result rests on its action."""
+    """The numbers of the entries that this one rests on. A result rests on its action."""
     outcome: str | None
-    """An action's is that of its latest result, and None while it is open."""
+    """For an action, this is the outcome of its latest result, or None while it is open."""
 
 
 def draft(
     kind: str, text: str, source: Mapping[str, Any], zone: tzinfo, details: Mapping[str, Any]
 ) -> Draft:
+    """Validate a journal entry and return its draft. Details that are empty are left out."""
     if unknown := [name for name in source if name not in Source.__annotations__]:
         known = ", ".join(Source.__annotations__)
-        raise InputError(f"There is no argument {unknown[0]!r}. A source has: {known}.")
+        raise InputError(
+            f"There is no argument {unknown[0]!r}. The entry's source may have: {known}."
+        )
     role = validation.role(source.get("role") or "assistant")
     if role == "system":
-        raise InputError("The role system never acts. Use user, assistant or tool.")
-    given = {**source, "text": text, "role": role, "speaker": source.get("actor")}
-    return replace(validation.draft(given, zone), kind=kind, details=_filled(details))
+        raise InputError(
+            "A journal entry cannot have the role system. Use user, assistant or tool."
+        )
+    fields = {**source, "text": text, "role": role, "speaker": source.get("actor")}
+    return replace(validation.draft(fields, zone), kind=kind, details=_without_empty(details))
 
 
 def linked(draft: Draft, **targets: Iterable[int]) -> Draft:
-    return replace(draft, details=_filled({**draft.details, **links.detail(**targets)}))
+    """Return the draft with links to other entries, whose numbers are given by relation."""
+    return replace(draft, details=_without_empty({**draft.details, **links.detail(**targets)}))
 
 
-def one(tx: Transaction, given: object, kind: str) -> StoredMessage:
-    found = list(messages.load(tx, links.resolve(tx, given)).values())
+def one(tx: Transaction, reference: object, kind: str) -> StoredMessage:
+    """Return the one entry that `reference` names, which must be of the given kind."""
+    found = list(messages.load(tx, links.resolve(tx, reference)).values())
     if [each.kind for each in found] != [kind]:
-        raise InputError(f"That entry is no {kind}. Give the {kind}, its id or its number.")
+        raise InputError(f"That entry is not one {kind}. Pass the {kind}, its id or its number.")
     return found[0]
 
 
 def result_of(action: StoredMessage, result: Draft, *, has_actor: bool) -> Draft:
-    """It belongs to the action's actor and session, and is in the words of the action's tool."""
+    """Return the result with its action's actor and session, unless it has its own.
+
+    If the result has the role tool, its speaker is the tool that the action used.
+    """
     return replace(
         result,
         actor=result.actor if has_actor else action.actor,
@@ -74,6 +90,7 @@ def result_of(action: StoredMessage, result: Draft, *, has_actor: bool) -> Draft
 
 
 def entries(tx: Transaction, stored: Sequence[StoredMessage]) -> list[JournalEntry]:
+    """Return the messages as journal entries, with their grounds and latest outcomes."""
     results = links.leading_to(tx, (each.seq for each in stored), Relation.RESULT)
     outcomes = catalogue.values(tx, "outcome", (link.seq for link in results))
     latest = {link.target: outcomes.get(link.seq) for link in results}
@@ -89,9 +106,12 @@ def entries(tx: Transaction, stored: Sequence[StoredMessage]) -> list[JournalEnt
     ]
 
 
-def grounds(tx: Transaction, given: object) -> list[JournalEntry]:
-    """Nearest first, each once. Those that were forgotten are left out."""
-    seen = set(links.resolve(tx, given))
+def grounds(tx: Transaction, reference: object) -> list[JournalEntry]:
+    """Return the entries that an entry rests on, directly or indirectly, nearest first.
+
+    Each is returned once, and forgotten entries are left out.
+    """
+    seen = set(links.resolve(tx, reference))
     found, level = [], entries(tx, list(messages.load(tx, seen).values()))
     while wanted := {seq for each in level for seq in each.based_on} - seen:
         seen |= wanted
@@ -101,57 +121,60 @@ def grounds(tx: Transaction, given: object) -> list[JournalEntry]:
 
 
 def is_failure(entry: JournalEntry) -> bool:
+    """Return whether a run went other than expected, or another entry's outcome is a failure."""
     if entry.kind == records.RUN:
         return any(links.of(entry, Relation.FAILURE))
     return entry.outcome not in (None, SUCCESS)
 
 
-def _filled(details: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in details.items() if value not in (None, {})}
-
-
-# MERGED episodic/agenda: What an agent left unfinished, and what it has decided, newest first.
-
-_RECENT = 200  # actions, beyond which a failure is taken as got over
-
-
 def open_work(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
-    """Actions with no result yet, then recent failures that nothing has made good."""
-    yield from _load(tx, catalogue.actions_without_result(tx, actor))
-    yield from _failed(tx, actor)
+    """Yield the actions that have no result yet, then the recent failures that are unresolved."""
+    yield from _load_entries(tx, catalogue.actions_without_result(tx, actor))
+    yield from _unresolved_failures(tx, actor)
 
 
 def decisions(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
-    """Those that no later one replaces or undoes. The user's bind every actor."""
-    for each in _load(tx, catalogue.unreplaced_decisions(tx, actor)):
+    """Yield the decisions that no later one replaces or undoes, newest first.
+
+    The user's decisions apply to every actor.
+    """
+    for each in _load_entries(tx, catalogue.unreplaced_decisions(tx, actor)):
         if not any(links.of(each, Relation.APPROVES)) and not _is_undone(tx, each):
             yield each
 
 
+def _without_empty(details: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in details.items() if value not in (None, {})}
+
+
 def _is_undone(tx: Transaction, decision: JournalEntry) -> bool:
-    """It retired a procedure that was approved again."""
+    """Return whether the decision retired a procedure that was later approved again."""
     retired = [link.target for link in links.of(decision, Relation.RETIRES)]
     return any(e.seq > decision.seq for e in links.leading_to(tx, retired, Relation.APPROVES))
 
 
-def _failed(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
-    """A failure is made good by a later success of the same action, or of one that rests on it."""
-    recent = list(islice(_load(tx, catalogue.actions(tx)), _RECENT))
+def _unresolved_failures(tx: Transaction, actor: str | None) -> Iterator[JournalEntry]:
+    """Yield the recent actions that failed and were not resolved, newest first.
+
+    A later attempt at the same action resolves a failure, and so does a later success that rests on
+    it.
+    """
+    recent = list(islice(_load_entries(tx, catalogue.actions(tx)), _MAX_RECENT_ACTIONS))
     results = links.leading_to(tx, (each.seq for each in recent), Relation.RESULT)
     action_of = {link.seq: link.target for link in results}
-    tried_again, followed_up = set[str](), set[int]()
+    later_attempts, followed_up = set[str](), set[int]()
     for each in recent:
-        deed = repr((each.text, each.details.get("tool"), each.details.get("arguments")))
-        is_ours = actor is None or fold(each.actor) == fold(actor)
-        is_over = deed in tried_again or each.seq in followed_up
-        if is_ours and is_failure(each) and not is_over:
+        attempt = repr((each.text, each.details.get("tool"), each.details.get("arguments")))
+        is_by_actor = actor is None or fold(each.actor) == fold(actor)
+        is_resolved = attempt in later_attempts or each.seq in followed_up
+        if is_by_actor and is_failure(each) and not is_resolved:
             yield each
-        tried_again.add(deed)
-        if each.outcome == SUCCESS or is_over:
+        later_attempts.add(attempt)
+        if each.outcome == SUCCESS or is_resolved:
             followed_up |= {action_of.get(seq, seq) for seq in each.based_on}
 
 
-def _load(tx: Transaction, ordered: Sequence[int]) -> Iterator[JournalEntry]:
+def _load_entries(tx: Transaction, ordered: Sequence[int]) -> Iterator[JournalEntry]:
     """Yield the entries in the given order, a batch at a time, without the retracted ones."""
     for seqs in batches(ordered, 100):
         stored = messages.load_all(tx, set(seqs))

@@ -1,1 +1,1 @@
-"""How to do things: procedures, their runs, and the trust that those earn."""
+"""Procedures: versioned instructions for a task, their runs, and the trust that the runs earn."""

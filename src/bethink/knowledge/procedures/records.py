@@ -1,4 +1,4 @@
-"""What callers get back about procedures."""
+"""The records that callers get of procedures and runs, with their trust and their text form."""
 
 import json
 import math
@@ -12,69 +12,37 @@ import numpy as np
 
 from bethink.knowledge.procedures.definition import FALLBACK, Definition, Part, Step
 
-# MERGED procedural/trust: How likely a version is to work, by its runs: a Beta distribution from a flat prior.
+_TAIL_PROBABILITY = 0.025
 
-_TAIL = 0.025
+VersionState = Literal["draft", "active", "retired"]
+FROM_A_TOOL = "from a tool"
 
 
 @dataclass(frozen=True)
 class Trust:
+    """How likely a version is to work: a Beta distribution over its runs, from a flat prior."""
+
     successes: int
     failures: int
     mean: float
-    """The chance that the next run works."""
+    """The probability that the next run works."""
     low: float
     high: float
-    """The central 95% of the distribution."""
+    """`low` and `high` bound the central 95% of the distribution."""
     last_worked: bool | None
-
-
-def earned(runs: Sequence[bool]) -> Trust:
-    """The runs come oldest first."""
-    successes, failures = sum(runs), len(runs) - sum(runs)
-    low, high = (_quantile(successes + 1, failures + 1, p) for p in (_TAIL, 1 - _TAIL))
-    mean = (successes + 1) / (len(runs) + 2)
-    return Trust(successes, failures, mean, low, high, runs[-1] if runs else None)
-
-
-def is_enough(trust: Trust) -> bool:
-    """A failure may mean that the world has changed, and no record from before speaks to that."""
-    return bool(trust.last_worked) and trust.successes > 2 * trust.failures
-
-
-@lru_cache(maxsize=1024)
-def _quantile(a: int, b: int, share: float) -> float:
-    """For whole a and b, the distribution function is a binomial tail. Bisect on that."""
-    n = a + b - 1
-    counts = np.arange(a, n + 1)
-    ways = np.array(
-        [math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1) for k in counts]
-    )
-    low, high = 0.0, 1.0
-    for _ in range(30):
-        x = (low + high) / 2
-        below = np.exp(ways + counts * math.log(x) + (n - counts) * math.log1p(-x)).sum()
-        low, high = (x, high) if below < share else (low, x)
-    return round((low + high) / 2, 6)
-
-
-# MERGED procedural/records: What callers get back about procedures.
-
-State = Literal["draft", "active", "retired"]
-FROM_A_TOOL = "from a tool"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Procedure(Definition):
-    """One version."""
+    """One saved version of a procedure, with its state and the trust that it has earned."""
 
     version: int
     hash: str
-    """Of its content. Runs count for every version that has it."""
-    state: State
+    """The hash of the content. A run counts for every version that has the same hash."""
+    state: VersionState
     trust: Trust
     trusted: bool
-    """It is active, has no caveat, worked last time, and mostly works."""
+    """Whether the version is active, has no caveat, worked last time and mostly works."""
     caveat: str | None
     """Why no run can make it trusted, such as "from a tool" or "its part ship is retired"."""
     id: str
@@ -84,29 +52,35 @@ class Procedure(Definition):
 
     @property
     def standing(self) -> str:
-        """Such as "trusted, 5 of 5 runs worked, trust 86% (54-100%)"."""
-        trust, notes = self.trust, [str(self.state)] * (self.state != "active")
-        notes += filter(None, [self.caveat])
+        """Return a summary such as "trusted, 5 of 5 runs worked, trust 86% (54-100%)"."""
+        trust = self.trust
+        notes: list[str] = []
+        if self.state != "active":
+            notes.append(self.state)
+        if self.caveat:
+            notes.append(self.caveat)
         if not (runs := trust.successes + trust.failures):
             return ", ".join([*notes, "never run"])
         notes.append("trusted" if self.trusted else "not trusted")
-        notes += ["failed last time"] * (not trust.last_worked)
+        if not trust.last_worked:
+            notes.append("failed last time")
         notes.append(f"{trust.successes} of {runs} runs worked")
-        return ", ".join(
-            [*notes, f"trust {trust.mean:.0%} ({100 * trust.low:.0f}-{trust.high:.0%})"]
-        )
+        notes.append(f"trust {trust.mean:.0%} ({100 * trust.low:.0f}-{trust.high:.0%})")
+        return ", ".join(notes)
 
 
 @dataclass(frozen=True)
 class Run:
+    """One recorded run of a version of a procedure."""
+
     procedure: str
     version: int
     outcome: str
     as_expected: bool
     failed_part: str | None
-    """Of a composition, the innermost part that failed."""
+    """For a composition, the innermost part that failed."""
     failed_step: int | None
-    """Counted from 1, in that part or else in the procedure."""
+    """The step that failed, counted from 1 within `failed_part`, or else within the procedure."""
     detail: str
     id: str
     seq: int
@@ -114,43 +88,47 @@ class Run:
     at: datetime
 
 
-# MERGED procedural/parts: What the state of its parts means for a composition.
-
-Pinned = Mapping[str, Procedure | None]
-"""By hash. None is a version that is no longer there."""
+PinnedVersions = Mapping[str, Procedure | None]
+"""The versions that parts pin, by hash. A version that no longer exists maps to None."""
 
 
-def judged(whole: Procedure, pinned: Pinned) -> Procedure:
-    caveat = whole.caveat or _of_parts(whole, pinned)
-    return replace(whole, caveat=caveat, trusted=False) if caveat else whole
+def compute_trust(runs: Sequence[bool]) -> Trust:
+    """Return the trust that these runs earn. Each is true if it worked, and the oldest is first."""
+    successes, failures = sum(runs), len(runs) - sum(runs)
+    low, high = (
+        _beta_quantile(successes + 1, failures + 1, p)
+        for p in (_TAIL_PROBABILITY, 1 - _TAIL_PROBABILITY)
+    )
+    mean = (successes + 1) / (len(runs) + 2)
+    return Trust(successes, failures, mean, low, high, runs[-1] if runs else None)
 
 
-def _of_parts(whole: Procedure, pinned: Pinned) -> str | None:
-    """A fallback passes over a retired part, so long as it has another."""
-    usable = [p for p in whole.parts if not (found := pinned[p.hash]) or found.state != "retired"]
-    parts = usable if usable and whole.combine == FALLBACK else whole.parts
-    return next(filter(None, (_of_part(part, pinned) for part in parts)), None)
+def has_good_record(trust: Trust) -> bool:
+    """Return whether the last run worked, and more than two in three runs did.
+
+    A failure may mean that the world has changed, and earlier successes say nothing about that.
+    """
+    return bool(trust.last_worked) and trust.successes > 2 * trust.failures
 
 
-def _of_part(part: Part, pinned: Pinned) -> str | None:
-    if (found := pinned[part.hash]) is None:
-        return f"its part {part.name} is gone"
-    if flaw := found.caveat or {"draft": "a draft", "retired": "retired"}.get(found.state):
-        return f"its part {part.name} is {flaw}"
-    return _of_parts(found, pinned)
+def apply_part_caveats(procedure: Procedure, pinned: PinnedVersions) -> Procedure:
+    """Return the procedure, made untrusted if it or any of its parts has a caveat."""
+    caveat = procedure.caveat or _caveat_from_parts(procedure, pinned)
+    return replace(procedure, caveat=caveat, trusted=False) if caveat else procedure
 
 
-# MERGED procedural/wording: Procedures and their runs in words, for the ledger and for contexts.
+def format_procedure(procedure: Definition) -> str:
+    """Return the text under which a procedure is stored in the ledger.
 
-
-def in_full(procedure: Definition) -> str:
-    """The first line is what a procedure is found by, so it reads as plain words."""
+    Searches match on the first line, so the name is written there as plain words.
+    """
     return "\n".join(
         [f"{procedure.name.replace('-', ' ')}: {procedure.description}", *body(procedure)]
     )
 
 
 def body(procedure: Definition) -> list[str]:
+    """Return lines that list the parameters, preconditions, parts, steps and failure modes."""
     how = "Try in turn until one works" if procedure.combine == FALLBACK else "Run in turn"
     lists = {
         "Parameters": [
@@ -159,22 +137,64 @@ def body(procedure: Definition) -> list[str]:
         "Needs": procedure.preconditions,
         how: [part.name for part in procedure.parts],
     }
-    return [
-        *(f"{title}: {'; '.join(items)}." for title, items in lists.items() if items),
-        *(f"{number}. {_step(step)}" for number, step in enumerate(procedure.steps, 1)),
-        *[f"May fail: {'; '.join(procedure.failure_modes)}"] * bool(procedure.failure_modes),
-    ]
+    lines = [f"{label}: {'; '.join(items)}." for label, items in lists.items() if items]
+    lines += [f"{number}. {_format_step(step)}" for number, step in enumerate(procedure.steps, 1)]
+    if procedure.failure_modes:
+        lines.append(f"May fail: {'; '.join(procedure.failure_modes)}")
+    return lines
 
 
-def ruling(verb: str, procedure: Procedure, reason: str) -> str:
-    return f"{verb} the procedure {title(procedure)}{f': {reason}' if reason else '.'}"
+def format_ruling(verb: str, procedure: Procedure, reason: str) -> str:
+    """Return the text of a decision to approve or retire a version."""
+    text = f"{verb} the procedure {title(procedure)}"
+    return f"{text}: {reason}" if reason else f"{text}."
 
 
 def title(procedure: Procedure) -> str:
+    """Return the name and the version of a procedure, as in "deploy v2"."""
     return f"{procedure.name} v{procedure.version}"
 
 
-def _step(step: Step) -> str:
+@lru_cache(maxsize=1024)
+def _beta_quantile(a: int, b: int, probability: float) -> float:
+    """Return a quantile of the distribution Beta(a, b).
+
+    For whole a and b, the distribution function is a binomial tail, which is inverted by bisection.
+    """
+    n = a + b - 1
+    counts = np.arange(a, n + 1)
+    log_binomials = np.array(
+        [math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1) for k in counts]
+    )
+    low, high = 0.0, 1.0
+    for _ in range(30):
+        x = (low + high) / 2
+        below = np.exp(log_binomials + counts * math.log(x) + (n - counts) * math.log1p(-x)).sum()
+        low, high = (x, high) if below < probability else (low, x)
+    return round((low + high) / 2, 6)
+
+
+def _caveat_from_parts(procedure: Procedure, pinned: PinnedVersions) -> str | None:
+    """Return the first reason, if any, why a composition's parts keep it from being trusted.
+
+    A fallback skips a retired part, as long as it has another.
+    """
+    usable = [
+        p for p in procedure.parts if not (found := pinned[p.hash]) or found.state != "retired"
+    ]
+    parts = usable if usable and procedure.combine == FALLBACK else procedure.parts
+    return next(filter(None, (_caveat_from_part(part, pinned) for part in parts)), None)
+
+
+def _caveat_from_part(part: Part, pinned: PinnedVersions) -> str | None:
+    if (version := pinned[part.hash]) is None:
+        return f"its part {part.name} is gone"
+    if problem := version.caveat or {"draft": "a draft", "retired": "retired"}.get(version.state):
+        return f"its part {part.name} is {problem}"
+    return _caveat_from_parts(version, pinned)
+
+
+def _format_step(step: Step) -> str:
     arguments = json.dumps(step.arguments, ensure_ascii=False) if step.arguments else None
     call = " ".join(filter(None, (step.tool, arguments)))
     return f"{step.text} ({call})" if call else step.text

@@ -1,4 +1,7 @@
-"""Hand a plan's steps to the caller's executor. bethink itself never carries one out."""
+"""Replaying a procedure: planning it, checking its preconditions, and recording its runs.
+
+bethink never carries out a step itself. It passes each one to the caller's executor.
+"""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,9 +18,15 @@ from bethink.knowledge.beliefs.state import Knowledge
 from bethink.knowledge.beliefs.timeline import LAPSE
 from bethink.knowledge.events import journal
 from bethink.knowledge.procedures import definition, versions
-from bethink.knowledge.procedures import records as procedures_records
-from bethink.knowledge.procedures.definition import FALLBACK, Check, Known, Part, State, Step
-from bethink.knowledge.procedures.records import Procedure, Run
+from bethink.knowledge.procedures.definition import (
+    FALLBACK,
+    Check,
+    CheckState,
+    FirmBeliefs,
+    Part,
+    Step,
+)
+from bethink.knowledge.procedures.records import Procedure, Run, title
 from bethink.nlp.dates.timestamps import microseconds
 from bethink.nlp.redaction import redact
 from bethink.storage.db.transaction import Transaction
@@ -26,114 +35,60 @@ from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.links import Relation
 from bethink.storage.ledger.records import StoredMessage
 
-# MERGED procedural/plans: A version with its arguments and its pinned parts, known to be as they were saved.
+_MIN_BELIEF_PROBABILITY = 0.7
+_ALTERED_REMEDY = "Run `bethink audit`, or save the steps as a new version."
 
-_SURE_ENOUGH = 0.7
-_REMEDY = "Run `bethink audit`, or save the steps as a new version."
+_MAX_DETAIL_CHARS = 2000
+
+logger = logging.getLogger("bethink")
+
+Executor = Callable[[Step], str | int | None]
+"""A function that carries out a step.
+
+It returns None, True or 0 for success, or else False, an exit status or a class of outcome.
+"""
+Facts = Mapping[str, Any] | Callable[[], Mapping[str, Any]]
+
+_REFUSED_OUTCOME = "unmet precondition"
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A version with its arguments and its pinned parts, verified to be as they were saved."""
+
     procedure: Procedure
     arguments: Mapping[str, Any]
     parts: Sequence["Plan"]
 
     def walk(self) -> Iterator["Plan"]:
+        """Yield this plan and the plans of all its parts, depth first."""
         yield self
         for part in self.parts:
             yield from part.walk()
 
     def checks(self, knowledge: Knowledge, facts: Mapping[str, Any], moment: int) -> list[Check]:
-        """Its own, without those of its parts."""
-        beliefs = partial(_known, knowledge, moment)
-        lacking = self.procedure.parameters.keys() - self.arguments.keys()
+        """Check this procedure's own preconditions, without those of its parts."""
+        beliefs = partial(_firm_beliefs, knowledge, moment)
+        missing = self.procedure.parameters.keys() - self.arguments.keys()
 
-        def judged(text: str) -> tuple[State, str]:
-            if needed := lacking.intersection(definition.places(text)):
+        def evaluate(text: str) -> tuple[CheckState, str]:
+            if needed := missing.intersection(definition.find_placeholders(text)):
                 return "unknown", f"no argument was given for {min(needed)}"
-            return definition.judge(text, self.arguments, facts, beliefs)
+            return definition.evaluate_precondition(text, self.arguments, facts, beliefs)
 
         name = self.procedure.name
-        return [Check(name, each, *judged(each)) for each in self.procedure.preconditions]
+        return [Check(name, each, *evaluate(each)) for each in self.procedure.preconditions]
 
     @property
     def is_fallback(self) -> bool:
+        """Return whether the parts are alternatives, to be tried until one works."""
         return self.procedure.combine == FALLBACK
 
 
-def make(tx: Transaction, given: object, arguments: object, *, strictly: bool) -> Plan:
-    if isinstance(given, Procedure) and _address(given) != given.hash:
-        raise ReplayError(f"This copy of {given.name} was altered. Save it as a new version.")
-    procedure = _intact(tx, versions.current(tx, versions.resolve_version(tx, given)))
-    return _plan(tx, procedure, arguments, strictly=strictly)
-
-
-def _plan(tx: Transaction, procedure: Procedure, given: object, *, strictly: bool) -> Plan:
-    arguments, parts = definition.complete(procedure, given, strictly=strictly), []
-    definition.check_filling(procedure, arguments)
-    for part in procedure.parts:
-        pinned = _pinned(tx, procedure, part)
-        handed_on = definition.for_part(part, pinned, procedure, arguments)
-        parts.append(_plan(tx, pinned, handed_on, strictly=strictly))
-    return Plan(procedure, arguments, parts)
-
-
-def _pinned(tx: Transaction, whole: Procedure, part: Part) -> Procedure:
-    if not (seqs := versions.with_hash(tx, part.hash)):
-        raise ReplayError(
-            f"The version of {part.name} that {procedures_records.title(whole)} pins is gone. Compose it anew."
-        )
-    found = _intact(tx, seqs[-1])
-    if found.hash != part.hash:
-        raise ReplayError(f"The part {part.name} is not the version that was pinned. {_REMEDY}")
-    return found
-
-
-def _intact(tx: Transaction, seq: int) -> Procedure:
-    altered = ReplayError(f"The procedure in entry {seq} was altered after it was saved. {_REMEDY}")
-    if not chain.holds_at(tx, seq):
-        raise altered
-    try:
-        [procedure] = versions.alone(tx, [seq])
-    except (KeyError, StoreError) as error:  # the index leads to an entry that is no procedure
-        raise altered from error
-    if _address(procedure) != procedure.hash or seq not in versions.with_hash(tx, procedure.hash):
-        raise altered
-    return procedure
-
-
-def _address(procedure: Procedure) -> str | None:
-    try:
-        return definition.address(definition.content(procedure))
-    except TypeError:  # its steps are no longer steps
-        return None
-
-
-def _known(knowledge: Knowledge, moment: int, entity: str, attribute: str) -> Known:
-    """A tool's text may be a stranger's, so it meets no precondition by itself."""
-    subject = knowledge.subject(knowledge.entities.find(entity), attribute_key(attribute))
-    firm, ended = [], list[str]()
-    for state in (track.at(moment) for track in subject.tracks):
-        ended += (
-            subject.label(by)
-            for v, by in state.closed.items()
-            if by.value == v and by.kind != LAPSE
-        )
-        value = state.leader
-        if value and state.is_vouched(value) and not state.rivals:
-            firm += [subject.belief(state, value)] * (state.distribution[value] >= _SURE_ENOUGH)
-    told = [f"{b.value} ({b.probability:.0%}) [{b.evidence[-1].seq}]" for b in firm[:3]]
-    source = f"believed: {', '.join(told)}" if told else "nothing is firmly believed of it"
-    return Known([each.value for each in firm], not subject.attribute.several, ended, source)
-
-
-# MERGED procedural/runs: Runs as the ledger keeps them.
-
-_LONGEST_DETAIL = 2000  # characters
-
-
 @dataclass(frozen=True)
-class Ending:
+class RunResult:
+    """How a run ended: its class of outcome and, if it failed, where and why."""
+
     outcome: str
     failed_part: str | None = None
     failed_step: int | None = None
@@ -141,75 +96,213 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Replayed:
-    """What is known of a run that went through `replay`, and not of one that was reported."""
+class ReplayDetails:
+    """The details that are known of a replayed run, but not of one that a caller reported."""
 
     checks: Sequence[Check]
     parts: Sequence[Run]
 
 
+@dataclass(frozen=True)
+class Checker:
+    """Checks preconditions against the caller's facts, and then against the scope's beliefs."""
+
+    open_knowledge: Callable[[], AbstractContextManager[Knowledge]]
+    facts: Facts | None
+
+    def __call__(self, *plans: Plan) -> list[Check]:
+        """Check the plans' own preconditions. Facts that come from a function are fetched anew."""
+        facts = self.facts() if callable(self.facts) else self.facts
+        if not isinstance(facts, Mapping | None):
+            raise InputError(
+                f"The facts must be a dict or a function that returns one, but got {facts!r:.40}."
+            )
+        limits.check("dict of facts", facts, limits.MAX_TEXT_BYTES)
+        with self.open_knowledge() as knowledge:
+            moment = microseconds(datetime.now(UTC))
+            return [
+                check for plan in plans for check in plan.checks(knowledge, facts or {}, moment)
+            ]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Passes the steps of a plan to an executor, and records the run of each procedure in it."""
+
+    ledger: Ledger
+    check: Checker
+    executor: Executor
+    allow_unknown: bool
+    source: Mapping[str, Any]
+
+    def run(self, plan: Plan) -> Run:
+        """Run a plan and return the record of the run.
+
+        Anything that can be refused in advance raises `ReplayError` before the first step.
+        """
+        if not callable(self.executor):
+            raise InputError("The executor must be a function that takes a Step.")
+        probe = journal.draft(records.RUN, "-", self.source, self.ledger.zone, {})
+        if probe.role == "tool" or probe.id:
+            raise InputError("A replay cannot have an id or the role tool. Leave them out.")
+        checks = self.check(plan)
+        if refusal := self._find_refusal(plan, checks):
+            raise ReplayError(refusal)
+        return self._run(plan, checks)
+
+    def _find_refusal(self, plan: Plan, checks: Sequence[Check]) -> str | None:
+        """Return why the plan cannot start, or None if it can.
+
+        Facts from a function may change as parts run, so later parts are then checked in their
+        turn.
+        """
+        label = title(plan.procedure)
+        if plan.procedure.state == "retired":
+            return f"{label} is retired. Approve it again, or use another."
+        for check in checks:
+            if check.state == "unmet":
+                return f"{label} needs `{check.precondition}`, which is unmet ({check.reason})."
+            if check.state == "unknown" and not self.allow_unknown:
+                return (
+                    f"{label} needs `{check.precondition}`, which is unknown ({check.reason}). "
+                    "Give it among the facts, or pass allow_unknown=True."
+                )
+        if plan.is_fallback:
+            refusals = [self._find_refusal(part, self.check(part)) for part in plan.parts]
+            return refusals[0] if all(refusals) else None
+        retired = (part for part in plan.parts if part.procedure.state == "retired")
+        checked_now = [*plan.parts[:1], *retired] if callable(self.check.facts) else plan.parts
+        return next(
+            filter(None, (self._find_refusal(part, self.check(part)) for part in checked_now)), None
+        )
+
+    def _run(self, plan: Plan, checks: Sequence[Check]) -> Run:
+        """Run a plan and record the checks that let it start, since the facts may have changed."""
+        parts = list[Run]()
+        result = self._run_parts(plan, parts) if plan.parts else self._run_steps(plan)
+        replayed = ReplayDetails(checks, parts)
+        return record(self.ledger, plan.procedure, result, self.source, replayed)
+
+    def _run_parts(self, plan: Plan, runs: list[Run]) -> RunResult:
+        """Run a composition's parts, and append their runs to `runs`.
+
+        A part that is refused has not run, so its own trust does not change.
+        """
+        expected = result = RunResult(plan.procedure.outcome)
+        for part in plan.parts:
+            checks = self.check(part)
+            if refusal := self._find_refusal(part, checks):
+                refused = RunResult(_REFUSED_OUTCOME, part.procedure.name, detail=refusal)
+                result = _mark_unexpected(refused, expected.outcome)
+            else:
+                runs.append(run := self._run(part, checks))
+                result = (
+                    expected if run.as_expected else _result_of_failed_part(run, expected.outcome)
+                )
+            # A fallback stops at its first success, and a sequence at its first failure.
+            if (result is expected) == plan.is_fallback:
+                break
+        return result
+
+    def _run_steps(self, plan: Plan) -> RunResult:
+        expected = plan.procedure.outcome
+        for number, step in enumerate(plan.procedure.steps, 1):
+            try:
+                returned = self.executor(definition.bind_step(step, plan.arguments))
+            except Exception as error:  # Any exception is the outcome of the step.
+                logger.debug("Step %d of %s raised.", number, plan.procedure.name, exc_info=True)
+                result = RunResult("error", None, number, f"{type(error).__name__}: {error}")
+                return _mark_unexpected(result, expected)
+            if (outcome := _outcome_class(returned)) not in (journal.SUCCESS, expected):
+                return RunResult(outcome, None, number)
+        return RunResult(expected)
+
+
+def make(tx: Transaction, reference: object, arguments: object, *, strictly: bool) -> Plan:
+    """Return the plan for the version that `reference` means, with the given arguments.
+
+    Unless `require_all` is true, some parameters may have no argument.
+
+    Raises:
+        ReplayError: The version or one of its parts was altered or no longer exists.
+    """
+    if isinstance(reference, Procedure) and _current_hash(reference) != reference.hash:
+        raise ReplayError(f"This copy of {reference.name} was altered. Save it as a new version.")
+    procedure = _load_verified(tx, versions.current(tx, versions.resolve_version(tx, reference)))
+    return _plan_version(tx, procedure, arguments, require_all=strictly)
+
+
 def record(
     ledger: Ledger,
     procedure: Procedure,
-    ending: Ending,
+    result: RunResult,
     source: Mapping[str, Any],
-    replayed: Replayed | None = None,
+    replayed: ReplayDetails | None = None,
 ) -> Run:
-    as_expected = ending.outcome == procedure.outcome
-    detail = redact(ending.detail[: 2 * _LONGEST_DETAIL])[:_LONGEST_DETAIL]
+    """Append a run to the ledger, linked to its version as a success or a failure."""
+    as_expected = result.outcome == procedure.outcome
+    detail = redact(result.detail[: 2 * _MAX_DETAIL_CHARS])[:_MAX_DETAIL_CHARS]
     details = {
         "procedure": procedure.name,
         "version": procedure.version,
         "hash": procedure.hash,
-        **vars(ending),
+        **vars(result),
         "detail": detail or None,
-        "checks": replayed and {each.precondition: each.state for each in replayed.checks},
-        "replayed": bool(replayed) or None,
     }
+    if replayed:
+        details["checks"] = {each.precondition: each.state for each in replayed.checks}
+        details["replayed"] = True
     entry = journal.draft(
-        records.RUN, _told(procedure, ending, detail), source, ledger.zone, details
+        records.RUN, _format_run(procedure, result, detail), source, ledger.zone, details
     )
     if entry.role == "tool":
         raise InputError(
-            "A tool's word earns a procedure no trust. Use the role user or assistant."
+            "A run that a tool reports earns no trust. Use the role user or assistant."
         )
     with ledger.writing() as tx:
-        seq = versions.resolve_version(tx, procedure)[-1]  # it may have been forgotten while it ran
+        # The version may have been forgotten while it ran.
+        seq = versions.resolve_version(tx, procedure)[-1]
         verdict = {"success" if as_expected else "failure": [seq]}
         parts = replayed.parts if replayed else ()
         failed = [each.seq for each in parts[-1:] if not each.as_expected]
         entry = journal.linked(entry, grounds=[p.seq for p in parts], repeats=failed, **verdict)
         [message] = ledger.append_in(tx, [entry]).messages
     if message.kind != records.RUN:
-        raise InputError(f"The id {message.id!r} was used before. Give the run another, or none.")
+        raise InputError(f"The id {message.id!r} was used before. Use another id, or leave it out.")
     return read(message)
 
 
 def reported(
     procedure: Procedure, outcome: object, part: object, step: object, detail: object
-) -> Ending:
-    """What a caller says of a run that it carried out itself. "success" is the expected class."""
+) -> RunResult:
+    """Validate a caller's report of a run that it carried out itself.
+
+    The outcome "success" means whichever class of outcome the procedure expects.
+    """
     names = [each.name for each in procedure.parts]
-    told = validation.outcome(outcome)
-    told = procedure.outcome if told == journal.SUCCESS else told
-    if told == procedure.outcome and (part, step) != (None, None):
+    outcome_class = validation.outcome(outcome)
+    outcome_class = procedure.outcome if outcome_class == journal.SUCCESS else outcome_class
+    if outcome_class == procedure.outcome and (part, step) != (None, None):
         raise InputError("A run that went as expected has no failed part or step. Leave them out.")
-    if (part not in names) if names and told != procedure.outcome else part is not None:
+    allowed_parts = names if names and outcome_class != procedure.outcome else [None]
+    if part not in allowed_parts:
         raise InputError(
-            f"Name the part that failed. {procedure.name} has: {', '.join(names) or 'none'}."
+            f"Name the part that failed. {procedure.name} has these parts: "
+            f"{', '.join(names) or 'none'}."
         )
     number = None if step is None else validation.whole_number("failed_step", step, 1)
     if number and not names and number > len(procedure.steps):
-        raise InputError(f"{procedure.name} has no step {number}. Count them from 1.")
-    return Ending(told, None if part is None else str(part), number, str(detail or ""))
+        raise InputError(f"{procedure.name} has no step {number}. Steps are counted from 1.")
+    return RunResult(outcome_class, None if part is None else str(part), number, str(detail or ""))
 
 
 def of(tx: Transaction, seqs: Sequence[int]) -> list[Run]:
-    """Those that count for these versions, and so those of any other with the same content."""
+    """Return the runs of these versions, and of any others with the same content."""
     return [read(each) for each in messages.load_all(tx, set(versions.runs_of(tx, seqs))).values()]
 
 
 def read(message: StoredMessage) -> Run:
+    """Return the run that a ledger message records."""
     details = message.details
     return Run(
         procedure=details["procedure"],
@@ -226,139 +319,121 @@ def read(message: StoredMessage) -> Run:
     )
 
 
-def _told(procedure: Procedure, ending: Ending, detail: str) -> str:
-    text = f"Ran the procedure {procedures_records.title(procedure)}: {ending.outcome}"
-    if ending.outcome != procedure.outcome:
+def _plan_version(
+    tx: Transaction, procedure: Procedure, given: object, *, require_all: bool
+) -> Plan:
+    arguments = definition.resolve_arguments(procedure, given, require_all=require_all)
+    definition.check_substitution_size(procedure, arguments)
+    parts = []
+    for part in procedure.parts:
+        pinned = _load_pinned(tx, procedure, part)
+        part_arguments = definition.arguments_for_part(part, pinned, procedure, arguments)
+        parts.append(_plan_version(tx, pinned, part_arguments, require_all=require_all))
+    return Plan(procedure, arguments, parts)
+
+
+def _load_pinned(tx: Transaction, composition: Procedure, part: Part) -> Procedure:
+    if not (seqs := versions.with_hash(tx, part.hash)):
+        raise ReplayError(
+            f"The version of {part.name} that {title(composition)} pins is "
+            "gone. Compose the procedure again."
+        )
+    version = _load_verified(tx, seqs[-1])
+    if version.hash != part.hash:
+        raise ReplayError(
+            f"The part {part.name} is not the version that was pinned. {_ALTERED_REMEDY}"
+        )
+    return version
+
+
+def _load_verified(tx: Transaction, seq: int) -> Procedure:
+    """Load a version, after verifying its ledger entry and its content hash."""
+    altered = ReplayError(
+        f"The procedure in entry {seq} was altered after it was saved. {_ALTERED_REMEDY}"
+    )
+    if not chain.holds_at(tx, seq):
+        raise altered
+    try:
+        [procedure] = versions.load_without_parts(tx, [seq])
+    except (KeyError, StoreError) as error:  # The indexed entry is not a procedure.
+        raise altered from error
+    if _current_hash(procedure) != procedure.hash or seq not in versions.with_hash(
+        tx, procedure.hash
+    ):
+        raise altered
+    return procedure
+
+
+def _current_hash(procedure: Procedure) -> str | None:
+    try:
+        return definition.address(definition.to_content(procedure))
+    except TypeError:  # Its steps were replaced with something else.
+        return None
+
+
+def _firm_beliefs(knowledge: Knowledge, moment: int, entity: str, attribute: str) -> FirmBeliefs:
+    """Return what is firmly believed of an entity's attribute at a moment.
+
+    A belief settles a precondition only if it is probable enough, has no rival, and does not come
+    only from a tool's text, which a stranger may have written.
+    """
+    subject = knowledge.subject(knowledge.entities.find(entity), attribute_key(attribute))
+    firm, ended = [], list[str]()
+    for state in (track.at(moment) for track in subject.tracks):
+        ended += (
+            subject.label(by)
+            for v, by in state.closed.items()
+            if by.value == v and by.kind != LAPSE
+        )
+        value = state.leader
+        if not value or not state.is_vouched(value) or state.rivals:
+            continue
+        if state.distribution[value] >= _MIN_BELIEF_PROBABILITY:
+            firm.append(subject.belief(state, value))
+    citations = [f"{b.value} ({b.probability:.0%}) [{b.evidence[-1].seq}]" for b in firm[:3]]
+    reason = (
+        f"believed: {', '.join(citations)}" if citations else "nothing is firmly believed of it"
+    )
+    return FirmBeliefs([each.value for each in firm], not subject.attribute.several, ended, reason)
+
+
+def _format_run(procedure: Procedure, result: RunResult, detail: str) -> str:
+    text = f"Ran the procedure {title(procedure)}: {result.outcome}"
+    if result.outcome != procedure.outcome:
         text += f", where {procedure.outcome} was expected"
-    text += f", in its part {ending.failed_part}" if ending.failed_part else ""
-    text += f", at step {ending.failed_step}" if ending.failed_step else ""
+    if result.failed_part:
+        text += f", in its part {result.failed_part}"
+    if result.failed_step:
+        text += f", at step {result.failed_step}"
     return f"{text}. {detail}".strip()
 
 
-# MERGED procedural/replaying: Hand a plan's steps to the caller's executor. bethink itself never carries one out.
-
-logger = logging.getLogger("bethink")
-
-Executor = Callable[[Step], str | int | None]
-"""Gives None, True or 0 if the step went well; else False, a status, or a class of outcome."""
-Facts = Mapping[str, Any] | Callable[[], Mapping[str, Any]]
-
-_REFUSED = "unmet precondition"
+def _result_of_failed_part(run: Run, expected: str) -> RunResult:
+    """Return how a composition ends when this run of one of its parts has failed."""
+    result = RunResult(run.outcome, run.failed_part or run.procedure, run.failed_step, run.detail)
+    return _mark_unexpected(result, expected)
 
 
-@dataclass(frozen=True)
-class Checker:
-    knowing: Callable[[], AbstractContextManager[Knowledge]]
-    facts: Facts | None
-
-    def __call__(self, *plans: Plan) -> list[Check]:
-        facts = self.facts() if callable(self.facts) else self.facts
-        if not isinstance(facts, Mapping | None):
-            raise InputError(f"The facts must be a dict, or a function for one, not {facts!r:.40}.")
-        limits.check("dict of facts", facts, limits.MAX_TEXT_BYTES)
-        with self.knowing() as knowledge:
-            moment = microseconds(datetime.now(UTC))
-            return [
-                check for plan in plans for check in plan.checks(knowledge, facts or {}, moment)
-            ]
+def _mark_unexpected(failure: RunResult, expected: str) -> RunResult:
+    """Rename a failure's outcome if it is the expected one, so that it cannot pass for success."""
+    has_expected_name = failure.outcome == expected
+    return replace(failure, outcome=f"unexpected {expected}") if has_expected_name else failure
 
 
-@dataclass(frozen=True)
-class Replay:
-    ledger: Ledger
-    check: Checker
-    executor: Executor
-    allow_unknown: bool
-    source: Mapping[str, Any]
-
-    def run(self, plan: Plan) -> Run:
-        """All that can be refused is refused before the first step."""
-        if not callable(self.executor):
-            raise InputError("The executor must be a function that takes a Step.")
-        probe = journal.draft(records.RUN, "-", self.source, self.ledger.zone, {})
-        if probe.role == "tool" or probe.id:
-            raise InputError("A replay takes no id, and no role tool. Leave them out.")
-        checks = self.check(plan)
-        if refusal := self._refusal(plan, checks):
-            raise ReplayError(refusal)
-        return self._run(plan, checks)
-
-    def _refusal(self, plan: Plan, checks: Sequence[Check]) -> str | None:
-        """Facts from a function may change as parts run, so later parts wait for their turn."""
-        title = procedures_records.title(plan.procedure)
-        if plan.procedure.state == "retired":
-            return f"{title} is retired. Approve it again, or use another."
-        for check in checks:
-            if check.state == "unmet":
-                return f"{title} needs `{check.precondition}`, which is unmet ({check.reason})."
-            if check.state == "unknown" and not self.allow_unknown:
-                return (
-                    f"{title} needs `{check.precondition}`, which is unknown ({check.reason}). "
-                    "Give it among the facts, or pass allow_unknown=True."
-                )
-        if plan.is_fallback:
-            refusals = [self._refusal(part, self.check(part)) for part in plan.parts]
-            return refusals[0] if all(refusals) else None
-        retired = (part for part in plan.parts if part.procedure.state == "retired")
-        due = [*plan.parts[:1], *retired] if callable(self.check.facts) else plan.parts
-        return next(filter(None, (self._refusal(part, self.check(part)) for part in due)), None)
-
-    def _run(self, plan: Plan, checks: Sequence[Check]) -> Run:
-        """It records the checks that let it begin: facts that are asked again may differ."""
-        parts = list[Run]()
-        ending = self._parts(plan, parts) if plan.parts else self._steps(plan)
-        replayed = Replayed(checks, parts)
-        return record(self.ledger, plan.procedure, ending, self.source, replayed)
-
-    def _parts(self, plan: Plan, done: list[Run]) -> Ending:
-        """A part that is refused has not run, and its own trust is not touched."""
-        expected = ending = Ending(plan.procedure.outcome)
-        for part in plan.parts:
-            checks = self.check(part)
-            if refusal := self._refusal(part, checks):
-                refused = Ending(_REFUSED, part.procedure.name, detail=refusal)
-                ending = _unlike(refused, expected.outcome)
-            else:
-                done.append(run := self._run(part, checks))
-                ending = expected if run.as_expected else _passed_up(run, expected.outcome)
-            if (ending is expected) == plan.is_fallback:
-                break
-        return ending
-
-    def _steps(self, plan: Plan) -> Ending:
-        expected = plan.procedure.outcome
-        for number, step in enumerate(plan.procedure.steps, 1):
-            try:
-                given = self.executor(definition.bound(step, plan.arguments))
-            except Exception as error:  # whatever a step raises is its outcome
-                logger.debug("Step %d of %s raised.", number, plan.procedure.name, exc_info=True)
-                ending = Ending("error", None, number, f"{type(error).__name__}: {error}")
-                return _unlike(ending, expected)
-            if (outcome := _class_of(given)) not in (journal.SUCCESS, expected):
-                return Ending(outcome, None, number)
-        return Ending(expected)
-
-
-def _passed_up(run: Run, expected: str) -> Ending:
-    ending = Ending(run.outcome, run.failed_part or run.procedure, run.failed_step, run.detail)
-    return _unlike(ending, expected)
-
-
-def _unlike(failure: Ending, expected: str) -> Ending:
-    """A failure must not pass for the expected outcome by sharing its name."""
-    is_alike = failure.outcome == expected
-    return replace(failure, outcome=f"unexpected {expected}") if is_alike else failure
-
-
-def _class_of(given: object) -> str:
-    if isinstance(given, str) and 0 < len(given.strip()) <= validation.MAX_OUTCOME_CHARS:
-        return validation.outcome(given)
-    if given is None or isinstance(given, bool):
-        return "failure" if given is False else journal.SUCCESS
-    if isinstance(given, int):
-        return f"status {given}" if given else journal.SUCCESS
-    what = f"{len(given):,} characters" if isinstance(given, str) else f"a {type(given).__name__}"
+def _outcome_class(returned: object) -> str:
+    """Return the class of outcome that an executor's return value stands for."""
+    if isinstance(returned, str) and 0 < len(returned.strip()) <= validation.MAX_OUTCOME_CHARS:
+        return validation.outcome(returned)
+    if returned is None or isinstance(returned, bool):
+        return "failure" if returned is False else journal.SUCCESS
+    if isinstance(returned, int):
+        return f"status {returned}" if returned else journal.SUCCESS
+    described = (
+        f"{len(returned):,} characters"
+        if isinstance(returned, str)
+        else f"a {type(returned).__name__}"
+    )
     raise InputError(
-        f"The executor gave {what}, and the run was stopped unrecorded. Have it give None, a bool, "
-        "an exit status or a class of outcome in a few words."
+        f"The executor returned {described}, so the run was stopped and not recorded. It must "
+        "return None, a bool, an exit status or a class of outcome in a few words."
     )

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from bethink.errors import InputError
 from bethink.knowledge.procedures import skills
-from bethink.knowledge.procedures.definition import Definition, Part, address, content
-from bethink.knowledge.procedures.drafts import checked
-from bethink.knowledge.procedures.skills.parser import parse
+from bethink.knowledge.procedures.definition import Definition, Part, address, to_content
+from bethink.knowledge.procedures.drafts import validate_definition
+from bethink.knowledge.procedures.skills.parser import parse_skill
 
 SKILL = """\
 ---
@@ -27,12 +27,14 @@ metadata:
 
 
 def simple(name, step="Do it."):
-    return checked(Definition(name=name, description="Does it.", steps=[step]))
+    return validate_definition(Definition(name=name, description="Does it.", steps=[step]))
 
 
 def composed(name, *parts):
-    pins = [Part(part.name, address(content(part))) for part in parts]
-    return checked(Definition(name=name, description="All.", parts=pins, combine="fallback"))
+    pins = [Part(part.name, address(to_content(part))) for part in parts]
+    return validate_definition(
+        Definition(name=name, description="All.", parts=pins, combine="fallback")
+    )
 
 
 def save(file, data=b"Do it."):
@@ -52,7 +54,9 @@ def save(file, data=b"Do it."):
     ids=["bom", "utf-16", "crlf", "spaces", "tabs"],
 )
 def test_a_skill_is_the_same_however_it_was_saved(tmp_path, text, encoding):
-    assert skills.read(save(tmp_path / "a.md", text.encode(encoding))) == [parse(SKILL, "other")]
+    assert skills.read(save(tmp_path / "a.md", text.encode(encoding))) == [
+        parse_skill(SKILL, "other")
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "cp1252"])
@@ -97,7 +101,7 @@ def test_a_different_file_is_replaced_only_on_request(tmp_path):
     (file,) = skills.write([simple("b")], tmp_path, overwrite=False)
     assert skills.write([simple("b")], tmp_path, overwrite=False) == [file]
     changed = [simple("a"), simple("b", "Undo it.")]
-    with pytest.raises(InputError, match="says something else"):
+    with pytest.raises(InputError, match="different content"):
         skills.write(changed, tmp_path, overwrite=False)
     assert skills.read(tmp_path) == [simple("b")]
     skills.write(changed, tmp_path, overwrite=True)
@@ -118,7 +122,7 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("gone", "does not exist"), ("empty", "holds no SKILL.md"), ("a.pdf", "is not a Markdown")],
+    [("gone", "does not exist"), ("empty", "contains no SKILL.md"), ("a.pdf", "is not a Markdown")],
 )
 def test_a_path_with_no_skill_is_refused(tmp_path, name, message):
     (tmp_path / "empty").mkdir()
@@ -132,7 +136,7 @@ def test_a_path_with_no_skill_is_refused(tmp_path, name, message):
 def test_any_bytes_are_read_or_refused_by_the_files_path(tmp_path, start, data):
     file = save(tmp_path / "a.md", start + data)
     try:
-        told = skills.read(file)[0].name
+        name_or_error = skills.read(file)[0].name
     except InputError as error:
-        told = str(error)
-    assert told == "a" or told.startswith(str(file))
+        name_or_error = str(error)
+    assert name_or_error == "a" or name_or_error.startswith(str(file))

@@ -12,11 +12,11 @@ from bethink.knowledge.procedures.definition import (
     Part,
     Step,
     address,
-    content,
+    to_content,
 )
-from bethink.knowledge.procedures.drafts import checked
-from bethink.knowledge.procedures.skills.parser import parse
-from bethink.knowledge.procedures.skills.writer import render
+from bethink.knowledge.procedures.drafts import validate_definition
+from bethink.knowledge.procedures.skills.parser import parse_skill
+from bethink.knowledge.procedures.skills.writer import render_skill
 
 AWKWARD = [
     *("\n", "\n\n", "\n    ", "\n\t", " ", "`", "``", "```", "~~~", "---", "===", "\\", "<!--"),
@@ -44,7 +44,7 @@ CONDITIONS = FILLED.map(lambda text: text.translate(str.maketrans("=<>[", "xxxx"
 def definitions(draw):
     parameters = draw(PARAMETERS)
     kind, items = draw(st.sampled_from([("steps", STEPS), ("steps", STEPS), ("parts", PARTS)]))
-    return checked(
+    return validate_definition(
         Definition(
             name=draw(st.sampled_from(["a", "12", "true", "steps", "step-1", "配備"])),
             description=draw(FILLED),
@@ -61,7 +61,7 @@ def definitions(draw):
     )
 
 
-PUBLISH = checked(
+PUBLISH = validate_definition(
     Definition(
         name="publish-site",
         description="Build the site and upload it.",
@@ -116,16 +116,16 @@ Ask first on Fridays.
 
 
 def test_a_procedure_is_written_as_plain_sections():
-    assert render(PUBLISH) == WRITTEN
+    assert render_skill(PUBLISH) == WRITTEN
 
 
 @settings(max_examples=150)
 @given(definitions())
 def test_any_procedure_is_a_valid_skill_that_reads_back_with_its_hash(definition):
-    text = render(definition)
-    read = parse(text, "other")
+    text = render_skill(definition)
+    read = parse_skill(text, "other")
     assert read == definition
-    assert address(content(read)) == address(content(definition))
+    assert address(to_content(read)) == address(to_content(definition))
     keys = yaml.safe_load(text.split("---")[1])
     assert (keys["name"], keys["description"]) == (definition.name, definition.description)
     assert all(isinstance(value, str) for value in keys.get("metadata", {}).values())
@@ -137,25 +137,25 @@ def test_long_lists_and_deep_metadata_read_back():
     for depth in range(30):
         deep = {"in": deep} if depth % 2 else [deep]
         changed = dataclasses.replace(PUBLISH, metadata={"deep": deep}, steps=PUBLISH.steps * 6)
-        assert parse(render(changed), "other") == changed
+        assert parse_skill(render_skill(changed), "other") == changed
 
 
 def test_the_fields_of_a_subclass_are_not_written():
     stored = dataclasses.make_dataclass("Stored", ["trust"], bases=(Definition,), frozen=True)
-    assert render(stored(0.9, **vars(PUBLISH))) == WRITTEN
+    assert render_skill(stored(0.9, **vars(PUBLISH))) == WRITTEN
 
 
 def test_an_edit_changes_just_what_was_edited():
     edited = WRITTEN.replace("2. Upload", "1. Test.\n2. Upload").replace("`22`", "`ssh`")
     build, upload = PUBLISH.steps
-    assert parse(edited, "other") == dataclasses.replace(
+    assert parse_skill(edited, "other") == dataclasses.replace(
         PUBLISH, steps=(build, Step("Test."), upload), defaults={"port": "ssh"}
     )
 
 
 def test_arguments_broken_by_an_edit_are_refused():
-    with pytest.raises(InputError, match=r"Step 2: The arguments .* no JSON object"):
-        parse(WRITTEN.replace('{"to":', "{to:"), "other")
+    with pytest.raises(InputError, match=r"Step 2: The arguments must be a JSON object"):
+        parse_skill(WRITTEN.replace('{"to":', "{to:"), "other")
 
 
 @pytest.mark.parametrize(
@@ -164,9 +164,9 @@ def test_arguments_broken_by_an_edit_are_refused():
 )
 def test_a_composition_broken_by_an_edit_is_refused(old, new, message):
     parts = [Part("a", "aa"), Part("b", "bb")]
-    text = render(Definition(name="both", description="x", parts=parts, combine="sequence"))
+    text = render_skill(Definition(name="both", description="x", parts=parts, combine="sequence"))
     with pytest.raises(InputError, match=message):
-        parse(text.replace(old, new), "other")
+        parse_skill(text.replace(old, new), "other")
 
 
 def test_another_programs_settings_are_written_back_as_it_reads_them():
@@ -177,5 +177,5 @@ allowed-tools: [Read, Grep]
 hooks: {stop: [{timeout: 30}]}
 metadata: {version: "1.10", beta: "true"}
 """
-    written = render(parse(f"---\n{front}---\nDo it.", "other"))
+    written = render_skill(parse_skill(f"---\n{front}---\nDo it.", "other"))
     assert yaml.safe_load(written.split("---")[1]) == yaml.safe_load(front)

@@ -7,18 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bethink.errors import InputError
-from bethink.knowledge.procedures.skills.parser import parse
-from bethink.knowledge.procedures.skills.writer import render
+from bethink.knowledge.procedures.skills.parser import parse_skill
+from bethink.knowledge.procedures.skills.writer import render_skill
 
 FRONT = "---\nname: bake\ndescription: Bake bread.\n---\n"
 
 
 def body(text):
-    return parse(FRONT + text, "other")
+    return parse_skill(FRONT + text, "other")
 
 
 def front(text):
-    return parse(f"---\n{text}\n---\nKnead.", "other")
+    return parse_skill(f"---\n{text}\n---\nKnead.", "other")
 
 
 @pytest.mark.parametrize(
@@ -47,6 +47,12 @@ def front(text):
         ("## Key principles\n1. Be kind\n## Usage\n1. Mix", ["Mix"]),
         ("# Baking tips\n## Step 1: Do not rush\n## Step 2: Mix", ["Do not rush", "Mix"]),
         ("## Steps\nDo not skip any:\n1. Mix", ["Mix"]),
+        ("1. Mix\n  - flour\n\n  - water\n2. Bake", ["Mix\n- flour\n\n- water", "Bake"]),
+        ("1. Mix\n   ```\n- yaml\n   ```\n2. Bake", ["Mix\n```\n- yaml\n```", "Bake"]),
+        ("1. Mix\n   ```\n2. Bake", ["Mix\n```", "Bake"]),
+        ("<steps>\n1. Mix\n\nThen:\n2. Bake", ["Mix\n\nThen:", "Bake"]),
+        ("1. Mix\n\n## Steps\nGo\nslowly.\n---\n1. Bake", ["Bake"]),
+        ("1. " + "- " * 50 + "Mix\n2. Bake", ["- " * 50 + "Mix", "Bake"]),
         ("1. Mix\n   - Arguments: `--fast`", ["Mix\n- Arguments: `--fast`"]),
     ],
 )
@@ -123,12 +129,12 @@ def test_other_keys_are_kept_as_text():
 
 
 def test_the_name_and_the_description_have_fallbacks():
-    read = parse("# Bread\n\nA plain\nloaf.\n\n1. Mix", "Daily Bread")
+    read = parse_skill("# Bread\n\nA plain\nloaf.\n\n1. Mix", "Daily Bread")
     assert (read.name, read.description) == ("daily-bread", "A plain loaf.")
 
 
 def test_a_comment_may_come_before_the_front_matter():
-    read = parse(f"<!-- draft -->\n{FRONT}1. Mix", "other")
+    read = parse_skill(f"<!-- draft -->\n{FRONT}1. Mix", "other")
     assert (read.name, read.notes) == ("bake", "<!-- draft -->")
 
 
@@ -149,8 +155,8 @@ BOMB = "k0: &k0 [x, x]\n" + "".join(f"k{n + 1}: &k{n + 1} [*k{n}, *k{n}]\n" for 
         ("---\nname: a\n\nMix.", "line 1: the front matter never ends"),
         ("---\nname: a\nmetadata:\n  a: b: c\n---\nMix.", "line 3: .* not valid YAML"),
         ("---\nname: a\ndescription b\n---\nMix.", "line 2: .* not valid YAML"),
-        ("---\ndescription: [to do]\n---\nMix.", "Put quotes round it"),
-        ("---\nmetadata: {bethink-json: '[1]'}\n---\nMix.", "no JSON object"),
+        ("---\ndescription: [to do]\n---\nMix.", "Put quotes around it"),
+        ("---\nmetadata: {bethink-json: '[1]'}\n---\nMix.", "JSON object"),
         pytest.param(f"---\n{BOMB}---\nMix.", "too large", id="aliases"),
         pytest.param(f"---\na: {'[' * 5000}\n---\nMix.", "too deeply nested", id="depth"),
         pytest.param("Mix. " * 500_000, "over the limit", id="size"),
@@ -158,7 +164,7 @@ BOMB = "k0: &k0 [x, x]\n" + "".join(f"k{n + 1}: &k{n + 1} [*k{n}, *k{n}]\n" for 
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(text, message):
     with pytest.raises(InputError, match=message):
-        parse(text, "other")
+        parse_skill(text, "other")
 
 
 PIECES = [
@@ -173,7 +179,7 @@ YAML = ["---\n", "name: ", "a:", "&a ", "*a", "!!x ", "? ", "[", "{", '"', "\\U9
 @given(st.lists(st.sampled_from(PIECES + YAML) | st.text(max_size=4)).map("".join), st.booleans())
 def test_any_text_is_read_or_refused(text, as_front_matter):
     with contextlib.suppress(InputError):
-        front(f"key: {text}") if as_front_matter else parse(text, "other")
+        front(f"key: {text}") if as_front_matter else parse_skill(text, "other")
 
 
 @settings(max_examples=200)
@@ -181,12 +187,14 @@ def test_any_text_is_read_or_refused(text, as_front_matter):
 def test_no_word_of_the_body_is_lost_and_the_export_reads_back(pieces):
     text = "".join(f"{piece}w{n}w" if n % 3 else piece for n, piece in enumerate(pieces))
     read = body(text)
-    written = render(read)
+    written = render_skill(read)
     assert sorted(re.findall(r"w\d+w", written)) == sorted(re.findall(r"w\d+w", text))
-    assert parse(written, "other") == read
+    assert parse_skill(written, "other") == read
 
 
-@pytest.mark.parametrize("piece", ["`", " ", "#", "* ", "\\", "1. a\n", "## Step 1\n", "<!--\n"])
+@pytest.mark.parametrize(
+    "piece", ["`", " ", "#", "* ", "\\", "1. a\n", "## Step 1\n", "<!--\n", "   ```\n"]
+)
 def test_repetitive_text_takes_no_long_time(piece):
     started = time.process_time()
     body("1. Mix\n   " + piece * (40_000 // len(piece)) + "x`")

@@ -16,7 +16,7 @@ def work(memory):
     return first
 
 
-def test_a_stretch_of_successful_actions_becomes_a_draft_that_earns_trust_only_once_approved(
+def test_successful_actions_become_a_draft_that_earns_trust_only_once_approved(
     memory,
 ):
     work(memory)
@@ -63,7 +63,7 @@ def test_forgetting_an_action_takes_what_was_learned_from_it(path, local):
     assert b"zyxmoor" not in bytes_beside(path).lower()
 
 
-def test_a_stretch_that_cannot_be_learned_from_says_why(local):
+def test_actions_that_cannot_be_learned_from_are_refused_with_the_reason(local):
     first = work(local)
     failed = local.journal.act("Announce it", outcome="bounced")
     for options, words in (

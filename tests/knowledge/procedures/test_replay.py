@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 from staging import bytes_beside, sql
 
-from bethink import InputError, ReplayError, Step
+from bethink import InputError, Memory, ReplayError, Step
 
 
 class Executor(list):
-    """Keeps its steps, and gives for each what a test has set under its text."""
+    """Records each step, and returns or raises the outcome that was set for the step's text."""
 
     def __init__(self, **outcomes):
         self.outcomes = outcomes
@@ -63,6 +63,16 @@ def test_what_is_not_the_procedures_fault_costs_it_no_trust(local, given, error)
     assert local.procedures.runs("ship") == []
 
 
+@pytest.fixture(scope="module")
+def with_beliefs(tmp_path_factory):
+    with Memory(tmp_path_factory.mktemp("beliefs") / "memory.db", encoder=None) as memory:
+        said = "I live in Leith. I'm allergic to walnuts. I do judo. I might be a pilot."
+        memory.add(said, speaker="Ilka", at="2025-01-01")
+        memory.add("I moved to Ghent. I quit judo. We moved the API to port 8443.", speaker="Ilka")
+        memory.add("The Gateway runs on port 22.", role="tool")
+        yield memory
+
+
 @pytest.mark.parametrize(
     ("precondition", "facts", "state"),
     [
@@ -107,18 +117,15 @@ def test_what_is_not_the_procedures_fault_costs_it_no_trust(local, given, error)
     ],
 )
 def test_a_precondition_is_met_unmet_or_unknown_by_facts_and_beliefs(
-    local, precondition, facts, state
+    with_beliefs, precondition, facts, state
 ):
-    said = "I live in Leith. I'm allergic to walnuts. I do judo. I might be a pilot."
-    local.add(said, speaker="Ilka", at="2025-01-01")
-    local.add("I moved to Ghent. I quit judo. We moved the API to port 8443.", speaker="Ilka")
-    local.add("The Gateway runs on port 22.", role="tool")
-    local.procedures.save("p", "P.", ["a"], parameters=["service"], preconditions=[precondition])
-    [check] = local.procedures.check("p", {"service": "API"}, facts=facts)
+    procedures = with_beliefs.procedures
+    saved = procedures.save("p", "P.", ["a"], parameters=["service"], preconditions=[precondition])
+    [check] = procedures.check(saved, {"service": "API"}, facts=facts)
     assert check.state == state, check.reason
 
 
-def test_replay_refuses_what_is_unmet_and_what_is_unknown_unless_told_otherwise(memory):
+def test_replay_refuses_what_is_unmet_and_what_is_unknown_unless_allowed(memory):
     procedures, executor = memory.procedures, Executor()
     procedures.save("ship", "Ship.", ["a"], preconditions=["branch == main"])
     with pytest.raises(ReplayError, match="`branch == main`, which is unmet"):
@@ -149,7 +156,7 @@ def parts(local):
     return local.procedures
 
 
-def test_a_composition_keeps_to_the_versions_that_it_pinned(parts):
+def test_a_composition_runs_the_versions_that_it_pinned(parts):
     whole = parts.compose("all", "All.", ["build", ("build", {"target": "{target}-docs"}), "ship"])
     parts.save("ship", "Ship.", ["something else"])
     parts.replay("all", executor := Executor(), {"target": "site"})
