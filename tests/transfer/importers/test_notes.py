@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from bethink import Memory
+
 NOTES = """---
 tags: [home]
 date: 2025-03-04
@@ -27,6 +29,13 @@ I adopted a cat yesterday.
 Loose ends
 ----------
 """
+
+
+@pytest.fixture
+def local(path):
+    """A memory on SQLite alone, for tests of parsing, in which the store plays no part."""
+    with Memory(path, encoder=None) as opened:
+        yield opened
 
 
 def test_each_paragraph_and_item_is_a_message_under_its_heading_and_day(memory, write):
@@ -70,20 +79,20 @@ def test_in_a_saved_chat_the_assistants_words_are_its_own(memory, write):
     assert memory.beliefs() == []
 
 
-def test_a_table_or_a_word_in_notes_does_not_make_them_csv(memory, write):
+def test_a_table_or_a_word_in_notes_does_not_make_them_csv(local, write):
     files = [b"| date | text |\n|---|---|\n| 1 | a |\n", b"Notes\n\nBuy milk, eggs\n"]
-    summary = memory.import_files(*(write(f, name=f"{n}.txt") for n, f in enumerate(files)))
+    summary = local.import_files(*(write(f, name=f"{n}.txt") for n, f in enumerate(files)))
     assert summary.formats == {"notes": 3}
 
 
 @pytest.mark.parametrize(
     "label", ["## 🙂 {}\n\n", "**{}** (2025-03-04 09:00):\n", "[09:00] {}: ", "> **{}:** "]
 )
-def test_a_label_may_be_decorated_and_an_answer_repeated(memory, write, label):
+def test_a_label_may_be_decorated_and_an_answer_repeated(local, write, label):
     turns = [("User", "Yes"), ("Bot", "Sure?"), ("User", "Yes")]
     chat = "".join(f"{label.format(who)}{text}\n" for who, text in turns)
-    memory.import_files(write(chat.encode(), name="chat.md"))
-    assert [(m.role, m.text) for m in memory.messages()] == [
+    local.import_files(write(chat.encode(), name="chat.md"))
+    assert [(m.role, m.text) for m in local.messages()] == [
         ("user", "Yes"),
         ("assistant", "Sure?"),
         ("user", "Yes"),
@@ -99,9 +108,9 @@ def test_a_label_may_be_decorated_and_an_answer_repeated(memory, write, label):
         ("Title: a\nAuthor: b\nTitle: c\nAuthor: d", ["user"]),
     ],
 )
-def test_a_name_is_a_speaker_only_in_a_chat(memory, write, text, speakers):
-    memory.import_files(write(text.encode(), name="saved.txt"))
-    assert [each.speaker for each in memory.messages()] == speakers
+def test_a_name_is_a_speaker_only_in_a_chat(local, write, text, speakers):
+    local.import_files(write(text.encode(), name="saved.txt"))
+    assert [each.speaker for each in local.messages()] == speakers
 
 
 @pytest.mark.parametrize(
@@ -110,18 +119,20 @@ def test_a_name_is_a_speaker_only_in_a_chat(memory, write, text, speakers):
         ("March 24, 2025.md", "Ran"),
         ("24.03.2025.md", "Ran"),
         ("a.md", '+++\ndate = "2025-03-24"\n+++\nRan'),
+        ("a.md", "---\ntitle: a: b\ntags:\nCreated: '2025-03-24'\n---\nRan"),
+        ("a.md", "---\ncreated: [[2025-03-24]]\n---\nRan"),
         ("a.txt", "2025-03-23\nSwam\n\n24/03/2025\n\n31/02/2025\n\nRan"),
     ],
 )
-def test_a_day_may_be_written_in_other_places(memory, write, name, text):
-    memory.import_files(write(text.encode(), name=name))
-    *_, last = memory.messages()
+def test_a_day_may_be_written_in_other_places(local, write, name, text):
+    local.import_files(write(text.encode(), name=name))
+    *_, last = local.messages()
     assert f"{last.at:%F}" == "2025-03-24"
 
 
-def test_a_line_like_a_header_does_not_make_notes_csv(memory, write):
+def test_a_line_like_a_header_does_not_make_notes_csv(local, write):
     notes = write(b"The form asks for:\n\nname, comment\n\nSend it today", name="a.txt")
-    assert memory.import_files(notes).formats == {"notes": 3}
+    assert local.import_files(notes).formats == {"notes": 3}
 
 
 def test_private_text_that_spans_paragraphs_is_left_out_whole(memory, write):
@@ -129,3 +140,23 @@ def test_private_text_that_spans_paragraphs_is_left_out_whole(memory, write):
     memory.import_files(write(notes.encode(), name="diary.md"))
     texts = [each.text for each in memory.messages()]
     assert texts == ["Before.", "[private text removed]", "After."]
+
+
+def test_plain_text_is_cut_at_bullets_rules_and_underlined_titles(local, write):
+    text = "=====\nShop\n=====\nTo buy:\n• Tea\n2. Rice\n---\n  # Not a title\n#tag"
+    local.import_files(write(text.encode(), name="list.txt"))
+    texts = [each.text for each in local.messages()]
+    assert texts == ["Shop\nTo buy:", "• Tea", "2. Rice", "# Not a title\n#tag"]
+
+
+def test_the_ids_of_notes_never_change(local, write):
+    """A changed id would add every note again at the next import."""
+    local.import_files(write(NOTES.encode(), name="notes.md"))
+    assert [each.id for each in local.messages()] == [
+        "note/c4f7a4964ddd3ffb",
+        "note/62f12138eee85d7d",
+        "note/3ddfbca4fcc6e795",
+        "note/b4f0d29cf77fcefa",
+        "note/b32cfffe4d3935f9",
+        "note/2cf327cb0ec2776b",
+    ]
