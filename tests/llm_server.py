@@ -1,4 +1,4 @@
-"""A server on loopback that speaks OpenAI's and Anthropic's APIs, and says what a test tells it."""
+"""A loopback server that imitates OpenAI's and Anthropic's APIs with scripted replies."""
 
 import json
 import os
@@ -15,9 +15,11 @@ KEY = "sk-dummy-0123456789"
 
 @dataclass(frozen=True)
 class Request:
+    """A request that the server received."""
+
     path: str
     headers: Mapping[str, str]
-    """By their names in lower case."""
+    """The headers, with their names in lower case."""
     body: Any
 
     @property
@@ -27,7 +29,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """A body of bytes is sent as it is, and any other as JSON."""
+    """A raw HTTP response. A body of bytes is sent as it is, and any other as JSON."""
 
     status: int
     body: Any
@@ -36,7 +38,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Said:
-    """A completion, in the format of whichever API was asked. `stop` is in that API's words."""
+    """A completion in the format of whichever API was called. `stop` is that API's stop reason."""
 
     text: str
     _: KW_ONLY
@@ -62,20 +64,20 @@ class Said:
 
 
 DROP = object()
-"""Close the connection without a word."""
+"""A reply that closes the connection without sending anything."""
 HANG = object()
-"""Say nothing until the server stops."""
+"""A reply that sends nothing until the server stops."""
 
 
 def error(status, message, headers=None, **fields):
-    """An error in the shape that both APIs share."""
+    """Return an error response in the shape that both APIs share."""
     return Reply(status, {"type": "error", "error": {"message": message, **fields}}, headers or {})
 
 
 class LLMServer:
-    """Gives its replies in turn, and then repeats the last. `requests` keeps what was asked.
+    """A server that sends its replies in order, then repeats the last, and records `requests`.
 
-    A reply is text, a dict to be said as JSON, a `Said`, a `Reply`, `DROP`, `HANG`, or a function
+    A reply is text, a dict to send as JSON text, a `Said`, a `Reply`, `DROP`, `HANG`, or a function
     from the `Request` to one of those.
 
         with LLMServer("Hello.") as server:
@@ -94,25 +96,25 @@ class LLMServer:
         self._http.socket.listen(64)
         self._http.reply_to = self._reply_to
         self.url = f"http://127.0.0.1:{self._http.server_port}"
-        self._alarm, self._bell = socket.socketpair()
+        self._wake_reader, self._wake_writer = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
         return self
 
     def __exit__(self, *exception):
         self._stopped.set()
-        self._bell.close()
+        self._wake_writer.close()
         self._thread.join()
-        self._alarm.close()
+        self._wake_reader.close()
         self._http.server_close()
 
     def play(self, *replies):
-        """These take the place of any replies that are left."""
+        """Replace any remaining replies with these."""
         with self._lock:
             self._replies = list(replies) or [error(500, "The test gave no reply.")]
 
     def stand_in(self, monkeypatch):
-        """Send both SDKs here with a dummy key, whatever the environment held."""
+        """Point both SDKs at this server with a dummy key, whatever the environment held."""
         for name in list(os.environ):
             if name.startswith(("OPENAI_", "ANTHROPIC_")) or name.lower().endswith("_proxy"):
                 monkeypatch.delenv(name)
@@ -123,10 +125,10 @@ class LLMServer:
         monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
 
     def _serve(self):
-        """`serve_forever` polls, which would make every test wait for it to stop."""
+        """Handle requests. `serve_forever` polls, which makes every test wait for it to stop."""
         with selectors.DefaultSelector() as selector:
             selector.register(self._http, selectors.EVENT_READ)
-            selector.register(self._alarm, selectors.EVENT_READ)
+            selector.register(self._wake_reader, selectors.EVENT_READ)
             while selector.select() and not self._stopped.is_set():
                 self._http.handle_request()
 
@@ -161,4 +163,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     def log_message(self, *arguments):
-        """`requests` is the log."""
+        """Log nothing, because the server records its `requests`."""

@@ -1,4 +1,4 @@
-"""The real SDKs, over HTTP, against a server on loopback."""
+"""Test the providers through their real SDKs, against a server on loopback."""
 
 import subprocess
 import sys
@@ -37,8 +37,9 @@ def server(monkeypatch, tmp_path):
     with LLMServer("Hello.") as running:
         running.stand_in(monkeypatch)
         # Even a test that unsets a base URL stays on loopback.
-        for module, path in ((providers, "/official/v1"), (providers, "/official")):
-            monkeypatch.setattr(module, "_API", replace(module._API, url=running.url + path))
+        for name, path in (("_OPENAI_API", "/official/v1"), ("_ANTHROPIC_API", "/official")):
+            api = replace(getattr(providers, name), url=running.url + path)
+            monkeypatch.setattr(providers, name, api)
         yield running
 
 
@@ -79,14 +80,15 @@ def failed(llm, server):
     return fail
 
 
-def told(failure):
+def format_traceback(failure):
     return "".join(traceback.format_exception(failure))
 
 
 def test_no_sdk_is_imported_before_the_first_request():
     code = (
-        "import sys; from bethink.llm.choice import chosen;"
-        "chosen('openai:m').close(); chosen('anthropic:m').close();"
+        "import sys; from bethink import Memory;"
+        "Memory(':memory:', encoder=None, llm='openai:m').close();"
+        "Memory(':memory:', encoder=None, llm='anthropic:m').close();"
         "assert not {'openai', 'anthropic'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -117,7 +119,7 @@ def test_openai_is_asked_for_a_strict_schema(completed, server, monkeypatch):
 
 
 @only_openai
-def test_a_local_server_needs_no_key_and_gets_the_limit_that_ollama_heeds(
+def test_a_local_server_needs_no_key_and_gets_the_limit_that_ollama_obeys(
     completed, server, monkeypatch
 ):
     monkeypatch.delenv("OPENAI_API_KEY")
@@ -228,7 +230,7 @@ def test_usage_that_cannot_be_read_is_left_at_zero(completed, provider, usage):
         error(200, "Upstream failed"),
     ],
 )
-def test_a_success_that_is_no_completion_is_malformed(failed, reply):
+def test_a_success_without_a_completion_is_malformed(failed, reply):
     assert failed(reply).kind == "malformed"
 
 
@@ -272,7 +274,7 @@ def test_a_server_in_trouble_is_busy(failed, reply):
 
 
 def test_a_server_that_never_answers_is_busy(llm, server, monkeypatch):
-    monkeypatch.setattr(remote, "REPLY_SECONDS", 0.1)
+    monkeypatch.setattr(remote, "REPLY_TIMEOUT_SECONDS", 0.1)
     server.play(HANG)
     with pytest.raises(LLMError, match="timed out") as caught:
         llm.complete(PROMPT)
@@ -296,16 +298,16 @@ def test_a_server_that_never_answers_is_busy(llm, server, monkeypatch):
         (error(400, "You have reached your specified API usage limits."), "credit"),
     ],
 )
-def test_what_no_retry_can_mend_is_setup(failed, reply, remedy):
+def test_an_error_that_retrying_cannot_fix_is_a_setup_error(failed, reply, remedy):
     failure = failed(reply)
     assert failure.kind == "setup"
     assert remedy in str(failure)
 
 
 def google(code, status, message, *details):
-    """An error of Gemini's OpenAI-compatible endpoint, which wraps it in a list."""
-    told = {"code": code, "message": message, "status": status, "details": details}
-    return Reply(code, [{"error": told}])
+    """Return an error of Gemini's OpenAI-compatible endpoint, which wraps it in a list."""
+    fields = {"code": code, "message": message, "status": status, "details": details}
+    return Reply(code, [{"error": fields}])
 
 
 def quota(message, *details):
@@ -344,7 +346,7 @@ def invalid(message, *details):
 
 @only_openai
 @pytest.mark.parametrize(
-    ("reply", "kind", "told"),
+    ("reply", "kind", "words"),
     [
         (invalid("Please pass a valid API key"), "setup", "OPENAI_API_KEY"),
         (invalid("API key expired. Please renew the API key."), "setup", "OPENAI_API_KEY"),
@@ -367,10 +369,10 @@ def invalid(message, *details):
         (invalid("Request contains an invalid argument."), "failed", "chat model"),
     ],
 )
-def test_a_body_may_name_a_cause_that_the_status_does_not(failed, reply, kind, told):
+def test_a_body_may_name_a_cause_that_the_status_does_not(failed, reply, kind, words):
     failure = failed(reply)
     assert failure.kind == kind
-    assert told in str(failure)
+    assert words in str(failure)
 
 
 VLLM = (
@@ -435,7 +437,7 @@ def test_structured_output_is_left_out_once_it_is_rejected(
 
 
 @only_openai
-def test_a_rejected_token_parameter_gives_way_to_the_other_and_then_to_none(
+def test_a_rejected_token_parameter_is_replaced_by_the_other_and_then_left_out(
     failed, completed, server
 ):
     for complaint in (
@@ -473,7 +475,7 @@ def test_no_error_repeats_the_key_a_password_or_the_prompt(
     monkeypatch.setenv(f"{provider.upper()}_BASE_URL", url)
     echo = f"{KEY} {url} {PROMPT.user}"
     failure = failed(error(status, echo, type=echo, code=echo, param=echo) if status else DROP)
-    shown = str(failure) if failure.kind == "failed" else told(failure)
+    shown = str(failure) if failure.kind == "failed" else format_traceback(failure)
     assert not any(secret in shown for secret in (KEY[-6:], "hunter2", "Tromsø"))
 
 
@@ -505,7 +507,7 @@ def test_a_base_url_that_cannot_be_read_names_its_variable(
     failure = failed(requests=0)
     assert failure.kind == "setup"
     assert variable in str(failure)
-    assert "hunter2" not in told(failure)
+    assert "hunter2" not in format_traceback(failure)
 
 
 def test_a_prompt_that_is_not_unicode_fails_before_it_is_sent(failed):
@@ -513,13 +515,13 @@ def test_a_prompt_that_is_not_unicode_fails_before_it_is_sent(failed):
 
 
 def test_threads_share_one_client_until_it_is_closed(llm, server, monkeypatch):
-    clients, build = [], remote._client
+    clients, build = [], remote._create_sdk_client
 
     def counted(*arguments):
         clients.append(build(*arguments))
         return clients[-1]
 
-    monkeypatch.setattr(remote, "_client", counted)
+    monkeypatch.setattr(remote, "_create_sdk_client", counted)
     server.play(lambda request: request.body["messages"][-1]["content"])
     with ThreadPoolExecutor(8) as pool:
         texts = pool.map(lambda user: llm.complete(replace(PROMPT, user=user)).text, "abcdefgh")

@@ -1,1 +1,1 @@
-"""Language models: one small protocol, its providers, and what they have cost."""
+"""Access to language models: the `LLM` protocol, the built-in providers and reply parsing."""

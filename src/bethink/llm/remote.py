@@ -1,6 +1,8 @@
-"""What the providers share: one request through an SDK, and what its failures mean.
+"""Send requests through a provider's SDK, and classify the ways in which they fail.
 
-No error quotes the server. Errors are stored, and servers repeat prompts and parts of keys.
+The main distinction is between an outage, in which the model as a whole is unavailable, and the
+failure of one request. No error message quotes the server, because errors are stored, and servers
+repeat prompts and parts of keys.
 """
 
 import importlib
@@ -20,36 +22,41 @@ from urllib.parse import urlsplit
 from bethink import errors
 from bethink.errors import Failure, LLMError
 
-# MERGED llm/bounded: An HTTP client that stops reading a reply which is too long. The SDKs would read any.
-
 MAX_REPLY_BYTES = 4_000_000
+# This is long because a local model on a CPU is slow. Setting a timeout also stops Anthropic's SDK
+# from demanding a streamed request when `max_tokens` is large.
+REPLY_TIMEOUT_SECONDS = 1200.0
+CONNECT_TIMEOUT_SECONDS = 10.0
 
-
-def client(sdk: Any, **options: Any) -> Any:
-    import httpx2  # comes with either SDK
-
-    class Bounded(sdk.DefaultHttpxClient):  # type: ignore[misc]
-        def send(self, request: httpx2.Request, **given: Any) -> httpx2.Response:
-            body = bytearray()
-            with closing(super().send(request, **given | {"stream": True})) as reply:
-                for chunk in reply.iter_bytes():
-                    if len(body) + len(chunk) > MAX_REPLY_BYTES:
-                        raise LLMError(
-                            f"The server's reply is over {MAX_REPLY_BYTES // 10**6} MB. Check "
-                            "that its address is that of a model.",
-                            "malformed",
-                        )
-                    body += chunk
-            headers = reply.headers.copy()
-            headers.pop("content-encoding", None)  # it is unpacked now
-            return httpx2.Response(
-                reply.status_code, headers=headers, content=bytes(body), request=request
-            )
-
-    return Bounded(**options)
-
-
-# MERGED llm/outages: Tell a failure of the model as a whole, an outage, from a failure of one request.
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit.balance.(is.too.low|exhausted)|(spend|usage)_limit_"
+    r"|billing_hard_limit|reached your [\w ]*usage limits"
+    r"|credits are depleted"  # Gemini
+)
+# Gemini answers a bad key with 400, and not 401, in several wordings.
+_BAD_KEY = re.compile(r"api.?key|authenticat|authori[sz]ation|unauthori[sz]ed|credentials")
+_NOT_AVAILABLE = re.compile(r"failed_precondition|location is not supported")  # Gemini
+_FILTERED = re.compile(
+    r"content.filter|content management policy|responsibleaipolicyviolation"  # Azure, Anthropic
+    r"|content_policy_violation|invalid_prompt"  # OpenAI, OpenRouter
+)
+_TOO_LONG = re.compile(
+    r"context_length_exceeded|exceeds? the context window|string_above_max_length"  # OpenAI
+    r"|request too large for"  # over the whole allowance for a minute, so waiting cannot help
+    r"|prompt is too long|exceed context limit"  # Anthropic
+    r"|maximum context length|maximum model length|max_model_len|context length is only"  # vLLM
+    r"|max_tokens must be at least 1, got"  # vLLM, when the prompt leaves no room for a reply
+    r"|exceed_context_size|exceeds the available context size"  # llama.cpp
+    r"|exceeds the context length"  # Ollama
+    r"|exceeds the maximum number of tokens"  # Gemini
+)
+_REPLY_LIMIT = re.compile(
+    r"(?:supports at most|max_tokens: \d+ >) ([1-9]\d{0,8})(?: completion|, which is the maximum)"
+)
+_NUMBER = re.compile(r"\d{1,9}(\.\d+)?")
+_RETRY_IN = re.compile(r"retry (?:in|after) (\d{1,9}(?:\.\d+)?) ?(ms|s)")
+# The fields of an error's body that describe the error. Others may repeat the request.
+_ERROR_FIELDS = "error message type code param status details reason error_code detail loc msg"
 
 
 class HttpError(LLMError):
@@ -67,112 +74,42 @@ class HttpError(LLMError):
         self.status = status
 
 
-def kind_of_status(status: int) -> Failure:
-    """Return what an HTTP error means when its body says no more."""
-    if status in (401, 402, 403, 404, 405) or 300 <= status < 400:
-        return "setup"
-    return "busy" if status in (408, 409, 429) or status >= 500 else "failed"
-
-
-def from_exception(error: Exception) -> LLMError:
-    """Classify what a caller's own LLM raised. Its text is left out: it may quote the prompt."""
-    cause = f"The LLM failed with {type(error).__name__}"
-    if status := errors.http_status(error):
-        kind = kind_of_status(status)
-        remedy = "Try again later" if kind == "busy" else "Check its key, address and model"
-        return HttpError(f"{cause} (HTTP {status}). {remedy}.", kind, status=status)
-    if errors.is_network_failure(error):
-        return LLMError(f"{cause}. Check the network, and that its server is running.", "busy")
-    return LLMError(f"{cause}. Check its `complete` method.")
-
-
-def is_outage(error: LLMError) -> bool:
-    """Return whether any other request would probably have failed in the same way.
-
-    A success that holds no completion is an outage too: a proxy's page for signing in, say.
-    """
-    return error.kind in ("busy", "setup") or _status(error) == 200
-
-
-def may_be_due_to_prompt(outage: LLMError) -> bool:
-    """Return whether one prompt could cause what looks like an outage.
-
-    A prompt can crash a server, take it too long, or be blocked by a firewall. It cannot cause a
-    rate limit, a request to come back later, or an unknown key.
-    """
-    if outage.kind == "busy":
-        return outage.retry_after is None and _status(outage) != 429
-    return _status(outage) in (200, 400, 403)
-
-
-def _status(error: LLMError) -> int | None:
-    return error.status if isinstance(error, HttpError) else None
-
-
-# MERGED llm/remote: What the providers share: one request through an SDK, and what its failures mean.
-#
-# No error quotes the server. Errors are stored, and servers repeat prompts and parts of keys.
-
-# A local model on a CPU is slow. And with a timeout of the caller's own, Anthropic's SDK does not
-# refuse a large `max_tokens` for want of streaming.
-REPLY_SECONDS = 1200.0
-CONNECT_SECONDS = 10.0
-
-_NO_CREDIT = re.compile(
-    r"insufficient_quota|credit.balance.(is.too.low|exhausted)|(spend|usage)_limit_"
-    r"|billing_hard_limit|reached your [\w ]*usage limits"
-    r"|credits are depleted"  # Gemini
-)
-# Gemini answers a bad key with 400, and not 401, in several wordings.
-_BAD_KEY = re.compile(r"api.?key|authenticat|authori[sz]ation|unauthori[sz]ed|credentials")
-_NOT_AVAILABLE = re.compile(r"failed_precondition|location is not supported")  # Gemini
-_FILTERED = re.compile(
-    r"content.filter|content management policy|responsibleaipolicyviolation"  # Azure, Anthropic
-    r"|content_policy_violation|invalid_prompt"  # OpenAI, OpenRouter
-)
-_TOO_LONG = re.compile(
-    r"context_length_exceeded|exceeds? the context window|string_above_max_length"  # OpenAI
-    r"|request too large for"  # more than a whole minute's allowance, so waiting cannot help
-    r"|prompt is too long|exceed context limit"  # Anthropic
-    r"|maximum context length|maximum model length|max_model_len|context length is only"  # vLLM
-    r"|max_tokens must be at least 1, got"  # vLLM, of what the prompt leaves for the reply
-    r"|exceed_context_size|exceeds the available context size"  # llama.cpp
-    r"|exceeds the context length"  # Ollama
-    r"|exceeds the maximum number of tokens"  # Gemini
-)
-_LONGEST_REPLY = re.compile(
-    r"(?:supports at most|max_tokens: \d+ >) ([1-9]\d{0,8})(?: completion|, which is the maximum)"
-)
-_NUMBER = re.compile(r"\d{1,9}(\.\d+)?")
-_RETRY_IN = re.compile(r"retry (?:in|after) (\d{1,9}(?:\.\d+)?) ?(ms|s)")
-
-
 @dataclass(frozen=True, kw_only=True)
-class Api:
+class ProviderApi:
+    """How to call one provider's API, and how to interpret its errors."""
+
     name: str
-    """Of the SDK's client. The SDK, the extra and the variables are named after it."""
+    """The SDK's client class. The package, the extra and the variables are named after it."""
     url: str
+    """The provider's own base URL."""
     method: str
-    optional: Mapping[str, str]
-    """Parameters that a request can do without, each with a pattern for a complaint about it."""
-    local_key: str = ""
-    """Sent to the user's own server when no key is set, since the SDK insists on one."""
+    """The dotted path of the client's method that makes a request."""
+    optional_parameters: Mapping[str, str]
+    """The parameters that may be left out, each with a pattern for the error that rejects it."""
+    placeholder_key: str = ""
+    """The key to send to a custom URL when none is set, because the SDK insists on one."""
 
     @property
     def key_variable(self) -> str:
+        """The name of the environment variable that holds the API key."""
         return f"{self.name.upper()}_API_KEY"
 
     @property
     def url_variable(self) -> str:
+        """The name of the environment variable that overrides the base URL."""
         return f"{self.name.upper()}_BASE_URL"
 
     @property
-    def given_url(self) -> str:
+    def custom_url(self) -> str:
+        """The base URL that the environment sets, or an empty string."""
         return os.environ.get(self.url_variable, "").strip()
 
-    def failure(self, status: int, body: object, retry_after: float | None = None) -> LLMError:
-        kind, cause, remedy = self._diagnose(status, _complaint(body))
-        wait = _wait_in_body(body) if retry_after is None else retry_after
+    def classify_error(
+        self, status: int, body: object, retry_after: float | None = None
+    ) -> LLMError:
+        """Return the `LLMError` for an HTTP error. `body` is parsed JSON, or else text."""
+        kind, cause, remedy = self._diagnose(status, _error_text(body))
+        wait = _retry_delay_in_body(body) if retry_after is None else retry_after
         return HttpError(
             f"{cause} (HTTP {status}). {remedy}.",
             kind,
@@ -180,11 +117,12 @@ class Api:
             status=status,
         )
 
-    def no_completion(self, body: object = None) -> LLMError:
-        """Return the error for a success without a completion. A gateway may put one inside."""
+    def missing_completion_error(self, body: object = None) -> LLMError:
+        """Return the `LLMError` for a successful response that contains no completion."""
         match body:
+            # A gateway may wrap the provider's error in a successful response.
             case {"error": {"code": int(status)}} if 400 <= status < 600:
-                return self.failure(status, body)
+                return self.classify_error(status, body)
         return HttpError(
             f"The server's reply was not a completion. Check {self.url_variable} if it is set, "
             "or try again later.",
@@ -192,24 +130,28 @@ class Api:
             status=200,
         )
 
-    def _diagnose(self, status: int, said: str) -> tuple[Failure, str, str]:
-        """Return the kind of an HTTP error, its cause and its remedy."""
-        if status in (400, 403) and _FILTERED.search(said):
+    def _diagnose(self, status: int, text: str) -> tuple[Failure, str, str]:
+        """Return the kind of an HTTP error, its cause and its remedy.
+
+        The status is not enough, because Gemini and Azure report a bad key, an overflow and a
+        content filter only in the body.
+        """
+        if status in (400, 403) and _FILTERED.search(text):
             remedy = "Relax the filter for this model, or use another"
             return "refused", "The provider's content filter blocked the request", remedy
-        if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
+        if status in (401, 403) or (status == 400 and _BAD_KEY.search(text)):
             remedy = f"Check {self.key_variable}, and that it may use this model"
             return "setup", "The server did not accept the key", remedy
-        if status == 402 or _NO_CREDIT.search(said):
+        if status == 402 or _NO_CREDIT.search(text):
             remedy = "Add credit, or raise its spending limit"
-            return "setup", "The account can spend no more", remedy
-        if (kind := kind_of_status(status)) == "setup":
+            return "setup", "The account has run out of credit", remedy
+        if (kind := _classify_status(status)) == "setup":
             remedy = f"Check the model's name, and {self.url_variable} if it is set"
             return kind, "The model was not found at that address", remedy
-        if status == 400 and _NOT_AVAILABLE.search(said):
+        if status == 400 and _NOT_AVAILABLE.search(text):
             remedy = "Check the account's billing, and the provider's regions"
             return "setup", "The model is not offered to this account or region", remedy
-        if status == 413 or _TOO_LONG.search(said):
+        if status == 413 or _TOO_LONG.search(text):
             remedy = "Use a model with a longer context, or raise the server's or account's limit"
             return "overflow", "The prompt is too long", remedy
         if status == 429:
@@ -220,55 +162,61 @@ class Api:
         return kind, "The server rejected the request", remedy
 
 
-class Server:
-    """An API's server, and what it has turned down. Threads may share it."""
+class ProviderClient:
+    """A connection to a provider that remembers what the server rejected. It is thread-safe."""
 
-    def __init__(self, api: Api) -> None:
-        self._rejected: set[str] = set()
-        self._longest_reply: int | None = None
+    def __init__(self, api: ProviderApi) -> None:
+        self._rejected_parameters: set[str] = set()
+        self._max_reply_tokens: int | None = None
         self._api = api
-        self._client: Any = None
+        self._sdk_client: Any = None
         self._lock = threading.Lock()
 
-    def takes(self, parameter: str) -> bool:
-        return parameter not in self._rejected
+    def accepts(self, parameter: str) -> bool:
+        """Return False if the server has rejected this optional parameter before."""
+        return parameter not in self._rejected_parameters
 
-    def reply_limit(self, wanted: int) -> int:
-        return min(wanted, self._longest_reply or wanted)
+    def cap_reply_tokens(self, wanted: int) -> int:
+        """Return `wanted`, or the model's maximum if the server has reported a lower one."""
+        return min(wanted, self._max_reply_tokens or wanted)
 
     def post(self, request: Mapping[str, Any]) -> Any:
-        """The JSON of the reply, taken raw since the SDKs' own objects are not validated."""
-        sdk = self._sdk()
-        create = attrgetter(self._api.method)(self._connected(sdk))
+        """Send one request and return the response's parsed JSON. Raise `LLMError` if it fails.
+
+        The raw response is used because the SDKs do not validate the objects that they build.
+        """
+        sdk = self._import_sdk()
+        create = attrgetter(self._api.method)(self._connect(sdk))
         try:
-            reply = create(**request).http_response
+            response = create(**request).http_response
         except sdk.APIStatusError as error:
-            failure = self._failure(request, error)
-            # Where we cannot name the cause, a traceback shows the server's own words.
+            failure = self._handle_status_error(request, error)
+            # Only when the cause is unknown does the traceback include the server's own words.
             raise failure from (error if failure.kind == "failed" else None)
         except sdk.APIConnectionError as error:
             if isinstance(error.__cause__, LLMError):
                 raise error.__cause__ from None
-            late = isinstance(error, sdk.APITimeoutError)
+            timed_out = isinstance(error, sdk.APITimeoutError)
             raise LLMError(
-                f"{'The request timed out' if late else 'The connection failed'}. Check the "
+                f"{'The request timed out' if timed_out else 'The connection failed'}. Check the "
                 f"network, and that a server is running at {self._api.url_variable} if it is set.",
                 "busy",
             ) from None
         except UnicodeEncodeError:
             raise LLMError("The request is not valid Unicode. Remove its surrogates.") from None
         try:
-            return json.loads(reply.content.decode(errors="replace"))
+            return json.loads(response.content.decode(errors="replace"))
         except (ValueError, RecursionError):
-            raise self._api.no_completion() from None
+            raise self._api.missing_completion_error() from None
 
     def close(self) -> None:
+        """Close the connection. A later request opens a new one."""
         with self._lock:
-            client, self._client = self._client, None
+            client, self._sdk_client = self._sdk_client, None
         if client is not None:
             client.close()
 
-    def _sdk(self) -> Any:
+    def _import_sdk(self) -> Any:
         extra = self._api.name.lower()
         try:
             return importlib.import_module(extra)
@@ -278,65 +226,123 @@ class Server:
                 "setup",
             ) from error
 
-    def _connected(self, sdk: Any) -> Any:
+    def _connect(self, sdk: Any) -> Any:
         with self._lock:
-            if self._client is None:
-                self._client = _client(self._api, sdk)
-            return self._client
+            if self._sdk_client is None:
+                self._sdk_client = _create_sdk_client(self._api, sdk)
+            return self._sdk_client
 
-    def _failure(self, request: Mapping[str, Any], error: Any) -> LLMError:
-        failure = self._api.failure(error.status_code, error.body, _wait(error.response.headers))
+    def _handle_status_error(self, request: Mapping[str, Any], error: Any) -> LLMError:
+        """Classify the SDK's error. If a changed request could succeed, remember the change."""
+        retry_after = _retry_delay_in_headers(error.response.headers)
+        failure = self._api.classify_error(error.status_code, error.body, retry_after)
         # llama-cpp-python answers 500 to a parameter that it does not know.
         if error.status_code not in (400, 422, 500) or failure.kind not in ("failed", "busy"):
             return failure
-        said = _complaint(error.body)
-        if longest := _LONGEST_REPLY.search(said):
-            self._longest_reply = int(longest[1])
-            return _ask_again("The model cannot write so long a reply", "it will ask for less")
-        for name, pattern in self._api.optional.items():
-            if name in request and re.search(pattern, said):
-                self._rejected.add(name)
-                return _ask_again(f"The server does not take `{name}`", "it will be left out")
+        text = _error_text(error.body)
+        if limit := _REPLY_LIMIT.search(text):
+            self._max_reply_tokens = int(limit[1])
+            return _retry_now_error("The model cannot write a reply that long", "ask for less")
+        for name, pattern in self._api.optional_parameters.items():
+            if name in request and re.search(pattern, text):
+                self._rejected_parameters.add(name)
+                return _retry_now_error(f"The server does not accept `{name}`", "leave it out")
         return failure
 
 
-def text_of(blocks: list[Any]) -> str:
-    """Without the blocks of reasoning."""
-    texts = (b.get("text") for b in blocks if isinstance(b, Mapping) and b.get("type") == "text")
-    return "".join(text for text in texts if isinstance(text, str))
+def classify_exception(error: Exception) -> LLMError:
+    """Return the `LLMError` for an exception that a caller's own LLM raised.
+
+    The exception's text is left out, because it may quote the prompt.
+    """
+    cause = f"The LLM failed with {type(error).__name__}"
+    if status := errors.http_status(error):
+        kind = _classify_status(status)
+        remedy = "Try again later" if kind == "busy" else "Check its key, address and model"
+        return HttpError(f"{cause} (HTTP {status}). {remedy}.", kind, status=status)
+    if errors.is_network_failure(error):
+        return LLMError(f"{cause}. Check the network, and that its server is running.", "busy")
+    return LLMError(f"{cause}. Check its `complete` method.")
 
 
-def tokens_of(usage: object, *names: str) -> int:
-    counts = [usage.get(name) for name in names] if isinstance(usage, Mapping) else []
-    return sum(count for count in counts if isinstance(count, int) and 0 < count < 2**31)
+def is_outage(error: LLMError) -> bool:
+    """Return whether any other request would probably have failed in the same way.
+
+    A successful response without a completion, such as a proxy's sign-in page, is an outage too.
+    """
+    return error.kind in ("busy", "setup") or _get_status(error) == 200
 
 
-def _client(api: Api, sdk: Any) -> Any:
-    import httpx2  # comes with either SDK
+def may_be_due_to_prompt(outage: LLMError) -> bool:
+    """Return whether one prompt could cause what looks like an outage.
 
-    key = os.environ.get(api.key_variable, "").strip() or (api.given_url and api.local_key)
+    A prompt can crash a server, make it time out, or be blocked by a firewall. It cannot cause a
+    rate limit, a request to retry later, or an unknown key.
+    """
+    if outage.kind == "busy":
+        return outage.retry_after is None and _get_status(outage) != 429
+    return _get_status(outage) in (200, 400, 403)
+
+
+def _create_sdk_client(api: ProviderApi, sdk: Any) -> Any:
+    import httpx2  # It is installed with either SDK.
+
+    key = os.environ.get(api.key_variable, "").strip()
+    if not key and api.custom_url:
+        key = api.placeholder_key
     if not re.fullmatch(r"[ -~]+", key):
         raise LLMError(f"There is no usable key. Set {api.key_variable} to your key.", "setup")
     try:
         return getattr(sdk, api.name)(
             api_key=key,
-            base_url=_checked(api.given_url or api.url),
+            base_url=_validate_url(api.custom_url or api.url),
             max_retries=0,
-            timeout=httpx2.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
-            # A redirect would be a second request, and could take the prompt to another host.
-            http_client=client(sdk, follow_redirects=False),
+            timeout=httpx2.Timeout(REPLY_TIMEOUT_SECONDS, connect=CONNECT_TIMEOUT_SECONDS),
+            http_client=_create_http_client(sdk),
         )
     except (ValueError, ImportError, OSError, httpx2.InvalidURL):
-        # Without the cause, which may repeat a password.
+        # The cause is dropped, because it may repeat a password.
         raise LLMError(
-            f"No connection can be set up. Write {api.url_variable} like {api.url}, and check "
+            f"The connection cannot be set up. Write {api.url_variable} like {api.url}, and check "
             "any variables for a proxy or for certificates.",
             "setup",
         ) from None
 
 
-def _checked(url: str) -> str:
-    """The SDKs take any text, and later report a mistake in it as a connection that failed."""
+def _create_http_client(sdk: Any) -> Any:
+    """Return an HTTP client that stops reading at `MAX_REPLY_BYTES`. The SDKs have no limit."""
+    import httpx2  # It is installed with either SDK.
+
+    class SizeLimitedClient(sdk.DefaultHttpxClient):  # type: ignore[misc]
+        """The SDK's HTTP client, with a limit on the decompressed size of a response."""
+
+        def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+            """Send a request and read its response in chunks, up to the limit."""
+            body = bytearray()
+            with closing(super().send(request, **options | {"stream": True})) as response:
+                for chunk in response.iter_bytes():
+                    if len(body) + len(chunk) > MAX_REPLY_BYTES:
+                        raise LLMError(
+                            f"The server's reply is over {MAX_REPLY_BYTES // 10**6} MB. Check "
+                            "that the base URL points to a model's API.",
+                            "malformed",
+                        )
+                    body += chunk
+            headers = response.headers.copy()
+            headers.pop("content-encoding", None)  # The body is already decompressed.
+            return httpx2.Response(
+                response.status_code, headers=headers, content=bytes(body), request=request
+            )
+
+    # A redirect would be a second request, and could take the prompt to another host.
+    return SizeLimitedClient(follow_redirects=False)
+
+
+def _validate_url(url: str) -> str:
+    """Return the URL, or raise `ValueError` if it is not a usable HTTP address.
+
+    The SDKs accept any text, and would later report a mistake in it as a failed connection.
+    """
     parts = urlsplit(url)
     host = (parts.hostname or "").encode("idna")
     if parts.scheme not in ("http", "https") or not host or parts.port == 0:
@@ -344,39 +350,53 @@ def _checked(url: str) -> str:
     return url
 
 
-def _ask_again(cause: str, change: str) -> LLMError:
-    return LLMError(f"{cause}. Try again: {change}.", "busy", retry_after=0)
+def _classify_status(status: int) -> Failure:
+    """Return the kind of an HTTP error, judging only by its status."""
+    if status in (401, 402, 403, 404, 405) or 300 <= status < 400:
+        return "setup"
+    return "busy" if status in (408, 409, 429) or status >= 500 else "failed"
 
 
-def _complaint(body: object) -> str:
-    """What an error's body says, less the fields in which a server repeats its input."""
+def _get_status(error: LLMError) -> int | None:
+    return error.status if isinstance(error, HttpError) else None
+
+
+def _retry_now_error(cause: str, change: str) -> LLMError:
+    return LLMError(f"{cause}. Try again: the next request will {change}.", "busy", retry_after=0)
+
+
+def _error_text(body: object) -> str:
+    """Return the description in an error's body, in lower case."""
     if isinstance(body, list):
-        return " ".join(map(_complaint, body))
+        return " ".join(map(_error_text, body))
     if isinstance(body, Mapping):
-        fields = "error message type code param status details reason error_code detail loc msg"
-        return _complaint([body[field] for field in fields.split() if field in body])
+        return _error_text([body[field] for field in _ERROR_FIELDS.split() if field in body])
     return str(body).lower()
 
 
-def _wait_in_body(body: object) -> float | None:
-    """Return the seconds that Google's `RetryInfo` gives, or else that the message names."""
+def _retry_delay_in_body(body: object) -> float | None:
+    """Return the seconds to wait, from Google's `RetryInfo` or else from the error's message.
+
+    Gemini and Azure report the delay only in the body.
+    """
     if isinstance(body, list):
-        return next((wait for wait in map(_wait_in_body, body) if wait is not None), None)
+        return next((wait for wait in map(_retry_delay_in_body, body) if wait is not None), None)
     if isinstance(body, Mapping):
         if _NUMBER.fullmatch(delay := str(body.get("retryDelay")).removesuffix("s")):
             return float(delay)
-        return _wait_in_body([body.get(field) for field in ("error", "details", "message")])
-    if named := _RETRY_IN.search(str(body).lower()):
-        return float(named[1]) / (1000 if named[2] == "ms" else 1)
+        return _retry_delay_in_body([body.get(field) for field in ("error", "details", "message")])
+    if match := _RETRY_IN.search(str(body).lower()):
+        return float(match[1]) / (1000 if match[2] == "ms" else 1)
     return None
 
 
-def _wait(headers: Mapping[str, str]) -> float | None:
+def _retry_delay_in_headers(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds to wait, from a `Retry-After` header that holds a number or a date."""
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         if _NUMBER.fullmatch(value := headers.get(name, "")):
             return float(value) / per_second
     try:
         when = parsedate_to_datetime(headers.get("retry-after", ""))
-    except (ValueError, OverflowError):  # only a hint: the caller has waits of its own
+    except (ValueError, OverflowError):  # The header is only a hint: callers have default delays.
         return None
     return max(0.0, (when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds())

@@ -1,4 +1,8 @@
-"""Make one request of any model, and wait for one that is busy."""
+"""Ask any model for a JSON object: describe the schema, send the prompt and parse the reply.
+
+No error message quotes a reply, because errors are stored, and a reply may repeat text that the
+user later asks to forget.
+"""
 
 import json
 import re
@@ -12,34 +16,49 @@ from bethink.llm import remote
 from bethink.llm.protocol import LLM, Completion, Prompt
 from bethink.nlp.embeddings.tokens import CountTokens
 
-# MERGED llm/requests: Make one request of any model, and wait for one that is busy.
-
 T = TypeVar("T")
 
 REPLY_TOKENS = 2000
+"""The usual limit on the length of a reply."""
 LONGER_REPLY_TOKENS = 8000
-"""After a reply that could not be read: the model may have run out while reasoning."""
+"""The limit after an unreadable reply, since the model may have run out while reasoning."""
 
-_MAX_REQUESTS = 5
-_FIRST_WAIT = 0.5  # seconds
-_LONGEST_WAIT = 60.0
-_TEMPLATE_TOKENS = 100  # for what a server puts around the messages
-_SHORTEST_REPLY = 250
+TEXT = {"type": "string"}
+FLAG = {"type": "boolean"}
+
+_MAX_ATTEMPTS = 5
+_FIRST_WAIT_SECONDS = 0.5
+_MAX_WAIT_SECONDS = 60.0
+_TEMPLATE_TOKENS = 100  # Room for the chat template that a server puts around the messages.
+_MIN_REPLY_TOKENS = 250
+
+_END_OF_REASONING = "</think>"
+_OBJECT_START = re.compile(rf"""\{{\s*(?:["']|//)|{_END_OF_REASONING}""")
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|//[^\n]*|[\w.+-]+|\S""", re.DOTALL)
+_PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
+_REQUOTED = {"\\'": "'", '"': '\\"'}
+_MAX_PARSE_FAILURES = 50  # Each failure may read to the end of the reply.
+
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_MAX_TEXT_DEPTH = 4
 
 
 def send(llm: LLM, prompt: Prompt, count: CountTokens) -> Completion:
-    """The reply, with its tokens counted here if the model reports none."""
+    """Make one request and return the reply, counting its tokens if the model reports none.
+
+    Any exception from the model is raised as an `LLMError`.
+    """
     try:
         reply = llm.complete(prompt)
     except LLMError:
         raise
-    except Exception as error:  # a caller's own model may raise anything
-        raise remote.from_exception(error) from error
+    except Exception as error:  # A caller's own model may raise anything.
+        raise remote.classify_exception(error) from error
     completion = Completion(reply) if isinstance(reply, str) else reply
     if not (isinstance(completion, Completion) and isinstance(completion.text, str)):
         raise LLMError(
-            f"The LLM's `complete` gave a {type(reply).__name__} with no text. "
-            "Return text, or a Completion of text.",
+            f"The LLM's `complete` method returned a {type(reply).__name__} with no text. "
+            "Return a string, or a Completion whose text is a string.",
             "setup",
         )
     text = encodable(completion.text)
@@ -51,58 +70,50 @@ def send(llm: LLM, prompt: Prompt, count: CountTokens) -> Completion:
     )
 
 
-def size(prompt: Prompt, count: CountTokens) -> int:
-    return count(prompt.system) + count(prompt.user)
-
-
-def within(window: int, prompt: Prompt, count: CountTokens) -> Prompt:
-    """Asking for no more than the window leaves: servers refuse that, however short the reply."""
-    room = max(window - size(prompt, count) - _TEMPLATE_TOKENS, _SHORTEST_REPLY)
-    return replace(prompt, max_tokens=min(prompt.max_tokens, room))
-
-
-def encodable(text: str) -> str:
-    """JSON can hold half a surrogate pair, which tokenizers and APIs refuse."""
-    return text.encode(errors="replace").decode()
-
-
 def retry(call: Callable[[], T]) -> T:
-    for failures in range(1, _MAX_REQUESTS):
+    """Return the result of `call`, retrying with a growing delay while the model is busy."""
+    for attempt in range(_MAX_ATTEMPTS - 1):
         try:
             return call()
         except LLMError as error:
-            if error.kind != "busy" or not wait_out(error, _FIRST_WAIT * 2 ** (failures - 1)):
+            if error.kind != "busy" or not wait_out(error, _FIRST_WAIT_SECONDS * 2**attempt):
                 raise
     return call()
 
 
 def wait_out(error: LLMError, default: float) -> bool:
-    """Sleep for as long as the model asks, or else for `default` seconds.
+    """Sleep for the error's `retry_after`, or else for `default` seconds, and return True.
 
-    Return False, at once, if it asks for more time than anyone would sit through.
+    Return False without sleeping if the wait would be longer than a minute.
     """
     seconds = default if error.retry_after is None else max(error.retry_after, 0)
-    if seconds <= _LONGEST_WAIT:
+    if seconds <= _MAX_WAIT_SECONDS:
         time.sleep(seconds)
-    return seconds <= _LONGEST_WAIT
+        return True
+    return False
 
 
-# MERGED llm/replies: Ask for a JSON object, and find it in what a model wrote.
+def size(prompt: Prompt, count: CountTokens) -> int:
+    """Return the number of tokens in a prompt's system and user messages."""
+    return count(prompt.system) + count(prompt.user)
 
-TEXT, FLAG = {"type": "string"}, {"type": "boolean"}
 
-_END_OF_REASONING = "</think>"
-_START = re.compile(rf"""\{{\s*(?:["']|//)|{_END_OF_REASONING}""")
-_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|//[^\n]*|[\w.+-]+|\S""", re.DOTALL)
-_LITERALS = {"True": "true", "False": "false", "None": "null"}
-_QUOTES = {"\\'": "'", '"': '\\"'}
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_MAX_FAILURES = 50  # each may read to the end of the text
-_DEEPEST = 4
+def within(window: int, prompt: Prompt, count: CountTokens) -> Prompt:
+    """Return the prompt with `max_tokens` lowered to the room that is left in the context window.
+
+    Servers reject a request that asks for more, however short the reply would be.
+    """
+    room = max(window - size(prompt, count) - _TEMPLATE_TOKENS, _MIN_REPLY_TOKENS)
+    return replace(prompt, max_tokens=min(prompt.max_tokens, room))
+
+
+def encodable(text: str) -> str:
+    """Replace each surrogate with "?". JSON can hold one, but tokenizers and APIs reject it."""
+    return text.encode(errors="replace").decode()
 
 
 def strict_object(**properties: Mapping[str, Any]) -> dict[str, Any]:
-    """A schema as structured output wants it: every key is required, and no other is allowed."""
+    """Return the JSON Schema of an object with exactly these keys, as structured output needs."""
     return {
         "type": "object",
         "properties": properties,
@@ -112,100 +123,110 @@ def strict_object(**properties: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def list_of(item: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the JSON Schema of an array whose items match the schema `item`."""
     return {"type": "array", "items": item}
 
 
 def json_object(completion: Completion, keys: Collection[str]) -> dict[str, Any]:
-    """The last object that has any of the keys, whatever prose or fences surround it.
+    """Return the last JSON object in a reply that has any of `keys`, with its keys in lower case.
 
-    No error quotes the reply: errors are stored, and a reply repeats what may be forgotten later.
+    Reasoning, prose and code fences around the object are ignored. Raise `LLMError` if the reply
+    was refused or cut off, or has no such object.
     """
     if completion.ending == "refused":
         raise LLMError("The model refused the request. Try another model.", "refused")
     if completion.ending == "cut_off":
         raise LLMError("The model's reply was cut off. Try a model that reasons less.", "cut_off")
-    found: dict[str, Any] = {}
-    for given in reversed(_objects(completion.text)):
-        each = _unwrapped(given, keys)
-        # One that repeats a key is a draft. One that does not is another part of the reply.
-        if not each.keys().isdisjoint(keys) and each.keys().isdisjoint(found):
-            found |= each
-    if not found:
+    result: dict[str, Any] = {}
+    for found in reversed(_find_objects(completion.text)):
+        candidate = _unwrap(found, keys)
+        # An earlier object that repeats a key is a draft. One that does not is part of the reply.
+        if not candidate.keys().isdisjoint(keys) and candidate.keys().isdisjoint(result):
+            result |= candidate
+    if not result:
         raise malformed()
-    return found
+    return result
 
 
 def malformed() -> LLMError:
+    """Return the error for a reply that does not have the requested form."""
     return LLMError(
         "The model's reply was not the JSON that was asked for. Try a stronger model.", "malformed"
     )
 
 
 def as_text(value: object, depth: int = 0) -> str:
-    """Where text is asked for, models also give numbers, lists, objects and `true`."""
+    """Return a field of a reply as text. Models also write numbers, booleans, lists and objects."""
     match value:
         case bool():
             return "Yes" if value else "No"
         case str() | int() | float():
             return encodable(str(value)).strip()
-        case list() if depth < _DEEPEST:
+        case list() if depth < _MAX_TEXT_DEPTH:
             return ", ".join(filter(None, (as_text(each, depth + 1) for each in value)))
-        case dict() if depth < _DEEPEST:
+        case dict() if depth < _MAX_TEXT_DEPTH:
             parts = ((as_text(key), as_text(each, depth + 1)) for key, each in value.items())
             return "; ".join(f"{key}: {text}" for key, text in parts if text)
     return ""
 
 
 def as_flag(value: object) -> bool | None:
-    """None if it says neither yes nor no."""
-    return _FLAGS.get(as_text(value).lower())
+    """Return a field of a reply as a boolean, or None if it means neither yes nor no."""
+    return _BOOLEANS.get(as_text(value).lower())
 
 
-def _objects(text: str) -> list[dict[str, Any]]:
-    """Those after any reasoning, whose end is no end where a string only quotes it."""
+def _find_objects(text: str) -> list[dict[str, Any]]:
+    """Return the JSON objects that follow the model's reasoning, if any, in order.
+
+    A `</think>` inside one of an object's strings is only text, and does not end the reasoning.
+    """
     found: list[dict[str, Any]] = []
     position = max(text.find(_END_OF_REASONING), 0) if text.lstrip().startswith("<think>") else 0
     failures = 0
-    while failures < _MAX_FAILURES and (start := _START.search(text, position)):
+    while failures < _MAX_PARSE_FAILURES and (start := _OBJECT_START.search(text, position)):
         position = start.end()
         if start[0] == _END_OF_REASONING:
             found, failures = [], 0
             continue
         try:
-            mended, end = _mended(text, start.start())
-            found.append(json.loads(mended, strict=False, object_hook=_with_lower_keys))
-        except (ValueError, RecursionError):  # a brace of the prose: look further on
+            repaired, end = _repair_object(text, start.start())
+            found.append(json.loads(repaired, strict=False, object_hook=_lower_keys))
+        except (ValueError, RecursionError):  # The brace was part of the prose, so look further.
             failures += 1
         else:
             position = end
-    return found if failures < _MAX_FAILURES else []
+    return found if failures < _MAX_PARSE_FAILURES else []
 
 
-def _mended(text: str, start: int) -> tuple[str, int]:
-    """An object as JSON, and its end. Models write Python, comments and a comma too many."""
-    pieces: list[str] = []
+def _repair_object(text: str, start: int) -> tuple[str, int]:
+    """Return the object that begins at `start` as JSON, and the position where it ends.
+
+    Models write Python literals, comments and trailing commas.
+    """
+    tokens: list[str] = []
     depth = 0
-    for token in _TOKEN.finditer(text, start):
-        piece = token[0]
-        if piece in ("}", "]") and pieces[-1] == ",":
-            pieces.pop()
-        if piece[0] == "'":
-            inner = re.sub(r'\\.|"', lambda m: _QUOTES.get(m[0], m[0]), piece[1:-1])
-            pieces.append(f'"{inner}"')
-        elif not piece.startswith("//"):
-            pieces.append(_LITERALS.get(piece, piece))
-        if not (depth := depth + (piece == "{") - (piece == "}")):
-            return " ".join(pieces), token.end()
-    raise ValueError("the object has no end")
+    for match in _TOKEN.finditer(text, start):
+        token = match[0]
+        if token in ("}", "]") and tokens[-1] == ",":
+            tokens.pop()
+        if token[0] == "'":
+            inner = re.sub(r'\\.|"', lambda m: _REQUOTED.get(m[0], m[0]), token[1:-1])
+            tokens.append(f'"{inner}"')
+        elif not token.startswith("//"):
+            tokens.append(_PYTHON_CONSTANTS.get(token, token))
+        depth += {"{": 1, "}": -1}.get(token, 0)
+        if depth == 0:
+            return " ".join(tokens), match.end()
+    raise ValueError("The object is never closed.")
 
 
-def _with_lower_keys(given: dict[str, Any]) -> dict[str, Any]:
-    return {key.lower(): value for key, value in given.items()}
+def _lower_keys(parsed: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in parsed.items()}
 
 
-def _unwrapped(given: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
-    """Of {"response": {...}}, the inner one."""
-    match list(given.items()):
+def _unwrap(parsed: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    """Return the inner object of a wrapper such as {"response": {...}}, or else the object."""
+    match list(parsed.items()):
         case [(key, dict(inner))] if key not in keys:
             return inner
-    return given
+    return parsed
