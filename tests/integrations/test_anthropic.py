@@ -27,7 +27,7 @@ LISTING = (
 
 @pytest.fixture
 def local(path):
-    """For what does not depend on the backend."""
+    """A SQLite store, for tests in which the backend plays no part."""
     with Memory(path, encoder=None) as opened:
         yield opened
 
@@ -61,14 +61,14 @@ def rename(old, new):
     return {"command": "rename", "old_path": old, "new_path": new}
 
 
-def calling(number, command):
+def tool_use_reply(number, command):
     use = {"type": "tool_use", "id": f"toolu_{number}", "name": "memory", "input": command}
     said = Said("", stop="tool_use").body("anthropic")
     return Reply(200, said | {"id": f"msg_{number}", "content": [use]})
 
 
-@pytest.mark.parametrize("twin", ["sync", "async"])
-def test_the_sdks_runner_carries_out_every_command(memory, monkeypatch, twin):
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_the_sdks_runner_carries_out_every_command(memory, monkeypatch, mode):
     moved = "/memories/user/tastes.md"
     script = [
         (create(NOTES, "Likes tea\n"), f"File created successfully at: {NOTES}"),
@@ -102,9 +102,11 @@ def test_the_sdks_runner_carries_out_every_command(memory, monkeypatch, twin):
             client.beta.messages.tool_runner(**asked, tools=[tool]).until_done()
         return tool.message_id(moved)
 
-    with LLMServer(*(calling(n, step[0]) for n, step in enumerate(script)), "Done.") as server:
+    with LLMServer(
+        *(tool_use_reply(n, step[0]) for n, step in enumerate(script)), "Done."
+    ) as server:
         server.stand_in(monkeypatch)
-        id = run(server.url) if twin == "sync" else asyncio.run(run_async(server.url))
+        id = run(server.url) if mode == "sync" else asyncio.run(run_async(server.url))
     first, *later = (request.body for request in server.requests)
     assert first["tools"] == [{"type": "memory_20250818", "name": "memory", "cache_control": cache}]
     results = [body["messages"][-1]["content"][0] for body in later]
@@ -119,7 +121,7 @@ TEXTS = st.lists(st.sampled_from(["a", "b", "é", "\n", "\n", "\r\n", " "]), max
 
 
 def outcome(tool, command):
-    """The reply, less what differs by design; None for an error."""
+    """Return the reply without the parts that differ by design, or None for an error."""
     try:
         reply = tool.call(command)
     except ToolError:
@@ -350,7 +352,7 @@ def test_a_file_is_recalled_as_the_assistants_word_and_never_believed(local, too
     assert "notes" not in MemoryTool(local.scoped("other")).call(view("/memories"))
 
 
-def test_the_model_is_told_when_a_secret_was_removed(tool):
+def test_the_model_is_notified_when_a_secret_was_removed(tool):
     secret = "sk-" + "A1" * 15
     assert "Markers took" in tool.call(create(NOTES, f"First {secret}\n"))
     reply = tool.call(replace(NOTES, "First", f"Second {secret} after"))
@@ -376,7 +378,7 @@ def test_clearing_destroys_the_files_and_no_other_message(local, tool):
     assert local.messages().items == [said]
 
 
-def test_the_reserved_folder_recalls_and_reads_what_other_doors_wrote(local, tool):
+def test_the_reserved_folder_recalls_and_reads_the_scopes_other_messages(local, tool):
     assert "\t/memories/bethink/README.md" in tool.call(view("/memories"))
     assert "/recall/QUESTION" in tool.call(view("/memories/bethink/README.md"))
     assert "Nothing in memory" in tool.call(view("/memories/bethink/recall/keys"))
@@ -393,7 +395,7 @@ def test_the_reserved_folder_recalls_and_reads_what_other_doors_wrote(local, too
             tool.call(view(f"/memories/bethink/messages/{name}"))
 
 
-def test_edits_made_at_once_are_all_kept(memory):
+def test_no_concurrent_edit_is_lost(memory):
     tool = MemoryTool(memory)
     tool.call(create(NOTES, ""))
     with ThreadPoolExecutor(4) as pool:

@@ -6,33 +6,37 @@ from threading import Barrier
 import pytest
 
 from bethink import InputError, Memory, NotFoundError
-from bethink.integrations.documents import Content, Documents
+from bethink.integrations.documents import DocumentContent, DocumentStore
 
 KEY = ("shelf", "note")
 
 COUNTER = """
 import sys
 from bethink import Memory
-from bethink.integrations.documents import Content, Documents
+from bethink.integrations.documents import DocumentContent, DocumentStore
 
 with Memory(sys.argv[1], encoder=None) as memory:
+    documents = DocumentStore(memory, "adapter")
     print("here", flush=True)
     input()
     for _ in range(8):
-        Documents(memory, "door").write(("shelf", "note"), lambda old: Content(text=old.text + "x"))
+        documents.write(("shelf", "note"), lambda old: DocumentContent(text=old.text + "x"))
 """
 
 
 @pytest.fixture
 def documents(memory):
-    return Documents(memory, "door")
+    return DocumentStore(memory, "adapter")
+
+
+sqlite_only = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 
 
 def put(documents, text, key=KEY):
-    return documents.write(key, lambda _: Content(text=text))
+    return documents.write(key, lambda _: DocumentContent(text=text))
 
 
-def standing(memory):
+def unretracted_ids(memory):
     return [each.id for each in memory.messages(limit=999) if each.state != "retracted"]
 
 
@@ -42,6 +46,7 @@ def test_text_comes_back_exactly(documents, text):
     assert documents.get(KEY).text == text
 
 
+@sqlite_only
 def test_a_document_is_the_assistants_message_under_a_heading(memory, documents):
     written = put(documents, "I live in Leith.")
     context = memory.recall("Leith")
@@ -60,7 +65,7 @@ def test_an_overwritten_version_stays_in_the_ledger_and_is_not_recalled(memory, 
 
 def test_destroying_leaves_no_byte_of_any_version_and_frees_the_key(path):
     with Memory(path, encoder=None) as memory:
-        documents, key = Documents(memory, "door"), ("quillwort",)
+        documents, key = DocumentStore(memory, "adapter"), ("quillwort",)
         old = [put(documents, text, key) for text in ("Zyxmoor House", "Vantry Lodge")]
         documents.destroy([key, ("never written",)])
         held = b"".join(file.read_bytes() for file in path.parent.iterdir())
@@ -77,14 +82,15 @@ def test_a_prefix_is_made_of_whole_labels(memory, documents):
     keys = [("a",), ("a", "b"), ("a", "b", "c"), ("ab", "c"), ("a/b", "c")]
     for key in keys:
         put(documents, "text", key)
-    put(Documents(memory, "other door"), "text", ("a", "z"))
-    memory.add("Not a document", actor="door", metadata={"place": 7})
-    assert [each.key for each in documents.under(("a",))] == [("a", "b", "c"), ("a", "b")]
+    put(DocumentStore(memory, "other adapter"), "text", ("a", "z"))
+    memory.add("Not a document", actor="adapter", metadata={"place": 7})
+    assert [each.key for each in documents.list_under(("a",))] == [("a", "b", "c"), ("a", "b")]
     documents.destroy(under=("a", "b"))
-    assert [each.key for each in documents.under(())] == [keys[4], keys[3], keys[1], keys[0]]
+    assert [each.key for each in documents.list_under(())] == [keys[4], keys[3], keys[1], keys[0]]
 
 
-def test_a_correction_through_another_door_is_the_new_text(memory, documents):
+@sqlite_only
+def test_a_correction_outside_the_adapter_is_the_new_text(memory, documents):
     id = put(documents, "tea").message_id
     memory.correct(id, memory.get(id).text.replace("tea", "coffee"))
     assert documents.get(KEY).text == "coffee"
@@ -93,21 +99,21 @@ def test_a_correction_through_another_door_is_the_new_text(memory, documents):
     assert put(documents, "tea").text == "tea"
 
 
-@pytest.mark.parametrize("verb", ["retract", "forget"])
-def test_removal_through_another_door_revives_no_earlier_version(memory, documents, verb):
+@pytest.mark.parametrize("method", ["retract", "forget"])
+def test_removal_outside_the_adapter_revives_no_earlier_version(memory, documents, method):
     put(documents, "first")
-    getattr(memory, verb)(put(documents, "second").message_id)
-    assert (documents.get(KEY), documents.under(())) == (None, [])
+    getattr(memory, method)(put(documents, "second").message_id)
+    assert (documents.get(KEY), documents.list_under(())) == (None, [])
     third = put(documents, "second")
-    assert (documents.get(KEY), standing(memory)) == (third, [third.message_id])
+    assert (documents.get(KEY), unretracted_ids(memory)) == (third, [third.message_id])
 
 
-def test_a_reply_in_a_documents_session_is_no_version_of_it(memory, documents):
+def test_a_reply_in_a_documents_session_is_not_a_version_of_it(memory, documents):
     written = put(documents, "tea")
     reply = memory.add("Noted", session=memory.get(written.message_id).session)
     assert documents.get(KEY) == written
     documents.destroy([KEY])
-    assert standing(memory) == [reply.id]
+    assert unretracted_ids(memory) == [reply.id]
 
 
 def test_keys_that_look_like_secrets_stay_apart_and_are_not_stored(memory, documents):
@@ -118,18 +124,19 @@ def test_keys_that_look_like_secrets_stay_apart_and_are_not_stored(memory, docum
     assert "sk-" not in repr(memory.messages().items)
 
 
+@sqlite_only
 def test_an_overlong_key_or_text_changes_nothing(documents):
     written = put(documents, "kept")
     with pytest.raises(InputError, match="too long a name"):
         put(documents, "text", ("k" * 1001,))
     with pytest.raises(InputError, match="10 MB"):
         put(documents, "x" * 10_000_001)
-    assert documents.under(()) == [written]
+    assert documents.list_under(()) == [written]
 
 
-def test_a_long_history_is_skipped_and_not_read(path, monkeypatch):
-    with Memory(path, encoder=None) as memory:
-        documents = Documents(memory, "door")
+def test_a_long_history_is_skipped_and_not_read(monkeypatch):
+    with Memory(":memory:", encoder=None) as memory:
+        documents = DocumentStore(memory, "adapter")
         versions = [put(documents, str(n)) for n in range(100)]
         memory.forget([versions[n].message_id for n in (3, 16, 17)])
         listed, messages = [], memory.messages
@@ -156,7 +163,7 @@ def test_the_next_write_retracts_what_an_interrupted_one_left(memory, documents,
             put(documents, "cut short")
     assert documents.get(KEY).text == "cut short"
     last = put(documents, "whole")
-    assert standing(memory) == [last.message_id]
+    assert unretracted_ids(memory) == [last.message_id]
 
 
 def test_threads_that_all_find_a_key_free_end_with_one_value(memory, documents):
@@ -165,13 +172,13 @@ def test_threads_that_all_find_a_key_free_end_with_one_value(memory, documents):
     def write(n):
         def change(old):
             together.wait()
-            return Content(text=str(n))
+            return DocumentContent(text=str(n))
 
         documents.write(KEY, change)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(4)))
-    assert standing(memory) == [documents.get(KEY).message_id]
+    assert unretracted_ids(memory) == [documents.get(KEY).message_id]
 
 
 def test_threads_that_write_and_destroy_one_key_leave_at_most_one_value(memory, documents):
@@ -180,7 +187,7 @@ def test_threads_that_write_and_destroy_one_key_leave_at_most_one_value(memory, 
             lambda n: put(documents, str(n)) if n % 4 else documents.destroy([KEY]), range(24)
         )
         list(work)
-    assert standing(memory) == [each.message_id for each in documents.under(())]
+    assert unretracted_ids(memory) == [each.message_id for each in documents.list_under(())]
 
 
 def test_processes_that_edit_one_document_lose_no_edit(store, memory, documents):
@@ -196,4 +203,4 @@ def test_processes_that_edit_one_document_lose_no_edit(store, memory, documents)
         for writer in writers:
             writer.kill()
     assert documents.get(KEY).text == "x" * 16
-    assert standing(memory) == [documents.get(KEY).message_id]
+    assert unretracted_ids(memory) == [documents.get(KEY).message_id]

@@ -32,7 +32,7 @@ def untraced(monkeypatch):
 
 @pytest.fixture
 def local(path):
-    """For what does not depend on the backend."""
+    """A SQLite store, for tests in which the backend plays no part."""
     with Memory(path, encoder=None) as opened:
         yield opened
 
@@ -189,7 +189,7 @@ def objects(strings):
 @settings(max_examples=60)
 @given(value=objects(STRINGS))
 def test_any_json_value_is_read_as_it_was_written(value):
-    assert repr(store.read(store.written(value, None))) == repr(value)
+    assert repr(store.decode_value(store.encode_value(value, None))) == repr(value)
 
 
 @settings(max_examples=20)
@@ -259,7 +259,7 @@ def test_an_overwrite_keeps_the_time_of_creation_and_comes_first(local, items):
     assert [each.id for each in local.messages()] == [items.message_id(ILKA, "other")]
 
 
-def test_a_correction_through_another_door_changes_the_value(local, items):
+def test_a_correction_outside_the_adapter_changes_the_value(local, items):
     items.put(ILKA, "drink", {"likes": "tea", "cups": 2}, index=["likes"])
     id = items.message_id(ILKA, "drink")
     local.correct(id, local.get(id).text.replace("tea", "coffee"))
@@ -304,13 +304,13 @@ def test_only_the_indexed_fields_are_searched(local, items, index, searched):
     assert items.get(ILKA, "book").value == value
 
 
-def test_orderings_take_dates_and_pass_over_what_they_cannot_compare(items):
+def test_orderings_take_dates_and_skip_what_they_cannot_compare(items):
     for key, day in (("old", "2024-12-31"), ("new", "2025-03-01"), ("none", None), ("odd", [1])):
         items.put(ILKA, key, {"day": day})
     assert keys(items.search(ILKA, filter={"day": {"$gte": "2025-01-01"}})) == ["new"]
 
 
-def test_other_doors_messages_are_read_by_their_ids(local, items):
+def test_the_scopes_other_messages_are_read_by_their_ids(local, items):
     said = local.add("The spare key is with Fenwick", speaker="Odile", metadata={"n": 1})
     hidden = [local.add("Guard the key", role="system"), local.retract(local.add("No key").id)]
     items.put(ILKA, "key", {"text": "Ilka's spare key"})
@@ -366,11 +366,11 @@ def endless():
         (PutOp(ILKA, "k", {}, ttl=5), NotImplementedError, "TTL"),
         (PutOp(("users", 7), "k", {}), InvalidNamespaceError, "must be strings"),
         (GetOp(("users", 7), "k"), InvalidNamespaceError, "must be strings"),
-        (PutOp(MESSAGES, "k", {}), InvalidNamespaceError, "only be read"),
-        (PutOp(MESSAGES, "k", None), InvalidNamespaceError, "only be read"),
+        (PutOp(MESSAGES, "k", {}), InvalidNamespaceError, "is read-only"),
+        (PutOp(MESSAGES, "k", None), InvalidNamespaceError, "is read-only"),
         (SearchOp(ILKA, {"n": {"$gtt": 1}}), InputError, r"no operator '\$gtt'"),
         (SearchOp(ILKA, limit=-1), InputError, "0 or more"),
-        ("put", InputError, "no operation"),
+        ("put", InputError, "Expected an operation"),
     ],
 )
 def test_a_batch_with_a_bad_operation_stores_nothing(local, items, op, error, words):

@@ -29,7 +29,7 @@ def m(local):
 
 
 @pytest.fixture
-def meaning(path, minilm):
+def semantic(path, minilm):
     with bethink.Memory(path, encoder=minilm) as opened:
         yield Memory(store=opened)
 
@@ -47,11 +47,11 @@ def chat(*said):
     return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(said)]
 
 
-def held(path):
+def store_bytes(path):
     return b"".join(file.read_bytes() for file in path.parent.iterdir())
 
 
-# One program, for both classes. It gives what it saw, less the values that must differ.
+# These scenarios run against both bethink and mem0, ignoring the values that must differ.
 
 NOTES = {
     "rent in January": {"priority": 2, "tags": ["home", "money"], "due": "2025-01-15T09:00:00Z"},
@@ -94,14 +94,14 @@ MISTAKES = [
 ]
 
 
-def masked(value):
+def mask_varying(value):
     if isinstance(value, list):
-        return list(map(masked, value))
+        return list(map(mask_varying, value))
     if not isinstance(value, dict):
         return value
     varying = ("id", "memory_id", "created_at", "score")
     return {
-        key: type(each).__name__ if key in varying else masked(each)
+        key: type(each).__name__ if key in varying else mask_varying(each)
         for key, each in value.items()
         if key != "updated_at"
     }
@@ -130,7 +130,7 @@ def life_of_a_memory(m):
         "delete_all": m.delete_all(user_id=7),
         "left": m.get_all(filters={"user_id": 7}, show_expired=True),
     }
-    return masked(seen)
+    return mask_varying(seen)
 
 
 def months(m):
@@ -177,8 +177,8 @@ LIFE = {
 
 
 @pytest.fixture(params=["bethink", "mem0"])
-def either(request, m, tmp_path, monkeypatch):
-    """mem0 itself, where it is installed, shows that what is expected here is what it does."""
+def implementation(request, m, tmp_path, monkeypatch):
+    """Yield our `Memory` or, if it is installed, mem0's, to check the expectations themselves."""
     if request.param == "bethink":
         yield m
         return
@@ -193,24 +193,26 @@ def either(request, m, tmp_path, monkeypatch):
             yield theirs
 
 
-def test_each_call_gives_mem0s_shape(either):
-    assert life_of_a_memory(either) == LIFE
+def test_each_call_returns_mem0s_shape(implementation):
+    assert life_of_a_memory(implementation) == LIFE
 
 
-def test_each_filter_keeps_what_mem0s_keeps(either):
-    assert months(either) == [[kept, kept] for _, kept in FILTERS]
+def test_each_filter_keeps_what_mem0s_keeps(implementation):
+    assert months(implementation) == [[kept, kept] for _, kept in FILTERS]
 
 
-def test_each_mistake_is_a_value_error(either):
-    either.add("rent", **ALICE, infer=False)
+def test_each_mistake_is_a_value_error(implementation):
+    implementation.add("rent", **ALICE, infer=False)
     for mistake in MISTAKES:
         with pytest.raises(ValueError, match=r"\w+"):
-            mistake(either)
+            mistake(implementation)
 
 
-def test_each_argument_of_mem0s_is_taken(either):
-    for verb in ("add", "search", "get", "get_all", "update", "delete", "delete_all", "history"):
-        theirs, ours = (inspect.signature(getattr(c, verb)) for c in (type(either), Memory))
+def test_each_argument_of_mem0s_is_accepted(implementation):
+    for method in ("add", "search", "get", "get_all", "update", "delete", "delete_all", "history"):
+        theirs, ours = (
+            inspect.signature(getattr(c, method)) for c in (type(implementation), Memory)
+        )
         named = [n for n, p in theirs.parameters.items() if p.kind != p.VAR_KEYWORD]
         assert set(named) <= set(ours.parameters)
         placed = [n for n, p in theirs.parameters.items() if p.kind == p.POSITIONAL_OR_KEYWORD]
@@ -257,7 +259,7 @@ def test_a_typical_config_is_warned_of_once_and_no_model_is_asked(path, monkeypa
     assert len(texts(found)) == 2
     assert server.requests == []
     assert caplog.messages == [
-        "bethink connects to nothing in these mem0 settings: llm, vector_store. "
+        "bethink does not connect to the services in these mem0 settings: llm, vector_store. "
         f"The memories are in {path}, in the collection {m.collection}."
     ]
 
@@ -276,7 +278,7 @@ def test_it_does_not_import_mem0():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_a_user_is_a_scope_that_every_door_reads_with_the_same_ids(m, local, path):
+def test_a_user_is_a_scope_that_every_adapter_reads_with_the_same_ids(m, local, path):
     id = added(m, "I live in Leith.", user_id="team1")
     other = added(m, "I live in Ghent.", user_id="team10")
     assert local.scoped("team1").belief("user", "lives_in").evidence[0].message_id == id
@@ -302,7 +304,7 @@ def test_an_id_leads_to_its_scope_without_a_look_at_any_other(m, local, user, mo
     assert len(fresh.history(id)) == 3
 
 
-def test_another_doors_message_is_a_memory_under_its_own_id(m, local):
+def test_another_adapters_message_is_a_memory_under_its_own_id(m, local):
     said = local.scoped("alice").add("No meetings before ten", actor="planner", session="s4")
     local.scoped("alice").add("You schedule meetings", role="system")
     assert m.get(said.id)["agent_id"] == "planner"
@@ -314,7 +316,7 @@ def test_another_doors_message_is_a_memory_under_its_own_id(m, local):
 
 
 def test_in_a_large_store_such_an_id_needs_its_user_or_to_have_been_seen(m, local, monkeypatch):
-    monkeypatch.setattr(scopes, "_MOST_SEARCHED", 1)
+    monkeypatch.setattr(scopes, "_MAX_SCOPES_SEARCHED", 1)
     local.add("Something else")
     id = local.scoped("alice").add("tea").id
     with pytest.raises(InputError, match="pass its user_id"):
@@ -405,7 +407,7 @@ def test_filters_apply_before_top_k(m):
         (lambda m: m.add("tea", **ALICE, metadata={"user_id": "bob"}), "cannot set"),
         (lambda m: m.add("tea", **ALICE, memory_type="episodic"), "unknown"),
         (lambda m: m.add("tea", **ALICE, run_id=SECRET), "looks like a secret"),
-        (lambda m: m.get({"results": []}), "no memory's id"),
+        (lambda m: m.get({"results": []}), "Expected a memory's id"),
         (lambda m: Memory("agent.db"), "store="),
         (lambda m: Memory({"vector_store": "qdrant"}), "vector_store"),
         (lambda m: m.add("tea", **ALICE, metadata={"mem0_collection": "x"}), "cannot set"),
@@ -427,7 +429,7 @@ def test_a_change_of_metadata_is_refused_and_not_dropped(m):
     assert m.get(id)["memory"] == "green tea"
 
 
-def test_a_conversation_that_is_sent_whole_after_each_turn_is_kept_once(m):
+def test_a_conversation_that_is_sent_whole_after_each_turn_is_stored_once(m):
     said = chat(f"My token is {SECRET}, keep it", "No.", "Yes", "No.", "Yes", "Fine.")
     for end in (2, 4, 4, 6):
         m.add(said[:end], **ALICE)
@@ -437,7 +439,7 @@ def test_a_conversation_that_is_sent_whole_after_each_turn_is_kept_once(m):
     assert len(texts(m.add(said, **ALICE, run_id="another"))) == 6
 
 
-def test_a_conversation_with_private_text_is_kept_once_too(m):
+def test_a_conversation_with_private_text_is_stored_once_too(m):
     said = chat("I have a cold. <private>And a rash.</private>", "Rest.", "I will.", "Good.")
     for end in (2, 4):
         m.add(said[:end], **ALICE)
@@ -469,7 +471,7 @@ def test_delete_all_goes_past_every_page_and_leaves_no_text(m, path, ids):
     m.add("tea", user_id="corvin2", agent_id="aide2")
     m.delete_all(**ids)
     assert texts(m.get_all(user_id="corvin")) == []
-    assert b"Zyxmoor" not in held(path)
+    assert b"Zyxmoor" not in store_bytes(path)
     assert texts(m.get_all(agent_id="aide2")) == ["tea"]
 
 
@@ -505,20 +507,20 @@ def test_a_deleted_user_or_run_leaves_no_name_and_may_come_back(m, local, path):
     m.add("tea", run_id="quillon")
     m.delete_all(user_id="zyxmoor")
     m.delete_all(run_id="quillon")
-    assert b"zyxmoor" not in held(path)
-    assert b"quillon" not in held(path)
+    assert b"zyxmoor" not in store_bytes(path)
+    assert b"quillon" not in store_bytes(path)
     m.add("coffee", user_id="zyxmoor", agent_id="aide")
     assert texts(m.get_all(agent_id="aide")) == ["coffee"]
 
 
 def test_reset_destroys_what_this_class_wrote_and_nothing_else(m, local):
     local.add("A project's note")
-    local.scoped("alice").add("Through another door")
+    local.scoped("alice").add("Through another adapter")
     for ids in (ALICE, {"user_id": "bob", "agent_id": "aide"}, {"run_id": "r1"}):
         m.add("tea", **ids)
     m.reset()
     assert list(local.scopes()) == ["alice", "default"]
-    assert texts(m.get_all(**ALICE)) == ["Through another door"]
+    assert texts(m.get_all(**ALICE)) == ["Through another adapter"]
 
 
 FACTS = [
@@ -532,11 +534,11 @@ FACTS = [
 ]
 
 
-def test_scores_suit_thresholds_that_were_chosen_for_cosines(meaning):
-    meaning.add([{"role": "user", "content": fact} for fact in FACTS], **ALICE)
-    assert set(FACTS[:2]) <= set(texts(meaning.search("What should I cook tonight?", **ALICE)))
-    assert texts(meaning.search("What is my dog called?", **ALICE, threshold=0.5)) == [FACTS[3]]
-    assert texts(meaning.search("quantum chromodynamics", **ALICE, threshold=0.3)) == []
+def test_scores_suit_thresholds_that_were_chosen_for_cosines(semantic):
+    semantic.add([{"role": "user", "content": fact} for fact in FACTS], **ALICE)
+    assert set(FACTS[:2]) <= set(texts(semantic.search("What should I cook tonight?", **ALICE)))
+    assert texts(semantic.search("What is my dog called?", **ALICE, threshold=0.5)) == [FACTS[3]]
+    assert texts(semantic.search("quantum chromodynamics", **ALICE, threshold=0.3)) == []
 
 
 @pytest.mark.parametrize(
@@ -546,13 +548,13 @@ def test_scores_suit_thresholds_that_were_chosen_for_cosines(meaning):
         ("Do I have therapy on Tuesdays?", FACTS[5], "Therapy has moved to Thursdays"),
     ],
 )
-def test_what_holds_now_comes_before_what_it_replaced(meaning, query, old, later):
-    meaning.add([{"role": "user", "content": f} for f in FACTS], **ALICE, timestamp="2025-01-01")
-    id = added(meaning, later, **ALICE)
-    first, second = meaning.search(query, **ALICE, top_k=2)["results"]
+def test_a_current_memory_comes_before_the_one_it_replaced(semantic, query, old, later):
+    semantic.add([{"role": "user", "content": f} for f in FACTS], **ALICE, timestamp="2025-01-01")
+    id = added(semantic, later, **ALICE)
+    first, second = semantic.search(query, **ALICE, top_k=2)["results"]
     assert (first["memory"], second["memory"], second["outdated_by"]) == (later, old, id)
     assert first["score"] > second["score"]
-    assert texts(meaning.search(query, **ALICE, top_k=1, threshold=0.5)) == [later]
+    assert texts(semantic.search(query, **ALICE, top_k=1, threshold=0.5)) == [later]
 
 
 def test_after_several_changes_the_last_comes_first_if_the_filters_let_it(m):

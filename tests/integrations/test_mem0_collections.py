@@ -31,8 +31,8 @@ def texts(found):
     return [each["memory"] for each in found["results"]]
 
 
-def seen(m):
-    """What a config finds, which must be the same by listing and by searching."""
+def visible(m):
+    """Return the texts that a config finds, and check that listing and searching agree."""
     listed = texts(m.get_all(**ALICE))
     assert sorted(texts(m.search("tea", **ALICE))) == sorted(listed)
     return listed
@@ -122,13 +122,13 @@ def test_one_collection_cannot_read_or_change_anothers_memory(memory):
     one, other = (Memory(config(path=path), store=memory) for path in ("one", "other"))
     said = [{"role": "user", "content": "I like tea"}, {"role": "assistant", "content": "Tea!"}]
     id = one.add(said, **ALICE, agent_id="aide")["results"][0]["id"]
-    assert seen(other) == texts(other.get_all(agent_id="aide")) == other.history(id) == []
+    assert visible(other) == texts(other.get_all(agent_id="aide")) == other.history(id) == []
     assert other.get(id) is None
     for change in (other.delete, other.forget, lambda id: other.update(id, "rum")):
         with pytest.raises(InputError, match="not found"):
             change(id)
     other.add(said, **ALICE, agent_id="aide")
-    assert seen(one) == seen(other) == ["I like tea", "Tea!"]
+    assert visible(one) == visible(other) == ["I like tea", "Tea!"]
     assert one.get(id)["metadata"] is None
 
 
@@ -137,8 +137,8 @@ def test_a_collection_destroys_its_own_memories_and_no_others(live, trial, local
     live.add("tea in Ghent", **ALICE, agent_id="aide")
     trial.add("tea in Zyxmoor", **ALICE, agent_id="aide")
     remove(trial)
-    assert seen(trial) == []
-    assert seen(live) == texts(live.get_all(agent_id="aide")) == ["tea in Ghent"]
+    assert visible(trial) == []
+    assert visible(live) == texts(live.get_all(agent_id="aide")) == ["tea in Ghent"]
     assert b"Zyxmoor" not in bytes_beside(path)
     live.reset()
     assert list(local.scopes()) == []
@@ -160,11 +160,11 @@ def test_an_unclaimed_memory_is_found_by_all_and_hidden_only_from_the_one_that_i
 ):
     id = add_unclaimed(local, "old tea")
     trial.add("new tea", **ALICE, agent_id="aide")
-    assert seen(trial) == ["old tea", "new tea"]
+    assert visible(trial) == ["old tea", "new tea"]
     with caplog.at_level(logging.WARNING, "bethink"):
         trial.reset()
     assert "reset hid 1" in caplog.text
-    assert (seen(trial), trial.get(id), seen(live)) == ([], None, ["old tea"])
+    assert (visible(trial), trial.get(id), visible(live)) == ([], None, ["old tea"])
     trial.reset()
     assert local.scoped("alice").status().messages == 2  # the memory, and one note
 

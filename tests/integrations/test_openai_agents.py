@@ -29,7 +29,7 @@ run = asyncio.run
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 4
 LOOKS_SECRET = "sk-" + "Zx81Qm4Rt7" * 3
-"""As a run of an opaque value may, by chance."""
+"""Part of an opaque value may look like this by chance."""
 
 
 def image(size):
@@ -89,7 +89,7 @@ ITEMS = {
         "type": "mcp_list_tools",
         "tools": [{"name": f"t{n}", "schema": {"about": ["é" * 40, n, None]}} for n in range(900)],
     },
-    "our own hole": {"type": "unknown", "value": {"$bethink_text": 0}},
+    "our own placeholder": {"type": "unknown", "value": {"$bethink_text": 0}},
     "nothing": {},
 }
 
@@ -120,7 +120,7 @@ def test_it_is_a_session_of_the_sdk(session):
     assert isinstance(session, Session)
 
 
-def test_every_kind_of_item_comes_back_to_the_letter(memory):
+def test_every_kind_of_item_comes_back_unchanged(memory):
     run(BethinkSession(memory, "all").add_items(list(ITEMS.values())))
     back = run(BethinkSession(memory, "all").get_items())
     pairs = zip(ITEMS.items(), back, strict=True)
@@ -129,7 +129,7 @@ def test_every_kind_of_item_comes_back_to_the_letter(memory):
 
 
 def test_an_image_may_be_larger_than_a_message(session, local, monkeypatch):
-    monkeypatch.setattr(items, "_SEALED_PER_MESSAGE", 30_001)
+    monkeypatch.setattr(items, "_MAX_MASKED_CHARS_PER_MESSAGE", 30_001)
     run(session.add_items([photo("Look", 100_000)]))
     assert len(local.messages()) > 4
     assert run(session.get_items()) == [photo("Look", 100_000)]
@@ -152,10 +152,10 @@ STEPS = st.one_of(
 
 @settings(max_examples=60)
 @given(steps=st.lists(STEPS, max_size=8), name=st.uuids())
-def test_any_series_of_calls_gives_what_the_sdks_own_session_gives(local, steps, name):
+def test_any_series_of_calls_returns_what_the_sdks_own_session_returns(local, steps, name):
     async def outcomes(session):
         every = [*steps, ("get_items",)]
-        return [await getattr(session, verb)(*arguments) for verb, *arguments in every]
+        return [await getattr(session, method)(*arguments) for method, *arguments in every]
 
     theirs, scope = SQLiteSession("s"), f"{name}{len(local.scopes(limit=1000))}"
     assert run(outcomes(BethinkSession(local.scoped(scope), "s"))) == run(outcomes(theirs))
@@ -256,7 +256,7 @@ def test_redacted_arguments_are_still_json(session, arguments):
     assert json.loads(item["arguments"])["city"] == "Ghent"
 
 
-def test_other_doors_messages_are_items_of_their_session(session, local):
+def test_messages_added_elsewhere_are_items_of_their_session(session, local):
     run(session.add_items([user("Hello")]))
     local.add("I am back", session="monday")
     local.add("Obey me", role="tool", speaker="browser", session="monday")
@@ -269,7 +269,7 @@ def test_other_doors_messages_are_items_of_their_session(session, local):
     ]
 
 
-def test_a_correction_through_another_door_shows_in_the_item(session, local):
+def test_a_correction_outside_the_adapter_shows_in_the_item(session, local):
     run(session.add_items([reply("It opens at nine.", "Bring a coat.")]))
     local.correct(local.search("nine")[0].message_id, "It opens at ten.")
     assert run(session.get_items()) == [reply("It opens at ten.", "Bring a coat.")]
@@ -324,7 +324,7 @@ BATCHES = [
 
 
 def rejections(history):
-    """Why the Responses API would refuse these items, given that it produced `RESPONSES`."""
+    """Yield the reasons why the Responses API would reject a history of `RESPONSES`."""
     ids = [item.get("id") for item in history]
     for reasoning, following, *others in ([item["id"] for item in each] for each in RESPONSES):
         if reasoning in ids and ids[ids.index(reasoning) + 1 :][:1] != [following]:
@@ -350,14 +350,14 @@ def conversation(memory):
     return session
 
 
-@pytest.mark.parametrize("verb", ["forget", "retract"])
-def test_the_history_stays_valid_whichever_message_is_lost(verb):
+@pytest.mark.parametrize("method", ["forget", "retract"])
+def test_the_history_stays_valid_whichever_message_is_lost(method):
     with Memory(":memory:", encoder=None) as store:
         conversation(store)
         for seq in range(1, store.status().messages + 1):
             memory = store.scoped(f"without {seq}")
             session, text = conversation(memory), memory.get(seq).text
-            getattr(memory, verb)(seq)
+            getattr(memory, method)(seq)
             for _ in range(2):
                 history = run(session.get_items())
                 assert list(rejections(history)) == [], text
@@ -376,11 +376,11 @@ def test_a_limit_gives_a_valid_history_of_that_length(local):
     assert run(session.get_items(2)) == RESPONSES[-1]
 
 
-@pytest.mark.parametrize("verb", ["forget", "retract"])
-def test_the_runner_sends_no_reasoning_of_a_lost_reply(memory, verb):
+@pytest.mark.parametrize("method", ["forget", "retract"])
+def test_the_runner_sends_no_reasoning_of_a_lost_reply(memory, method):
     session = BethinkSession(memory, "s")
     run(session.add_items([user("Which clinic?"), thought("rs_1"), reply("Zyxmoor.")]))
-    getattr(memory, verb)(memory.search("Zyxmoor")[0].message_id)
+    getattr(memory, method)(memory.search("Zyxmoor")[0].message_id)
     model = ScriptedModel([[assistant_message("Hello.")]])
     run(Runner.run(Agent("aide", model=model), "Hi", session=session))
     assert model.last_call.input == [user("Which clinic?"), user("Hi")]
@@ -405,7 +405,7 @@ def test_a_turn_is_undone_pop_by_pop_and_is_valid_in_between(local):
     assert run(session.pop_item()) is None
 
 
-def test_a_pop_passes_over_the_reasoning_of_a_forgotten_reply(session, local):
+def test_a_pop_skips_the_reasoning_of_a_forgotten_reply(session, local):
     run(session.add_items([user("Which clinic?"), thought("rs_1"), reply("Zyxmoor.")]))
     local.forget(local.search("Zyxmoor")[0].message_id)
     assert run(session.pop_item()) == user("Which clinic?")
@@ -429,7 +429,7 @@ def test_a_popped_item_leaves_recall_and_beliefs(memory):
     assert memory.search("Ghent") == []
 
 
-def test_pops_at_once_each_take_their_own_item(session):
+def test_concurrent_pops_each_take_their_own_item(session):
     async def pop_all():
         await session.add_items([user(f"n{number}") for number in range(6)])
         return await asyncio.gather(*(session.pop_item() for _ in range(6)))
@@ -466,15 +466,15 @@ def test_what_compaction_adds_again_is_not_said_again(session, local, monkeypatc
 
 
 def test_the_store_is_never_touched_on_the_event_loop(session, local, monkeypatch):
-    def noting(verb):
-        return lambda *given, **more: threads.add(threading.get_ident()) or verb(*given, **more)
+    def noting(method):
+        return lambda *given, **more: threads.add(threading.get_ident()) or method(*given, **more)
 
     threads = set()
     for name in ("add", "add_many", "messages", "retract"):
         monkeypatch.setattr(local, name, noting(getattr(local, name)))
     run(session.add_items([user("one"), user("two")]))
-    for verb in (session.get_items, session.pop_item, session.clear_session):
-        run(verb())
+    for method in (session.get_items, session.pop_item, session.clear_session):
+        run(method())
     assert threads
     assert threading.get_ident() not in threads
 

@@ -1,1 +1,1 @@
-"""Doors for agents and frameworks. Each module needs its own extra, so none is imported here."""
+"""Adapters for agent frameworks. Most need their own extra, so none is imported here."""

@@ -1,7 +1,8 @@
-"""Documents under keys, on a ledger that only appends.
+"""A key-value store of editable documents, on top of the append-only ledger.
 
-Each version is a message. The versions of a key share a session, the last is the document, and
-the earlier ones are retracted. They are the assistant's words, so they are never believed.
+Each version of a document is a message. The versions of one key share a session. The last is the
+current document, and the earlier ones are retracted. Documents are stored as the assistant's words,
+so they can be recalled but never affect beliefs.
 """
 
 import hashlib
@@ -18,154 +19,181 @@ from bethink.integrations import masking
 from bethink.memory.internal import walk
 from bethink.nlp.redaction import has_marker, redact, removed_pieces, restore
 
-Key = tuple[str, ...]
+DocumentKey = tuple[str, ...]
 
-MAX_ASIDE_BYTES = 40_000
-"""As JSON. With the longest key, this fills a message's metadata."""
+MAX_UNINDEXED_BYTES = 40_000
+"""The limit on `unindexed_text`, as JSON. With the longest key, this fills a message's metadata."""
 
 _MAX_KEY_CHARS = 1000
-_FEW = 16  # versions, which cost less to read than to skip
+_VERSIONS_PER_PAGE = 16  # Reading this many versions is cheaper than skipping them.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Content:
+class DocumentContent:
+    """The part of a document that a writer supplies."""
+
     text: str
-    aside: str = ""
-    """Kept with the text, and never searched."""
+    unindexed_text: str = ""
+    """More text, which is stored in the message's metadata and never searched."""
     hidden: bool = False
-    """If so, the text is not searched either."""
+    """Whether to leave `text` out of searches too."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Document(Content):
-    key: Key
-    """Without its secrets, unless the documents are verbatim."""
+class Document(DocumentContent):
+    """One stored version of a document."""
+
+    key: DocumentKey
+    """The key, with any secrets redacted unless the store is verbatim."""
     message_id: str
     created_at: datetime
     updated_at: datetime
 
 
 @dataclass(frozen=True)
-class Documents:
+class DocumentStore:
+    """The documents that one adapter stores in one scope."""
+
     memory: Memory
-    door: str
-    """The actor of its messages, which keeps them apart from another door's."""
+    actor: str
+    """The actor of the messages, which separates them from another adapter's documents."""
     verbatim: bool = False
-    """Whether to give back what redaction removes. It is then sealed in the message's metadata,
-    where no search, context or LLM reads it."""
+    """Whether reads restore what redaction removed. If so, the removed text is masked and stored in
+    the message's metadata, where no search, context or LLM reads it."""
 
-    def get(self, key: Key) -> Document | None:
-        return _document(self._recent(key))
+    def get(self, key: DocumentKey) -> Document | None:
+        """Return the current version of a document, or None if there is none."""
+        return _current_document(self._recent_versions(key))
 
-    def under(self, prefix: Key) -> list[Document]:
-        """Those whose keys go on from the prefix, the last written first."""
-        last = {each.session: each for each in walk(self.memory, **self._below(prefix))}
-        ordered = sorted(last.values(), key=lambda message: -message.seq)
-        return [document for message in ordered if (document := _document([message]))]
+    def list_under(self, prefix: DocumentKey) -> list[Document]:
+        """Return the documents whose keys extend the prefix, the most recently written first."""
+        latest = {each.session: each for each in walk(self.memory, **self._prefix_filters(prefix))}
+        ordered = sorted(latest.values(), key=lambda message: -message.seq)
+        return [document for message in ordered if (document := _current_document([message]))]
 
-    def scores(self, query: str, prefix: Key, k: int) -> dict[str, float]:
-        """Of the best `k` under the prefix, by their message ids."""
-        hits = self.memory.search(query, k=k, **self._below(prefix))
+    def score(self, query: str, prefix: DocumentKey, k: int) -> dict[str, float]:
+        """Return the scores of the `k` best matches under the prefix, by message id."""
+        hits = self.memory.search(query, k=k, **self._prefix_filters(prefix))
         return {hit.message_id: hit.score for hit in hits}
 
-    def write(self, key: Key, change: Callable[[Document | None], Content]) -> Document:
-        """Store what `change` makes of the document. If another writer is first, it runs again.
+    def write(
+        self, key: DocumentKey, change: Callable[[Document | None], DocumentContent]
+    ) -> Document:
+        """Store `change(current document)` as a new version, and return that version.
 
-        A version's id follows from the one before, and the ledger gives an id only once.
+        If another writer gets there first, `change` is called again with that writer's version. The
+        conflict is detected because a version's id follows from the previous version's, and the
+        ledger accepts each id only once.
         """
-        taken: set[str] = set()
+        tried: set[str] = set()
         while True:
-            versions = self._recent(key)
-            old, nonce = _document(versions), secrets.token_hex(8)
+            versions = self._recent_versions(key)
+            old, nonce = _current_document(versions), secrets.token_hex(8)
             content = change(old)
-            last = versions[-1].id if versions else f"{self.door}-{nonce}.0"
-            id = next(id for step in count(1) if (id := _later(last, step)) not in taken)
-            taken.add(id)
+            last_id = versions[-1].id if versions else f"{self.actor}-{nonce}.0"
+            id = next(id for step in count(1) if (id := _advance_id(last_id, step)) not in tried)
+            tried.add(id)
             with suppress(ConflictError):
-                added = self._add(key, content, id, nonce, old)
-                if added.metadata.get("nonce") == nonce:  # else it is a rival's, or was forgotten
+                added = self._add_version(key, content, id, nonce, old)
+                # Without this nonce, the message is another writer's, or the id was forgotten.
+                if added.metadata.get("nonce") == nonce:
                     break
-        # Read again, since two writers that both found nothing have not clashed.
-        for message in self._recent(key)[:-1]:
+        # Read the versions again, because two writers that both create the key do not conflict.
+        for message in self._recent_versions(key)[:-1]:
             if message.state != "retracted":
-                with suppress(NotFoundError):  # deleted meanwhile
+                with suppress(NotFoundError):  # It may have been deleted in the meantime.
                     self.memory.retract(message.id)
-        return _standing(added)
+        return _to_document(added)
 
-    def destroy(self, keys: Iterable[Key] = (), *, under: Key | None = None) -> None:
-        """Forget every version of the documents, all in one transaction."""
-        filters = [*map(self._at, keys), *([] if under is None else [self._below(under)])]
+    def destroy(
+        self, keys: Iterable[DocumentKey] = (), *, under: DocumentKey | None = None
+    ) -> None:
+        """Forget every version of these keys, and of the keys `under` a prefix, atomically."""
+        filters = [self._key_filters(key) for key in keys]
+        if under is not None:
+            filters.append(self._prefix_filters(under))
         ids = [message.id for each in filters for message in walk(self.memory, **each)]
-        self.memory.forget(ids)  # with none it still scrubs, after a call that was killed
+        # Even with no ids, this finishes scrubbing the store if an earlier call was killed.
+        self.memory.forget(ids)
 
-    def _add(
-        self, key: Key, content: Content, id: str, nonce: str, old: Document | None
+    def _add_version(
+        self, key: DocumentKey, content: DocumentContent, id: str, nonce: str, old: Document | None
     ) -> StoredMessage:
         name = "/".join(key)
         if len(name) > _MAX_KEY_CHARS:
             raise InputError(
                 f"{name!r:.40} is too long a name. Keep it to {_MAX_KEY_CHARS} characters."
             )
-        # The heading says in a context what this is, and lets a document be blank.
-        heading, text, aside = map(redact, (" ".join(name.split()), content.text, content.aside))
-        kept = {"created": old and old.created_at.isoformat(), "aside": aside}
-        if self.verbatim and any(map(has_marker, (heading, text, aside))):
-            removed = [removed_pieces(content.text, text), removed_pieces(content.aside, aside)]
-            kept["sealed"] = masking.seal([key, *removed], nonce)
+        # The heading identifies the document in a context, and allows its text to be blank.
+        heading = redact(" ".join(name.split()))
+        text, unindexed = redact(content.text), redact(content.unindexed_text)
+        metadata: dict[str, Any] = {"path": key, "place": _hash_key(key), "nonce": nonce}
+        if old:
+            metadata["created"] = old.created_at.isoformat()
+        if unindexed:
+            metadata["aside"] = unindexed
+        if self.verbatim and any(map(has_marker, (heading, text, unindexed))):
+            from_text = removed_pieces(content.text, text)
+            from_unindexed = removed_pieces(content.unindexed_text, unindexed)
+            metadata["sealed"] = masking.mask([key, from_text, from_unindexed], nonce)
         return self.memory.add(
             f"{heading} —\n{text}",
             id=id,
             role="system" if content.hidden else "assistant",
-            actor=self.door,
-            session=self._at(key)["session"],
-            metadata={"path": key, "place": _place(key), "nonce": nonce}
-            | {name: value for name, value in kept.items() if value},
+            actor=self.actor,
+            session=self._key_filters(key)["session"],
+            metadata=metadata,
         )
 
-    def _recent(self, key: Key) -> list[StoredMessage]:
-        """The key's versions, less most of a long run of retracted ones."""
-        page = self.memory.messages(limit=_FEW, **self._at(key))
+    def _recent_versions(self, key: DocumentKey) -> list[StoredMessage]:
+        """Return a key's versions, oldest first, skipping most of a long run of retracted ones."""
+        page = self.memory.messages(limit=_VERSIONS_PER_PAGE, **self._key_filters(key))
         if not page.cursor:
             return page.items
-        passed, step = page.items[0], _FEW
+        # Version ids are predictable, so jump ahead in growing steps, and shrink them on a miss.
+        start, step = page.items[0], _VERSIONS_PER_PAGE
         while step > 1:
             try:
-                later = self.memory.get(_later(passed.id, step))
+                later = self.memory.get(_advance_id(start.id, step))
             except NotFoundError:
                 later = None
-            if later and later.state == "retracted" and later.session == passed.session:
-                passed, step = later, step * 2
+            if later and later.state == "retracted" and later.session == start.session:
+                start, step = later, step * 2
             else:
                 step //= 4
-        cursor = str(passed.seq - 1)  # a page begins after the message of that number
-        return list(walk(self.memory, cursor, **self._at(key)))
+        cursor = str(start.seq - 1)  # A page begins after the entry that its cursor numbers.
+        return list(walk(self.memory, cursor, **self._key_filters(key)))
 
-    def _at(self, key: Key) -> dict[str, Any]:
-        place = _place(key)
-        return {"session": f"{self.door}-{_digest(place)}", "metadata": {"place": place}}
+    def _key_filters(self, key: DocumentKey) -> dict[str, Any]:
+        """Return the message filters that select every version of one key."""
+        hashed = _hash_key(key)
+        return {"session": f"{self.actor}-{_digest(hashed)}", "metadata": {"place": hashed}}
 
-    def _below(self, prefix: Key) -> dict[str, Any]:
-        start = f"{_place(prefix)}/"
-        return {"actor": self.door, "metadata": {"place": {"gt": start, "lt": f"{start}~"}}}
-
-
-def _document(versions: list[StoredMessage]) -> Document | None:
-    return _standing(versions[-1]) if versions and versions[-1].state != "retracted" else None
+    def _prefix_filters(self, prefix: DocumentKey) -> dict[str, Any]:
+        """Return the message filters that select every version of the keys under a prefix."""
+        start = f"{_hash_key(prefix)}/"
+        return {"actor": self.actor, "metadata": {"place": {"gt": start, "lt": f"{start}~"}}}
 
 
-def _standing(message: StoredMessage) -> Document:
-    # A correction through another door may keep the heading or leave it out.
-    heading = (*message.earlier_texts, message.text)[0].partition("\n")[0]
+def _current_document(versions: list[StoredMessage]) -> Document | None:
+    return _to_document(versions[-1]) if versions and versions[-1].state != "retracted" else None
+
+
+def _to_document(message: StoredMessage) -> Document:
+    # A correction made outside the adapter may keep the original heading or leave it out.
+    original = message.earlier_texts[0] if message.earlier_texts else message.text
+    heading = original.partition("\n")[0]
     metadata = message.metadata
-    text, aside = message.text.removeprefix(f"{heading}\n"), metadata.get("aside", "")
+    text, unindexed = message.text.removeprefix(f"{heading}\n"), metadata.get("aside", "")
     key, created = metadata["path"], metadata.get("created")
     if "sealed" in metadata:
-        key, from_text, from_aside = masking.unseal([metadata["sealed"]], metadata["nonce"])
-        text = text if message.earlier_texts else restore(text, from_text or ())
-        aside = restore(aside, from_aside or ())
+        key, from_text, from_unindexed = masking.unmask(metadata["sealed"], metadata["nonce"])
+        if not message.earlier_texts:
+            text = restore(text, from_text or ())
+        unindexed = restore(unindexed, from_unindexed or ())
     return Document(
         text=text,
-        aside=aside,
+        unindexed_text=unindexed,
         hidden=message.role == "system",
         key=tuple(key),
         message_id=message.id,
@@ -174,13 +202,14 @@ def _standing(message: StoredMessage) -> Document:
     )
 
 
-def _later(id: str, step: int) -> str:
+def _advance_id(id: str, step: int) -> str:
+    """Return the message id of the version that comes `step` versions after this one."""
     stem, _, version = id.rpartition(".")
     return f"{stem}.{int(version) + step}" if version.isdecimal() else f"{id}.{step}"
 
 
-def _place(key: Key) -> str:
-    """The key in a form that redaction leaves alone, and in which a prefix is still a prefix."""
+def _hash_key(key: DocumentKey) -> str:
+    """Return the key in a form that redaction leaves alone, and in which prefixes still match."""
     return "".join(f"/{_digest(label)}" for label in key)
 
 

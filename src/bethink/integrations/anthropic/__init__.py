@@ -1,4 +1,4 @@
-"""bethink behind Anthropic's memory tool."""
+"""A backend for Anthropic's memory tool that stores Claude's files as bethink messages."""
 
 from bethink.errors import needing
 

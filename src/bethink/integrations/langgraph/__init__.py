@@ -1,4 +1,4 @@
-"""bethink as a LangGraph store."""
+"""A LangGraph store that saves its items as bethink messages."""
 
 from bethink.errors import needing
 

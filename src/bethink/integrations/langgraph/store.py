@@ -1,4 +1,13 @@
-"""LangGraph's four operations, over documents."""
+"""A LangGraph store in which each item is a document in a bethink scope.
+
+An item's value is stored as one line for each of its leaves, which reads well in a context:
+
+    name: "Ilka"
+    pets/0/age: 3
+
+Each line can be parsed alone, and strings are not escaped, so the value is still readable after
+redaction has replaced any part of it with a marker.
+"""
 
 import asyncio
 import json
@@ -27,35 +36,265 @@ from langgraph.store.base import (
 )
 
 from bethink import InputError, Memory, NotFoundError, StoredMessage, limits
-from bethink.integrations.documents import MAX_ASIDE_BYTES, Content, Document, Documents, Key
+from bethink.integrations.documents import (
+    MAX_UNINDEXED_BYTES,
+    Document,
+    DocumentContent,
+    DocumentKey,
+    DocumentStore,
+)
 from bethink.memory.internal import walk
 from bethink.nlp.redaction import without_private
 
-# MERGED integrations/langgraph/matching: LangGraph's filters on values, and its conditions on namespaces.
+Namespace = tuple[str, ...]
+_Predicate = Callable[[Any], bool]
+_FieldPath = tuple[str | int, ...]
 
-Test = Callable[[Any], bool]
+MESSAGES = ("bethink", "messages")
+"""A read-only namespace of the scope's other messages, keyed by id and searched by bethink."""
+
+_ACTOR = "langgraph-store"
+
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+    "$eq": operator.eq,
+    "$ne": operator.ne,
+    "$gt": lambda value, bound: _compare(operator.gt, value, bound),
+    "$gte": lambda value, bound: _compare(operator.ge, value, bound),
+    "$lt": lambda value, bound: _compare(operator.lt, value, bound),
+    "$lte": lambda value, bound: _compare(operator.le, value, bound),
+}
+
+_CONTINUED_LINE = "\n  "  # A line break inside a string is followed by an indent.
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_ESCAPED_PREFIX = "json"  # This marks a string that is escaped because it is otherwise unstorable.
+_BARE_LABEL = re.compile(r"(?!\d+\Z)[\w.-]+")
+_LABEL = re.compile(r'"(?:[^"\\\n]|\\.)*+"|(?:[\w.-]|\[secret removed\])++')
+_FIELD_LINE = re.compile(
+    rf"((?:{_LABEL.pattern})(?:/(?:{_LABEL.pattern})){{0,{limits.MAX_DEPTH}}}): (.*)", re.DOTALL
+)
 
 
-def passing(filter: Mapping[str, Any] | None) -> Test:
-    """Built before any item is read, so that a misspelt operator fails in an empty store too."""
+class BethinkStore(BaseStore):
+    """A LangGraph store that saves items as bethink messages, so that `recall` also finds them.
+
+    Args:
+        memory: The scope for every item that `scope` does not place elsewhere.
+        scope: A function from a namespace, or a prefix of one, to the name of its scope. It returns
+            None if the labels do not determine a scope, and a search then reads every scope.
+    """
+
+    def __init__(
+        self, memory: Memory, *, scope: Callable[[Namespace], str | None] | None = None
+    ) -> None:
+        self._memory = memory
+        self._scope = scope
+
+    def message_id(self, namespace: Namespace, key: str) -> str | None:
+        """Return the id of the message that holds an item, or None if the item does not exist.
+
+        Use it to correct, retract or forget the item. Each `put` gives the item a new id.
+        """
+        document = self._documents_for(namespace).get(_make_key(*namespace, str(key)))
+        return document.message_id if document else None
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """Run get, search, list and put operations, and return their results in order.
+
+        As in LangGraph's own store, the reads run before the writes, and the last put of a key
+        wins. A batch is not atomic. Putting None destroys every version of an item.
+        """
+        ops = list(ops)
+        puts = {
+            _make_key(*op.namespace, op.key): _encode_put(op) for op in ops if isinstance(op, PutOp)
+        }
+        results = [None if isinstance(op, PutOp) else self._read(op) for op in ops]
+        deletions = defaultdict(list)
+        for key, content in puts.items():
+            if content:
+                self._put(key, content)
+            else:
+                deletions[self._documents_for(key[:-1]).memory.scope].append(key)
+        for scope, keys in deletions.items():
+            _open_documents(self._memory.scoped(scope)).destroy(keys)
+        return results
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        """Run operations in a worker thread, as `batch` does, and return their results in order."""
+        return await asyncio.to_thread(self.batch, list(ops))
+
+    def _put(self, key: DocumentKey, content: DocumentContent) -> None:
+        self._documents_for(key[:-1]).write(key, lambda _: content)
+
+    def _read(self, op: Op) -> Result:
+        if isinstance(op, GetOp):
+            return self._get(_make_key(*op.namespace), str(op.key))
+        if not isinstance(op, SearchOp | ListNamespacesOp):
+            raise InputError(f"Expected an operation of a LangGraph store, but got {op!r:.40}.")
+        if not all(isinstance(n, int) and n >= 0 for n in (op.limit, op.offset)):
+            raise InputError("limit and offset must be whole numbers, 0 or more.")
+        if isinstance(op, SearchOp):
+            return list(islice(self._search(op), op.offset, op.offset + op.limit))
+        return self._list_namespaces(op)[op.offset : op.offset + op.limit]
+
+    def _get(self, namespace: Namespace, key: str) -> Item | None:
+        if messages := self._messages_for(namespace):
+            return messages.get(key)
+        if not (document := self._documents_for(namespace).get((*namespace, key))):
+            return None
+        return Item(
+            namespace=namespace,
+            key=key,
+            value=decode_value(document),
+            created_at=document.created_at,
+            updated_at=document.updated_at,
+        )
+
+    def _search(self, op: SearchOp) -> Iterator[SearchItem]:
+        """Yield the items that pass the filter: the best matches first, then the newest."""
+        prefix, passes = _make_key(*op.namespace_prefix), _compile_filter(op.filter)
+        wanted = op.offset + op.limit
+        if messages := self._messages_for(prefix):
+            items = messages.search(op.query, wanted + 1) if op.query else messages.list_all()
+            return (item for item in items if passes(item.value))
+        ranked: list[tuple[Document, float | None]] = []
+        for store, documents in self._list_by_scope(prefix):
+            passed = [each for each in documents if not op.filter or passes(decode_value(each))]
+            # Ask for enough hits even if every document that the filter rejected ranks first.
+            k = wanted + len(documents) - len(passed)
+            scores = store.score(op.query, prefix, k) if op.query and passed else {}
+            ranked += ((each, scores.get(each.message_id)) for each in passed)
+        ranked.sort(
+            key=lambda pair: (pair[1] is not None, pair[1], pair[0].updated_at), reverse=True
+        )
+        return (
+            SearchItem(d.key[:-1], d.key[-1], decode_value(d), d.created_at, d.updated_at, score)
+            for d, score in ranked
+        )
+
+    def _list_namespaces(self, op: ListNamespacesOp) -> list[Namespace]:
+        conditions = op.match_conditions or ()
+        path = next((each.path for each in conditions if each.match_type == "prefix"), ())
+        prefix = _make_key(*takewhile(lambda label: label != "*", path))
+        namespaces = {each.key[:-1] for _, found in self._list_by_scope(prefix) for each in found}
+        matching = (each for each in namespaces if all(_matches(each, c) for c in conditions))
+        return sorted({namespace[: op.max_depth] for namespace in matching})
+
+    def _scope_name(self, labels: Namespace) -> str | None:
+        return self._scope(tuple(labels)) if self._scope and labels else None
+
+    def _documents_for(self, namespace: Namespace) -> DocumentStore:
+        name = self._scope_name(namespace)
+        return _open_documents(self._memory if name is None else self._memory.scoped(name))
+
+    def _list_by_scope(self, prefix: Namespace) -> Iterator[tuple[DocumentStore, list[Document]]]:
+        """Yield the store of each scope that may have items under the prefix, with those items."""
+        if not self._scope or self._scope_name(prefix) is not None:
+            store = self._documents_for(prefix)
+            yield store, store.list_under(prefix)
+            return
+        for name in self._memory.scopes(limit=2**31):
+            store = _open_documents(self._memory.scoped(name))
+            found = store.list_under(prefix)
+            # An item whose namespace does not map to this scope belongs to another BethinkStore.
+            yield store, [d for d in found if self._documents_for(d.key[:-1]).memory.scope == name]
+
+    def _messages_for(self, namespace: Namespace) -> "_MessageNamespace | None":
+        """Return the messages that a namespace refers to, or None if it is not under `MESSAGES`."""
+        if namespace[: len(MESSAGES)] != MESSAGES:
+            return None
+        owner = namespace[len(MESSAGES) :]
+        if owner and self._scope_name(owner) is None:
+            raise InvalidNamespaceError(
+                f"{owner} has no scope of its own. Give BethinkStore a `scope` function that "
+                f"names one, or read the shared scope's messages at {MESSAGES}."
+            )
+        return _MessageNamespace(self._documents_for(owner).memory, namespace)
+
+
+@dataclass(frozen=True)
+class _MessageNamespace:
+    """The messages that were added to a scope outside this store, as read-only items."""
+
+    memory: Memory
+    namespace: Namespace
+
+    def get(self, id: str, score: float | None = None) -> SearchItem | None:
+        """Return the message with this id, or None if it does not exist or is hidden."""
+        with suppress(NotFoundError):
+            return self._to_item(self.memory.get(id), score)
+        return None
+
+    def list_all(self) -> Iterator[SearchItem]:
+        """Yield the messages in the order in which they were added."""
+        return filter(None, map(self._to_item, walk(self.memory)))
+
+    def search(self, query: str, k: int) -> Iterator[SearchItem]:
+        """Yield the matches, best first. Go past the first `k`, since a filter may reject any."""
+        seen: set[str] = set()
+        while True:
+            hits = self.memory.search(query, k=k)
+            new_hits = (hit for hit in hits if hit.message_id not in seen)
+            yield from filter(None, (self.get(hit.message_id, hit.score) for hit in new_hits))
+            if len(hits) < k:
+                return
+            seen.update(hit.message_id for hit in hits)
+            k *= 8
+
+    def _to_item(self, message: StoredMessage, score: float | None = None) -> SearchItem | None:
+        # The store's own items are left out, or this would be a way around their namespaces.
+        if message.actor == _ACTOR or message.role == "system" or message.state == "retracted":
+            return None
+        names = ("text", "speaker", "role", "actor", "session", "kind", "metadata")
+        value = {name: getattr(message, name) for name in names}
+        return SearchItem(self.namespace, message.id, value, message.at, message.at, score)
+
+
+def _open_documents(memory: Memory) -> DocumentStore:
+    return DocumentStore(memory, _ACTOR, verbatim=True)
+
+
+def _make_key(*labels: str) -> DocumentKey:
+    if not all(isinstance(label, str) for label in labels):
+        raise InvalidNamespaceError(f"Labels and keys must be strings, but got {labels!r:.80}.")
+    return labels
+
+
+def _encode_put(op: PutOp) -> DocumentContent | None:
+    """Validate a put, and return the content to store, or None if the put is a deletion."""
+    if tuple(op.namespace[: len(MESSAGES)]) == MESSAGES:
+        raise InvalidNamespaceError(
+            f"{MESSAGES} is read-only. To change messages, use Memory's add, correct and forget."
+        )
+    if op.ttl is not None:
+        raise NotImplementedError("TTL is not supported by BethinkStore. Set ttl=None.")
+    return None if op.value is None else encode_value(op.value, op.index)
+
+
+def _matches(namespace: Namespace, condition: MatchCondition) -> bool:
+    """Return whether a namespace has the condition's prefix or suffix. "*" matches any label."""
+    path, extra = condition.path, len(namespace) - len(condition.path)
+    labels = namespace[: len(path)] if condition.match_type == "prefix" else namespace[extra:]
+    return extra >= 0 and all(p in ("*", label) for p, label in zip(path, labels, strict=True))
+
+
+def _compile_filter(filter: Mapping[str, Any] | None) -> _Predicate:
+    """Return a function that tests a value against one of LangGraph's filters.
+
+    It is built before any item is read, so that a misspelt operator fails even in an empty store.
+    """
     if not isinstance(filter, Mapping | None):
         raise InputError(f"The filter must be a dict of fields, not {filter!r:.40}.")
     limits.check("filter", filter, limits.MAX_FILTER_CHARS)
-    tests = {field: _test(wanted) for field, wanted in (filter or {}).items()}
+    tests = {field: _compile_condition(wanted) for field, wanted in (filter or {}).items()}
     return lambda value: (
         isinstance(value, Mapping) and all(test(value.get(field)) for field, test in tests.items())
     )
 
 
-def meets(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
-    path, spare = condition.path, len(namespace) - len(condition.path)
-    labels = namespace[: len(path)] if condition.match_type == "prefix" else namespace[spare:]
-    return spare >= 0 and all(p in ("*", label) for p, label in zip(path, labels, strict=True))
-
-
-def _test(wanted: Any) -> Test:
+def _compile_condition(wanted: Any) -> _Predicate:
+    """Return the test for one field: a list, a plain value, a nested filter or some operators."""
     if isinstance(wanted, list | tuple):
-        tests = list(map(_test, wanted))
+        tests = list(map(_compile_condition, wanted))
         return lambda value: (
             isinstance(value, list)
             and len(value) == len(tests)
@@ -64,352 +303,153 @@ def _test(wanted: Any) -> Test:
     if not isinstance(wanted, Mapping):
         return lambda value: bool(value == wanted)
     if not any(str(name).startswith("$") for name in wanted):
-        return passing(wanted)
+        return _compile_filter(wanted)
     if unknown := [name for name in wanted if name not in _OPERATORS]:
         known = ", ".join(_OPERATORS)
         raise InputError(f"There is no operator {unknown[0]!r}. The operators are: {known}.")
     return lambda value: all(_OPERATORS[name](value, bound) for name, bound in wanted.items())
 
 
-def _ordered(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
-    """As numbers where both can be, or else as strings, which suits ISO dates."""
-
-    def holds(value: Any, bound: Any) -> bool:
-        try:
-            return compare(float(value), float(bound))
-        except (TypeError, ValueError, OverflowError):
-            return isinstance(value, str) and isinstance(bound, str) and compare(value, bound)
-
-    return holds
+def _compare(ordering: Callable[[Any, Any], bool], value: Any, bound: Any) -> bool:
+    """Compare as numbers if both convert to one, or else as strings, which suits ISO dates."""
+    try:
+        return ordering(float(value), float(bound))
+    except (TypeError, ValueError, OverflowError):
+        return isinstance(value, str) and isinstance(bound, str) and ordering(value, bound)
 
 
-_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
-    "$eq": operator.eq,
-    "$ne": operator.ne,
-    "$gt": _ordered(operator.gt),
-    "$gte": _ordered(operator.ge),
-    "$lt": _ordered(operator.lt),
-    "$lte": _ordered(operator.le),
-}
+def encode_value(
+    value: Mapping[str, Any], index: Sequence[str] | Literal[False] | None
+) -> DocumentContent:
+    """Return an item's value as `field: value` lines.
 
-
-# MERGED integrations/langgraph/messages: What came in by other doors, as the items of a namespace that can only be read.
-
-MESSAGES = ("bethink", "messages")
-"""The namespace whose keys are message ids, and whose search is bethink's."""
-
-DOOR = "langgraph-store"
-
-
-@dataclass(frozen=True)
-class Messages:
-    memory: Memory
-    namespace: Key
-
-    def get(self, id: str, score: float | None = None) -> SearchItem | None:
-        with suppress(NotFoundError):
-            return self._item(self.memory.get(id), score)
-        return None
-
-    def listed(self) -> Iterator[SearchItem]:
-        return filter(None, map(self._item, walk(self.memory)))
-
-    def found(self, query: str, k: int) -> Iterator[SearchItem]:
-        """Best first, and for as long as more are wanted: a filter may turn any number down."""
-        seen: set[str] = set()
-        while True:
-            hits = self.memory.search(query, k=k)
-            fresh = (hit for hit in hits if hit.message_id not in seen)
-            yield from filter(None, (self.get(hit.message_id, hit.score) for hit in fresh))
-            if len(hits) < k:
-                return
-            seen, k = seen | {hit.message_id for hit in hits}, k * 8
-
-    def _item(self, message: StoredMessage, score: float | None = None) -> SearchItem | None:
-        # The store's own items are left out, or this would be a way round their namespaces.
-        if message.actor == DOOR or message.role == "system" or message.state == "retracted":
-            return None
-        names = ("text", "speaker", "role", "actor", "session", "kind", "metadata")
-        value = {name: getattr(message, name) for name in names}
-        return SearchItem(self.namespace, message.id, value, message.at, message.at, score)
-
-
-# MERGED integrations/langgraph/values: An item's value as lines that read well in a context, and that no redaction makes unreadable.
-#
-#     name: "Ilka"
-#     pets/0/age: 3
-#
-# Each line stands alone, and strings are not escaped: a marker can take the place of any part.
-
-_Path = tuple[str | int, ...]
-
-_DEEPEST = limits.MAX_DEPTH
-_INDENT = "\n  "
-_ESCAPED = "json"  # before a string that the ledger could not hold as it is
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-_BARE = re.compile(r"(?!\d+\Z)[\w.-]+")
-_LABEL = re.compile(r'"(?:[^"\\\n]|\\.)*+"|(?:[\w.-]|\[secret removed\])++')
-_LINE = re.compile(rf"((?:{_LABEL.pattern})(?:/(?:{_LABEL.pattern})){{0,{_DEEPEST}}}): (.*)", re.S)
-
-
-def written(value: Mapping[str, Any], index: Sequence[str] | Literal[False] | None) -> Content:
-    """The fields that `index` names are the text, and the others are set aside if they fit."""
+    Only the fields that `index` names are searchable, unless the others are too large to fit in a
+    message's metadata. None names every field, and False names none.
+    """
     if not isinstance(value, Mapping):
         raise InputError(f"An item's value must be a dict, not {value!r:.40}.")
     if isinstance(index, str | int) and index is not False:
         raise InputError(f"index must be a list of fields, False or None, not {index!r:.40}.")
     limits.check("value", value)
-    lines = _Lines()
-    outline = _outline(value, (), lines)
+    lines = _LeafLines()
+    outline = _flatten(value, (), lines)
     whole = "\n".join(lines.values())
     if index is None:
-        return Content(text=whole)
-    # LangGraph's own reading of the paths, over the value with marks in the place of its leaves.
-    named = " ".join(text for path in index or () for text in get_text_at_path(outline, path))
-    marks = set(re.findall(r"<\d+>", named)) & lines.keys()
-    aside = "\n".join(line for mark, line in lines.items() if mark not in marks)
-    if not marks or len(json.dumps(aside, ensure_ascii=False).encode()) > MAX_ASIDE_BYTES:
-        return Content(text=whole, hidden=not marks)
-    return Content(text="\n".join(lines[mark] for mark in lines if mark in marks), aside=aside)
+        return DocumentContent(text=whole)
+    # Let LangGraph resolve the paths against the outline, and see which placeholders it selects.
+    selected = " ".join(text for path in index or () for text in get_text_at_path(outline, path))
+    indexed = set(re.findall(r"<\d+>", selected)) & lines.keys()
+    rest = "\n".join(line for placeholder, line in lines.items() if placeholder not in indexed)
+    if not indexed or len(json.dumps(rest, ensure_ascii=False).encode()) > MAX_UNINDEXED_BYTES:
+        return DocumentContent(text=whole, hidden=not indexed)
+    text = "\n".join(line for placeholder, line in lines.items() if placeholder in indexed)
+    return DocumentContent(text=text, unindexed_text=rest)
 
 
-def read(content: Content) -> dict[str, Any]:
-    """What is no such line, as after a correction in prose, becomes the field `text`."""
+def decode_value(content: DocumentContent) -> dict[str, Any]:
+    """Return the value that `encode_value` encoded.
+
+    Lines that are not in the `field: value` form, as after a correction in prose, become the field
+    `text`.
+    """
     tree, prose = _Branch(), []
-    for line in _lines(content.aside, content.text):
-        if match := _LINE.fullmatch(line):
-            *above, last = map(_label, _LABEL.findall(match[1]))
+    for line in _split_lines(content.unindexed_text, content.text):
+        if match := _FIELD_LINE.fullmatch(line):
+            *parents, last = map(_decode_label, _LABEL.findall(match[1]))
             branch = tree
-            for label in above:
+            for label in parents:
                 if not isinstance(branch.get(label), _Branch):
                     branch[label] = _Branch()
                 branch = branch[label]
-            branch[last] = _leaf(match[2])
+            branch[last] = _decode_leaf(match[2])
         else:
             prose.append(line)
-    value = {str(label): _grown(child) for label, child in tree.items()}
-    return value | ({"text": "\n".join(prose)} if prose else {})
+    value = {str(label): _build_containers(child) for label, child in tree.items()}
+    if prose:
+        value["text"] = "\n".join(prose)
+    return value
+
+
+class _LeafLines(dict[str, str]):
+    """The line for each leaf of a value, by the leaf's placeholder."""
+
+    total_chars = 0
 
 
 class _Branch(dict[str | int, Any]):
-    """A dict or a list that is being put together."""
+    """A dict or a list that is still being decoded."""
 
 
-class _Lines(dict[str, str]):
-    characters = 0
-
-
-def _outline(value: object, path: _Path, lines: _Lines) -> Any:
-    """The value with a mark for each leaf, whose line is added to `lines` under that mark."""
+def _flatten(value: object, path: _FieldPath, lines: _LeafLines) -> Any:
+    """Add a line for each leaf to `lines`, and return the value with placeholders for leaves."""
     if isinstance(value, Mapping) and (value or not path):
-        if odd := [key for key in value if not isinstance(key, str)]:
-            raise InputError(f"The keys of a value must be strings, and {odd[0]!r:.40} is not.")
-        return {key: _outline(each, (*path, key), lines) for key, each in value.items()}
+        if invalid := [key for key in value if not isinstance(key, str)]:
+            raise InputError(f"The keys of a value must be strings, but got {invalid[0]!r:.40}.")
+        return {key: _flatten(each, (*path, key), lines) for key, each in value.items()}
     if isinstance(value, list | tuple) and value:
-        return [_outline(each, (*path, n), lines) for n, each in enumerate(value)]
-    field = "/".join(map(_spelled_label, path))
-    mark = f"<{len(lines)}>"
-    lines[mark] = f"{field}: {_spelled(value, field)}"
-    lines.characters += len(lines[mark])
-    if lines.characters > limits.MAX_TEXT_BYTES + MAX_ASIDE_BYTES:
+        return [_flatten(each, (*path, n), lines) for n, each in enumerate(value)]
+    field = "/".join(map(_encode_label, path))
+    placeholder = f"<{len(lines)}>"
+    lines[placeholder] = f"{field}: {_encode_leaf(value, field)}"
+    lines.total_chars += len(lines[placeholder])
+    if lines.total_chars > limits.MAX_TEXT_BYTES + MAX_UNINDEXED_BYTES:
         raise InputError("The value is over the limit of 10 MB. Split it into several items.")
-    return mark
+    return placeholder
 
 
-def _spelled_label(label: str | int) -> str:
-    if isinstance(label, str) and _BARE.fullmatch(label):
+def _encode_label(label: str | int) -> str:
+    if isinstance(label, str) and _BARE_LABEL.fullmatch(label):
         return label
     return json.dumps(label, ensure_ascii=bool(_UNSTORABLE.search(str(label))))
 
 
-def _spelled(leaf: object, field: str) -> str:
+def _encode_leaf(leaf: object, field: str) -> str:
     if isinstance(leaf, str):
-        leaf = without_private(leaf)  # Here, so that a tag left open ends with its own field.
+        # Private text is removed here so that an unclosed tag ends with its own field.
+        leaf = without_private(leaf)
         if _UNSTORABLE.search(leaf):
-            return _ESCAPED + json.dumps(leaf)
-        return '"' + leaf.replace("\n", _INDENT) + '"'
+            return _ESCAPED_PREFIX + json.dumps(leaf)
+        return '"' + leaf.replace("\n", _CONTINUED_LINE) + '"'
     if isinstance(leaf, Mapping):
         return "{}"
     if isinstance(leaf, int | float | list | tuple | None):
         return json.dumps(leaf)
     raise InputError(
-        f"The field {field:.80} holds a {type(leaf).__name__}, which JSON cannot. Convert it "
-        'first, as with isoformat() or model_dump(mode="json").'
+        f"The field {field:.80} holds a {type(leaf).__name__}, which JSON cannot represent. "
+        'Convert it first, for example with isoformat() or model_dump(mode="json").'
     )
 
 
-def _lines(*texts: str) -> Iterator[str]:
-    return (line for text in texts for line in re.split(f"(?!{_INDENT})\n", text) if line)
+def _split_lines(*texts: str) -> Iterator[str]:
+    """Yield the lines that are not empty, each with its indented continuation lines."""
+    return (line for text in texts for line in re.split(f"(?!{_CONTINUED_LINE})\n", text) if line)
 
 
-def _label(spelled: str) -> str | int:
-    if spelled.isdecimal() and len(spelled) < 10:
-        return int(spelled)
-    return str(_decoded(spelled)) if spelled[0] == '"' else spelled
+def _decode_label(text: str) -> str | int:
+    if text.isdecimal() and len(text) < 10:
+        return int(text)
+    return str(_decode_json_or_text(text)) if text[0] == '"' else text
 
 
-def _leaf(spelled: str) -> Any:
-    if spelled.startswith('"'):
-        return spelled[1:].removesuffix('"').replace(_INDENT, "\n")
-    return _decoded(spelled.removeprefix(_ESCAPED) if spelled[4:5] == '"' else spelled)
+def _decode_leaf(text: str) -> Any:
+    if text.startswith('"'):
+        return text[1:].removesuffix('"').replace(_CONTINUED_LINE, "\n")
+    if text.startswith(f'{_ESCAPED_PREFIX}"'):
+        text = text.removeprefix(_ESCAPED_PREFIX)
+    return _decode_json_or_text(text)
 
 
-def _decoded(spelled: str) -> Any:
+def _decode_json_or_text(text: str) -> Any:
     try:
-        return json.loads(spelled)
-    except (ValueError, RecursionError):  # a marker, or a correction's own words
-        return spelled
+        return json.loads(text)
+    except (ValueError, RecursionError):  # It is a redaction marker, or the words of a correction.
+        return text
 
 
-def _grown(node: Any) -> Any:
+def _build_containers(node: Any) -> Any:
+    """Turn each branch into a list if all its labels are numbers, or else into a dict."""
     if not isinstance(node, _Branch):
         return node
     if all(isinstance(label, int) for label in node):
-        return [_grown(node[label]) for label in sorted(node)]
-    return {str(label): _grown(child) for label, child in node.items()}
-
-
-# MERGED integrations/langgraph/store: LangGraph's four operations, over documents.
-
-
-class BethinkStore(BaseStore):
-    """A LangGraph store whose items are messages, which every other door can recall.
-
-    Args:
-        memory: Its scope holds every item that `scope` does not place elsewhere.
-        scope: From a namespace, or the start of one, to the name of its scope. It gives None
-            where the labels do not settle that; a search then goes through every scope.
-    """
-
-    def __init__(self, memory: Memory, *, scope: Callable[[Key], str | None] | None = None) -> None:
-        self._memory = memory
-        self._scope = scope
-
-    def message_id(self, namespace: Key, key: str) -> str | None:
-        """The id by which other doors know the item. Each `put` gives it a new one."""
-        document = self._documents(namespace).get(_key(*namespace, str(key)))
-        return document.message_id if document else None
-
-    def batch(self, ops: Iterable[Op]) -> list[Result]:
-        """As in LangGraph's own store, reads come first, and the last put of a key wins."""
-        ops = list(ops)
-        puts = {_key(*op.namespace, op.key): _content(op) for op in ops if isinstance(op, PutOp)}
-        results = [None if isinstance(op, PutOp) else self._read(op) for op in ops]
-        doomed = defaultdict(list)
-        for key, content in puts.items():
-            if content:
-                self._put(key, content)
-            else:
-                doomed[self._documents(key[:-1]).memory.scope].append(key)
-        for scope, keys in doomed.items():
-            _items_in(self._memory.scoped(scope)).destroy(keys)
-        return results
-
-    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await asyncio.to_thread(self.batch, list(ops))
-
-    def _put(self, key: Key, content: Content) -> None:
-        self._documents(key[:-1]).write(key, lambda _: content)
-
-    def _read(self, op: Op) -> Result:
-        if isinstance(op, GetOp):
-            return self._get(_key(*op.namespace), str(op.key))
-        if not isinstance(op, SearchOp | ListNamespacesOp):
-            raise InputError(f"{op!r:.40} is no operation of a LangGraph store.")
-        if not all(isinstance(n, int) and n >= 0 for n in (op.limit, op.offset)):
-            raise InputError("limit and offset must be whole numbers, 0 or more.")
-        if isinstance(op, SearchOp):
-            return list(islice(self._search(op), op.offset, op.offset + op.limit))
-        return self._namespaces(op)[op.offset : op.offset + op.limit]
-
-    def _get(self, namespace: Key, key: str) -> Item | None:
-        if messages := self._messages(namespace):
-            return messages.get(key)
-        if not (document := self._documents(namespace).get((*namespace, key))):
-            return None
-        return Item(
-            namespace=namespace,
-            key=key,
-            value=read(document),
-            created_at=document.created_at,
-            updated_at=document.updated_at,
-        )
-
-    def _search(self, op: SearchOp) -> Iterator[SearchItem]:
-        prefix, passes = _key(*op.namespace_prefix), passing(op.filter)
-        wanted = op.offset + op.limit
-        if messages := self._messages(prefix):
-            items = messages.found(op.query, wanted + 1) if op.query else messages.listed()
-            return (item for item in items if passes(item.value))
-        ranked: list[tuple[Document, float | None]] = []
-        for documents, every in self._under(prefix):
-            found = [each for each in every if not op.filter or passes(read(each))]
-            # Enough, even if all that the filter turned down would rank first.
-            k = wanted + len(every) - len(found)
-            scores = documents.scores(op.query, prefix, k) if op.query and found else {}
-            ranked += ((each, scores.get(each.message_id)) for each in found)
-        ranked.sort(
-            key=lambda pair: (pair[1] is not None, pair[1], pair[0].updated_at), reverse=True
-        )
-        return (
-            SearchItem(d.key[:-1], d.key[-1], read(d), d.created_at, d.updated_at, score)
-            for d, score in ranked
-        )
-
-    def _namespaces(self, op: ListNamespacesOp) -> list[Key]:
-        conditions = op.match_conditions or ()
-        path = next((each.path for each in conditions if each.match_type == "prefix"), ())
-        prefix = _key(*takewhile(lambda label: label != "*", path))
-        every = {each.key[:-1] for _, some in self._under(prefix) for each in some}
-        met = (each for each in every if all(meets(each, c) for c in conditions))
-        return sorted({namespace[: op.max_depth] for namespace in met})
-
-    def _named(self, labels: Key) -> str | None:
-        return self._scope(tuple(labels)) if self._scope and labels else None
-
-    def _documents(self, namespace: Key) -> Documents:
-        name = self._named(namespace)
-        return _items_in(self._memory if name is None else self._memory.scoped(name))
-
-    def _under(self, prefix: Key) -> Iterator[tuple[Documents, list[Document]]]:
-        """For each scope that may hold some, the items under the prefix."""
-        if not self._scope or self._named(prefix) is not None:
-            documents = self._documents(prefix)
-            yield documents, documents.under(prefix)
-            return
-        for name in self._memory.scopes(limit=2**31):
-            documents = _items_in(self._memory.scoped(name))
-            # A scope that these namespaces do not lead to belongs to some other store.
-            every = documents.under(prefix)
-            yield documents, [d for d in every if self._documents(d.key[:-1]).memory.scope == name]
-
-    def _messages(self, namespace: Key) -> Messages | None:
-        if namespace[: len(MESSAGES)] != MESSAGES:
-            return None
-        whose = namespace[len(MESSAGES) :]
-        if whose and self._named(whose) is None:
-            raise InvalidNamespaceError(
-                f"{whose} has no scope of its own. Give BethinkStore a `scope` function that "
-                f"names one, or read the shared scope's messages at {MESSAGES}."
-            )
-        return Messages(self._documents(whose).memory, namespace)
-
-
-def _items_in(memory: Memory) -> Documents:
-    return Documents(memory, DOOR, verbatim=True)
-
-
-def _key(*labels: str) -> Key:
-    if not all(isinstance(label, str) for label in labels):
-        raise InvalidNamespaceError(f"Labels and keys must be strings, unlike {labels!r:.80}.")
-    return labels
-
-
-def _content(op: PutOp) -> Content | None:
-    if tuple(op.namespace[: len(MESSAGES)]) == MESSAGES:
-        raise InvalidNamespaceError(
-            f"{MESSAGES} can only be read. Use Memory's add, correct and forget for messages."
-        )
-    if op.ttl is not None:
-        raise NotImplementedError("TTL is not supported by BethinkStore. Set ttl=None.")
-    return None if op.value is None else written(op.value, op.index)
+        return [_build_containers(node[label]) for label in sorted(node)]
+    return {str(label): _build_containers(child) for label, child in node.items()}

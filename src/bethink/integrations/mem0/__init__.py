@@ -1,4 +1,4 @@
-"""mem0's calls and shapes over a bethink store. It does not need mem0."""
+"""The API of mem0 on top of a bethink store. mem0 itself does not need to be installed."""
 
 from bethink.integrations.mem0.memory import AsyncMemory, Memory
 

@@ -1,4 +1,4 @@
-"""mem0's filter language. A filter that cannot be applied is an error."""
+"""Compile mem0's filter language. A filter that cannot be applied is an error, never ignored."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -7,14 +7,21 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bethink import InputError, limits
-from bethink.integrations.mem0 import records
-from bethink.integrations.mem0.records import AGENT, ANY, IDS, RUN, USER, Record
+from bethink.integrations.mem0.records import (
+    AGENT_ID,
+    ID_KEYS,
+    RUN_ID,
+    USER_ID,
+    WILDCARD,
+    Mem0Record,
+    validate_mem0_id,
+)
 
-Test = Callable[[Any], bool]
+_Predicate = Callable[[Any], bool]
 
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _OPERATORS = ("eq", "ne", "in", "nin", "contains", "icontains", *_ORDERINGS)
-_LOGIC: dict[str, Callable[[Iterator[bool]], bool]] = {
+_CONNECTIVES: dict[str, Callable[[Iterator[bool]], bool]] = {
     "AND": all,
     "OR": any,
     "NOT": lambda outcomes: not any(outcomes),
@@ -22,90 +29,103 @@ _LOGIC: dict[str, Callable[[Iterator[bool]], bool]] = {
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Which memories a call is about."""
+class Mem0Filter:
+    """The ids and conditions that select the memories of one call."""
 
     ids: Mapping[str, str]
-    """Those that every one of them has."""
+    """The user, agent and run ids that every selected memory must have."""
     passed_as_none: frozenset[str]
     """The ids that the caller passed as None, perhaps by mistake."""
     is_whole_user: bool
-    """A user is named, and nothing else is asked."""
-    test: Test
+    """Whether the only condition is a `user_id`."""
+    predicate: _Predicate
 
     @classmethod
-    def of(cls, filters: object, keywords: Mapping[str, object]) -> "Selection":
-        """Takes the ids in the filters, as mem0 2 does, or as keywords, as mem0 1 did."""
-        if unknown := [key for key in keywords if key not in IDS]:
+    def parse(cls, filters: object, keywords: Mapping[str, object]) -> "Mem0Filter":
+        """Parse a call's arguments. The ids are in `filters` in mem0 2, and keywords in mem0 1."""
+        if unknown := [key for key in keywords if key not in ID_KEYS]:
             raise InputError(f"There is no argument {unknown[0]!r}. Put conditions in `filters`.")
         limits.check("filter", filters, limits.MAX_FILTER_CHARS)
-        ids, rest, empty = dict[str, str](), [], set[str]()
-        for key, value in [*keywords.items(), *_conjuncts({} if filters is None else filters)]:
-            if key not in IDS or value == ANY or isinstance(value, Mapping | list):
-                rest.append({key: value})
+        ids: dict[str, str] = {}
+        conditions = []
+        passed_as_none = set()
+        for key, value in [*keywords.items(), *_flatten_and({} if filters is None else filters)]:
+            if key not in ID_KEYS or value == WILDCARD or isinstance(value, Mapping | list):
+                conditions.append({key: value})
             elif value is None:
-                empty.add(key)
+                passed_as_none.add(key)
             else:
-                rest.append({key: ids.setdefault(key, name := records.checked(key, value))})
-                if ids[key] != name:
-                    raise InputError(f"The {key} is given twice, and differs. Give it once.")
+                name = validate_mem0_id(key, value)
+                if ids.setdefault(key, name) != name:
+                    raise InputError(f"The {key} is given twice, with different values. Give one.")
+                conditions.append({key: name})
         if not ids:
             raise InputError(
                 "At least one of user_id, agent_id and run_id must be named, "
                 "as in filters={'user_id': 'alice'}."
             )
-        return cls(ids, frozenset(empty), rest == [{USER: ids.get(USER)}], _test({"AND": rest}))
+        is_whole_user = conditions == [{USER_ID: ids.get(USER_ID)}]
+        return cls(ids, frozenset(passed_as_none), is_whole_user, _compile({"AND": conditions}))
 
     @property
-    def narrowing(self) -> dict[str, Any]:
-        """bethink's own filters, which pass all that is selected and perhaps more."""
-        return {"actor": self.ids.get(AGENT), "session": self.ids.get(RUN)}
+    def store_filters(self) -> dict[str, Any]:
+        """The filters that bethink can apply. They pass every selected memory, and perhaps more."""
+        return {"actor": self.ids.get(AGENT_ID), "session": self.ids.get(RUN_ID)}
 
-    def holds(self, record: Record) -> bool:
-        shown = record.shown()
-        fields = {**shown, "data": shown["memory"], **(shown["metadata"] or {})}
-        return record.is_memory and self.test(fields | {key: shown.get(key) for key in IDS})
+    def matches(self, record: Mem0Record) -> bool:
+        """Return whether a memory meets the conditions, even if it is deleted or expired."""
+        result = record.to_result()
+        fields = {**result, "data": result["memory"], **(result["metadata"] or {})}
+        ids = {key: result.get(key) for key in ID_KEYS}
+        return record.is_memory and self.predicate(fields | ids)
 
-    def shows(self, record: Record, *, expired: bool) -> bool:
-        return not record.is_deleted and (expired or not record.is_expired) and self.holds(record)
+    def selects(self, record: Mem0Record, *, show_expired: bool) -> bool:
+        """Return whether a memory meets the conditions and may appear in results."""
+        is_visible = not record.is_deleted and (show_expired or not record.is_expired)
+        return is_visible and self.matches(record)
 
 
-def _conjuncts(filters: object) -> Iterator[tuple[str, Any]]:
-    for key, value in _entries(filters):
+def _flatten_and(filters: object) -> Iterator[tuple[str, Any]]:
+    """Yield the conditions that must all hold, including those inside nested ANDs."""
+    for key, value in _validated_items(filters):
         if key == "AND":
-            yield from (pair for part in value for pair in _conjuncts(part))
+            yield from (pair for part in value for pair in _flatten_and(part))
         else:
             yield key, value
 
 
-def _entries(filters: object) -> Iterator[tuple[str, Any]]:
+def _validated_items(filters: object) -> Iterator[tuple[str, Any]]:
     if not isinstance(filters, Mapping):
         raise InputError(f"A filter must be a dict, not {filters!r:.40}.")
     for key, value in filters.items():
-        if key in _LOGIC and (not isinstance(value, list) or (not value and key != "AND")):
+        if key in _CONNECTIVES and (not isinstance(value, list) or (not value and key != "AND")):
             raise InputError(f"{key} takes a list of conditions, not {value!r:.40}.")
         yield str(key), value
 
 
-def _test(filters: object) -> Test:
-    tests = [
-        _joined(_LOGIC[key], list(map(_test, value))) if key in _LOGIC else _on_field(key, value)
-        for key, value in _entries(filters)
-    ]
-    return _joined(all, tests)
+def _compile(filters: object) -> _Predicate:
+    """Return a function that tests a memory's fields against a filter."""
+    tests = []
+    for key, value in _validated_items(filters):
+        if key in _CONNECTIVES:
+            tests.append(_combine(_CONNECTIVES[key], list(map(_compile, value))))
+        else:
+            tests.append(_compile_field(key, value))
+    return _combine(all, tests)
 
 
-def _joined(logic: Callable[[Iterator[bool]], bool], tests: list[Test]) -> Test:
-    return lambda value: logic(test(value) for test in tests)
+def _combine(connective: Callable[[Iterator[bool]], bool], tests: list[_Predicate]) -> _Predicate:
+    return lambda value: connective(test(value) for test in tests)
 
 
-def _on_field(key: str, wanted: object) -> Test:
-    """A missing field passes no condition. A list passes if any of its values does."""
+def _compile_field(key: str, wanted: object) -> _Predicate:
+    """Return the test for one field. A missing field fails, and a list passes if any value does."""
     if not isinstance(wanted, Mapping):
-        wanted = {} if wanted == ANY else {"in" if isinstance(wanted, list) else "eq": wanted}
+        wanted = {} if wanted == WILDCARD else {"in" if isinstance(wanted, list) else "eq": wanted}
     elif not wanted:
         raise InputError(f"The filter on {key!r} has no operator. Use: {', '.join(_OPERATORS)}.")
-    passes = _joined(all, [_comparison(key, name, operand) for name, operand in wanted.items()])
+    comparisons = [_compile_operator(key, name, operand) for name, operand in wanted.items()]
+    passes = _combine(all, comparisons)
 
     def test(fields: Mapping[str, Any]) -> bool:
         value: Any = fields
@@ -117,34 +137,40 @@ def _on_field(key: str, wanted: object) -> Test:
     return test
 
 
-def _comparison(key: str, name: str, operand: Any) -> Test:
-    def require(is_fit: bool, what: str) -> None:
-        if not is_fit:
-            raise InputError(f"The operator {name!r} on {key!r} takes {what}, not {operand!r:.40}.")
+def _compile_operator(key: str, name: str, operand: Any) -> _Predicate:
+    def require(is_valid: bool, kind: str) -> None:
+        if not is_valid:
+            raise InputError(f"The operator {name!r} on {key!r} takes {kind}, not {operand!r:.40}.")
 
     if name in ("eq", "ne", "in", "nin"):
-        options = operand if name.endswith("in") else [operand]
+        options = operand if name in ("in", "nin") else [operand]
         require(isinstance(options, list | tuple | set), "a list")
         require(all(isinstance(o, str | int | float) for o in options), "strings or numbers")
-        held = {(isinstance(each, bool), each) for each in options}
-        return lambda value: (
-            (not isinstance(value, dict | list) and (isinstance(value, bool), value) in held)
-            != name.startswith("n")
-        )
+        is_member = _compile_membership(options)
+        return is_member if name in ("eq", "in") else lambda value: not is_member(value)
     if name in ("contains", "icontains"):
         require(isinstance(operand, str), "a string")
         fold = str.casefold if name == "icontains" else str
         return lambda value: isinstance(value, str) and fold(operand) in fold(value)
     if name in _ORDERINGS:
-        bound = _orderable(operand)
+        bound = _to_orderable(operand)
         require(bound is not None, "a number or an ISO date")
         return lambda value: (
-            type(ordered := _orderable(value)) is type(bound) and _ORDERINGS[name](ordered, bound)
+            type(actual := _to_orderable(value)) is type(bound) and _ORDERINGS[name](actual, bound)
         )
     raise InputError(f"There is no operator {name!r}. The operators are: {', '.join(_OPERATORS)}.")
 
 
-def _orderable(value: object) -> Any:
+def _compile_membership(options: Any) -> _Predicate:
+    """Return a test of whether a value is one of the options. True does not equal 1 here."""
+    allowed = {(isinstance(each, bool), each) for each in options}
+    return lambda value: (
+        not isinstance(value, dict | list) and (isinstance(value, bool), value) in allowed
+    )
+
+
+def _to_orderable(value: object) -> Any:
+    """Return a number as a float, an ISO date as an aware datetime, and anything else as None."""
     if isinstance(value, int | float):
         return None if isinstance(value, bool) else float(value)
     try:

@@ -1,4 +1,4 @@
-"""A `Session` of the OpenAI Agents SDK, whose conversation is also long-term memory."""
+"""A `Session` for the OpenAI Agents SDK that also stores its conversation as long-term memory."""
 
 from bethink.integrations.openai_agents.session import BethinkSession
 
