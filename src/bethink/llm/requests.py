@@ -8,7 +8,9 @@ import json
 import re
 import time
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
 from bethink.errors import LLMError
@@ -37,7 +39,9 @@ _OBJECT_START = re.compile(rf"""\{{\s*(?:["']|//)|{_END_OF_REASONING}""")
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|//[^\n]*|[\w.+-]+|\S""", re.DOTALL)
 _PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 _REQUOTED = {"\\'": "'", '"': '\\"'}
-_MAX_PARSE_FAILURES = 50  # Each failure may read to the end of the reply.
+# These bound the time that a hostile reply can take.
+_MAX_REPAIRS = 50
+_MAX_REPAIR_TOKENS = 20_000  # Keys, values and punctuation marks, in one object.
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _MAX_TEXT_DEPTH = 4
@@ -180,33 +184,41 @@ def _find_objects(text: str) -> list[dict[str, Any]]:
 
     A `</think>` inside one of an object's strings is only text, and does not end the reasoning.
     """
+    decoder = json.JSONDecoder(strict=False, object_hook=_lower_keys)
     found: list[dict[str, Any]] = []
     position = max(text.find(_END_OF_REASONING), 0) if text.lstrip().startswith("<think>") else 0
-    failures = 0
-    while failures < _MAX_PARSE_FAILURES and (start := _OBJECT_START.search(text, position)):
+    repairs = 0
+    while start := _OBJECT_START.search(text, position):
         position = start.end()
         if start[0] == _END_OF_REASONING:
-            found, failures = [], 0
+            found = []
             continue
         try:
-            repaired, end = _repair_object(text, start.start())
-            found.append(json.loads(repaired, strict=False, object_hook=_lower_keys))
-        except (ValueError, RecursionError):  # The brace was part of the prose, so look further.
-            failures += 1
-        else:
-            position = end
-    return found if failures < _MAX_PARSE_FAILURES else []
+            parsed, position = decoder.raw_decode(text, start.start())
+            found.append(parsed)
+        except (ValueError, RecursionError):
+            repairs += 1
+            if repairs >= _MAX_REPAIRS:
+                return []
+            with suppress(ValueError):  # The brace was part of the prose, so look further.
+                repaired, end = _repair_object(text, start.start())
+                found.append(decoder.decode(repaired))
+                position = end
+    return found
 
 
 def _repair_object(text: str, start: int) -> tuple[str, int]:
     """Return the object that begins at `start` as JSON, and the position where it ends.
 
-    Models write Python literals, comments and trailing commas.
+    Models write Python literals, comments and trailing commas. Raise `ValueError` if the object is
+    never closed, because the reply may have been cut off.
     """
     tokens: list[str] = []
     depth = 0
-    for match in _TOKEN.finditer(text, start):
+    for match in islice(_TOKEN.finditer(text, start), _MAX_REPAIR_TOKENS):
         token = match[0]
+        if token in ("'", '"'):
+            break
         if token in ("}", "]") and tokens[-1] == ",":
             tokens.pop()
         if token[0] == "'":
@@ -217,7 +229,7 @@ def _repair_object(text: str, start: int) -> tuple[str, int]:
         depth += {"{": 1, "}": -1}.get(token, 0)
         if depth == 0:
             return " ".join(tokens), match.end()
-    raise ValueError("The object is never closed.")
+    raise ValueError("The object has an unmatched brace or quote, or is too large to repair.")
 
 
 def _lower_keys(parsed: dict[str, Any]) -> dict[str, Any]:
