@@ -31,8 +31,9 @@ def parse(text):
         f'{{"answer": "a draft"}} No: {TEXT}',
         f'Perhaps {{"sure": false, "draft": 1}}</think>{TEXT}',
         "<think>" + '{"a" ' * 300 + f"</think>{TEXT}",
+        TEXT.replace(', "sure"', '\n"sure"'),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_a_model_meant_as_the_object_is_read(text):
     assert parse(text) == WANTED

@@ -39,9 +39,11 @@ _OBJECT_START = re.compile(rf"""\{{\s*(?:["']|//)|{_END_OF_REASONING}""")
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|//[^\n]*|[\w.+-]+|\S""", re.DOTALL)
 _PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 _REQUOTED = {"\\'": "'", '"': '\\"'}
-# These bound the time that a hostile reply can take.
+_PUNCTUATION = frozenset("{}[]:,")
+# These bound the time that a hostile reply can take. json-repair can take quadratic time.
 _MAX_REPAIRS = 50
-_MAX_REPAIR_TOKENS = 20_000  # Keys, values and punctuation marks, in one object.
+_MAX_REPAIR_TOKENS = 4000  # Keys, values and punctuation marks, in all the repairs of one reply.
+_MAX_REPAIR_DEPTH = 10
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _MAX_TEXT_DEPTH = 4
@@ -187,7 +189,7 @@ def _find_objects(text: str) -> list[dict[str, Any]]:
     decoder = json.JSONDecoder(strict=False, object_hook=_lower_keys)
     found: list[dict[str, Any]] = []
     position = max(text.find(_END_OF_REASONING), 0) if text.lstrip().startswith("<think>") else 0
-    repairs = 0
+    repairs, token_budget = 0, _MAX_REPAIR_TOKENS
     while start := _OBJECT_START.search(text, position):
         position = start.end()
         if start[0] == _END_OF_REASONING:
@@ -201,35 +203,53 @@ def _find_objects(text: str) -> list[dict[str, Any]]:
             if repairs >= _MAX_REPAIRS:
                 return []
             with suppress(ValueError):  # The brace was part of the prose, so look further.
-                repaired, end = _repair_object(text, start.start())
-                found.append(decoder.decode(repaired))
+                tokens, end = _tokenize_object(text, start.start(), token_budget)
+                token_budget -= len(tokens)
+                found.append(decoder.decode(_repair_commas(tokens)))
                 position = end
     return found
 
 
-def _repair_object(text: str, start: int) -> tuple[str, int]:
-    """Return the object that begins at `start` as JSON, and the position where it ends.
+def _tokenize_object(text: str, start: int, max_tokens: int) -> tuple[list[str], int]:
+    """Return the JSON tokens of the object that begins at `start`, and the position of its end.
 
-    Models write Python literals, comments and trailing commas. Raise `ValueError` if the object is
-    never closed, because the reply may have been cut off.
+    Comments are dropped, and Python's strings and constants are converted. Raise `ValueError` if
+    the object is never closed: json-repair would close it, and so hide that the reply was cut off.
     """
     tokens: list[str] = []
-    depth = 0
-    for match in islice(_TOKEN.finditer(text, start), _MAX_REPAIR_TOKENS):
+    unclosed: list[str] = []
+    for match in islice(_TOKEN.finditer(text, start), max_tokens):
         token = match[0]
-        if token in ("'", '"'):
+        if token in ("{", "["):
+            unclosed.append(token)
+        elif token in ("}", "]") and unclosed.pop() + token not in ("{}", "[]"):
             break
-        if token in ("}", "]") and tokens[-1] == ",":
-            tokens.pop()
+        if token in ("'", '"') or len(unclosed) > _MAX_REPAIR_DEPTH:
+            break
         if token[0] == "'":
             inner = re.sub(r'\\.|"', lambda m: _REQUOTED.get(m[0], m[0]), token[1:-1])
             tokens.append(f'"{inner}"')
         elif not token.startswith("//"):
             tokens.append(_PYTHON_CONSTANTS.get(token, token))
-        depth += {"{": 1, "}": -1}.get(token, 0)
-        if depth == 0:
-            return " ".join(tokens), match.end()
-    raise ValueError("The object has an unmatched brace or quote, or is too large to repair.")
+        if not unclosed:
+            return tokens, match.end()
+    raise ValueError("The object has an unmatched bracket or quote, or is too large to repair.")
+
+
+def _repair_commas(tokens: list[str]) -> str:
+    """Join tokens into JSON, with json-repair adding missing commas and removing extra ones.
+
+    The library sees placeholders instead of keys and values, because it truncates or alters some
+    valid strings. Any other change raises `ValueError`, because it also drops and invents values.
+    """
+    import json_repair  # This is imported late, because few replies need it.
+
+    placeholders = [t if t in _PUNCTUATION else f'"{n}"' for n, t in enumerate(tokens)]
+    repaired = _TOKEN.findall(json_repair.repair_json(" ".join(placeholders)))
+    if [t for t in repaired if t != ","] != [t for t in placeholders if t != ","]:
+        raise ValueError("The object needs more repair than its commas.")
+    originals = dict(zip(placeholders, tokens, strict=True))
+    return " ".join(originals.get(token, token) for token in repaired)
 
 
 def _lower_keys(parsed: dict[str, Any]) -> dict[str, Any]:
