@@ -42,7 +42,7 @@ def get(client, address, **query):
 
 
 def pages(client, address, field="cursor"):
-    """That page, and those that follow it."""
+    """Yield the page at the address, and those that follow it."""
     while address:
         yield (page := get(client, address))
         current = fields(address).get(field)
@@ -51,7 +51,7 @@ def pages(client, address, field="cursor"):
 
 
 def crawl(client, *starts, within):
-    """The pages of one scope that links lead to, by address. One of a kind stands for the rest."""
+    """Follow the links within one scope, and return one page of each kind by its address."""
     found, seen, waiting = {}, set(), list(starts)
     for address in waiting:
         path, query = urlsplit(address).path, fields(address)
@@ -73,7 +73,7 @@ def marked(kind):
 
 
 def citing(seq, answer):
-    """A model that answers every question alike, and finds only the event of `mark_up`."""
+    """Return an LLM that answers every question alike, and finds only the event of `mark_up`."""
 
     def reply(prompt):
         if '"messages"' not in prompt.user:
@@ -87,14 +87,14 @@ def citing(seq, answer):
 
 
 def fail(store, scope, seqs, error):
-    """As work that has used up its attempts."""
+    """Add jobs that have used up their attempts."""
     for seq in seqs:
         row = "(scope, kind, seq, attempts, error) VALUES (:scope, 'extract', :seq, 9, :error)"
         sql(store, f"INSERT INTO bethink_jobs {row}", scope=scope, seq=seq, error=error)
 
 
 def mark_up(memory, store):
-    """Puts markup in every kind of text that a scope keeps. Gives the kinds."""
+    """Put markup in every kind of text that a scope stores, and return the kinds."""
     kinds = []
 
     def m(kind):

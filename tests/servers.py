@@ -18,13 +18,13 @@ BETHINK = [sys.executable, "-m", "bethink"]
 
 @contextmanager
 def listening(*arguments, stop=signal.SIGINT, **options):
-    """Gives the address, on a free loopback port. At the end, a signal must stop it cleanly."""
+    """Run a server on a free loopback port and yield its URL. A signal must stop it cleanly."""
     command = [*BETHINK, *map(str, arguments), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as server:
         try:
-            told = server.stderr.readline()
-            address = re.search(r"http://127\.0\.0\.1:\d+", told)
-            assert address, told
+            first_line = server.stderr.readline()
+            address = re.search(r"http://127\.0\.0\.1:\d+", first_line)
+            assert address, first_line
             yield address[0]
             server.send_signal(stop)
             assert "Traceback" not in server.communicate(timeout=30)[1]
@@ -62,7 +62,7 @@ class Agent:
         return {tool.name: tool for tool in self.portal.call(self.client.list_tools).tools}
 
     def call(self, tool, /, **arguments):
-        """The structure of the result, or else its text."""
+        """Call a tool, and return its structured result or else its text."""
         result = self.portal.call(self.client.call_tool, tool, arguments)
         assert not result.is_error, result.content
         return result.structured_content or result.content[0].text

@@ -10,7 +10,7 @@ from bethink.server.rest.app import create_app
 
 @pytest.fixture
 def serve():
-    """Gives a client of the whole app, in this process."""
+    """Return a function that serves a memory in this process, and returns a client for it."""
     with ExitStack() as stack:
 
         def client(memory, **policy):
@@ -22,6 +22,6 @@ def serve():
 
 @pytest.fixture
 def local(path):
-    """For what does not depend on the kind of store."""
+    """Return a SQLite memory, for tests that do not depend on the kind of store."""
     with Memory(path, encoder=None) as memory:
         yield memory

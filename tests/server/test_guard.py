@@ -4,7 +4,7 @@ from staging import bytes_beside, sql
 
 from bethink import InputError
 from bethink.server import guard
-from bethink.server.access import Policy, Rates
+from bethink.server.access import Policy, RateLimiter
 
 
 def bearer(key):
@@ -52,7 +52,7 @@ def test_a_named_proxy_may_keep_its_host(serve, local):
 
 @pytest.mark.parametrize("host", ["https://memory.example", "*.example", ""])
 def test_what_cannot_be_a_proxys_name_is_refused_at_the_start(host):
-    with pytest.raises(InputError, match="is no host"):
+    with pytest.raises(InputError, match="Expected a host name"):
         Policy(hosts=[host])
 
 
@@ -81,15 +81,15 @@ def test_each_key_has_its_own_rate(serve, local):
 
 def test_an_allowance_fills_again_over_a_minute():
     now = [0]
-    rates = Rates(60, lambda: now[0])
-    assert [rates.wait("a") for _ in range(61)] == [0] * 60 + [1]
+    limiter = RateLimiter(60, lambda: now[0])
+    assert [limiter.acquire("a") for _ in range(61)] == [0] * 60 + [1]
     now[0] = 2
-    assert [rates.wait("a") for _ in range(3)] == [0, 0, 1]
-    assert Rates(0).wait("a") == 0
+    assert [limiter.acquire("a") for _ in range(3)] == [0, 0, 1]
+    assert RateLimiter(0).acquire("a") == 0
 
 
 def test_a_long_body_is_refused_whether_or_not_it_states_its_length(serve, local, monkeypatch):
-    monkeypatch.setattr(guard, "MOST_BODY_BYTES", 1000)
+    monkeypatch.setattr(guard, "MAX_BODY_BYTES", 1000)
     client, body = serve(local), b'{"text": "%s"}' % (b"a " * 500)
     for content in (body, iter([body[:600], body[600:]])):
         refusal = client.post("/v1/messages", content=content)
@@ -97,7 +97,7 @@ def test_a_long_body_is_refused_whether_or_not_it_states_its_length(serve, local
     assert local.status().messages == 0
 
 
-def test_a_store_that_fails_is_not_ready_and_tells_a_stranger_nothing(serve, local, path):
+def test_a_store_that_fails_is_not_ready_and_reveals_nothing_to_a_stranger(serve, local, path):
     client, key = serve(local, require_keys=True), local.keys.create("ci")
     for table in ("bethink_keys", "bethink_scopes"):
         sql(path, f"ALTER TABLE {table} RENAME TO gone_{table}")

@@ -1,1 +1,1 @@
-"""The doors that other processes come through: MCP and REST."""
+"""The servers through which other processes use a memory: REST, MCP and the inspector."""

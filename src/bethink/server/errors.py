@@ -1,10 +1,9 @@
-"""The one shape of an error over HTTP."""
+"""JSON responses, and the status and body with which each error is reported over HTTP."""
 
 import logging
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from starlette.responses import Response
 
@@ -12,7 +11,7 @@ from bethink import BethinkError, ConflictError, InputError, LLMError, NotFoundE
 from bethink.memory.internal import dumps
 from bethink.server.access import ForbiddenError
 
-CODES = {
+_CODE_BY_STATUS = {
     400: "bad_request",
     401: "unauthorized",
     403: "forbidden",
@@ -27,73 +26,65 @@ CODES = {
     502: "llm_failed",
     503: "unavailable",
 }
-_STATUSES = {ForbiddenError: 403, NotFoundError: 404, ConflictError: 409, InputError: 422}
-_MAX_FAULTS = 3
-_OF_A_UNION = re.compile(r"str|int|float|bool|[\w-]+\[.*\]")
+_STATUS_BY_ERROR = {ForbiddenError: 403, NotFoundError: 404, ConflictError: 409, InputError: 422}
+_JSON_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 @dataclass(frozen=True)
 class Problem:
+    """An error: a code for programs to test, and a message that names the cause and the remedy."""
+
     code: str
     message: str
-    """The cause, and the remedy."""
 
 
 @dataclass(frozen=True)
 class Failure:
+    """The body of every error response."""
+
     error: Problem
 
 
 class Refusal(NamedTuple):
-    """An error, before it is given the shape of JSON or of a page."""
+    """An HTTP error, before it is rendered as JSON or as a page."""
 
     status: int
     message: str
     headers: Mapping[str, str] | None = None
 
 
-def reply(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    fixed = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-    return Response(dumps(value), status, {**fixed, **(headers or {})}, "application/json")
+INTERNAL_ERROR = Refusal(500, "The server failed. See its log for the cause.")
 
 
-def failure(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
-    return reply(Failure(Problem(CODES.get(status, CODES[400]), message)), status, headers)
+def json_response(
+    value: object, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    """Return a response that holds the value as the same JSON that the other adapters write."""
+    return Response(dumps(value), status, {**_JSON_HEADERS, **(headers or {})}, "application/json")
 
 
-def of(error: BethinkError) -> Response:
-    return failure(*refusal(error))
+def error_response(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
+    """Return a JSON error response, with the code that belongs to the status."""
+    code = _CODE_BY_STATUS.get(status, _CODE_BY_STATUS[400])
+    return json_response(Failure(Problem(code, message)), status, headers)
 
 
-def refusal(error: BethinkError) -> Refusal:
-    if isinstance(error, LLMError):  # asking again cannot mend a missing model or a spent cap
-        return Refusal(409 if error.kind in ("setup", "cap") else 502, str(error))
-    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503)
+def refusal_for(error: BethinkError) -> Refusal:
+    """Return the refusal for one of the library's errors, and log it if it is the server's."""
+    status = _status_for(error)
+    if status >= 500:
+        logging.getLogger("bethink").error("%s", error)
     return Refusal(status, str(error))
 
 
-def unreadable(error: BethinkError) -> Refusal:
-    """For a caller who is still unknown, so the error's words go only to the log."""
+def store_unavailable(error: BethinkError) -> Refusal:
+    """Log a failure of the store, and return a refusal that is safe to show to a stranger."""
     logging.getLogger("bethink").error("%s", error)
-    return Refusal(503, "The store cannot be read. The server's log says why.")
+    return Refusal(503, "The store cannot be read. See the server's log for the cause.")
 
 
-def invalid(faults: Iterable[Mapping[str, Any]]) -> str:
-    """What pydantic found wrong with some arguments, without repeating their values."""
-    wanted: dict[str, list[str]] = {}
-    for each in faults:
-        wanted.setdefault(_place(each), []).append(each["msg"])
-    told = [f"{place}: {_either(messages)}." for place, messages in wanted.items()]
-    return " ".join(told[:_MAX_FAULTS])
-
-
-def _place(fault: Mapping[str, Any]) -> str:
-    """Without pydantic's names for the members of a union, which are no part of the request."""
-    is_unknown = fault["type"] == "extra_forbidden"
-    parts = [p for p in map(str, fault["loc"]) if is_unknown or not _OF_A_UNION.fullmatch(p)]
-    return ".".join(parts)[:100]
-
-
-def _either(messages: Iterable[str]) -> str:
-    first, *others = dict.fromkeys(messages)
-    return " or ".join([first, *(each.removeprefix("Input should be ") for each in others)])
+def _status_for(error: BethinkError) -> int:
+    if isinstance(error, LLMError):
+        # Retrying cannot fix a missing model or a spent token cap, so these are not a 5xx.
+        return 409 if error.kind in ("setup", "cap") else 502
+    return next((code for kind, code in _STATUS_BY_ERROR.items() if isinstance(error, kind)), 503)

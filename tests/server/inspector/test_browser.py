@@ -24,9 +24,9 @@ from bethink.server.access import Policy
 from bethink.server.rest.app import create_app
 from bethink.transfer.importers import duplicates
 
-PATIENCE = 30_000  # milliseconds
+TIMEOUT_MS = 30_000
 FIRST_DAY = 67
-"""The sample's message that tells of the new employer."""
+"""The sample's message that announces the new employer."""
 
 _NUMBERS = itertools.count()
 
@@ -36,7 +36,7 @@ def browser():
     if (program := find_chromium()) is None:
         is_required = os.environ.get("BETHINK_TEST_BROWSER") == "required"
         (pytest.fail if is_required else pytest.skip)("Chromium was not found on PATH")
-    expect.set_options(timeout=PATIENCE)
+    expect.set_options(timeout=TIMEOUT_MS)
     with chromium(program) as launched:
         yield launched
 
@@ -91,7 +91,7 @@ def visit(page, memory, path="/", **query):
 
 
 def press(page, name, role="button"):
-    """From the keyboard, as every action here is."""
+    """Press a button or a link from the keyboard, and wait for the next page."""
     with page.expect_navigation():
         page.get_by_role(role, name=name).first.press("Enter")
 
@@ -100,7 +100,7 @@ def says(page, text):
     expect(page.locator("main")).to_contain_text(text)
 
 
-def test_beliefs_stand_as_they_did_on_the_chosen_day(page):
+def test_beliefs_are_shown_as_they_were_on_the_chosen_day(page):
     page.goto("/")
     employer = page.locator(".belief", has_text="employer")
     expect(employer).to_contain_text(re.compile(r"Fernhollow.*for \d+ .*was Brackwater.*\d%", re.S))
@@ -116,7 +116,7 @@ def test_a_belief_leads_to_its_chart_and_each_step_to_its_quote(page):
     page.goto("/")
     press(page, "employer", "link")
     heights = page.locator(".curve.c0 polyline").evaluate("e => [...e.points].map(p => 100 - p.y)")
-    assert heights[0] < 5 < heights[-1] < max(heights) > 95  # unheard, stated, fading
+    assert heights[0] < 5 < heights[-1] < max(heights) > 95  # unknown, stated, fading
     page.locator(".dot").nth(3).click()
     step = page.locator(".steps li:target")
     expect(step).to_contain_text(re.compile(r"Surprise\d\.\d bits"))
@@ -189,7 +189,7 @@ def test_an_older_version_is_approved_and_then_offered(page, own):
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
 
 
-def test_health_shows_faults_and_mends_them(page, own, site):
+def test_health_shows_failures_and_repairs_them(page, own, site):
     said = own.add(
         "I live in Leith.", claims=[{"entity": "Ada", "attribute": "job", "value": "vet"}]
     )
@@ -354,7 +354,16 @@ def test_a_key_signs_in_where_it_was_asked_for_and_out_again(page, site, own):
     press(page, "Sign in")
     expect(page.locator(".entry .said")).to_have_text(["I live in Oban."])
     assert page.evaluate("document.cookie") == ""
+    [cookie] = page.context.cookies()
+    assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Strict")
+    page.context.clear_cookies()
+    page.context.add_cookies([cookie])
+    page.reload()
     press(page, "Sign out")
+    expect(page.get_by_label("Key")).to_be_visible()
+    assert page.context.cookies() == []
+    page.context.add_cookies([cookie])  # The copy worked before signing out.
+    page.goto(f"{site.locked}/timeline")
     expect(page.get_by_label("Key")).to_be_visible()
 
 
@@ -390,7 +399,7 @@ def test_every_view_fits_a_phone_names_its_controls_and_loads_only_its_own(page,
 
 
 @pytest.mark.parametrize("scheme", ["dark", "light"])
-def test_each_colour_of_text_can_be_read_on_each_ground(page, scheme):
+def test_each_colour_of_text_can_be_read_on_each_background(page, scheme):
     page.emulate_media(color_scheme=scheme)
     page.goto("/scopes")
 

@@ -4,14 +4,14 @@ from servers import agent_of, http, listening, over_http
 from bethink import Memory
 
 
-@pytest.mark.parametrize("verb", [["serve"], ["mcp", "--http"]], ids=" ".join)
-def test_mcp_over_http_obeys_the_keys(verb, path):
+@pytest.mark.parametrize("subcommand", [["serve"], ["mcp", "--http"]], ids=" ".join)
+def test_mcp_over_http_obeys_the_keys(subcommand, path):
     with Memory(path, scope="north", encoder=None) as north:
         north.scoped("south").add("My boat is Dunlin")
         writer, reader = north.keys.create("w", write=True), north.keys.create("r")
         both = north.keys.create("b", scopes=["north", "south"])
         options = ["--store", path, "--encoder", "none", "--scope", "south", "--require-keys"]
-        with listening(*verb, *options) as address:
+        with listening(*subcommand, *options) as address:
             with agent_of(over_http(f"{address}/mcp", writer)) as agent:
                 assert agent.call("remember", text="My boat is Petrel")["scope"] == "north"
                 assert "Dunlin" not in agent.call("recall", query="boat")

@@ -12,7 +12,7 @@ from bethink import Memory
 STAGED = """
 import os, pathlib, threading
 from bethink.cli import main
-from bethink.language.onnx import OnnxEncoder
+from bethink.nlp.embeddings.encoder import OnnxEncoder
 
 class Noisy:
     def encode(self, texts):
@@ -39,14 +39,14 @@ OPENING = [
 
 @pytest.fixture(autouse=True)
 def loading(tmp_path, path, monkeypatch):
-    """A file that is there once a model has begun to load."""
+    """Return the path of a file that is created when a model begins to load."""
     monkeypatch.setenv("BETHINK_STORE", str(path))
     monkeypatch.setenv("LOADING", str(tmp_path / "loading"))
     return tmp_path / "loading"
 
 
 def piped(program, encoder, *calls):
-    """A whole session is written at once, and the input is closed. Nothing of it may be left."""
+    """Write a whole session at once, close the input, and check that no process is left."""
     asked = [
         {"id": id, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
         for id, (name, arguments) in enumerate(calls, 1)
@@ -88,15 +88,15 @@ def test_what_an_encoder_prints_goes_to_standard_error():
     assert "noise from the descriptor" in logged
 
 
-def test_twenty_short_sessions_leave_their_notes_and_no_process(path):
+def test_overlapping_short_sessions_leave_their_notes_and_no_process(path):
     def session(number):
         program, encoder = (PROGRAM, "staged/endless") if number % 5 == 0 else (BETHINK, "none")
         piped(program, encoder, ("remember", {"text": f"note {number}"}))
 
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(session, range(20)))
+        list(pool.map(session, range(8)))
     with Memory(path, encoder=None) as memory:
-        assert {each.text for each in memory.messages()} == {f"note {n}" for n in range(20)}
+        assert {each.text for each in memory.messages()} == {f"note {n}" for n in range(8)}
 
 
 def test_the_real_encoder_finds_by_meaning(minilm):

@@ -101,7 +101,7 @@ def test_other_scopes_are_read_and_only_personal_is_written(agent, local):
     assert "cannot use that scope" in agent.refusal("recall", query="ship", scope="other")
 
 
-def test_a_wrong_call_is_told_to_the_model(agent):
+def test_a_wrong_call_is_explained_to_the_model(agent):
     assert "query" in agent.refusal("recall")
     assert "budjet" in agent.refusal("recall", query="a", budjet=1)
     assert "soon" in agent.refusal("remember", text="a", at="soon")

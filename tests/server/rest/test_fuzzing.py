@@ -19,7 +19,7 @@ CHECKS = [not_a_server_error, response_schema_conformance]
 
 @contextmanager
 def served(store):
-    """Gives its address and a session. The names are "0", which the fuzzer tries first."""
+    """Yield a server's URL and a session. Records are named "0", which the fuzzer tries first."""
     with Memory(store, encoder=None) as memory:
         key = memory.keys.create("fuzzer", all_scopes=True, write=True)
         memory.add("I moved to Ghent last week.", id="0")

@@ -1,11 +1,9 @@
-import inspect
 import json
 
 import pytest
 
 from bethink import Memory, ScriptedLLM
 from bethink.retrieval.index import scope_index
-from bethink.server.rest.routes import ROUTES
 
 
 @pytest.fixture
@@ -20,30 +18,6 @@ def pages(client, path, **query):
         if page["cursor"] is None:
             return
         query["cursor"] = page["cursor"]
-
-
-def test_every_verb_has_a_route_unless_it_takes_a_path_or_code(local):
-    owners = {"": local, "journal.": local.journal, "procedures.": local.procedures}
-    verbs = {
-        prefix + name
-        for prefix, owner in owners.items()
-        for name, _ in inspect.getmembers(owner, inspect.ismethod)
-        if not name.startswith("_")
-    }
-    routed = {route.verb for routes in ROUTES.values() for route in routes} | {"scopes", "erase"}
-    assert verbs - routed == {
-        *(
-            "close",
-            "scoped",
-            "background",
-            "reembed",
-            "import_files",
-            "export",
-            "backup",
-            "move",
-        ),
-        *("procedures.import_skills", "procedures.export_skill", "procedures.replay"),
-    }
 
 
 def test_a_message_is_added_recalled_corrected_and_forgotten(client, memory):
@@ -82,7 +56,7 @@ def test_a_scope_is_erased_only_by_its_name(client, memory):
 
 
 @pytest.mark.parametrize(
-    ("method", "route", "sent", "code", "told"),
+    ("method", "route", "sent", "code", "expected"),
     [
         ("GET", "/v1/nothing", {}, "not_found", "openapi.json"),
         ("GET", "/v1/messages/absent", {}, "not_found", "absent"),
@@ -98,6 +72,7 @@ def test_a_scope_is_erased_only_by_its_name(client, memory):
         ("POST", "/v1/messages", {"data": {"text": "a"}}, "invalid", "Content-Type"),
         ("POST", "/v1/forget", {"json": {"id": True}}, "invalid", "a valid string or a valid int"),
         ("POST", "/v1/forget", {"json": {"id": [True]}}, "invalid", "body.id: "),
+        ("POST", "/v1/forget", {"json": {"since": 1}}, "invalid", "a valid string. /openapi.json"),
         ("POST", "/v1/search", {"json": {"query": "a", "role": 3}}, "invalid", "body.role: "),
         ("POST", "/v1/rebuild", {"json": {"scope": "b"}}, "invalid", "no body"),
         ("GET", "/v1/messages", {"json": {"role": "tool"}}, "invalid", "no body"),
@@ -108,16 +83,16 @@ def test_a_scope_is_erased_only_by_its_name(client, memory):
         ("POST", "/v1/ask", {"json": {"question": "Why?"}}, "conflict", "LLM"),
     ],
 )
-def test_every_error_has_one_shape(serve, local, method, route, sent, code, told):
+def test_every_error_has_one_shape(serve, local, method, route, sent, code, expected):
     local.add("a", id="one")
     body = serve(local).request(method, route, **sent).json()
     assert body == {"error": {"code": code, "message": body["error"]["message"]}}
-    assert told in body["error"]["message"]
+    assert expected in body["error"]["message"]
     assert local.status().messages == 1
 
 
 @pytest.mark.parametrize("body", [b"{", b"\xff\xfe", b"[" * 100_000, b'{"text": NaN}'], ids=len)
-def test_a_body_that_is_no_json_is_the_callers_error(serve, local, body):
+def test_a_body_that_is_not_json_is_the_callers_error(serve, local, body):
     headers = {"Content-Type": "application/json"}
     response = serve(local).post("/v1/messages", content=body, headers=headers)
     assert response.json()["error"]["code"] in ("bad_request", "invalid", "too_large")
@@ -162,7 +137,7 @@ def test_a_description_is_cleaned_before_an_llm_is_shown_it(serve, path):
 
 
 def test_indexes_are_bounded_however_many_scopes_are_read(serve, path, monkeypatch):
-    monkeypatch.setattr(scope_index, "MOST_SCOPES", 4)
+    monkeypatch.setattr(scope_index, "MAX_SCOPES", 4)
     with Memory(path, encoder=None) as memory:
         client, scopes = serve(memory), [f"user-{number}" for number in range(12)]
         for scope in scopes:
@@ -183,7 +158,7 @@ def test_a_null_filter_of_forget_is_refused_and_an_absent_one_is_not(local, serv
     assert client.post("/v1/forget", json={"speaker": "Ana"}).json()["messages"] == 1
 
 
-def test_brackets_tell_a_citation_from_an_id_of_digits(local, serve):
+def test_brackets_distinguish_a_citation_from_an_id_of_digits(local, serve):
     local.add_many({"text": f"Ticket {id}", "id": id} for id in ("7", "8", "1"))
     client = serve(local)
     assert [client.get(f"/v1/messages/{ref}").json()["id"] for ref in ("1", "%5B1%5D")] == [
@@ -191,6 +166,6 @@ def test_brackets_tell_a_citation_from_an_id_of_digits(local, serve):
         "7",
     ]
     assert client.post("/v1/forget", json={"id": "2"}).status_code == 404
-    assert client.patch("/v1/messages/2", json={"text": "Mended"}).status_code == 404
+    assert client.patch("/v1/messages/2", json={"text": "Fixed"}).status_code == 404
     client.post("/v1/forget", json={"id": "[2]"})
     assert [each.text for each in local.messages()] == ["Ticket 7", "Ticket 1"]

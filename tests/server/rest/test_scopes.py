@@ -1,4 +1,4 @@
-"""These walk the OpenAPI document, so a new route is tested as soon as it is there."""
+"""Keys and scopes. These tests walk the OpenAPI document, so they cover a new route at once."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from staging import NOTHING, answering
 from bethink import Memory, ScriptedLLM
 
 WORD = "Zyxmoor"
-"""It is in all that the south holds, and in no request."""
+"""A word that is in every message of the scope south, and in no request."""
 
 GENERAL = {"description": "Phone", "steps": [{"text": "Phone"}], "parameters": []}
 ARGUMENTS = {
@@ -46,7 +46,8 @@ class Operation:
         needed = [each for each in self.described.get("parameters", ()) if each["required"]]
         query = {each["name"]: ARGUMENTS[each["name"]] for each in needed if each["in"] == "query"}
         names = [*self.body.get("required", ()), *{"actions"} & self.body["properties"].keys()]
-        names += ["id"] * (self.path == "/v1/forget")
+        if self.path == "/v1/forget":
+            names.append("id")
         body = {name: ARGUMENTS[name] for name in names}
         body |= {"name": "another"} if "name" in body else {}
         query |= {"scope": scope} if scope and not self.path.startswith("/v1/scopes") else {}
@@ -73,7 +74,7 @@ def fill(memory):
 
 
 def reply(prompt):
-    """It gives back all that it was shown."""
+    """Answer a question with the whole prompt, so that any leak shows in the response."""
     if "verdict" in str(prompt.schema):
         return answering(prompt.user, "1")
     return NOTHING if "claims" in str(prompt.schema) else GENERAL
@@ -88,7 +89,7 @@ def south(store):
 
 @pytest.fixture
 def operations(serve, south):
-    """The server's own scope is the south too, which no default may hand to a key."""
+    """Return every operation. The server's default scope is south, which must not leak."""
     client = serve(south, loopback=False)
     document = client.get("/openapi.json").json()
 
@@ -105,16 +106,16 @@ def operations(serve, south):
 
 
 def test_the_walk_sends_requests_that_a_fitting_key_gets_answered(operations, south):
-    key, told = south.keys.create("all", all_scopes=True, write=True), 0
+    key, revealing = south.keys.create("all", all_scopes=True, write=True), 0
     for number, each in enumerate(operations):
         scope = south.scoped(f"copy-{number}") if each.writes else south
         if each.writes:
             fill(scope)
         response = each.send(key, scope.scope)
         assert response.is_success, (each, response.text)
-        told += WORD in response.text
+        revealing += WORD in response.text
     assert len(operations) > 50
-    assert told > 20
+    assert revealing > 20
 
 
 @pytest.mark.parametrize("scopes", [["north"], ["north", "sout"]])

@@ -1,1 +1,1 @@
-"""The inspector: pages, rendered on the server, that show what is believed and why."""
+"""The inspector: server-rendered pages that show what a scope believes, and why."""

@@ -1,4 +1,4 @@
-"""The pages that read."""
+"""The inspector's views: the pages that read, the forms that make changes, and file uploads."""
 
 import logging
 import shutil
@@ -17,244 +17,291 @@ from starlette.responses import Response
 
 from bethink import BethinkError, InputError, Memory, StoredMessage
 from bethink.memory.inspection import Asked, Inspection
-from bethink.server.guard import access_of
+from bethink.server.guard import get_access
 from bethink.server.inspector import rendering
-from bethink.server.rest import models
-from bethink.server.rest.routes import scope_names
+from bethink.server.rest.models import paginate
+from bethink.server.rest.routes import list_scopes
 from bethink.transfer.importers.importer import ImportSummary
 
-# MERGED server/inspector/visit: One request for a page: what it asks, what its key reaches, and the links that lead on.
-
-_MAX_FIELDS = 50
+_PAGE_SIZE = 25
+_DEFAULT_BUDGET = 500
+_MAX_BUDGET = 100_000
+_MAX_FORM_FIELDS = 50
+_MAX_UPLOAD_FILES = 1000
+_PROGRESS_SECONDS = 0.3  # The time between two progress reports of an upload.
+_UPLOAD_OPTIONS = ("user", "date_order", "encoding")
+_TIMELINE_FILTERS = ("speaker", "role", "session", "since", "until")
+_KINDS_BY_TAB = {  # The timeline also has the tabs "All" and "Events".
+    "Messages": ["message"],
+    "Actions": ["action", "result"],
+    "Decisions": ["decision"],
+    "Runs": ["run", "procedure"],
+}
 
 
 class Visit:
+    """One request to the inspector: its fields, the memory that it may use, and links onward.
+
+    The fields are those of the query string and of the posted form. Templates get it as `visit`.
+    """
+
     def __init__(self, request: Request, body: bytes = b"", *, write: bool = False) -> None:
-        self.access = access_of(request)
-        self._given = fields(request.scope["query_string"]) | fields(body)
+        self.access = get_access(request)
+        self._fields = parse_form(request.scope["query_string"]) | parse_form(body)
         self._write = write
 
     @cached_property
     def memory(self) -> Memory:
+        """Return the memory of the visit's scope, if the key allows it."""
         return self.access.open(self.scope, write=self._write)
 
     @property
     def inspection(self) -> Inspection:
+        """Return the paged reads of that memory."""
         return Inspection(self.memory)
 
     @cached_property
     def scope(self) -> str:
-        """A key that is not for the server's own scope begins with one of its own."""
-        own, reached = self.access.memory.scope, self.access.scopes
-        return self._given.get("scope") or (reached[0] if reached and own not in reached else own)
+        """Return the requested scope, or else the server's, or the key's first if it lacks that."""
+        if requested := self._fields.get("scope"):
+            return requested
+        default, allowed = self.access.memory.scope, self.access.scopes
+        return allowed[0] if allowed and default not in allowed else default
 
     @cached_property
     def moment(self) -> datetime:
-        """The end of the day that the date control names, or now."""
+        """Return the end of the day in the "As of" control, or the present if that is empty."""
         return self.inspection.moment(self.get("on"))
 
     @cached_property
     def zone(self) -> tzinfo:
+        """Return the server's time zone."""
         return self.inspection.zone
+
+    @property
+    def citation(self) -> str:
+        """Return the field `seq` in brackets, since a bare number may be another message's id."""
+        return f"[{self.integer('seq')}]"
 
     def local(self, moment: datetime) -> datetime:
         """Return the moment in the zone that the filters use, which is how a page must show it."""
         return moment.astimezone(self.zone)
 
     def get(self, name: str) -> str | None:
-        """A field of a form that was left blank is as one that was not sent."""
-        return self._given.get(name, "").strip() or None
+        """Return a field without surrounding spaces, or None if it is missing or blank."""
+        return self._fields.get(name, "").strip() or None
 
-    def need(self, name: str) -> str:
+    def require(self, name: str) -> str:
+        """Return a field as it was sent, or raise `InputError` if it is missing or blank."""
         if self.get(name) is None:
-            raise InputError(f"The {name} is missing. Go back, and fill it in.")
-        return self._given[name]
+            raise InputError(f"The {name} is missing. Go back and fill it in.")
+        return self._fields[name]
 
-    def number(self, name: str, default: int | None = None, most: int = 10**15) -> int:
+    def integer(self, name: str, default: int | None = None, maximum: int = 10**15) -> int:
+        """Return a field as a whole number. Without a default, the field is required."""
         if default is not None and self.get(name) is None:
             return default
-        given = self.need(name).strip()
-        if not (given.isdecimal() and len(given) < 19 and int(given) <= most):
-            raise InputError(f"The {name} must be a whole number, up to {most:,}. Go back to it.")
-        return int(given)
-
-    @property
-    def citation(self) -> str:
-        """The message that the field `seq` names. A bare number could be another message's id."""
-        return f"[{self.number('seq')}]"
+        text = self.require(name).strip()
+        if not (text.isdecimal() and len(text) < 19 and int(text) <= maximum):
+            raise InputError(
+                f"The {name} must be a whole number up to {maximum:,}. Go back and correct it."
+            )
+        return int(text)
 
     def link(self, path: str, /, **query: object) -> str:
-        """To another page of this scope. What is None is left out."""
-        kept = {name: value for name, value in query.items() if value is not None}
-        return f"{path}?{urlencode({'scope': self.scope, **kept})}"
+        """Return the URL of another page of this scope, leaving out parameters that are None."""
+        present = {name: value for name, value in query.items() if value is not None}
+        return f"{path}?{urlencode({'scope': self.scope, **present})}"
 
-    def again(self, path: str, /, **changed: object) -> str:
-        """With this page's fields, but for those that are changed."""
-        return self.link(path, **{**self._given, "done": None, **changed})
+    def link_with_fields(self, path: str, /, **changes: object) -> str:
+        """Return a URL that keeps this visit's fields, apart from the changes."""
+        return self.link(path, **{**self._fields, "done": None, **changes})
 
-    def show(self, template: str, **values: object) -> Response:
-        return rendering.page(template, {"visit": self, **values})
+    def render(self, template: str, **values: object) -> Response:
+        """Return a template as the page for this visit."""
+        return rendering.render_page(template, {"visit": self, **values})
 
-    def go(self, path: str, done: str, **query: object) -> Response:
-        """After a change, so that to reload the page does not make it again. It keeps the day."""
+    def redirect(self, path: str, done: str, **query: object) -> Response:
+        """Redirect after a change, so that reloading the page does not repeat it.
+
+        The next page keeps the "As of" day, and shows the confirmation that `done` names.
+        """
         return rendering.redirect(self.link(path, **query, on=self.get("on"), done=done))
 
 
-def fields(encoded: bytes) -> dict[str, str]:
+def parse_form(encoded: bytes) -> dict[str, str]:
+    """Return the fields of a URL-encoded form or a query string, with Unix line endings."""
     try:
-        pairs = parse_qsl(encoded.decode(), errors="strict", max_num_fields=_MAX_FIELDS)
+        pairs = parse_qsl(encoded.decode(), errors="strict", max_num_fields=_MAX_FORM_FIELDS)
     except ValueError as error:
         raise InputError("The form cannot be read. Send it from the inspector's page.") from error
     if any("\0" in value for _, value in pairs):
-        raise InputError("A field holds a NUL. Take it out.")
+        raise InputError("A field contains a NUL character. Remove it.")
     return {name: value.replace("\r\n", "\n") for name, value in pairs}
 
 
-# MERGED server/inspector/views: The pages that read.
-
-KINDS = {
-    "Messages": ["message"],
-    "Actions": ["action", "result"],
-    "Decisions": ["decision"],
-    "Runs": ["run", "procedure"],
-}
-"""The timeline's tabs, besides everything and events."""
-
-_PAGE = 25
-_BUDGET, _MOST_BUDGET = 500, 100_000
-_FILTERS = ("speaker", "role", "session", "since", "until")
+# Pages
 
 
-def beliefs(visit: Visit) -> Response:
+def show_beliefs(visit: Visit) -> Response:
+    """Show the beliefs about one entity or all of them, or a welcome if the scope is empty."""
     inspection, cursor = visit.inspection, visit.get("cursor")
     if inspection.is_empty():
-        return visit.show("welcome")
+        return visit.render("welcome")
     if entity := visit.get("entity"):
         overview = inspection.entity(visit.moment, entity, cursor)
     else:
         overview = inspection.everyone(visit.moment, visit.get("find"), cursor)
-    return visit.show("beliefs", overview=overview, is_behind=inspection.is_behind())
+    return visit.render("beliefs", overview=overview, is_behind=inspection.is_behind())
 
 
-def why(visit: Visit) -> Response:
-    asked = Asked(
-        entity=visit.need("entity"),
-        attribute=visit.need("attribute"),
+def show_why(visit: Visit) -> Response:
+    """Show how the probabilities of one attribute's values changed over time."""
+    query = Asked(
+        entity=visit.require("entity"),
+        attribute=visit.require("attribute"),
         value=visit.get("value"),
         whole=bool(visit.get("whole")),
         values=visit.get("values"),
         moves=visit.get("cursor"),
     )
-    return visit.show("why", story=visit.inspection.story(visit.moment, asked))
+    return visit.render("why", story=visit.inspection.story(visit.moment, query))
 
 
-def message(visit: Visit) -> Response:
-    seq = visit.number("seq")
+def show_message(visit: Visit) -> Response:
+    """Show a message in its conversation, highlighting the quotes for one attribute or for all."""
+    seq = visit.integer("seq")
     conversation = visit.inspection.conversation(seq)
-    [told] = (turn for turn in conversation.turns if turn.message.seq == seq)
-    asked = [claim for claim in told.claims if claim.attribute == visit.get("attribute")]
-    quotes = [each.quote for each in asked or told.claims]
-    quotes += [] if asked else [each.quote for each in told.events]
-    return visit.show("message", conversation=conversation, told=told, quotes=quotes)
+    [selected] = (turn for turn in conversation.turns if turn.message.seq == seq)
+    quotes = [claim.quote for claim in selected.claims if claim.attribute == visit.get("attribute")]
+    if not quotes:
+        quotes = [claim.quote for claim in selected.claims]
+        quotes += [event.quote for event in selected.events]
+    return visit.render("message", conversation=conversation, selected=selected, quotes=quotes)
 
 
-def correcting(visit: Visit) -> Response:
-    return visit.show("correct", message=_to_change(visit))
-
-
-def forgetting(visit: Visit) -> Response:
-    return visit.show("forget", message=_to_change(visit))
-
-
-def recall(visit: Visit, **more: object) -> Response:
-    inspection, budget = visit.inspection, visit.number("budget", _BUDGET, _MOST_BUDGET)
-    query = visit.get("query")
-    explained = query and inspection.recall(query, budget, visit.get("on"), visit.get("cursor"))
-    more |= {"budget": budget, "most_budget": _MOST_BUDGET, "has_llm": inspection.has_llm}
-    return visit.show("recall", explained=explained, **more)
+def show_recall(visit: Visit, **extra: object) -> Response:
+    """Show the context for a query, and why each of its lines ranked."""
+    inspection, budget = visit.inspection, visit.integer("budget", _DEFAULT_BUDGET, _MAX_BUDGET)
+    explained = None
+    if query := visit.get("query"):
+        explained = inspection.recall(query, budget, visit.get("on"), visit.get("cursor"))
+    return visit.render(
+        "recall",
+        explained=explained,
+        budget=budget,
+        max_budget=_MAX_BUDGET,
+        has_llm=inspection.has_llm,
+        **extra,
+    )
 
 
 def ask(visit: Visit) -> Response:
-    answer = visit.memory.ask(visit.need("query"), as_of=visit.get("on"))
-    cited = [visit.memory.get(f"[{citation.seq}]") for citation in answer.citations[:_PAGE]]
-    return recall(visit, answer=answer, cited=cited)
+    """Show the recall page with the LLM's answer to the query."""
+    answer = visit.memory.ask(visit.require("query"), as_of=visit.get("on"))
+    cited = [visit.memory.get(f"[{citation.seq}]") for citation in answer.citations[:_PAGE_SIZE]]
+    return show_recall(visit, answer=answer, cited=cited)
 
 
-def timeline(visit: Visit) -> Response:
+def show_timeline(visit: Visit) -> Response:
+    """Show the messages or the events that match the filters, latest first."""
     inspection, tab = visit.inspection, visit.get("tab")
-    filters = {name: visit.get(name) for name in _FILTERS}
+    filters = {name: visit.get(name) for name in _TIMELINE_FILTERS}
     entity, cursor = visit.get("entity"), visit.get("cursor")
     if tab == "Events":
-        return visit.show("events", tabs=KINDS, page=inspection.events(entity, cursor, **filters))
-    page = inspection.messages(KINDS.get(tab or ""), entity, cursor, **filters)
-    return visit.show("timeline", tabs=KINDS, page=page)
+        events = inspection.events(entity, cursor, **filters)
+        return visit.render("events", tabs=_KINDS_BY_TAB, page=events)
+    messages = inspection.messages(_KINDS_BY_TAB.get(tab or ""), entity, cursor, **filters)
+    return visit.render("timeline", tabs=_KINDS_BY_TAB, page=messages)
 
 
-def procedures(visit: Visit) -> Response:
-    page = visit.memory.procedures.all(retired=True, limit=_PAGE, cursor=visit.get("cursor"))
-    return visit.show("procedures", page=page)
+def show_procedures(visit: Visit) -> Response:
+    """Show the list of procedures, including retired ones."""
+    page = visit.memory.procedures.all(retired=True, limit=_PAGE_SIZE, cursor=visit.get("cursor"))
+    return visit.render("procedures", page=page)
 
 
-def procedure(visit: Visit) -> Response:
-    cursors = visit.get("versions"), visit.get("runs")
-    return visit.show("procedure", record=visit.inspection.procedure(visit.need("name"), *cursors))
+def show_procedure(visit: Visit) -> Response:
+    """Show one procedure with its versions and runs."""
+    name = visit.require("name")
+    record = visit.inspection.procedure(name, visit.get("versions"), visit.get("runs"))
+    return visit.render("procedure", record=record)
 
 
-def health(visit: Visit, **more: object) -> Response:
+def show_health(visit: Visit, **extra: object) -> Response:
+    """Show the scope's status, failed work, rejected claims and LLM usage."""
     memory = visit.memory
-    return visit.show(
+    return visit.render(
         "health",
         status=memory.status(),
         failed=visit.inspection.failed(visit.get("failed")),
         rejected=visit.inspection.rejected(visit.get("rejected")),
-        usage=models.page(memory.usage(), _PAGE, visit.get("usage")),
-        **more,
+        usage=paginate(memory.usage(), _PAGE_SIZE, visit.get("usage")),
+        **extra,
     )
 
 
 def audit(visit: Visit) -> Response:
-    return health(visit, audit=visit.memory.audit())
+    """Show the health page with the result of an audit."""
+    return show_health(visit, audit=visit.memory.audit())
 
 
-def importing(visit: Visit) -> Response:
-    return visit.show("import", scope=visit.memory.scope)
+def show_scopes(visit: Visit) -> Response:
+    """Show the scopes that the key allows."""
+    return visit.render("scopes", page=list_scopes(visit.access, _PAGE_SIZE, visit.get("cursor")))
 
 
-def scopes(visit: Visit) -> Response:
-    page = scope_names(visit.access, _PAGE, visit.get("cursor"))
-    return visit.show("scopes", page=page)
+def show_import_form(visit: Visit) -> Response:
+    """Show the form for uploading files."""
+    return visit.render("import", scope=visit.memory.scope)
 
 
-def _to_change(visit: Visit) -> StoredMessage:
-    """A key that only reads is refused now, and not after the form is filled in."""
+def show_correct_form(visit: Visit) -> Response:
+    """Show the form for correcting a message."""
+    return visit.render("correct", message=_message_to_change(visit))
+
+
+def show_forget_form(visit: Visit) -> Response:
+    """Ask for confirmation before a message is forgotten."""
+    return visit.render("forget", message=_message_to_change(visit))
+
+
+def _message_to_change(visit: Visit) -> StoredMessage:
+    """Return the cited message, and refuse a read-only key before it fills in the form."""
     return visit.access.open(visit.scope, write=True).get(visit.citation)
 
 
-# MERGED server/inspector/actions: The forms that change something. Each is one verb of `Memory`.
+# Actions. Each calls one method of `Memory`.
 
 
 def correct(visit: Visit) -> Response:
-    text = visit.need("text")
+    """Correct a message. If the text is refused, show the form again with what was typed."""
+    text = visit.require("text")
     try:
         message = visit.memory.correct(visit.citation, text)
-    except InputError as error:  # back to the form, so that what was typed is not lost
+    except InputError as error:
         values = {"visit": visit, "message": visit.memory.get(visit.citation), "error": str(error)}
-        return rendering.page("correct", values, 422)
-    return visit.go("message", "corrected", seq=message.seq)
+        return rendering.render_page("correct", values, 422)
+    return visit.redirect("message", "corrected", seq=message.seq)
 
 
 def retract(visit: Visit) -> Response:
-    return visit.go("message", "retracted", seq=visit.memory.retract(visit.citation).seq)
+    """Retract a message."""
+    return visit.redirect("message", "retracted", seq=visit.memory.retract(visit.citation).seq)
 
 
 def forget(visit: Visit) -> Response:
-    return visit.show("forgotten", receipt=visit.memory.forget(visit.citation))
+    """Destroy a message, and show the receipt."""
+    return visit.render("forgotten", receipt=visit.memory.forget(visit.citation))
 
 
 def observe(visit: Visit) -> Response:
-    """Act on the day that the page showed. An ending or a correction is about its `held` value."""
-    kind, held = visit.need("kind"), visit.get("held")
-    entity, attribute = visit.need("entity"), visit.need("attribute")
+    """Record a claim on the day that the page showed.
+
+    An ending or a correction applies to the value in the field `held`.
+    """
+    kind, held = visit.require("kind"), visit.get("held")
+    entity, attribute = visit.require("entity"), visit.require("attribute")
     if kind == "correction" and held:
         at = visit.inspection.correcting_time(visit.moment, entity, attribute, held)
     else:
@@ -262,75 +309,81 @@ def observe(visit: Visit) -> Response:
     delta = visit.memory.observe(
         entity,
         attribute,
-        held if kind == "ending" else visit.need("value"),
+        held if kind == "ending" else visit.require("value"),
         at=at,
         kind=kind,
         replaces=held if kind == "correction" else None,
     )
     done = "settled" if kind == "resolution" else "observed"
-    return visit.go("why", done, entity=delta.entity, attribute=delta.attribute)
+    return visit.redirect("why", done, entity=delta.entity, attribute=delta.attribute)
 
 
 def merge(visit: Visit) -> Response:
-    visit.memory.merge(visit.need("first"), visit.need("second"))
-    return visit.go("./", "merged")
+    """Accept a proposal that two names are one entity."""
+    visit.memory.merge(visit.require("first"), visit.require("second"))
+    return visit.redirect("./", "merged")
 
 
 def split(visit: Visit) -> Response:
-    visit.memory.split(visit.need("first"), visit.need("second"))
-    return visit.go("./", "parted")
+    """Reject a proposal that two names are one entity."""
+    visit.memory.split(visit.require("first"), visit.require("second"))
+    return visit.redirect("./", "parted")
 
 
 def approve(visit: Visit) -> Response:
-    visit.memory.procedures.approve(name := visit.need("name"), role="user", actor=_person(visit))
-    return visit.go("procedure", "approved", name=name)
+    """Approve a version of a procedure on the user's behalf."""
+    procedures, name = visit.memory.procedures, visit.require("name")
+    procedures.approve(name, role="user", actor=_key_name(visit))
+    return visit.redirect("procedure", "approved", name=name)
 
 
 def retire(visit: Visit) -> Response:
-    visit.memory.procedures.retire(name := visit.need("name"), role="user", actor=_person(visit))
-    return visit.go("procedure", "retired", name=name)
+    """Retire a version of a procedure on the user's behalf."""
+    procedures, name = visit.memory.procedures, visit.require("name")
+    procedures.retire(name, role="user", actor=_key_name(visit))
+    return visit.redirect("procedure", "retired", name=name)
 
 
 def retry(visit: Visit) -> Response:
+    """Try the failed work again."""
     visit.memory.retry()
-    return visit.go("upkeep", "retried")
+    return visit.redirect("upkeep", "retried")
 
 
 def repair(visit: Visit) -> Response:
-    return health(visit, audit=visit.memory.audit(repair=True))
+    """Audit and repair the scope, and show the result on the health page."""
+    return show_health(visit, audit=visit.memory.audit(repair=True))
 
 
-def _person(visit: Visit) -> str | None:
-    """Return the name of the key that signed in, if any did."""
+def _key_name(visit: Visit) -> str | None:
     return visit.access.key.name if visit.access.key else None
 
 
-# MERGED server/inspector/uploading: Import the files of a form. The reply is one page, which grows as the work goes on.
-#
-# So progress needs no script, and no state that a second request to another server would miss.
-
-_MAX_FILES = 1000
-_OPTIONS = ("user", "date_order", "encoding")
-_PACE = 0.3  # seconds between two reports
+# Uploads
 
 
 async def upload(request: Request) -> Response:
+    """Import the files of a form, and answer with one page that grows as the import proceeds.
+
+    Progress therefore needs no script, and no state that a request to another server would miss.
+    """
     visit = Visit(request)
-    visit.access.open(visit.scope, write=True)  # before a byte is taken
+    visit.access.open(visit.scope, write=True)  # Check the key before reading any of the body.
     folder = TemporaryDirectory(prefix="bethink-")
     try:
-        async with request.form(max_files=_MAX_FILES, max_fields=len(_OPTIONS)) as form:
-            paths = await run_in_threadpool(_save, form, Path(folder.name))
-            options = {name: str(form.get(name, "")).strip() or None for name in _OPTIONS}
+        parsing = request.form(max_files=_MAX_UPLOAD_FILES, max_fields=len(_UPLOAD_OPTIONS))
+        async with parsing as form:
+            paths = await run_in_threadpool(_save_uploads, form, Path(folder.name))
+            options = {name: str(form.get(name, "")).strip() or None for name in _UPLOAD_OPTIONS}
     except BaseException:
         folder.cleanup()
         raise
-    job = Job(visit, folder, paths, options)
-    return rendering.streamed("importing", {"visit": visit, "job": job})
+    job = UploadJob(visit, folder, paths, options)
+    return rendering.stream_page("importing", {"visit": visit, "job": job})
 
 
-class Job:
-    """It runs to its end, and removes its files, even if the browser has gone."""
+class UploadJob:
+    """An import in a thread. It finishes and removes its files even if the browser goes away."""
 
     def __init__(
         self,
@@ -341,43 +394,46 @@ class Job:
     ) -> None:
         self.names = [path.name for path in paths]
         self.summary: ImportSummary | None = None
-        self.error = "The import failed. The server's log says why."
+        self.error = "The import failed. See the server's log for the cause."
         self._folder, self._paths = folder, paths
         self._progress: tuple[str, int, int | None] = ("Checking", 0, None)
-        thread = ThreadPoolExecutor(1, "bethink-import")
-        self._running = thread.submit(self._run, visit, options)
-        thread.shutdown(wait=False)
+        executor = ThreadPoolExecutor(1, "bethink-import")
+        self._future = executor.submit(self._run, visit, options)
+        executor.shutdown(wait=False)
 
     def reports(self) -> Iterator[tuple[str, int, int | None]]:
-        """The stage, the units done and their total, until it has ended."""
+        """Yield the stage, the units done and their total at intervals, until the import ends."""
         yield self._progress
-        while wait([self._running], _PACE).not_done:
+        while wait([self._future], _PROGRESS_SECONDS).not_done:
             yield self._progress
 
-    def named(self, text: str) -> str:
-        """With the files called as the user knows them, and not by their place on the server."""
+    def hide_paths(self, text: str) -> str:
+        """Replace the files' paths on the server with the names that the user knows."""
         for path in self._paths:
             text = text.replace(str(path), path.name)
         return text
 
     def _run(self, visit: Visit, options: dict[str, str | None]) -> None:
-        check = partial(visit.access.open, write=True)
+        check_scope = partial(visit.access.open, write=True)
         try:
             with self._folder:
-                self.summary = visit.inspection.upload(self._paths, options, self._note, check)
+                self.summary = visit.inspection.upload(
+                    self._paths, options, self._set_progress, check_scope
+                )
         except BethinkError as error:
-            self.error = self.named(str(error))
-        except Exception:  # the page has begun, so no handler can answer for it
+            self.error = self.hide_paths(str(error))
+        except Exception:  # The response has begun, so no exception handler can report this.
             logging.getLogger("bethink").exception("An import failed.")
 
-    def _note(self, stage: str, done: int, total: int | None) -> None:
+    def _set_progress(self, stage: str, done: int, total: int | None) -> None:
         self._progress = (stage, done, total)
 
 
-def _save(form: FormData, folder: Path) -> list[Path]:
-    """Each keeps its name, from which some formats take a date or a chat's title.
+def _save_uploads(form: FormData, folder: Path) -> list[Path]:
+    """Copy a form's files into a folder, and return their paths.
 
-    Its folder's name goes into the ids of notes, so that is the same each time.
+    Each file keeps its name, from which some formats take a date or a chat's title. Its parent is
+    always called "upload", because that name goes into the ids of notes.
     """
     paths = []
     for number, file in enumerate(form.getlist("files")):
@@ -388,11 +444,11 @@ def _save(form: FormData, folder: Path) -> list[Path]:
                 with path.open("xb") as copy:
                     shutil.copyfileobj(file.file, copy)
             except (OSError, ValueError) as error:
-                why = getattr(error, "strerror", None) or error
+                reason = getattr(error, "strerror", None) or error
                 raise InputError(
-                    f"{file.filename!r:.80} cannot be kept: {why}. Rename it."
+                    f"{file.filename!r:.80} cannot be saved: {reason}. Rename it."
                 ) from error
             paths.append(path)
     if not paths:
-        raise InputError("No file was sent. Go back, and choose one.")
+        raise InputError("No file was sent. Go back and choose one.")
     return paths

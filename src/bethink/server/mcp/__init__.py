@@ -1,1 +1,1 @@
-"""The MCP door: a few tools, over stdio and over streamable HTTP."""
+"""The MCP server, which offers a memory to a model over stdio or streamable HTTP."""

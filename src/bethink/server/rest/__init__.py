@@ -1,1 +1,1 @@
-"""The REST door: the verbs of `Memory`, as routes."""
+"""The REST API, which offers the methods of `Memory` as HTTP routes."""

@@ -1,79 +1,75 @@
-"""The app behind `bethink serve`: REST, with MCP and the inspector beside it."""
+"""The app behind `bethink serve`: the REST API, with MCP, the inspector and metrics beside it."""
 
-import logging
 from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from bethink import BethinkError, Memory, __version__
-from bethink.server import errors, metrics
-from bethink.server.access import Policy, Rates
-from bethink.server.errors import Failure, failure
+from bethink.server.access import Policy, RateLimiter
+from bethink.server.errors import INTERNAL_ERROR, Failure, error_response, refusal_for
 from bethink.server.guard import Guard
 from bethink.server.inspector.app import Inspector
-from bethink.server.listener import probes
-from bethink.server.mcp.server import PATH, Endpoint
-from bethink.server.rest.routes import ROUTES, add, check_nothing_is_dropped, router
+from bethink.server.listener import create_probes
+from bethink.server.mcp.server import PATH, McpEndpoint
+from bethink.server.metrics import METRICS_PATH, RequestTimer, ServerMetrics
+from bethink.server.rest.routes import ROUTERS
+from bethink.server.validation import describe_errors
 
-_SEE = "/openapi.json describes every route."
-_FAILURES: dict[int | str, dict[str, Any]] = {
-    status: {"model": Failure, "description": "The cause, and the remedy."}
-    for status in ("4XX", "5XX")
+_SEE_OPENAPI = "/openapi.json describes every route."
+_ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Failure, "description": "The request was refused."},
+    "5XX": {"model": Failure, "description": "The server, its store or its LLM failed."},
 }
 
 
 def create_app(memory: Memory, policy: Policy) -> FastAPI:
-    mcp = Endpoint()
+    """Return the ASGI app that serves a memory's store under a policy."""
+    mcp = McpEndpoint()
+    metrics = ServerMetrics(memory)
     app = FastAPI(
         title="bethink",
         version=__version__,
         summary="Long-term memory for LLM agents.",
-        docs_url=None,  # those pages load their scripts from other hosts
+        docs_url=None,  # Swagger UI and ReDoc load their scripts from other hosts.
         redoc_url=None,
         redirect_slashes=False,
-        responses=_FAILURES,
+        responses=_ERROR_RESPONSES,
         lifespan=mcp.lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
-    key = Depends(HTTPBearer(auto_error=False))  # only for the document: the guard checks it
-    api = APIRouter(prefix="/v1", dependencies=[key, Depends(check_nothing_is_dropped)])
-    for tag, routes in ROUTES.items():
-        for route in routes:
-            add(api, route, memory, tag)
-    api.include_router(router)
-    app.include_router(api)
-    for path, probe in probes(memory).items():
+    for router in ROUTERS:
+        app.include_router(router)
+    for path, probe in create_probes(memory).items():
         app.add_api_route(path, probe, tags=["probes"], response_model=dict[str, str])
         app.add_api_route(path, probe, methods=["HEAD"], include_in_schema=False)
     app.router.add_route(PATH, mcp, include_in_schema=False)  # type: ignore[arg-type]
+    app.add_api_route(METRICS_PATH, metrics.scrape, include_in_schema=False)
     for kind in (BethinkError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _told)
-    measured = metrics.Metrics(memory)
-    app.add_api_route(metrics.PATH, measured.page, include_in_schema=False)
-    rates = Rates(policy.rate)
-    app.add_middleware(Guard, memory=memory, policy=policy, rates=rates)
-    app.add_middleware(Inspector, memory=memory, policy=policy, rates=rates)
-    app.add_middleware(metrics.Timed, metrics=measured)
+        app.add_exception_handler(kind, _handle_error)
+
+    # A request passes through these from the last to the first.
+    limiter = RateLimiter(policy.rate)
+    app.add_middleware(Guard, memory=memory, policy=policy, limiter=limiter)
+    app.add_middleware(Inspector, memory=memory, policy=policy, limiter=limiter)
+    app.add_middleware(RequestTimer, metrics=metrics)
     return app
 
 
-def _told(request: Request, error: Exception) -> Response:
+def _handle_error(request: Request, error: Exception) -> Response:
     if isinstance(error, BethinkError):
-        response = errors.of(error)
-        if response.status_code >= 500:
-            logging.getLogger("bethink").error("%s", error)
-        return response
+        return error_response(*refusal_for(error))
     if isinstance(error, RequestValidationError):
-        if isinstance(error.body, bytes) or _is_broken_json(error):
-            return failure(422, "The body must be JSON, with `Content-Type: application/json`.")
-        return failure(422, f"{errors.invalid(error.errors())} {_SEE}")
+        return error_response(422, _describe_invalid_request(error))
     if isinstance(error, HTTPException):
-        return failure(error.status_code, f"{error.detail}. {_SEE}", error.headers)
-    return failure(500, "The server failed. Its log says why.")
+        return error_response(error.status_code, f"{error.detail}. {_SEE_OPENAPI}", error.headers)
+    return error_response(*INTERNAL_ERROR)
 
 
-def _is_broken_json(error: RequestValidationError) -> bool:
-    return any(each["type"] == "json_invalid" and "body" in each["loc"] for each in error.errors())
+def _describe_invalid_request(error: RequestValidationError) -> str:
+    errors = error.errors()
+    is_malformed = any(each["type"] == "json_invalid" and "body" in each["loc"] for each in errors)
+    if is_malformed or isinstance(error.body, bytes):  # FastAPI leaves other media types as bytes.
+        return "The body must be JSON, with `Content-Type: application/json`."
+    return f"{describe_errors(errors)} {_SEE_OPENAPI}"

@@ -1,233 +1,568 @@
-"""Every route, and the verb that it calls. A verb's arguments are the route's.
+"""The REST routes. Each one checks the caller's key and calls one method of `Memory`.
 
-Those that take a path on the server or the caller's code have none, and nor have the operator's.
+A route's function name is its OpenAPI operation id, its summary names the method that it calls,
+and its docstring is published as its description. Searches are posted, so that no proxy logs a
+user's words in a URL. Methods that take a path on the server or a callback have no route, and
+neither have those that are meant for the store's operator.
 """
 
-import inspect
-import typing
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from operator import attrgetter
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from fastapi import APIRouter, Body, Depends, Query, Request, Response
+from fastapi.security import HTTPBearer
 
-from bethink import InputError, Memory, Page, Receipt
+from bethink import (
+    Answer,
+    Belief,
+    Delta,
+    Entity,
+    Event,
+    Hit,
+    InputError,
+    JournalEntry,
+    Memory,
+    Page,
+    Procedure,
+    Receipt,
+    Run,
+    Status,
+    StoredMessage,
+)
+from bethink.extraction.grounding import Rejection
+from bethink.extraction.llm.jobs import Estimate
+from bethink.knowledge.beliefs.records import Conflict, Proposal
+from bethink.knowledge.procedures.definition import Check
+from bethink.memory.reports import Audit
 from bethink.server.access import Access
-from bethink.server.errors import reply
-from bethink.server.guard import access_of, check_once
+from bethink.server.errors import json_response
+from bethink.server.guard import get_access, refuse_repeated_parameters
 from bethink.server.rest import models
-from bethink.server.rest.models import Argument, Limit
-from bethink.server.validation import Arguments
+from bethink.storage.ledger.records import Verification
+from bethink.storage.usage import Usage
 
-# MERGED server/rest/routes: Every route, and the verb that it calls. A verb's arguments are the route's.
-#
-# Those that take a path on the server or the caller's code have none, and nor have the operator's.
+# Every route declares one of these. It is both published in the OpenAPI document and enforced.
+READ = {"x-access": "read"}
+WRITE = {"x-access": "write"}
 
 
 @dataclass(frozen=True)
-class Route:
-    method: Literal["GET", "POST", "PATCH", "DELETE"]
-    path: str
-    verb: str
+class ScopeCheck:
+    """Checks the caller's key against the scopes that a validated request names."""
+
+    access: Access
     write: bool
-    fixed: Mapping[str, object] = field(default_factory=dict)
-    """Arguments that a caller may not set."""
+    """Whether the route changes the store."""
+
+    def open(self, query: models.ScopeQuery, body: models.RequestBody | None = None) -> Memory:
+        """Return the request's memory, if the key allows its `scope`, `also` and `all_scopes`."""
+        arguments = {} if body is None else body.kwargs()
+        if arguments.get("all_scopes"):
+            self.access.require_all_scopes(query.scope)
+        return self.access.open(query.scope, write=self.write, also=arguments.get("also", ()))
 
 
-def _reads(method: Literal["GET", "POST"], path: str, verb: str, **fixed: object) -> Route:
-    return Route(method, path, verb, False, fixed)
+async def get_scope_check(request: Request) -> ScopeCheck:
+    """Return the dependency through which every route reaches the store."""
+    declared = request.scope["route"].openapi_extra
+    return ScopeCheck(get_access(request), write=declared != READ)
 
 
-def _writes(
-    method: Literal["POST", "PATCH", "DELETE"], path: str, verb: str, **fixed: object
-) -> Route:
-    return Route(method, path, verb, True, fixed)
+async def refuse_ignored_input(request: Request) -> None:
+    """Refuse what FastAPI would silently drop: repeated parameters, and an unexpected body."""
+    refuse_repeated_parameters(request, repeatable=models.REPEATABLE_FILTERS)
+    takes_body = request.scope["route"].body_field is not None
+    if not takes_body and (await request.body()).strip() not in (b"", b"{}", b"null"):
+        raise InputError("This route takes no body. Put its arguments in the query string.")
 
 
-# A query is posted, so that no proxy keeps it in its log of addresses.
-ROUTES = {
-    "messages": (
-        _writes("POST", "/messages", "add"),
-        _writes("POST", "/batches", "add_many"),
-        _reads("GET", "/messages", "messages"),
-        _reads("GET", "/messages/{id:path}", "get"),
-        _writes("PATCH", "/messages/{id:path}", "correct"),
-        _writes("POST", "/retract", "retract"),
-        _writes("POST", "/forget", "forget"),
-    ),
-    "recall": (
-        _reads("POST", "/recall", "recall", wait=True),
-        _reads("POST", "/search", "search", wait=True),
-        _reads("POST", "/resume", "resume", wait=True),
-        _reads("POST", "/ask", "ask"),
-    ),
-    "beliefs": (
-        _reads("GET", "/beliefs", "beliefs"),
-        _reads("GET", "/belief", "belief"),
-        _reads("GET", "/history", "history"),
-        _reads("GET", "/conflicts", "conflicts"),
-        _reads("GET", "/events", "events"),
-        _reads("GET", "/entities", "entities"),
-        _reads("GET", "/proposals", "proposals"),
-        _reads("GET", "/rejections", "rejections"),
-        _writes("POST", "/observe", "observe"),
-        _writes("POST", "/declare", "declare"),
-        _writes("POST", "/trust", "trust"),
-        _writes("POST", "/merge", "merge"),
-        _writes("POST", "/split", "split"),
-    ),
-    "journal": (
-        _reads("GET", "/journal", "journal.entries"),
-        _reads("GET", "/journal/grounds", "journal.grounds"),
-        _writes("POST", "/journal/actions", "journal.act"),
-        _writes("POST", "/journal/results", "journal.result"),
-        _writes("POST", "/journal/decisions", "journal.decide"),
-    ),
-    "procedures": (
-        _reads("GET", "/procedures", "procedures.all"),
-        _writes("POST", "/procedures", "procedures.save"),
-        _writes("POST", "/procedures/compose", "procedures.compose"),
-        _writes("POST", "/procedures/learn", "procedures.learn"),
-        _reads("POST", "/procedures/find", "procedures.find"),
-        _reads("GET", "/procedures/{procedure}", "procedures.get"),
-        _reads("GET", "/procedures/{name}/versions", "procedures.versions"),
-        _reads("POST", "/procedures/{procedure}/check", "procedures.check"),
-        _reads("GET", "/procedures/{procedure}/runs", "procedures.runs"),
-        _writes("POST", "/procedures/{procedure}/runs", "procedures.report"),
-        _writes("POST", "/procedures/{procedure}/approve", "procedures.approve"),
-        _writes("POST", "/procedures/{procedure}/retire", "procedures.retire"),
-    ),
-    "upkeep": (
-        _reads("GET", "/status", "status"),
-        _reads("GET", "/usage", "usage"),
-        _reads("GET", "/estimate", "estimate"),
-        _reads("GET", "/verify", "verify"),
-        _reads("GET", "/audit", "audit", repair=False, all_scopes=False),
-        _writes("POST", "/repair", "audit", repair=True, all_scopes=False),
-        _writes("POST", "/settle", "settle"),
-        _writes("POST", "/retry", "retry"),
-        _writes("POST", "/enrich", "enrich"),
-        _writes("POST", "/rebuild", "rebuild"),
-        _writes("POST", "/reextract", "reextract"),
-    ),
-}
+Caller = Annotated[ScopeCheck, Depends(get_scope_check)]
+Scoped = Annotated[models.ScopeQuery, Query()]
+ScopedList = Annotated[models.ListQuery, Query()]
 
 
-# MERGED server/rest/endpoints: Make a FastAPI endpoint of a route. All of them check the caller's key in this one place.
-
-_SCOPE = Argument("scope", str | None, None, "By default the key's only scope, or the server's.")
-
-
-def add(router: APIRouter, route: Route, memory: Memory, tag: str) -> None:
-    verb_of = attrgetter(route.verb)
-    verb, is_get = verb_of(memory), route.method == "GET"
-    name = "_".join([route.method.lower(), *filter(str.isalpha, route.path.split("/"))])
-    returned = inspect.signature(verb).return_annotation
-    is_cut = is_get and typing.get_origin(returned) is list
-    taken = [e for e in models.of(verb, in_address=is_get) if e.name not in route.fixed]
-    in_path = [each.name for each in taken if f"{{{each.name}" in route.path]
-    taken = [each for each in taken if each.name not in in_path]
-    name += "_by_" + in_path[0] if in_path else ""
-
-    def endpoint(
-        request: Request, query: BaseModel, body: BaseModel | None = None, **path: str
-    ) -> Response:
-        given = {**_given(query), **_given(body), **path}
-        scope, also = given.pop("scope", None), given.get("also", ())
-        if given.get("all_scopes"):
-            access_of(request).require_all(scope)
-        opened = access_of(request).open(scope, write=route.write, also=also)
-        window = {e.name: given.pop(e.name) for e in models.ARGUMENTS if is_cut and e.name in given}
-        result = verb_of(opened)(**given, **route.fixed)
-        return reply(models.page(result, **window) if is_cut else result)
-
-    in_query = [_SCOPE, *(taken if is_get else ()), *(models.ARGUMENTS if is_cut else ())]
-    inputs: dict[str, Any] = {"request": Request, **dict.fromkeys(in_path, str)}
-    inputs["query"] = Annotated[_model(f"{name}_query", in_query, strict=False), Query()]
-    if taken and not is_get:
-        inputs["body"] = _model(name, taken, strict=True)
-    _sign(endpoint, inputs, optional=["body"] * all(each.default is not ... for each in taken))
-    router.add_api_route(
-        route.path,
-        endpoint,
-        methods=[route.method],
-        operation_id=name,
-        summary=route.verb,
-        description=models.summary(verb),
-        tags=[tag],
-        response_model=Page.__class_getitem__(typing.get_args(returned)) if is_cut else returned,  # type: ignore[attr-defined]
-        openapi_extra={"x-access": "write" if route.write else "read"},
-    )
+def _create_router(tag: str) -> APIRouter:
+    bearer = HTTPBearer(auto_error=False)  # This only documents the key. `Guard` checks it.
+    dependencies = [Depends(bearer), Depends(refuse_ignored_input)]
+    return APIRouter(prefix="/v1", tags=[tag], dependencies=dependencies)
 
 
-async def check_nothing_is_dropped(request: Request) -> None:
-    """FastAPI passes over a body that a route does not take, and all but the last of a value."""
-    check_once(request, but=models.SEVERAL)
-    takes_a_body = request.scope["route"].body_field is not None
-    if not takes_a_body and (await request.body()).strip() not in (b"", b"{}", b"null"):
-        raise InputError("This route takes no body. Put its arguments in the address.")
+messages = _create_router("messages")
+recall = _create_router("recall")
+beliefs = _create_router("beliefs")
+journal = _create_router("journal")
+procedures = _create_router("procedures")
+upkeep = _create_router("upkeep")
+scopes = _create_router("scopes")
+ROUTERS = (messages, recall, beliefs, journal, procedures, upkeep, scopes)
 
 
-def _given(model: BaseModel | None) -> dict[str, Any]:
-    """What was left out keeps the verb's own default."""
-    return {} if model is None else {name: getattr(model, name) for name in model.model_fields_set}
+# Messages
 
 
-def _model(name: str, taken: Iterable[Argument], *, strict: bool) -> type[BaseModel]:
-    """A misspelt filter is an error, and is never dropped.
+@messages.post("/messages", summary="add", response_model=StoredMessage, openapi_extra=WRITE)
+def post_messages(caller: Caller, query: Scoped, body: models.AddRequest) -> Response:
+    """Store one message, with its secrets redacted. It is durable and searchable on return."""
+    return json_response(caller.open(query, body).add(**body.kwargs()))
 
-    A body is read strictly, or `{"id": true}` would name message 1. An address has only text.
+
+@messages.post(
+    "/batches", summary="add_many", response_model=list[StoredMessage], openapi_extra=WRITE
+)
+def post_batches(caller: Caller, query: Scoped, body: models.AddManyRequest) -> Response:
+    """Store several messages, either all of them or none."""
+    return json_response(caller.open(query, body).add_many(**body.kwargs()))
+
+
+@messages.get(
+    "/messages", summary="messages", response_model=Page[StoredMessage], openapi_extra=READ
+)
+def get_messages(caller: Caller, query: Annotated[models.MessagesQuery, Query()]) -> Response:
+    """List the messages in the order in which they were added."""
+    return json_response(caller.open(query).messages(**query.kwargs()))
+
+
+@messages.get(
+    "/messages/{id:path}", summary="get", response_model=StoredMessage, openapi_extra=READ
+)
+def get_messages_by_id(caller: Caller, id: str, query: Scoped) -> Response:
+    """Return a message in full, by its id or by a citation such as `[2]`."""
+    return json_response(caller.open(query).get(id))
+
+
+@messages.patch(
+    "/messages/{id:path}", summary="correct", response_model=StoredMessage, openapi_extra=WRITE
+)
+def patch_messages_by_id(
+    caller: Caller, id: str, query: Scoped, body: models.CorrectRequest
+) -> Response:
+    """Replace a message's text. It keeps its id and time, and the ledger keeps the old text."""
+    return json_response(caller.open(query, body).correct(id, **body.kwargs()))
+
+
+@messages.post("/retract", summary="retract", response_model=StoredMessage, openapi_extra=WRITE)
+def post_retract(caller: Caller, query: Scoped, body: models.RetractRequest) -> Response:
+    """Take a message out of search, recall and beliefs. The ledger keeps it."""
+    return json_response(caller.open(query, body).retract(**body.kwargs()))
+
+
+@messages.post("/forget", summary="forget", response_model=Receipt, openapi_extra=WRITE)
+def post_forget(
+    caller: Caller,
+    query: Scoped,
+    body: Annotated[models.ForgetRequest, Body(default_factory=models.ForgetRequest)],
+) -> Response:
+    """Destroy messages, by id or by filters, with everything that was derived from them.
+
+    A direct reply that repeats their words is retracted. Adding their ids again restores nothing.
     """
-    fields: dict[str, Any] = {
-        each.name: (each.annotation, Field(each.default, description=each.description))
-        for each in taken
-    }
-    config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=strict)
-    title = name.title().replace("_", "")
-    return create_model(title, __base__=Arguments, __config__=config, **fields)
+    return json_response(caller.open(query, body).forget(**body.kwargs()))
 
 
-def _sign(endpoint: Callable[..., Response], inputs: dict[str, Any], optional: list[str]) -> None:
-    kind, empty = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
-    vars(endpoint)["__signature__"] = inspect.Signature(
-        [
-            inspect.Parameter(
-                name, kind, annotation=hint, default=None if name in optional else empty
-            )
-            for name, hint in inputs.items()
-        ]
-    )
+# Recall
 
 
-# MERGED server/rest/scopes: The routes on scopes as wholes.
-
-router = APIRouter(tags=["scopes"])
-
-
-class _Nothing(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+@recall.post("/recall", summary="recall", response_model=models.ContextResponse, openapi_extra=READ)
+def post_recall(caller: Caller, query: Scoped, body: models.RecallRequest) -> Response:
+    """Return what is relevant to a query, as dated and cited text within a token budget."""
+    return json_response(caller.open(query, body).recall(**body.kwargs()))
 
 
-class _Window(_Nothing):
-    limit: Limit = models.DEFAULT_LIMIT
-    cursor: str | None = None
+@recall.post("/search", summary="search", response_model=list[Hit], openapi_extra=READ)
+def post_search(caller: Caller, query: Scoped, body: models.SearchRequest) -> Response:
+    """Return the `k` messages that best match a query, best first."""
+    return json_response(caller.open(query, body).search(**body.kwargs()))
 
 
-@router.get("/scopes", response_model=Page[str], openapi_extra={"x-access": "read"})
-def scopes(request: Request, window: Annotated[_Window, Query()]) -> Response:
-    """The names of the store's scopes, or those that the key is for."""
-    return reply(scope_names(access_of(request), window.limit, window.cursor))
+@recall.post("/resume", summary="resume", response_model=models.ContextResponse, openapi_extra=READ)
+def post_resume(
+    caller: Caller,
+    query: Scoped,
+    body: Annotated[models.ResumeRequest, Body(default_factory=models.ResumeRequest)],
+) -> Response:
+    """Return what a new conversation needs first.
+
+    That is standing instructions, open work, recent decisions, firm beliefs and trusted procedures.
+    """
+    return json_response(caller.open(query, body).resume(**body.kwargs()))
 
 
-def scope_names(access: Access, limit: int, cursor: str | None) -> Page[str]:
+@recall.post("/ask", summary="ask", response_model=Answer, openapi_extra=READ)
+def post_ask(caller: Caller, query: Scoped, body: models.AskRequest) -> Response:
+    """Have the server's LLM answer a question from memory, with citations."""
+    return json_response(caller.open(query, body).ask(**body.kwargs()))
+
+
+# Beliefs
+
+
+@beliefs.get("/beliefs", summary="beliefs", response_model=Page[Belief], openapi_extra=READ)
+def get_beliefs(caller: Caller, query: Annotated[models.BeliefsQuery, Query()]) -> Response:
+    """List the values that are believed, with their probabilities."""
+    return json_response(query.page(caller.open(query).beliefs(**query.kwargs())))
+
+
+@beliefs.get("/belief", summary="belief", response_model=Belief | None, openapi_extra=READ)
+def get_belief(caller: Caller, query: Annotated[models.BeliefQuery, Query()]) -> Response:
+    """Return an attribute's likeliest value, or null if none was stated or all have ended."""
+    return json_response(caller.open(query).belief(**query.kwargs()))
+
+
+@beliefs.get("/history", summary="history", response_model=Page[Delta], openapi_extra=READ)
+def get_history(caller: Caller, query: Annotated[models.HistoryQuery, Query()]) -> Response:
+    """List the updates that led to a belief, oldest first."""
+    return json_response(query.page(caller.open(query).history(**query.kwargs())))
+
+
+@beliefs.get("/conflicts", summary="conflicts", response_model=Page[Conflict], openapi_extra=READ)
+def get_conflicts(caller: Caller, query: Annotated[models.ConflictsQuery, Query()]) -> Response:
+    """List the open conflicts, oldest first."""
+    return json_response(query.page(caller.open(query).conflicts(**query.kwargs())))
+
+
+@beliefs.get("/events", summary="events", response_model=Page[Event], openapi_extra=READ)
+def get_events(caller: Caller, query: Annotated[models.EventsQuery, Query()]) -> Response:
+    """List events by when they happened, which is also what `since` and `until` filter on."""
+    return json_response(query.page(caller.open(query).events(**query.kwargs())))
+
+
+@beliefs.get("/entities", summary="entities", response_model=Page[Entity], openapi_extra=READ)
+def get_entities(caller: Caller, query: Annotated[models.EntitiesQuery, Query()]) -> Response:
+    """List the entities, the most often mentioned first."""
+    return json_response(query.page(caller.open(query).entities(**query.kwargs())))
+
+
+@beliefs.get("/proposals", summary="proposals", response_model=Page[Proposal], openapi_extra=READ)
+def get_proposals(caller: Caller, query: ScopedList) -> Response:
+    """List the pairs of entities that may be the same, likeliest first."""
+    return json_response(query.page(caller.open(query).proposals()))
+
+
+@beliefs.get(
+    "/rejections", summary="rejections", response_model=Page[Rejection], openapi_extra=READ
+)
+def get_rejections(caller: Caller, query: Annotated[models.RejectionsQuery, Query()]) -> Response:
+    """List the claims and events that their quotes did not support."""
+    return json_response(query.page(caller.open(query).rejections(**query.kwargs())))
+
+
+@beliefs.post("/observe", summary="observe", response_model=Delta, openapi_extra=WRITE)
+def post_observe(caller: Caller, query: Scoped, body: models.ObserveRequest) -> Response:
+    """Record a claim, as a message that can be cited, retracted and forgotten like any other."""
+    return json_response(caller.open(query, body).observe(**body.kwargs()))
+
+
+@beliefs.post("/declare", summary="declare", response_model=None, openapi_extra=WRITE)
+def post_declare(caller: Caller, query: Scoped, body: models.DeclareRequest) -> Response:
+    """Describe a new attribute, or override a built-in one, in this scope."""
+    caller.open(query, body).declare(**body.kwargs())
+    return json_response(None)
+
+
+@beliefs.post("/trust", summary="trust", response_model=None, openapi_extra=WRITE)
+def post_trust(caller: Caller, query: Scoped, body: models.TrustRequest) -> Response:
+    """Set how often a role or a speaker is right. This applies to past claims too."""
+    caller.open(query, body).trust(**body.kwargs())
+    return json_response(None)
+
+
+@beliefs.post("/merge", summary="merge", response_model=Entity, openapi_extra=WRITE)
+def post_merge(caller: Caller, query: Scoped, body: models.EntityPairRequest) -> Response:
+    """Record that two names refer to the same entity."""
+    return json_response(caller.open(query, body).merge(**body.kwargs()))
+
+
+@beliefs.post("/split", summary="split", response_model=None, openapi_extra=WRITE)
+def post_split(caller: Caller, query: Scoped, body: models.EntityPairRequest) -> Response:
+    """Record that two names are different entities. Each keeps what was said under it."""
+    caller.open(query, body).split(**body.kwargs())
+    return json_response(None)
+
+
+# Journal
+
+
+@journal.get(
+    "/journal", summary="journal.entries", response_model=Page[JournalEntry], openapi_extra=READ
+)
+def get_journal(caller: Caller, query: Annotated[models.JournalQuery, Query()]) -> Response:
+    """List actions, results, decisions and runs in the order in which they were recorded."""
+    return json_response(caller.open(query).journal.entries(**query.kwargs()))
+
+
+@journal.get(
+    "/journal/grounds",
+    summary="journal.grounds",
+    response_model=Page[JournalEntry],
+    openapi_extra=READ,
+)
+def get_journal_grounds(caller: Caller, query: Annotated[models.GroundsQuery, Query()]) -> Response:
+    """List everything that an entry is based on, directly or indirectly, nearest first."""
+    return json_response(query.page(caller.open(query).journal.grounds(**query.kwargs())))
+
+
+@journal.post(
+    "/journal/actions", summary="journal.act", response_model=JournalEntry, openapi_extra=WRITE
+)
+def post_journal_actions(caller: Caller, query: Scoped, body: models.ActRequest) -> Response:
+    """Record an action. Without an `outcome` it is open work until it has a result."""
+    return json_response(caller.open(query, body).journal.act(**body.kwargs()))
+
+
+@journal.post(
+    "/journal/results", summary="journal.result", response_model=JournalEntry, openapi_extra=WRITE
+)
+def post_journal_results(caller: Caller, query: Scoped, body: models.ResultRequest) -> Response:
+    """Record the result of an action. Its role defaults to "tool"."""
+    return json_response(caller.open(query, body).journal.result(**body.kwargs()))
+
+
+@journal.post(
+    "/journal/decisions", summary="journal.decide", response_model=JournalEntry, openapi_extra=WRITE
+)
+def post_journal_decisions(caller: Caller, query: Scoped, body: models.DecideRequest) -> Response:
+    """Record a decision."""
+    return json_response(caller.open(query, body).journal.decide(**body.kwargs()))
+
+
+# Procedures
+
+
+@procedures.get(
+    "/procedures", summary="procedures.all", response_model=Page[Procedure], openapi_extra=READ
+)
+def get_procedures(caller: Caller, query: Annotated[models.ProceduresQuery, Query()]) -> Response:
+    """List the current version of each procedure, by name."""
+    return json_response(caller.open(query).procedures.all(**query.kwargs()))
+
+
+@procedures.post(
+    "/procedures", summary="procedures.save", response_model=Procedure, openapi_extra=WRITE
+)
+def post_procedures(caller: Caller, query: Scoped, body: models.SaveRequest) -> Response:
+    """Save a new version of a procedure, unless the current or the newest one is identical."""
+    return json_response(caller.open(query, body).procedures.save(**body.kwargs()))
+
+
+@procedures.post(
+    "/procedures/compose",
+    summary="procedures.compose",
+    response_model=Procedure,
+    openapi_extra=WRITE,
+)
+def post_procedures_compose(caller: Caller, query: Scoped, body: models.ComposeRequest) -> Response:
+    """Save a procedure that is made of pinned versions of other procedures."""
+    return json_response(caller.open(query, body).procedures.compose(**body.kwargs()))
+
+
+@procedures.post(
+    "/procedures/learn", summary="procedures.learn", response_model=Procedure, openapi_extra=WRITE
+)
+def post_procedures_learn(caller: Caller, query: Scoped, body: models.LearnRequest) -> Response:
+    """Draft a procedure from the successful steps of the named or filtered actions."""
+    return json_response(caller.open(query, body).procedures.learn(**body.kwargs()))
+
+
+@procedures.post(
+    "/procedures/find",
+    summary="procedures.find",
+    response_model=list[Procedure],
+    openapi_extra=READ,
+)
+def post_procedures_find(caller: Caller, query: Scoped, body: models.FindRequest) -> Response:
+    """Return the procedures that match a task, best first. The list may be empty."""
+    return json_response(caller.open(query, body).procedures.find(**body.kwargs()))
+
+
+@procedures.get(
+    "/procedures/{procedure}",
+    summary="procedures.get",
+    response_model=Procedure,
+    openapi_extra=READ,
+)
+def get_procedures_by_procedure(caller: Caller, procedure: str, query: Scoped) -> Response:
+    """Return a procedure by its name, by a version such as `name@2`, or by its hash."""
+    return json_response(caller.open(query).procedures.get(procedure))
+
+
+@procedures.get(
+    "/procedures/{name}/versions",
+    summary="procedures.versions",
+    response_model=Page[Procedure],
+    openapi_extra=READ,
+)
+def get_procedures_versions_by_name(caller: Caller, name: str, query: ScopedList) -> Response:
+    """List a procedure's versions, oldest first."""
+    return json_response(query.page(caller.open(query).procedures.versions(name)))
+
+
+@procedures.post(
+    "/procedures/{procedure}/check",
+    summary="procedures.check",
+    response_model=list[Check],
+    openapi_extra=READ,
+)
+def post_procedures_check_by_procedure(
+    caller: Caller,
+    procedure: str,
+    query: Scoped,
+    body: Annotated[models.CheckRequest, Body(default_factory=models.CheckRequest)],
+) -> Response:
+    """Check the preconditions of a procedure and its parts against `facts`, or else beliefs."""
+    return json_response(caller.open(query, body).procedures.check(procedure, **body.kwargs()))
+
+
+@procedures.get(
+    "/procedures/{procedure}/runs",
+    summary="procedures.runs",
+    response_model=Page[Run],
+    openapi_extra=READ,
+)
+def get_procedures_runs_by_procedure(caller: Caller, procedure: str, query: ScopedList) -> Response:
+    """List a procedure's runs, oldest first. A name without a version covers all versions."""
+    return json_response(query.page(caller.open(query).procedures.runs(procedure)))
+
+
+@procedures.post(
+    "/procedures/{procedure}/runs",
+    summary="procedures.report",
+    response_model=Run,
+    openapi_extra=WRITE,
+)
+def post_procedures_runs_by_procedure(
+    caller: Caller,
+    procedure: str,
+    query: Scoped,
+    body: Annotated[models.ReportRequest, Body(default_factory=models.ReportRequest)],
+) -> Response:
+    """Record a run that the caller carried out."""
+    return json_response(caller.open(query, body).procedures.report(procedure, **body.kwargs()))
+
+
+@procedures.post(
+    "/procedures/{procedure}/approve",
+    summary="procedures.approve",
+    response_model=Procedure,
+    openapi_extra=WRITE,
+)
+def post_procedures_approve_by_procedure(
+    caller: Caller,
+    procedure: str,
+    query: Scoped,
+    body: Annotated[models.RulingRequest, Body(default_factory=models.RulingRequest)],
+) -> Response:
+    """Make a version active, so that it can be trusted, and make it the one that is offered."""
+    return json_response(caller.open(query, body).procedures.approve(procedure, **body.kwargs()))
+
+
+@procedures.post(
+    "/procedures/{procedure}/retire",
+    summary="procedures.retire",
+    response_model=Procedure,
+    openapi_extra=WRITE,
+)
+def post_procedures_retire_by_procedure(
+    caller: Caller,
+    procedure: str,
+    query: Scoped,
+    body: Annotated[models.RulingRequest, Body(default_factory=models.RulingRequest)],
+) -> Response:
+    """Stop offering and replaying a version. A name without a version retires them all."""
+    return json_response(caller.open(query, body).procedures.retire(procedure, **body.kwargs()))
+
+
+# Upkeep
+
+
+@upkeep.get("/status", summary="status", response_model=Status, openapi_extra=READ)
+def get_status(caller: Caller, query: Scoped) -> Response:
+    """Return the scope's counts of messages and of pending and failed work."""
+    return json_response(caller.open(query).status())
+
+
+@upkeep.get("/usage", summary="usage", response_model=Page[Usage], openapi_extra=READ)
+def get_usage(caller: Caller, query: Annotated[models.UsageQuery, Query()]) -> Response:
+    """List the scope's LLM requests and tokens by purpose and model. Days are in UTC."""
+    return json_response(query.page(caller.open(query).usage(**query.kwargs())))
+
+
+@upkeep.get("/estimate", summary="estimate", response_model=Estimate, openapi_extra=READ)
+def get_estimate(caller: Caller, query: Scoped) -> Response:
+    """Estimate what `/enrich` would cost. This needs no LLM."""
+    return json_response(caller.open(query).estimate())
+
+
+@upkeep.get("/verify", summary="verify", response_model=Verification, openapi_extra=READ)
+def get_verify(caller: Caller, query: Annotated[models.VerifyQuery, Query()]) -> Response:
+    """Check the ledger's hash chain."""
+    return json_response(caller.open(query).verify(**query.kwargs()))
+
+
+@upkeep.get("/audit", summary="audit", response_model=Audit, openapi_extra=READ)
+def get_audit(caller: Caller, query: Scoped) -> Response:
+    """Check the scope's invariants without changing anything."""
+    return json_response(caller.open(query).audit())
+
+
+@upkeep.post("/repair", summary="audit", response_model=Audit, openapi_extra=WRITE)
+def post_repair(caller: Caller, query: Scoped) -> Response:
+    """Check the scope's invariants, and repair what can be restored from the ledger."""
+    return json_response(caller.open(query).audit(repair=True))
+
+
+@upkeep.post("/settle", summary="settle", response_model=Status, openapi_extra=WRITE)
+def post_settle(
+    caller: Caller,
+    query: Scoped,
+    body: Annotated[models.SettleRequest, Body(default_factory=models.SettleRequest)],
+) -> Response:
+    """Finish pending work. Whatever cannot be done stays queued."""
+    return json_response(caller.open(query, body).settle(**body.kwargs()))
+
+
+@upkeep.post("/retry", summary="retry", response_model=Status, openapi_extra=WRITE)
+def post_retry(caller: Caller, query: Scoped) -> Response:
+    """Reset the attempts of failed work, and then finish pending work."""
+    return json_response(caller.open(query).retry())
+
+
+@upkeep.post("/enrich", summary="enrich", response_model=Status, openapi_extra=WRITE)
+def post_enrich(caller: Caller, query: Scoped) -> Response:
+    """Have the LLM read every message that no LLM has read yet."""
+    return json_response(caller.open(query).enrich())
+
+
+@upkeep.post("/rebuild", summary="rebuild", response_model=Status, openapi_extra=WRITE)
+def post_rebuild(caller: Caller, query: Scoped) -> Response:
+    """Recreate the index, events and beliefs from the ledger, with the server's encoder."""
+    return json_response(caller.open(query).rebuild())
+
+
+@upkeep.post("/reextract", summary="reextract", response_model=int, openapi_extra=WRITE)
+def post_reextract(caller: Caller, query: Scoped) -> Response:
+    """Extract from every message again, and return how many now have a different result."""
+    return json_response(caller.open(query).reextract())
+
+
+# Scopes
+
+
+@scopes.get(
+    "/scopes", summary="scopes", response_model=Page[str], openapi_extra=READ, operation_id="scopes"
+)
+def get_scopes(caller: Caller, query: Annotated[models.PageQuery, Query()]) -> Response:
+    """List the names of the scopes that the key allows."""
+    return json_response(list_scopes(caller.access, query.limit, query.cursor))
+
+
+@scopes.delete("/scopes/{scope:path}", summary="erase", response_model=Receipt, openapi_extra=WRITE)
+def erase(caller: Caller, scope: str, query: Annotated[models.RouteArguments, Query()]) -> Response:
+    """Destroy a whole scope. It must be named, because no default applies here."""
+    return json_response(caller.open(models.ScopeQuery(scope=scope)).erase())
+
+
+def list_scopes(access: Access, limit: int, cursor: str | None) -> Page[str]:
+    """Return a page of the store's scopes, or of the key's if it is limited to some."""
     if access.scopes is None:
         return access.memory.scopes(limit=limit, cursor=cursor)
-    return models.page(sorted(access.scopes), limit, cursor)
-
-
-@router.delete("/scopes/{scope:path}", response_model=Receipt, openapi_extra={"x-access": "write"})
-def erase(request: Request, scope: str, query: Annotated[_Nothing, Query()]) -> Response:
-    """Destroy the whole scope. No default stands in for its name."""
-    return reply(access_of(request).open(scope, write=True).erase())
+    return models.paginate(sorted(access.scopes), limit, cursor)

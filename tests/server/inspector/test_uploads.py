@@ -12,7 +12,7 @@ LINE = b'{"text": "I live in Ghent.", "speaker": "Ilka", "at": "2025-01-01"}\n'
 
 @pytest.fixture(autouse=True)
 def temporary(tmp_path, monkeypatch):
-    """Whatever becomes of an upload, nothing of it is left."""
+    """Check that an upload leaves no temporary files, whether or not it succeeds."""
     (folder := tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     yield
@@ -52,7 +52,7 @@ def test_a_files_name_cannot_place_it(local, serve, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "told"),
+    ("name", "options", "expected"),
     [
         ("..", {}, "Rename it"),
         ("x" * 300, {}, "Rename it"),
@@ -61,9 +61,9 @@ def test_a_files_name_cannot_place_it(local, serve, tmp_path):
     ],
     ids=["dots", "long", "encoding", "order"],
 )
-def test_bad_uploads_are_told_why(local, serve, name, options, told):
+def test_a_bad_upload_is_refused_with_the_reason(local, serve, name, options, expected):
     page = upload(serve(local), (name, LINE), **options)
-    assert told in page.text
+    assert expected in page.text
     assert (len(page.all("p", role="alert")), local.status().messages) == (1, 0)
 
 
@@ -71,5 +71,5 @@ def test_an_upload_needs_a_file_and_a_length_within_the_limit(local, serve, monk
     client = serve(local)
     assert "No file was sent" in Page(client.post("/import", data={"user": "Ilka"})).text
     assert client.post("/import", content=iter([b"no length"])).status_code == 413
-    monkeypatch.setattr(app, "MOST_UPLOAD_BYTES", 100)
+    monkeypatch.setattr(app, "MAX_UPLOAD_BYTES", 100)
     assert upload(client, ("a.jsonl", LINE * 2)).status == 413

@@ -12,10 +12,10 @@ from staging import sql
 from benchmarks.inspector.browsing import VIEWS
 from bethink import Memory
 from bethink.cli import demo
-from bethink.memory.inspection import beliefs
+from bethink.knowledge.beliefs import state
 from bethink.memory.inspection import pages as inspection_pages
-from bethink.server.inspector.app import SHOWN
-from bethink.server.inspector.rendering import percent
+from bethink.server.inspector.app import PAGES
+from bethink.server.inspector.rendering import format_percent
 
 MANY = 30
 """More than any list shows at once."""
@@ -28,7 +28,7 @@ def cited(page):
 
 
 def whole(client, address, listed, field="cursor"):
-    """A list, read through its pages."""
+    """Return all items of a list, by following its pages."""
     parts = [listed(page) for page in pages(client, address, field)]
     assert len(parts) > 1
     assert max(map(len, parts)) <= 25
@@ -48,9 +48,9 @@ def test_every_view_of_the_sample_has_the_figures_of_the_library(memory, serve):
     client = serve(memory)
     shown = {name: Page(client.get(address)) for name, address in VIEWS.items()}
     assert {name for name, page in shown.items() if page.status != 200} == {"refusal"}
-    assert {urlsplit(each).path for each in VIEWS.values()} == set(SHOWN)
+    assert {urlsplit(each).path for each in VIEWS.values()} == set(PAGES)
     for belief in memory.beliefs(as_of=demo.LAST_DAY):
-        figure = f"{re.escape(belief.value)} [^%]* {percent(belief.probability)}"
+        figure = f"{re.escape(belief.value)} [^%]* {format_percent(belief.probability)}"
         assert re.search(figure, shown["beliefs"].text)
     for delta in memory.history(*demo.CHANGING):
         assert delta.evidence.quote in shown["why"].text
@@ -98,7 +98,7 @@ def test_entities_attributes_values_and_steps_are_paged(memory, serve):
     assert len(set(whole(client, why, matching(r"(tea\d+) \d+% since"), "values"))) == MANY
 
 
-def test_messages_events_lines_and_faults_are_paged(memory, store, serve):
+def test_messages_events_lines_and_failures_are_paged(memory, store, serve):
     unfounded = {"entity": "Nobody", "attribute": "job", "value": "pilot"}
     said = [
         memory.add(f"I visited Port{n} yesterday.", at=START, session="log", claims=[unfounded]).seq
@@ -145,7 +145,7 @@ def test_procedures_versions_runs_and_scopes_are_paged(memory, serve):
 def test_the_timeline_filters_and_finds_what_is_beyond_one_pages_reach(
     memory, serve, monkeypatch, tab
 ):
-    monkeypatch.setattr(inspection_pages, "REACH", 4)
+    monkeypatch.setattr(inspection_pages, "MAX_SCANNED_ROWS", 4)
     rare = memory.add("I visited Ghent yesterday.", speaker="Dagny", session="trip", at=START).seq
     for n in range(10):
         memory.add("I cooked soup yesterday.", speaker="Corvin", at=START + timedelta(n + 9))
@@ -203,7 +203,7 @@ def test_links_and_forms_mean_the_cited_message_where_ids_are_digits(local, serv
     local.add_many({"text": f"Ticket {id}", "id": id} for id in ("3", "1", "2"))
     client = serve(local)
     assert "Ticket 3" in get(client, "/forget", seq=1).text
-    client.post("/correct", data={"seq": "2", "text": "Mended"})
+    client.post("/correct", data={"seq": "2", "text": "Fixed"})
     client.post("/retract", data={"seq": "3"})
     client.post("/forget", data={"seq": "1"})
     assert {each.id: each.state for each in local.messages()} == {
@@ -213,16 +213,16 @@ def test_links_and_forms_mean_the_cited_message_where_ids_are_digits(local, serv
 
 
 def test_a_rejected_claim_is_found_beyond_one_pages_reach(local, serve, monkeypatch):
-    monkeypatch.setattr(inspection_pages, "REACH", 4)
+    monkeypatch.setattr(inspection_pages, "MAX_SCANNED_ROWS", 4)
     local.add("Hello", claims=[{"entity": "Nobody", "attribute": "job", "value": "pilot"}])
     local.add_many({"text": f"Note {n}"} for n in range(10))
     has_it = ["pilot" in page.text for page in pages(serve(local), "/upkeep", "rejected")]
     assert (has_it[0], has_it.count(True)) == (False, 1)
 
 
-def test_an_often_told_attribute_goes_by_the_claims_nearest_to_the_day(memory, serve, monkeypatch):
-    monkeypatch.setattr(beliefs, "MOST_CLAIMS", 5)
-    monkeypatch.setattr(beliefs, "_LATER", 1)
+def test_an_attribute_with_many_claims_uses_those_nearest_to_the_day(memory, serve, monkeypatch):
+    monkeypatch.setattr(state, "_MAX_BOUNDED_CLAIMS", 5)
+    monkeypatch.setattr(state, "_MAX_LATER_CLAIMS", 1)
     for n in range(12):
         memory.observe("Ilka", "lives_in", f"Port{n:02}", kind="change", at=START + timedelta(n))
     client = serve(memory)
@@ -243,7 +243,7 @@ def test_the_whole_history_is_estimated_where_it_is_long(local, serve):
     assert estimate == pytest.approx(sum(len(f"user: {text}\n") for text in texts), rel=0.1)
 
 
-def test_bad_addresses_get_a_page_that_says_what_is_wrong(memory, serve):
+def test_bad_urls_get_a_page_that_says_what_is_wrong(memory, serve):
     memory.add("I live in Leith.", speaker="Ilka")
     memory.procedures.save("moor", "Moor", ["Tie up"])
     client = serve(memory)
@@ -269,7 +269,7 @@ def test_bad_addresses_get_a_page_that_says_what_is_wrong(memory, serve):
             assert page.status == 200 or page.all("p", role="alert")
 
 
-def test_the_demo_serves_the_sample_and_a_kept_store_has_it_once(path):
+def test_the_demo_serves_the_sample_and_a_saved_store_has_it_once(path):
     command = ("demo", "--serve", "--encoder", "none", "--store", path)
     with listening(*command) as address, http(address) as client:
         assert "Fernhollow Energy" in get(client, "/").text

@@ -1,7 +1,5 @@
-"""Keys and origins. These walk the tables of addresses, so a new one is tested as it arrives."""
+"""Keys and origins. These tests walk the route tables, so they cover a new route at once."""
 
-import hashlib
-from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -9,9 +7,8 @@ from pages import Page, get
 from staging import rows
 
 from bethink import Memory
-from bethink.memory.internal import Credentials, _veil
 from bethink.server.inspector import app
-from bethink.server.inspector.app import ASKED, CHANGING, SHOWN
+from bethink.server.inspector.app import ACTIONS, PAGES, POSTED_READS
 
 WORD = "Zyxmoor"
 FORM = {
@@ -25,7 +22,7 @@ FORM = {
     "kind": "change",
     "query": "Where does Corvin live?",
 }
-WRITING = [*CHANGING, app.UPLOAD]
+WRITING = [*ACTIONS, app.UPLOAD]
 NOTES = {"files": ("notes.jsonl", b'{"text": "I live in Ghent."}')}
 
 
@@ -52,10 +49,10 @@ def site(memory, serve):
     return SimpleNamespace(client=client, sign_in=sign_in)
 
 
-def test_without_a_key_every_address_asks_for_one(site, store):
+def test_without_a_key_every_path_asks_for_one(site, store):
     before = rows(store)
-    replies = [site.client.get(path, params={**FORM, "scope": "south"}) for path in SHOWN]
-    replies += [post(site.client, path, "south") for path in (*ASKED, *WRITING)]
+    replies = [site.client.get(path, params={**FORM, "scope": "south"}) for path in PAGES]
+    replies += [post(site.client, path, "south") for path in (*POSTED_READS, *WRITING)]
     replies.append(site.client.post("/sign-in", data={"key": "bethink_wrong"}))
     for page in map(Page, replies):
         assert (page.status, len(page.all("input", type="password"))) == (401, 1)
@@ -65,10 +62,10 @@ def test_without_a_key_every_address_asks_for_one(site, store):
 def test_a_key_reaches_only_its_scopes(site, store):
     site.sign_in(scopes="north", write=True)
     before, client = rows(store), site.client
-    replies = {path: client.get(path, params={**FORM, "scope": "south"}) for path in SHOWN}
+    replies = {path: client.get(path, params={**FORM, "scope": "south"}) for path in PAGES}
     assert {path for path, reply in replies.items() if reply.status_code != 403} == {"/scopes"}
     assert WORD not in "".join(reply.text for reply in replies.values())
-    assert {post(client, path, "south").status_code for path in (*ASKED, *WRITING)} == {403}
+    assert {post(client, path, "south").status_code for path in (*POSTED_READS, *WRITING)} == {403}
     assert client.post("/retract?scope=north", data={"seq": 1, "scope": "south"}).status_code == 403
     assert rows(store) == before
     assert "south" not in get(client, "/scopes").text
@@ -78,7 +75,7 @@ def test_a_key_reaches_only_its_scopes(site, store):
 def test_a_key_that_reads_is_offered_no_change_and_makes_none(site, store):
     site.sign_in(scopes="north")
     before = rows(store)
-    for path in SHOWN:
+    for path in PAGES:
         forms = Page(site.client.get(path, params=FORM)).all("form", method="post")
         offered = {"/" + each["action"].partition("?")[0] for each in forms}
         assert not offered & set(WRITING), path
@@ -109,38 +106,6 @@ def test_an_upload_that_would_write_beyond_the_key_is_refused_whole(site, store,
     assert "Added 2 messages" in Page(site.client.post("/import", files=files)).text
 
 
-def test_the_cookie_opens_only_the_inspector_and_ends_with_its_key(site, memory):
-    key, client = site.sign_in(all_scopes=True), site.client
-    [cookie] = client.cookies.jar
-    assert cookie.has_nonstandard_attr("HttpOnly")
-    assert cookie.get_nonstandard_attr("SameSite") == "strict"
-    assert key.secret not in cookie.value
-    assert key.secret.encode().hex()[16:] not in cookie.value
-    assert [client.get(p).status_code for p in ("/", "/v1/messages", "/mcp")] == [200, 401, 401]
-    memory.keys.revoke(key.id)
-    assert client.get("/").status_code == 401
-
-
-def test_a_ticket_cannot_be_prolonged_or_made_from_what_the_store_keeps(local):
-    key, held = local.keys.create("crew"), Credentials(local)
-    ticket = held.ticket(key.secret, timedelta(hours=1))
-    id, until, veiled = ticket.split(".")
-    assert held.by_ticket(ticket).id == key.id
-    assert held.by_ticket(held.ticket(key.secret, timedelta(hours=-1))) is None
-    assert held.by_ticket(f"{id}.{int(until) + 1}.{veiled}") is None
-    row = SimpleNamespace(digest=hashlib.sha256(key.secret.encode()).digest())
-    assert held.by_ticket(f"{id}.{until}.{_veil(row, int(until), row.digest).hex()}") is None
-
-
-@pytest.mark.parametrize(
-    ("back", "led_to"), [("./timeline?", "./timeline?"), ("//localhost:1/", "./")]
-)
-def test_signing_in_leads_back_only_within_the_inspector(local, serve, back, led_to):
-    form = {"key": local.keys.create("crew").secret, "back": back}
-    reply = serve(local, require_keys=True).post("/sign-in", data=form, follow_redirects=False)
-    assert reply.headers["location"] == led_to
-
-
 @pytest.mark.parametrize(
     "headers",
     [
@@ -156,7 +121,7 @@ def test_signing_in_leads_back_only_within_the_inspector(local, serve, back, led
 def test_another_origin_posts_nothing(local, serve, headers):
     local.add("I live in Leith.", speaker="Corvin")
     client, before = serve(local, hosts=("memory.example",)), local.settle().entries
-    for path in (*ASKED, *WRITING, app.SIGN_IN, app.SIGN_OUT):
+    for path in (*POSTED_READS, *WRITING, app.SIGN_IN, app.SIGN_OUT):
         assert post(client, path, "default", headers=headers).status_code == 403
     assert local.status().entries == before
 
@@ -165,8 +130,8 @@ def test_no_link_makes_a_change(local, path, serve):
     local.add("I live in Leith.", speaker="Corvin")
     local.settle()
     client, before = serve(local), rows(path)
-    for address in (*ASKED, *WRITING):
-        assert client.get(address, params=FORM).status_code == (200 if address in SHOWN else 405)
+    for address in (*POSTED_READS, *WRITING):
+        assert client.get(address, params=FORM).status_code == (200 if address in PAGES else 405)
     assert rows(path) == before
 
 

@@ -35,7 +35,7 @@ def test_what_is_shown_under_a_day_is_found_on_that_day_and_no_other(serve, zone
         assert "kayak" in get(client, session).text
         why = {"entity": "Ilka", "attribute": "lives_in"}
         assert f"since {spelled}" in get(client, "/why", **why, on=day).text
-        assert "Nothing had been heard" in get(client, "/why", **why, on=around[0]).text
+        assert "Nothing had been said" in get(client, "/why", **why, on=around[0]).text
 
 
 def test_a_speakers_own_time_is_given_where_it_differs(local, serve):
@@ -64,7 +64,7 @@ def home(memory, as_of=None):
     return belief and belief.value
 
 
-def test_a_correction_is_of_the_spell_that_the_day_shows(local, serve):
+def test_a_correction_applies_to_the_period_that_the_day_shows(local, serve):
     for month, city in ((1, "Leith"), (4, "Ghent"), (7, "Leith")):
         local.observe("Ilka", "lives_in", city, kind="change", at=date(2025, month, 1))
     act(serve(local), "2025-02-01", kind="correction", held="Leith", value="Lille")
@@ -75,14 +75,14 @@ def test_a_correction_is_of_the_spell_that_the_day_shows(local, serve):
     ]
 
 
-def test_a_correction_reaches_what_was_said_of_the_spell_after_the_day(local, serve):
+def test_a_correction_reaches_what_was_said_of_the_period_after_the_day(local, serve):
     local.add("I live in Ghent.", speaker="Ilka", at="2025-02-01")
     local.add("I still live in Ghent.", speaker="Ilka", at="2025-06-01")
     act(serve(local), "2025-03-15", kind="correction", held="Ghent", value="Lille")
     assert [home(local, day) for day in ("2025-02-20", "2025-03-15", None)] == ["Lille"] * 3
 
 
-def test_a_day_to_come_has_no_buttons_and_takes_no_change(local, serve):
+def test_a_future_day_has_no_buttons_and_takes_no_change(local, serve):
     local.observe("Ilka", "lives_in", "Leith", speaker="Ilka")
     local.observe("Ilka", "lives_in", "Ghent", speaker="Tobiah")
     client, today = serve(local), local.get(1).at.date()

@@ -28,9 +28,9 @@ def test_a_server_does_the_pending_work_that_other_processes_leave(path, minilm)
     assert hit["text"] == "Penicillin gives me a rash"
 
 
-@pytest.mark.parametrize("verb", [["serve"], ["mcp", "--http"]], ids=" ".join)
-def test_beyond_loopback_nothing_listens_until_there_is_a_key(verb):
-    done = run(*verb, "--host", "0.0.0.0", "--port", 0, timeout=60)
+@pytest.mark.parametrize("subcommand", [["serve"], ["mcp", "--http"]], ids=" ".join)
+def test_beyond_loopback_nothing_listens_until_there_is_a_key(subcommand):
+    done = run(*subcommand, "--host", "0.0.0.0", "--port", 0, timeout=60)
     assert done.returncode == 1
     assert "bethink key create" in done.stderr
 
@@ -39,7 +39,7 @@ def test_a_port_that_is_taken_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = run("serve", "--port", taken.getsockname()[1], timeout=60)
     assert done.returncode == 1
-    assert done.stderr.startswith("error: Nothing can listen on 127.0.0.1")
+    assert done.stderr.startswith("error: Cannot listen on 127.0.0.1")
 
 
 def without(package, *arguments):
@@ -49,10 +49,10 @@ def without(package, *arguments):
 
 
 @pytest.mark.parametrize(
-    ("verb", "absent", "extra"), [("serve", "fastapi", "server"), ("mcp",) * 3]
+    ("subcommand", "absent", "extra"), [("serve", "fastapi", "server"), ("mcp",) * 3]
 )
-def test_a_missing_extra_is_named(verb, absent, extra):
-    done = without(absent, verb)
+def test_a_missing_extra_is_named(subcommand, absent, extra):
+    done = without(absent, subcommand)
     assert done.returncode == 1
     assert f"extra `{extra}`" in done.stderr
     assert "Traceback" not in done.stderr
