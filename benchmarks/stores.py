@@ -1,4 +1,4 @@
-"""Throwaway stores on either backend: empty, or as an earlier release left them."""
+"""Create and inspect throwaway stores on either backend, empty or in an earlier format."""
 
 import secrets
 import shutil
@@ -18,7 +18,7 @@ TESTS = Path(__file__).parents[1] / "tests"
 
 @contextmanager
 def fresh(server: str | None) -> Iterator[str]:
-    """A SQLite file, or a schema of its own on the server, so that nothing else is touched."""
+    """Yield a place for a new store: a temporary SQLite file, or a new schema on the server."""
     if server is None:
         with TemporaryDirectory() as folder:
             yield str(Path(folder, "memory.db"))
@@ -60,28 +60,29 @@ def load(format: int, store: str) -> None:
 
 
 def layout(store: str) -> dict[str, object]:
-    """Each table's columns, keys and indexes, as the database reports them."""
+    """Return each table's columns, keys and indexes, as the database reports them."""
     with connected(store) as connection:
-        found = inspect(connection)
+        inspector = inspect(connection)
         return {
             name: (
-                {each["name"]: repr(each) for each in found.get_columns(name)},
-                found.get_pk_constraint(name)["constrained_columns"],
-                sorted(each["column_names"] for each in found.get_unique_constraints(name)),
-                {i["name"]: (i["column_names"], i["unique"]) for i in found.get_indexes(name)},
+                {each["name"]: repr(each) for each in inspector.get_columns(name)},
+                inspector.get_pk_constraint(name)["constrained_columns"],
+                sorted(each["column_names"] for each in inspector.get_unique_constraints(name)),
+                {i["name"]: (i["column_names"], i["unique"]) for i in inspector.get_indexes(name)},
             )
-            for name in found.get_table_names()
+            for name in inspector.get_table_names()
         }
 
 
 def entries(store: str) -> set[tuple[Any, ...]]:
-    """The rows of the ledger, read without opening the store, which would migrate it."""
+    """Return the ledger's rows without opening the store, which would migrate it."""
     with connected(store) as connection:
         return set(map(tuple, connection.execute(schema.entries.select())))
 
 
 @contextmanager
 def connected(store: str | Path) -> Iterator[Connection]:
+    """Yield a plain connection to a store, in a transaction that commits when the block ends."""
     if url_scheme(str(store)) is None:
         url = URL.create("sqlite", database=str(store))
     else:

@@ -1,3 +1,5 @@
+"""The built-in extractor, checked against the table of sentences in english.txt."""
+
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -7,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bethink import Memory, StoredMessage
-from bethink.extraction import english, grounding
+from bethink.extraction import english
 from bethink.extraction.english import kinds, words
+from bethink.extraction.grounding import ground_findings
 from bethink.extraction.turns import Turn
 from bethink.storage.ledger.findings import Claim, Findings, Occurrence
 
@@ -32,20 +35,21 @@ def read(conversation):
         found = reader.read(said, turns)
         premises = [each.message for each in turns if each.message.seq in found.premises]
         turns.append(
-            Turn(said, grounding.checked(found, said, lambda _, some=premises: some, premises))
+            Turn(said, ground_findings(found, said, lambda _, some=premises: some, premises))
         )
     return turns[-1].findings
 
 
-def written(claim):
+def format_claim(claim):
     entity = "" if claim.entity == "S" else f"{claim.entity}."
-    marks = MARKS[claim.kind] + claim.replaces + "?" * (claim.certainty < 0.8)
+    hedge = "?" if claim.certainty < 0.8 else ""
+    marks = MARKS[claim.kind] + claim.replaces + hedge
     return f"{entity}{claim.attribute}={claim.value}{marks}"
 
 
 @pytest.mark.parametrize(("conversation", "expected"), ROWS, ids=[row[0][:50] for row in ROWS])
 def test_what_is_claimed(conversation, expected):
-    assert "; ".join(sorted(map(written, read(conversation).claims))) == expected.strip()
+    assert "; ".join(sorted(map(format_claim, read(conversation).claims))) == expected.strip()
 
 
 @pytest.mark.parametrize(
@@ -64,8 +68,8 @@ def test_pasted_words_are_not_the_speakers(text):
 def test_curly_apostrophes_capitals_and_wrapped_lines_change_nothing():
     text = "For the record, and since you ask about it, I don't work at\nnorvane and I'm vegan"
     for spelling in (text, text.replace("'", "’"), text.replace("\n", "\r\n")):
-        assert [*map(written, read(spelling).claims)] == ["employer=Norvane!", "diet=vegan"]
-    assert [*map(written, read("I LIVE IN LEEDS").claims)] == ["lives_in=LEEDS"]
+        assert [*map(format_claim, read(spelling).claims)] == ["employer=Norvane!", "diet=vegan"]
+    assert [*map(format_claim, read("I LIVE IN LEEDS").claims)] == ["lives_in=LEEDS"]
 
 
 def test_every_frame_asks_for_a_kind_that_exists():
@@ -79,18 +83,18 @@ def test_any_jumble_of_words_is_read_without_an_error(jumble):
     assert all(each.quote in text for each in read(text).claims)
 
 
-def test_a_record_that_its_quote_does_not_support_is_kept_as_rejected():
-    said, sound = message("ok, I swim"), Claim("S", "practices", "swimming", "I swim")
-    unsound = [
-        replace(sound, value="pilot"),
-        replace(sound, quote="I fly"),
-        replace(sound, quote=""),
+def test_a_record_that_its_quote_does_not_support_is_stored_as_rejected():
+    said, supported = message("ok, I swim"), Claim("S", "practices", "swimming", "I swim")
+    unsupported = [
+        replace(supported, value="pilot"),
+        replace(supported, quote="I fly"),
+        replace(supported, quote=""),
     ]
     invented = Occurrence("S", "flew", "to Tartu", "ok")
-    found = grounding.checked(
-        Findings("x", claims=[sound, *unsound], events=[invented]), said, lambda _: [], []
+    found = ground_findings(
+        Findings("x", claims=[supported, *unsupported], events=[invented]), said
     )
-    assert (found.claims, found.events, len(found.rejected)) == ([sound], [], 4)
+    assert (found.claims, found.events, len(found.rejected)) == ([supported], [], 4)
     assert found.rejected[0]["reason"] == "the quote does not support the value"
 
 

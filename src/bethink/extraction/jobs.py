@@ -1,4 +1,8 @@
-"""Work through a scope's queue: read each message, check what was found, and record it."""
+"""Run the built-in extractor over a scope's queue, and record findings in the ledger.
+
+Recording findings also updates their projection, and merges any entities that they show to be the
+same. The LLM extractor and the claims given by callers are recorded in the same way.
+"""
 
 import logging
 import sys
@@ -9,8 +13,8 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
-from bethink.extraction import grounding
-from bethink.extraction.projection import EVIDENCE, Facts, is_evidence
+from bethink.extraction.grounding import ground_findings
+from bethink.extraction.projection import EVIDENCE_ROLES, Facts, is_evidence, only_current
 from bethink.extraction.turns import Turn
 from bethink.knowledge.beliefs import attributes, observations
 from bethink.knowledge.beliefs.attributes import entity_key
@@ -37,65 +41,18 @@ from bethink.storage.ledger.findings import (
 from bethink.storage.ledger.projection import reproject
 from bethink.storage.ledger.records import MESSAGE
 
-# MERGED extraction/merging: Record the merges that new findings put beyond doubt.
-
-
-def merge_the_certain(tx: Transaction, found: Mapping[int, Findings]) -> Knowledge:
-    """Gives the knowledge as it then stands.
-
-    A merge is filed under the message that led to it, with its evidence as premises. So it is
-    withdrawn or destroyed with any of them.
-    """
-    knowledge, now = Knowledge(tx), microseconds(datetime.now(UTC))
-    touched = {key: seq for seq, each in found.items() for key in _entities(each)}
-    identified = {
-        entity_key(claim.entity)
-        for each in found.values()
-        for claim in each.claims
-        if knowledge.vocabulary[claim.attribute].identifying
-    }
-    knowledge.entities.prefetch(touched)
-    identity = Identity(knowledge, now)
-    for key, seq in touched.items():
-        group = knowledge.entities.group(key)
-        if match := identity.certain(group, by_value=key in identified):
-            pair = (match.first, match.second)
-            premises = {*match.premises, *(first_mention(tx, each.id) for each in pair)} - {seq}
-            first, second = map(knowledge.entities.name, pair)
-            _record(tx, seq, Alias(first, second, Tie.SAME), premises)
-            knowledge = Knowledge(tx)
-            identity = Identity(knowledge, now)
-    return knowledge
-
-
-def _entities(found: Findings) -> list[str]:
-    asserted = [claim for claim in found.claims if claim.kind != Effect.ENDING]
-    named = (c.value for c in asserted if attributes.undeclared(c.attribute).is_of_entities)
-    return [entity_key(name) for name in (*(claim.entity for claim in asserted), *named) if name]
-
-
-def _record(tx: Transaction, seq: int, alias: Alias, premises: set[int]) -> None:
-    readings = findings.load(tx, list(messages.load(tx, [seq]).values()))
-    standing = (each.findings for each in readings if each.known_until is None)
-    so_far = next((each for each in standing if each.extractor == IDENTITY), Findings(IDENTITY))
-    premises = {*so_far.premises, *premises} - {0}
-    merged = replace(so_far, aliases=[*so_far.aliases, alias], premises=sorted(premises))
-    findings.append(tx, {seq: merged})
-    reproject(tx, [seq], [Facts()])
-
-
-# MERGED extraction/jobs: Work through a scope's queue: read each message, check what was found, and record it.
-
 if TYPE_CHECKING:
     from bethink.extraction.english import Reader
 
 logger = logging.getLogger("bethink")
 
-_BATCH = 256  # messages in one transaction: the most that an interruption loses
-_LOOKBACK = 12  # messages that an answer, a pronoun or a correction can reach back
+_BATCH = 256  # A batch is one transaction, and so the most that an interruption can lose.
+_LOOKBACK_MESSAGES = 12  # How far back an answer, a pronoun or a correction can refer.
 
 
-class Tally(NamedTuple):
+class ExtractionProgress(NamedTuple):
+    """How many messages are done, how many there are in all, and how many have new findings."""
+
     done: int = 0
     total: int = 0
     changed: int = 0
@@ -108,118 +65,200 @@ def extract_pending(
     limit: int = sys.maxsize,
     queue: Queue = EXTRACTION,
 ) -> int:
-    """Gives the number of messages whose findings changed."""
+    """Extract from up to `limit` queued messages, and return how many have new findings."""
     return finish(steps(database, scope, limit, queue), progress)
 
 
 def steps(
     database: Database, scope: str, limit: int = sys.maxsize, queue: Queue = EXTRACTION
-) -> Iterator[Tally]:
-    """The work, a message at a time. No transaction is open between two steps."""
+) -> Iterator[ExtractionProgress]:
+    """Extract from the queued messages, yielding after each so that other work can be interleaved.
+
+    No transaction is open while the generator is suspended.
+    """
     done, total, changed = 0, 0, 0
     while True:
         with database.read(scope) as tx:
             if not (queued := queue.next(tx, min(_BATCH, limit - done))):
                 return
             epoch, total = tx.head.epoch, max(total, done + queue.pending(tx))
-            turns, standing = _stretch(tx, queued)
-        yield (tally := Tally(done, total, changed))
+            turns, previous = _load_turns(tx, queued)
+        yield ExtractionProgress(done, total, changed)
         found, errors = dict[int, Findings](), dict[int, str]()
-        for seq, outcome in _read(turns, set(queued)):
+        for seq, outcome in _extract_turns(turns, set(queued)):
             if isinstance(outcome, Findings):
                 found[seq] = outcome
             else:
                 errors[seq] = outcome
-            yield tally
+            yield ExtractionProgress(done, total, changed)
         with database.write(scope) as tx:
-            # In a new epoch these texts may have been corrected or forgotten.
+            # If the epoch has changed, these texts may have been corrected or forgotten.
             if tx.head.epoch == epoch:
-                reached = max(turns, default=queued[-1])
-                passed = [seq for seq in queued if seq <= reached and seq not in errors]
-                ours = [seq for seq in EXTRACTION.remove(tx, passed) if seq in found]
-                news = (
-                    s for s in ours if s not in standing or plain(found[s]) != plain(standing[s])
-                )
-                changed += commit(tx, {seq: found[seq] for seq in news})
+                last_loaded = max(turns, default=queued[-1])
+                finished = [seq for seq in queued if seq <= last_loaded and seq not in errors]
+                changed += _complete_jobs(tx, finished, found, previous)
                 for seq, error in errors.items():
                     EXTRACTION.fail(tx, seq, error)
-                done += len(passed)
-        yield Tally(done, total, changed)
+                done += len(finished)
+        yield ExtractionProgress(done, total, changed)
 
 
-def finish(remaining: Iterator[Tally], progress: Progress) -> int:
-    tally = Tally()
-    for tally, _ in groupby(remaining):
-        progress("Reading", tally.done, tally.total)
-    return tally.changed
-
-
-def commit(tx: Transaction, found: Mapping[int, Findings]) -> int:
-    findings.append(tx, found)
-    Facts().refresh(tx, found)
-    merge_the_certain(tx, found)
-    return len(found)
+def finish(remaining: Iterator[ExtractionProgress], progress: Progress) -> int:
+    """Run the remaining steps of an extraction, and return how many messages have new findings."""
+    latest = ExtractionProgress()
+    for latest, _ in groupby(remaining):  # Only a change is reported.
+        progress("Reading", latest.done, latest.total)
+    return latest.changed
 
 
 def queue_all(tx: Transaction) -> None:
+    """Queue all of the scope's user and tool messages, so that they are extracted again."""
     EXTRACTION.clear(tx)
-    EXTRACTION.add(tx, catalogue.walk(tx, roles=EVIDENCE))
+    EXTRACTION.add(tx, catalogue.walk(tx, roles=EVIDENCE_ROLES))
 
 
-def _stretch(tx: Transaction, queued: Sequence[int]) -> tuple[dict[int, Turn], dict[int, Findings]]:
-    """The messages from a little before the first that is queued, and their built-in findings."""
-    before = catalogue.before(tx, queued[0], _LOOKBACK)
-    stored = messages.load(tx, before + catalogue.between(tx, queued[0], queued[-1], 2 * _BATCH))
-    every = findings.load(tx, list(stored.values()))
-    readings = [each for each in every if each.known_until is None]
-    own, given = (_by_message(readings, name) for name in (ENGLISH, CALLER))
-    observed = {seq: found.claims for seq, found in _by_message(every, CALLER).items()}
-    turns = {
-        n: Turn(message, given.get(n) or own.get(n), observed.get(n, ()))
-        for n, message in stored.items()
+def commit(tx: Transaction, by_message: Mapping[int, Findings]) -> int:
+    """Store each message's findings, update what depends on them, and count the messages."""
+    findings.append(tx, by_message)
+    Facts().refresh(tx, by_message)
+    merge_the_certain(tx, by_message)
+    return len(by_message)
+
+
+def merge_the_certain(tx: Transaction, by_message: Mapping[int, Findings]) -> Knowledge:
+    """Merge the entities that new findings prove to be the same, and return the updated knowledge.
+
+    A merge is stored as a finding of the message that led to it, with its evidence as premises. So
+    it is withdrawn or destroyed together with any of those messages.
+    """
+    knowledge, now = Knowledge(tx), microseconds(datetime.now(UTC))
+    seq_by_entity = {key: seq for seq, found in by_message.items() for key in _entity_keys(found)}
+    identified = {
+        entity_key(claim.entity)
+        for found in by_message.values()
+        for claim in found.claims
+        if knowledge.vocabulary[claim.attribute].identifying
     }
-    return (turns if max(turns, default=0) >= queued[0] else {}), own
+    knowledge.entities.prefetch(seq_by_entity)
+    identity = Identity(knowledge, now)
+    for key, seq in seq_by_entity.items():
+        group = knowledge.entities.group(key)
+        if match := identity.certain(group, by_value=key in identified):
+            pair = (match.first, match.second)
+            premises = {*match.premises, *(first_mention(tx, each.id) for each in pair)} - {seq}
+            first, second = map(knowledge.entities.name, pair)
+            _record_merge(tx, seq, Alias(first, second, Tie.SAME), premises)
+            knowledge = Knowledge(tx)
+            identity = Identity(knowledge, now)
+    return knowledge
 
 
-def _by_message(readings: Sequence[Reading], extractor: str) -> dict[int, Findings]:
-    return {r.message.seq: r.findings for r in readings if r.findings.extractor == extractor}
+def _load_turns(
+    tx: Transaction, queued: Sequence[int]
+) -> tuple[dict[int, Turn], dict[int, Findings]]:
+    """Return the turns needed to extract a batch, and their current built-in findings.
+
+    The turns begin a little before the first queued message. They stop short of the last if too
+    many others lie between, and there are none if no queued message exists any more.
+    """
+    seqs = catalogue.seqs_before(tx, queued[0], _LOOKBACK_MESSAGES)
+    seqs += catalogue.seqs_between(tx, queued[0], queued[-1], 2 * _BATCH)
+    stored = messages.load(tx, seqs)
+    extractions = findings.load(tx, list(stored.values()))
+    built_in = _findings_by_message(only_current(extractions), ENGLISH)
+    given = _findings_by_message(only_current(extractions), CALLER)
+    ever_given = _findings_by_message(extractions, CALLER)
+    observed = {seq: found.claims for seq, found in ever_given.items()}
+    turns = {
+        seq: Turn(message, given.get(seq) or built_in.get(seq), observed.get(seq, ()))
+        for seq, message in stored.items()
+    }
+    return (turns if max(turns, default=0) >= queued[0] else {}), built_in
 
 
-def _read(turns: Mapping[int, Turn], queued: set[int]) -> Iterator[tuple[int, Findings | str]]:
-    """The findings of each message that is due, or why there are none."""
-    from bethink.extraction import english  # late, since a process that only reads never needs it
+def _findings_by_message(extractions: Sequence[Reading], extractor: str) -> dict[int, Findings]:
+    return {
+        extraction.message.seq: extraction.findings
+        for extraction in extractions
+        if extraction.findings.extractor == extractor
+    }
 
-    reader, so_far = english.Reader(), deque[Turn](maxlen=_LOOKBACK)
+
+def _extract_turns(
+    turns: Mapping[int, Turn], queued: set[int]
+) -> Iterator[tuple[int, Findings | str]]:
+    """Yield each queued message's sequence number, with its findings or an error message."""
+    from bethink.extraction import english  # Imported late: a process that only reads can skip it.
+
+    reader, recent = english.Reader(), deque[Turn](maxlen=_LOOKBACK_MESSAGES)
     for seq, turn in turns.items():
         found = turn.findings
         is_given = found is not None and found.extractor == CALLER
         if seq in queued and is_evidence(turn.message) and not is_given:
             try:
-                found = _findings(reader, turn, list(_audible(so_far, turn)))
-            except Exception as error:  # one message must not bar every read of its scope
+                found = _extract_turn(reader, turn, _context_for(turn, recent))
+            except Exception as error:  # One bad message must not block every read of its scope.
                 logger.exception("The extractor failed on message [%d].", seq)
                 yield seq, f"The extractor failed with {type(error).__name__}."
             else:
                 yield seq, found
-        so_far.append(Turn(turn.message, found, turn.observed))
+        recent.append(Turn(turn.message, found, turn.observed))
 
 
-def _audible(earlier: Iterable[Turn], turn: Turn) -> Iterator[Turn]:
-    for each in earlier:
-        said = each.message
-        if (
-            said.state != "retracted"
-            and said.role != "system"
-            and said.kind == MESSAGE
-            and said.at <= turn.message.at
-        ):
-            yield each
+def _context_for(turn: Turn, recent: Iterable[Turn]) -> list[Turn]:
+    """Return those of the recent turns that a turn could be referring to."""
+    return [
+        earlier
+        for earlier in recent
+        if earlier.message.state != "retracted"
+        and earlier.message.role != "system"
+        and earlier.message.kind == MESSAGE
+        and earlier.message.at <= turn.message.at
+    ]
 
 
-def _findings(reader: "Reader", turn: Turn, earlier: Sequence[Turn]) -> Findings:
-    restated = (observations.reworded(each, turn.message.text) for each in turn.observed)
-    if claims := list(filter(None, restated)):
+def _extract_turn(reader: "Reader", turn: Turn, earlier: Sequence[Turn]) -> Findings:
+    reworded = (observations.reworded(claim, turn.message.text) for claim in turn.observed)
+    if claims := list(filter(None, reworded)):
         return Findings(ENGLISH, claims=claims)
     found = reader.read(turn.message, earlier)
     premises = [each.message for each in earlier if each.message.seq in found.premises]
-    return grounding.checked(found, turn.message, lambda _: premises, premises)
+    return ground_findings(found, turn.message, lambda _: premises, premises)
+
+
+def _complete_jobs(
+    tx: Transaction,
+    seqs: Sequence[int],
+    found: Mapping[int, Findings],
+    previous: Mapping[int, Findings],
+) -> int:
+    """Remove finished jobs, record the findings that have changed, and return their number.
+
+    A job that is no longer queued was finished by another process, so its findings are dropped.
+    """
+    changed = {
+        seq: found[seq]
+        for seq in EXTRACTION.remove(tx, seqs)
+        if seq in found and (seq not in previous or plain(found[seq]) != plain(previous[seq]))
+    }
+    return commit(tx, changed)
+
+
+def _entity_keys(found: Findings) -> list[str]:
+    """Return the entities that the claims are about or have as values, ignoring endings."""
+    asserted = [claim for claim in found.claims if claim.kind != Effect.ENDING]
+    names = [claim.entity for claim in asserted]
+    names += (
+        claim.value for claim in asserted if attributes.undeclared(claim.attribute).is_of_entities
+    )
+    return [entity_key(name) for name in names if name]
+
+
+def _record_merge(tx: Transaction, seq: int, alias: Alias, premises: set[int]) -> None:
+    """Add an alias to the automatic merges that are stored under a message."""
+    extractions = only_current(findings.load(tx, list(messages.load(tx, [seq]).values())))
+    merges = _findings_by_message(extractions, IDENTITY).get(seq, Findings(IDENTITY))
+    premises = {*merges.premises, *premises} - {0}
+    merges = replace(merges, aliases=[*merges.aliases, alias], premises=sorted(premises))
+    findings.append(tx, {seq: merges})
+    reproject(tx, [seq], [Facts()])

@@ -1,4 +1,8 @@
-"""The projection of findings into claims, events and entities. It queues what has not been read."""
+"""Project the ledger's findings into the tables of claims, events and entities.
+
+The projection also queues each message that the built-in extractor has yet to read. A claim or an
+event that several extractors found in one message is projected only once.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,10 +20,10 @@ from bethink.storage.db.jobs import EXTRACTION
 from bethink.storage.db.transaction import Select, Transaction
 from bethink.storage.ledger import findings, messages, records
 from bethink.storage.ledger.findings import (
-    AGENT,
+    AGENT_EXTRACTOR,
     CALLER,
     ENGLISH,
-    MODEL,
+    LLM_EXTRACTOR,
     Claim,
     Effect,
     Findings,
@@ -29,128 +33,86 @@ from bethink.storage.ledger.findings import (
 from bethink.storage.ledger.projection import Rows, Tabular
 from bethink.storage.ledger.records import StoredMessage
 
-# MERGED extraction/overlap: What two extractors both found in a message counts once.
+EVIDENCE_ROLES = ("user", "tool")
+"""The roles whose messages are extracted.
 
-_ADDING = (AGENT, MODEL)
+An assistant repeats, drafts and invents, so its words can be recalled but are never believed.
+"""
 
-
-def distinct(readings: Sequence[Reading]) -> list[Reading]:
-    """An agent's report adds to the rules' findings, and a model to both. Neither takes one away.
-
-    Where two have a record, the later is left out. It stays only if it knows a plain statement
-    for a change or a correction: either starts the belief afresh, so the two do not add up.
-    """
-    by_message = defaultdict(list)
-    for each in readings:
-        by_message[each.message.seq].append(each)
-    found = []
-    for some in by_message.values():
-        kept = [each for each in some if each.findings.extractor not in _ADDING]
-        for adding in (e for name in _ADDING for e in some if e.findings.extractor == name):
-            beside = [each.findings for each in kept if each.known_until == adding.known_until]
-            kept.append(replace(adding, findings=_beyond(adding.findings, beside)))
-        found += kept
-    return sorted(found, key=lambda each: each.entry)
-
-
-def _beyond(modelled: Findings, ruled: Sequence[Findings]) -> Findings:
-    claims = [claim for each in ruled for claim in each.claims]
-    events = [event for each in ruled for event in each.events]
-    return replace(
-        modelled,
-        claims=[c for c in modelled.claims if not any(_has_claim(each, c) for each in claims)],
-        events=[e for e in modelled.events if not any(_has_event(each, e) for each in events)],
-    )
-
-
-def _has_claim(ruled: Claim, modelled: Claim) -> bool:
-    subjects = {(entity_key(each.entity), each.attribute) for each in (ruled, modelled)}
-    if len(subjects) > 1 or not _alike(ruled.value, modelled.value):
-        return False
-    if not ruled.value:
-        return modelled.kind == Effect.ENDING
-    is_news = ruled.kind == Effect.STATEMENT and modelled.kind in (Effect.CHANGE, Effect.CORRECTION)
-    return not (is_news and entity_key(ruled.value) == entity_key(modelled.value))
-
-
-def _has_event(ruled: Occurrence, modelled: Occurrence) -> bool:
-    return (
-        entity_key(ruled.agent) == entity_key(modelled.agent)
-        and _alike(ruled.action, modelled.action)
-        and _alike(ruled.patient, modelled.patient)
-    )
-
-
-def _alike(first: str, second: str) -> bool:
-    """One says no more than the other: "chemist" and "a research chemist"."""
-    ours, theirs = (set(terms(each)) - word_set("function") for each in (first, second))
-    return ours <= theirs or theirs <= ours
-
-
-# MERGED extraction/projection: The projection of findings into claims, events and entities. It queues what has not been read.
-
-EVIDENCE = ("user", "tool")
-"""An assistant repeats, drafts and invents. Its words are recalled, and never believed."""
+# In this order, each of these only adds to what the other extractors found.
+_SUPPLEMENTARY_EXTRACTORS = (AGENT_EXTRACTOR, LLM_EXTRACTOR)
 
 
 class Facts(Tabular):
+    """The projection of each message's findings, and of the queue for the built-in extractor."""
+
     tables = (*claims.TABLES, *events.TABLES, *findings.TABLES, schema.unread, schema.enriched)
 
     def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
-        return _rows(distinct(findings.load(tx, stored)))
+        """Return the rows that each table should have for these messages."""
+        return _table_rows(_deduplicate(findings.load(tx, stored)))
 
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
-        EXTRACTION.add(tx, still_to_read(stored, self._derive(tx, stored)))
+        """Write the rows for these messages, and queue those that still need extraction."""
+        extractions = self._insert_rows(tx, stored)
+        EXTRACTION.add(tx, still_to_read(stored, extractions))
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
+        """Delete the rows and the jobs of these messages, and return the number of rows."""
         EXTRACTION.remove(tx, seqs)
-        return self._discard(tx, seqs)
+        return self._delete_rows(tx, seqs)
 
     def refresh(self, tx: Transaction, seqs: Iterable[int]) -> None:
-        """For new findings. A job that another extractor still owes keeps its place and lease."""
+        """Rewrite the rows of messages that have new findings.
+
+        The queue is left alone, so a job that another extractor has yet to do keeps its lease.
+        """
         stored = messages.load(tx, set(seqs))
-        self._discard(tx, list(stored))
-        self._derive(tx, list(stored.values()))
+        self._delete_rows(tx, list(stored))
+        self._insert_rows(tx, list(stored.values()))
 
     def clear(self, tx: Transaction) -> int:
+        """Delete all of the scope's rows and jobs, and return the number of rows."""
         EXTRACTION.clear(tx)
         return super().clear(tx) + half_life.clear(tx)
 
-    def _derive(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Sequence[Reading]:
-        readings = distinct(findings.load(tx, stored))
-        for table, rows in _rows(readings).items():
+    def _insert_rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Sequence[Reading]:
+        extractions = _deduplicate(findings.load(tx, stored))
+        for table, rows in _table_rows(extractions).items():
             tx.insert(table, rows)
-        standing = (each for each in readings if each.known_until is None)
-        half_life.account(tx, [heard for each in standing for heard in claims.heard_in(each)], 1)
-        return readings
+        new_claims = [
+            claim for each in only_current(extractions) for claim in claims.heard_in(each)
+        ]
+        half_life.account(tx, new_claims, 1)
+        return extractions
 
-    def _discard(self, tx: Transaction, seqs: Sequence[int]) -> int:
+    def _delete_rows(self, tx: Transaction, seqs: Sequence[int]) -> int:
         half_life.account(tx, claims.in_messages(tx, seqs), -1)
         return super().drop(tx, seqs)
 
 
 def is_evidence(message: StoredMessage) -> bool:
-    is_said = message.state != "retracted" and message.kind not in records.GENERATED
-    return is_said and message.role in EVIDENCE
+    """Return whether claims and events may be extracted from a message."""
+    return (
+        message.state != "retracted"
+        and message.kind not in records.GENERATED
+        and message.role in EVIDENCE_ROLES
+    )
 
 
-def still_to_read(stored: Sequence[StoredMessage], readings: Sequence[Reading]) -> list[int]:
-    standing = (each for each in readings if each.known_until is None)
-    done = {e.message.seq for e in standing if e.findings.extractor in (ENGLISH, CALLER)}
-    return [each.seq for each in stored if is_evidence(each) and each.seq not in done]
+def only_current(extractions: Iterable[Reading]) -> list[Reading]:
+    """Return the extractions that have not been superseded."""
+    return [extraction for extraction in extractions if extraction.known_until is None]
 
 
-def _rows(readings: Sequence[Reading]) -> dict[Table, Rows]:
-    standing = [each for each in readings if each.known_until is None]
-    enriched = {each.message.seq for each in standing if each.findings.extractor == MODEL}
-    unread = {each.message.seq for each in standing if each.findings.unread} - enriched
-    return {
-        **claims.table_rows(readings),
-        **events.table_rows(readings),
-        **findings.table_rows(readings),
-        schema.unread: [{"seq": seq} for seq in sorted(unread)],
-        schema.enriched: [{"seq": seq} for seq in sorted(enriched)],
+def still_to_read(stored: Sequence[StoredMessage], extractions: Sequence[Reading]) -> list[int]:
+    """Return the sequence numbers of the messages that the built-in extractor has yet to read."""
+    done = {
+        extraction.message.seq
+        for extraction in only_current(extractions)
+        if extraction.findings.extractor in (ENGLISH, CALLER)
     }
+    return [message.seq for message in stored if is_evidence(message) and message.seq not in done]
 
 
 def count_unread(tx: Transaction) -> int:
@@ -166,3 +128,79 @@ def count_enriched(tx: Transaction) -> int:
 def enriched_seqs(tx: Transaction) -> Select:
     """Return a subquery for the messages that an LLM has read."""
     return tx.select(schema.enriched, "seq")
+
+
+def _table_rows(extractions: Sequence[Reading]) -> dict[Table, Rows]:
+    latest = only_current(extractions)
+    enriched = {each.message.seq for each in latest if each.findings.extractor == LLM_EXTRACTOR}
+    unread = {each.message.seq for each in latest if each.findings.unread} - enriched
+    return {
+        **claims.table_rows(extractions),
+        **events.table_rows(extractions),
+        **findings.table_rows(extractions),
+        schema.unread: [{"seq": seq} for seq in sorted(unread)],
+        schema.enriched: [{"seq": seq} for seq in sorted(enriched)],
+    }
+
+
+def _deduplicate(extractions: Sequence[Reading]) -> list[Reading]:
+    """Remove the claims and events that another extractor also found in the same message.
+
+    An agent's report adds to the findings of the rules, and an LLM adds to both. Neither can take a
+    record away.
+    """
+    by_message = defaultdict(list)
+    for extraction in extractions:
+        by_message[extraction.message.seq].append(extraction)
+    result = []
+    for group in by_message.values():
+        merged = [
+            each for each in group if each.findings.extractor not in _SUPPLEMENTARY_EXTRACTORS
+        ]
+        for extractor in _SUPPLEMENTARY_EXTRACTORS:
+            for extra in (each for each in group if each.findings.extractor == extractor):
+                known = [each.findings for each in merged if each.known_until == extra.known_until]
+                merged.append(replace(extra, findings=_without_known(extra.findings, known)))
+        result += merged
+    return sorted(result, key=lambda extraction: extraction.entry)
+
+
+def _without_known(extra: Findings, known: Sequence[Findings]) -> Findings:
+    known_claims = [claim for found in known for claim in found.claims]
+    known_events = [event for found in known for event in found.events]
+    return replace(
+        extra,
+        claims=[c for c in extra.claims if not any(_covers_claim(k, c) for k in known_claims)],
+        events=[e for e in extra.events if not any(_covers_event(k, e) for k in known_events)],
+    )
+
+
+def _covers_claim(known: Claim, extra: Claim) -> bool:
+    """Return whether a known claim makes an extra one redundant.
+
+    A plain statement does not cover a change or a correction to the same value. Either of those
+    starts the belief afresh, so the two claims are not counted as double evidence.
+    """
+    subjects = {(entity_key(claim.entity), claim.attribute) for claim in (known, extra)}
+    if len(subjects) > 1 or not _one_contains_other(known.value, extra.value):
+        return False
+    if not known.value:
+        return extra.kind == Effect.ENDING
+    says_more = known.kind == Effect.STATEMENT and extra.kind in (Effect.CHANGE, Effect.CORRECTION)
+    return not (says_more and entity_key(known.value) == entity_key(extra.value))
+
+
+def _covers_event(known: Occurrence, extra: Occurrence) -> bool:
+    return (
+        entity_key(known.agent) == entity_key(extra.agent)
+        and _one_contains_other(known.action, extra.action)
+        and _one_contains_other(known.patient, extra.patient)
+    )
+
+
+def _one_contains_other(first: str, second: str) -> bool:
+    """Return whether one phrase includes the other, as "a research chemist" does "chemist"."""
+    first_terms, second_terms = (
+        set(terms(each)) - word_set("function") for each in (first, second)
+    )
+    return first_terms <= second_terms or second_terms <= first_terms

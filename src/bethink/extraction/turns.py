@@ -1,4 +1,4 @@
-"""A message in its conversation."""
+"""What the extractors share: a message as a turn of its conversation, and how to date its words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,36 +9,38 @@ from bethink.nlp.dates.timestamps import Order, has_open_date
 from bethink.storage.ledger.findings import Claim, Findings
 from bethink.storage.ledger.records import StoredMessage
 
-# MERGED extraction/turns: A message in its conversation.
+_MAX_SEARCHED_CHARS = 40_000  # How much of a message is searched for a date that shows the order.
 
 
 @dataclass(frozen=True)
 class Turn:
+    """A message, with what has been found in it so far."""
+
     message: StoredMessage
     findings: Findings | None = None
     observed: Sequence[Claim] = ()
-    """What its caller said that it means, even if it has been corrected since."""
-
-
-# MERGED extraction/dating: The days on which something happened, from the words that date it.
-
-_MAX_CHARACTERS = 40_000  # of a message that are searched for its order
+    """The claims that the caller gave with the message, even if it has been corrected since."""
 
 
 def date_order_of(message: StoredMessage, earlier: Sequence[StoredMessage] = ()) -> Order | None:
-    """Return the order of day and month in a message, if it needs one and anything tells.
+    """Return the order of day and month for a message with an ambiguous date such as 3/4.
 
-    Its own dates count first, then its speaker's earlier ones, then the zone that it was added in.
+    The evidence is, in turn, the message's other dates, its speaker's earlier dates, and the custom
+    of the time zone in which it was added. Returns None if no order is needed, or none is known.
     """
     if not has_open_date(message.text):
         return None
-    own = (each for each in (message, *reversed(earlier)) if each.speaker == message.speaker)
-    shown = (order_shown(each.text[:_MAX_CHARACTERS], each.at.date()) for each in own)
-    return next(filter(None, shown), message.details.get("date_order"))
+    by_speaker = (each for each in (message, *reversed(earlier)) if each.speaker == message.speaker)
+    orders = (order_shown(each.text[:_MAX_SEARCHED_CHARS], each.at.date()) for each in by_speaker)
+    return next(filter(None, orders), message.details.get("date_order"))
 
 
 def days_of(mention: Mention, today: date, *, is_over: bool) -> Days | None:
-    """What happened "this week" did not happen tomorrow, and "before May" names no span."""
+    """Return the days on which an event may have happened, given the words that date it.
+
+    The days of a past event end today at the latest: what happened "this week" did not happen
+    tomorrow. An open-ended date such as "before May" has no days, so the result is None.
+    """
     if mention.bound in ("before", "after"):
         return None
     if mention.bound == "since":

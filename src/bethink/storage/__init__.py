@@ -1,1 +1,1 @@
-"""Schema, migrations and jobs. The only code that knows SQLite from PostgreSQL."""
+"""Everything that bethink stores: the database layer in `db`, and the ledger on top of it."""

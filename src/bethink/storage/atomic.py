@@ -10,26 +10,27 @@ from pathlib import Path
 
 @contextmanager
 def drafting(path: Path, *, keep_mode: bool = False) -> Iterator[Path]:
-    """An empty, private file that takes the path's place if the block ends well.
+    """Yield an empty temporary file, which replaces `path` if the block ends without an error.
 
-    A link stays a link.
+    The file is private to its owner, unless `keep_mode` gives it the mode of the one it replaces.
+    If `path` is a symbolic link, its target is replaced and the link stays.
     """
-    real = Path(os.path.realpath(path))
-    real.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=real.parent, prefix=f".{real.name[:40]}.")
-    draft = Path(name)
+    target = Path(os.path.realpath(path))
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name[:40]}.")
+    temporary = Path(name)
     try:
         with os.fdopen(descriptor, "wb"):
-            yield draft
+            yield temporary
             os.fsync(descriptor)
-        if keep_mode and real.exists():
-            shutil.copymode(real, draft)
-        draft.replace(real)
+        if keep_mode and target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def replace(path: Path, content: bytes) -> None:
-    """A file keeps its mode. A new one is private."""
-    with drafting(path, keep_mode=True) as draft:
-        draft.write_bytes(content)
+    """Replace a file's content atomically. It keeps its mode, or is private if it is new."""
+    with drafting(path, keep_mode=True) as temporary:
+        temporary.write_bytes(content)

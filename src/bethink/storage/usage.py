@@ -1,4 +1,7 @@
-"""What a scope has spent on models, by day, purpose and model. No prompt or reply is kept."""
+"""Meter a store's LLM requests: enforce the token cap, and record what each scope spends.
+
+Usage is recorded by day, purpose and model. No prompt or reply is stored.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,31 +16,98 @@ from bethink.storage.db.database import Database
 from bethink.storage.db.schema import usage
 from bethink.storage.db.transaction import Transaction
 
-# MERGED storage/db/usage: What a scope has spent on models, by day, purpose and model. No prompt or reply is kept.
-
-_COUNTS = ("requests", "input_tokens", "output_tokens")
-
 
 @dataclass(frozen=True)
 class Usage:
+    """What a scope has spent on one model for one purpose."""
+
     purpose: str
     model: str
     requests: int
-    """Those that failed are among them."""
+    """The number of requests, including those that failed."""
     input_tokens: int
     output_tokens: int
 
     @property
     def tokens(self) -> int:
+        """Return the input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
 
-def record(tx: Transaction, purpose: str, model: str, completion: Completion) -> None:
-    key = {"day": datetime.now(UTC).toordinal(), "purpose": purpose, "model": model}
-    spent = dict(zip(_COUNTS, (1, completion.input_tokens, completion.output_tokens), strict=True))
-    same = (usage.c[name] == value for name, value in key.items())
-    if not tx.update(usage, *same, **{name: usage.c[name] + n for name, n in spent.items()}):
-        tx.insert(usage, [key | spent])
+@dataclass(frozen=True)
+class Meter:
+    """An LLM whose requests are checked against the token cap and recorded.
+
+    Every request that a store makes goes through this class.
+    """
+
+    database: Database
+    llm: LLM
+    count: CountTokens
+    window: int
+    """The size of the model's context window, in tokens."""
+    cap: int | None
+    """The most tokens that a scope may spend in all, or None for no limit."""
+
+    @property
+    def name(self) -> str:
+        """Return the model's name, as usage and findings record it."""
+        return name_of(self.llm)
+
+    def complete(self, scope: str, prompt: Prompt) -> Completion:
+        """Send a prompt on behalf of a scope, record its usage, and return the reply.
+
+        Raises `LLMError` if the request fails, or if it could take the scope over the cap.
+        """
+        prompt = requests.within(self.window, prompt, self.count)
+        with self.database.read(scope) as tx:
+            had_entries = bool(tx.head.seq)
+            self._check_cap(tx, prompt)
+
+        def record(completion: Completion) -> None:
+            with self.database.write(scope) as tx:
+                # If the scope was erased during the request, its name must not be stored again.
+                if tx.head.seq or not had_entries:
+                    _record_request(tx, prompt.purpose, self.name, completion)
+
+        try:
+            completion = requests.send(self.llm, prompt, self.count)
+        except LLMError as error:
+            if error.kind != "deferred":
+                record(Completion(""))
+            raise
+        record(completion)
+        return completion
+
+    def _check_cap(self, tx: Transaction, prompt: Prompt) -> None:
+        if self.cap is None:
+            return
+        spent = sum(total.tokens for total in totals(tx))
+        max_cost = requests.size(prompt, self.count) + prompt.max_tokens
+        if spent + max_cost > self.cap:
+            raise LLMError(
+                f"The token cap is reached: {spent:,} of {self.cap:,} are spent, and the next "
+                f"request may take {max_cost:,}. Raise the cap to go on.",
+                "cap",
+            )
+
+
+def totals(tx: Transaction, since: date | None = None) -> list[Usage]:
+    """Return the scope's usage for each purpose and model, in all or from a day in UTC onwards."""
+    first_day = (since or date.min).toordinal()
+    rows_by_key = defaultdict(list)
+    for row in tx.all(tx.select(usage).where(usage.c.day >= first_day)):
+        rows_by_key[row.purpose, row.model].append(row)
+    return [
+        Usage(
+            purpose,
+            model,
+            requests=sum(row.requests for row in rows),
+            input_tokens=sum(row.input_tokens for row in rows),
+            output_tokens=sum(row.output_tokens for row in rows),
+        )
+        for (purpose, model), rows in sorted(rows_by_key.items())
+    ]
 
 
 def clear(tx: Transaction) -> int:
@@ -45,56 +115,14 @@ def clear(tx: Transaction) -> int:
     return tx.delete(usage)
 
 
-def totals(tx: Transaction, since: date | None = None) -> list[Usage]:
-    days = defaultdict(list)
-    for row in tx.all(tx.select(usage).where(usage.c.day >= (since or date.min).toordinal())):
-        days[row.purpose, row.model].append([getattr(row, name) for name in _COUNTS])
-    return [Usage(*key, *map(sum, zip(*days[key], strict=True))) for key in sorted(days)]
-
-
-# MERGED llm/meter: The one way from a store to its model: each request is held to the cap, and recorded.
-
-
-@dataclass(frozen=True)
-class Meter:
-    database: Database
-    llm: LLM
-    count: CountTokens
-    window: int
-    cap: int | None
-
-    @property
-    def name(self) -> str:
-        return name_of(self.llm)
-
-    def complete(self, scope: str, prompt: Prompt) -> Completion:
-        prompt = requests.within(self.window, prompt, self.count)
-        with self.database.read(scope) as tx:
-            had_entries = bool(tx.head.seq)
-            self._hold_to_cap(tx, prompt)
-
-        def account_for(completion: Completion) -> None:
-            with self.database.write(scope) as tx:
-                # If it was erased while the model worked, its name must not come back.
-                if tx.head.seq or not had_entries:
-                    record(tx, prompt.purpose, self.name, completion)
-
-        try:
-            completion = requests.send(self.llm, prompt, self.count)
-        except LLMError as error:
-            if error.kind != "deferred":
-                account_for(Completion(""))
-            raise
-        account_for(completion)
-        return completion
-
-    def _hold_to_cap(self, tx: Transaction, prompt: Prompt) -> None:
-        if self.cap is None:
-            return
-        spent = sum(each.tokens for each in totals(tx))
-        if spent + (most := requests.size(prompt, self.count) + prompt.max_tokens) > self.cap:
-            raise LLMError(
-                f"The token cap is reached: {spent:,} of {self.cap:,} are spent, and the next "
-                f"request may take {most:,}. Raise the cap to go on.",
-                "cap",
-            )
+def _record_request(tx: Transaction, purpose: str, model: str, completion: Completion) -> None:
+    key = {"day": datetime.now(UTC).toordinal(), "purpose": purpose, "model": model}
+    spent = {
+        "requests": 1,
+        "input_tokens": completion.input_tokens,
+        "output_tokens": completion.output_tokens,
+    }
+    has_key = (usage.c[name] == value for name, value in key.items())
+    increased = {name: usage.c[name] + amount for name, amount in spent.items()}
+    if not tx.update(usage, *has_key, **increased):
+        tx.insert(usage, [key | spent])

@@ -1,3 +1,5 @@
+"""What is specific to PostgreSQL: poolers, lost connections, timeouts, rights and URLs."""
+
 import random
 import socket
 import threading
@@ -9,7 +11,7 @@ from sqlalchemy import event, make_url
 from staging import eventually, ids, sql
 
 from bethink import InputError, Memory, StoreError
-from bethink.storage.db import postgres
+from bethink.storage.db import postgres, schema
 from bethink.storage.db.database import Database
 
 OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
@@ -56,15 +58,15 @@ def test_an_open_memory_goes_on_after_the_server_crashes_or_restarts(
 def test_a_connection_lost_in_a_write_stores_none_of_it(postgres_url):
     with Memory(postgres_url, encoder=None) as memory:
 
-        def lose(connection, cursor, statement, *_):
-            if "INTO bethink_messages" in statement:
+        def lose(connection, statement, *_):
+            if getattr(statement, "table", None) is schema.messages:  # The entry is written.
                 cut_off(postgres_url)
 
-        event.listen(engine(memory), "before_cursor_execute", lose)
+        event.listen(engine(memory), "before_execute", lose)
         with pytest.raises(StoreError, match="server is up"):
             memory.add("lost")
-        event.remove(engine(memory), "before_cursor_execute", lose)
-        assert memory.add("kept").seq == 1
+        event.remove(engine(memory), "before_execute", lose)
+        assert memory.add("stored").seq == 1
 
 
 def test_a_connection_lost_at_the_commit_claims_neither_outcome(postgres_url):
@@ -84,7 +86,7 @@ def test_a_writer_that_freezes_loses_the_scope(postgres_url):
             tx.set_head(paused="too late")
 
     with Memory(postgres_url, encoder=None) as memory:
-        with pytest.raises(StoreError, match=r"stood still|server is up"):
+        with pytest.raises(StoreError, match=r"stalled|server is up"):
             freeze_until_another_has_written()
         assert memory.status().messages == 1
     database.close()
@@ -93,8 +95,9 @@ def test_a_writer_that_freezes_loses_the_scope(postgres_url):
 def test_a_write_has_timeouts_unless_the_server_has_its_own(postgres_url):
     def timeouts(store):
         database = Database(store)
+        names = ("lock_timeout", "idle_in_transaction_session_timeout")
         with database.begin(writing=True) as connection:
-            found = [connection.exec_driver_sql(f"SHOW {n}").scalar() for n in postgres._TIMEOUTS]
+            found = [connection.exec_driver_sql(f"SHOW {n}").scalar() for n in names]
         database.close()
         return found
 
@@ -139,7 +142,7 @@ def test_threads_beyond_the_pool_wait_their_turn(postgres_url):
         with memory._engine.database.write("default"):
             seqs = pool.map(add, range(40))
             together.wait()
-            eventually(lambda: engine(memory).pool.checkedout() == postgres._CONNECTIONS)
+            eventually(lambda: engine(memory).pool.checkedout() == postgres._POOL_SIZE)
         assert sorted(seqs) == [*range(1, 41)]
 
 

@@ -1,1 +1,1 @@
-"""Extraction by a language model: batches of messages out, the usual records back."""
+"""Extraction by a language model: build the prompts, send them in batches, parse the replies."""

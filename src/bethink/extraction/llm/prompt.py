@@ -1,4 +1,7 @@
-"""What the model is told. It holds nothing from the store but the batch and declared attributes."""
+"""Group queued messages into batches, and build the extraction prompt for each batch.
+
+A prompt contains nothing from the store except the batch and the scope's declared attributes.
+"""
 
 import json
 import secrets
@@ -14,95 +17,8 @@ from bethink.storage.ledger import catalogue, messages
 from bethink.storage.ledger.findings import Effect
 from bethink.storage.ledger.records import StoredMessage
 
-# MERGED extraction/llm/batches: Which messages go to the model together, and how much of each it is shown.
-
-_SIZES = (24, 6, 2, 1, 1)
-"""Messages in a batch, by their failures so far. One that always fails ends up alone."""
-_CHARACTERS = 6000  # at which a batch is full
-_SHOWN = {"user": 10_000, "tool": 2000}  # characters of a message, from its start and its end
-_SHOWN_BEFORE = 300
-_GAP = " […] "
-
-
-@dataclass(frozen=True)
-class Line:
-    message: StoredMessage
-    text: str
-    """As much as is shown."""
-    is_read: bool
-    """If not, it is there for the next to be understood."""
-
-    @property
-    def shown(self) -> StoredMessage:
-        return replace(self.message, text=self.text)
-
-
-@dataclass(frozen=True)
-class Batch:
-    lines: Sequence[Line]
-    failures: int = 0
-
-    @property
-    def seqs(self) -> list[int]:
-        return [line.message.seq for line in self.lines if line.is_read]
-
-    def stands(self, tx: Transaction) -> bool:
-        """False if any of it was revised or forgotten since it was put together."""
-        now = messages.load(tx, (line.message.seq for line in self.lines))
-        return all(now.get(line.message.seq) == line.message for line in self.lines)
-
-
-def first_batch(tx: Transaction, seqs: Sequence[int], failures: int = 0) -> Batch:
-    """As many of the first messages as fill a request.
-
-    Its end does not depend on the message after it, so that a batch whose reply is deferred is
-    the same in the next run, whichever others were finished meanwhile.
-    """
-    most = _SIZES[failures]
-    room, lines = _CHARACTERS * most // _SIZES[0], list[Line]()
-    for message in messages.load_all(tx, set(seqs[:most])).values():
-        more = list(_lines(tx, message, lines[-1].message.seq if lines else 0))
-        if failures == len(_SIZES) - 1:  # it may be the turn before that the model refuses
-            more = more[-1:]
-        lines += more
-        if (room := room - sum(len(line.text) for line in more)) <= 0:
-            break
-    return Batch(lines, failures)
-
-
-def _lines(tx: Transaction, message: StoredMessage, last_shown: int) -> Iterator[Line]:
-    before = _spoken_before(tx, message) if message.role == "user" else None
-    if before and before.seq > last_shown:
-        ending = _readable(before.text[-2 * _SHOWN_BEFORE :], 2 * _SHOWN_BEFORE)[-_SHOWN_BEFORE:]
-        if before.role == "user" or "?" in ending:
-            yield Line(before, ending, is_read=False)
-    yield Line(message, _readable(message.text, _SHOWN[message.role]), is_read=True)
-
-
-def _spoken_before(tx: Transaction, message: StoredMessage) -> StoredMessage | None:
-    if (seq := catalogue.previous_turn(tx, message)) is None:
-        return None
-    before = messages.load_all(tx, {seq})[seq]
-    return None if before.state == "retracted" else before
-
-
-def _readable(text: str, most: int) -> str:
-    """Without encoded data, and without the middle of what is too long."""
-    parts = [text] if len(text) <= most else [text[: most // 2], text[-most // 2 :]]
-    pieces = []
-    for part in parts:
-        position = 0
-        for span in passages(part):
-            between = part[position : span.start]
-            pieces += [_GAP if between.strip() else between, part[span.start : span.end]]
-            position = span.end
-        pieces.append(_GAP)
-    return "".join(pieces[:-1]).strip()
-
-
-# MERGED extraction/llm/prompt: What the model is told. It holds nothing from the store but the batch and declared attributes.
-
-KINDS = (Effect.STATEMENT, Effect.CHANGE, Effect.ENDING, Effect.CORRECTION)
+REPORTABLE_KINDS = (Effect.STATEMENT, Effect.CHANGE, Effect.ENDING, Effect.CORRECTION)
+"""The kinds of claim that a model or an agent may report."""
 
 EXAMPLE = {
     "claims": [
@@ -167,53 +83,158 @@ Reply with one JSON object and nothing else. Had Zebulon said "I moved to Quorva
 would be:
 {json.dumps(EXAMPLE)}"""
 
-_PLACE = {"message": {"type": "integer"}, "quote": TEXT}
-_CLAIM = strict_object(
-    **_PLACE,
+_SOURCE_PROPERTIES = {"message": {"type": "integer"}, "quote": TEXT}
+_CLAIM_SCHEMA = strict_object(
+    **_SOURCE_PROPERTIES,
     **dict.fromkeys(("entity", "attribute", "value"), TEXT),
-    kind={"type": "string", "enum": list(map(str, KINDS))},
+    kind={"type": "string", "enum": list(map(str, REPORTABLE_KINDS))},
     replaces=TEXT,
     when=TEXT,
     sure=FLAG,
 )
-_EVENT = strict_object(
-    **_PLACE,
+_EVENT_SCHEMA = strict_object(
+    **_SOURCE_PROPERTIES,
     **dict.fromkeys(("agent", "action", "patient"), TEXT),
     names=list_of(TEXT),
     when=TEXT,
     upcoming=FLAG,
     sure=FLAG,
 )
-_SCHEMA = strict_object(claims=list_of(_CLAIM), events=list_of(_EVENT))
-_MAX_DECLARED = 40
-_REPLY_TOKENS = 4000  # and as many again after each failure, which may have been for want of them
+_REPLY_SCHEMA = strict_object(claims=list_of(_CLAIM_SCHEMA), events=list_of(_EVENT_SCHEMA))
+
+# The most messages in a batch, by how often they have failed. One that always fails ends up alone.
+_BATCH_SIZE_BY_FAILURES = (24, 6, 2, 1, 1)
+_FULL_BATCH_CHARS = 6000
+_MAX_SHOWN_CHARS = {"user": 10_000, "tool": 2000}  # A longer message loses its middle.
+_MAX_CONTEXT_CHARS = 300  # How much of the end of the previous turn is shown.
+_OMISSION = " […] "
+_MAX_DECLARED_ATTRIBUTES = 40
+_REPLY_TOKENS = 4000  # This doubles after a failure, in case the reply was cut off.
 
 
-def for_batch(batch: Batch, vocabulary: Vocabulary) -> Prompt:
-    given: dict[str, object] = {"messages": list(_messages(batch))}
-    if own := [each for name, each in vocabulary.attributes.items() if name not in built_in()]:
-        given["attributes"] = {each.name: each.about[:100] for each in own[-_MAX_DECLARED:]}
-    if batch.failures:  # so that no cache gives the same bad reply again
-        given["attempt"] = batch.failures + 1
+@dataclass(frozen=True)
+class BatchLine:
+    """One message as a prompt shows it."""
+
+    message: StoredMessage
+    text: str
+    """The part of the message's text that is shown."""
+    is_target: bool
+    """Whether to extract from it. If not, it is there only as context for the next line."""
+
+    @property
+    def as_shown(self) -> StoredMessage:
+        """Return the message with only the text that the model sees."""
+        return replace(self.message, text=self.text)
+
+
+@dataclass(frozen=True)
+class PromptBatch:
+    """The messages that are sent to the model in one request."""
+
+    lines: Sequence[BatchLine]
+    failures: int = 0
+    """How many attempts each of the messages has used up."""
+
+    @property
+    def seqs(self) -> list[int]:
+        """Return the sequence numbers of the messages to extract from."""
+        return [line.message.seq for line in self.lines if line.is_target]
+
+    def is_unchanged(self, tx: Transaction) -> bool:
+        """Return whether no message has been revised or forgotten since the batch was built."""
+        stored = messages.load(tx, (line.message.seq for line in self.lines))
+        return all(stored.get(line.message.seq) == line.message for line in self.lines)
+
+
+def build_batch(tx: Transaction, seqs: Sequence[int], failures: int = 0) -> PromptBatch:
+    """Return a batch of as many of the first messages as fill one request.
+
+    Where a batch ends does not depend on the message after it. So a batch whose reply is deferred
+    is built the same in the next run, whichever other batches were finished meanwhile.
+    """
+    max_messages = _BATCH_SIZE_BY_FAILURES[failures]
+    chars_left = _FULL_BATCH_CHARS * max_messages // _BATCH_SIZE_BY_FAILURES[0]
+    is_last_attempt = failures == len(_BATCH_SIZE_BY_FAILURES) - 1
+    lines: list[BatchLine] = []
+    for message in messages.load_all(tx, set(seqs[:max_messages])).values():
+        new_lines = list(_lines_for(tx, message, lines[-1].message.seq if lines else 0))
+        if is_last_attempt:  # Leave out the context, in case that is what the model refuses.
+            new_lines = new_lines[-1:]
+        lines += new_lines
+        chars_left -= sum(len(line.text) for line in new_lines)
+        if chars_left <= 0:
+            break
+    return PromptBatch(lines, failures)
+
+
+def build_prompt(batch: PromptBatch, vocabulary: Vocabulary) -> Prompt:
+    """Return the prompt that asks a model for the claims and events in a batch."""
+    data: dict[str, object] = {"messages": list(_format_lines(batch))}
+    if declared := [each for name, each in vocabulary.attributes.items() if name not in built_in()]:
+        newest = declared[-_MAX_DECLARED_ATTRIBUTES:]
+        data["attributes"] = {attribute.name: attribute.about[:100] for attribute in newest}
+    if batch.failures:  # Vary the prompt, so that no cache can return the same bad reply.
+        data["attempt"] = batch.failures + 1
     return Prompt(
         purpose="extract",
         system=INSTRUCTIONS,
-        user=json.dumps(given, ensure_ascii=False),
-        schema=_SCHEMA,
-        max_tokens=_REPLY_TOKENS * min(batch.failures + 1, 2),
+        user=json.dumps(data, ensure_ascii=False),
+        schema=_REPLY_SCHEMA,
+        max_tokens=2 * _REPLY_TOKENS if batch.failures else _REPLY_TOKENS,
     )
 
 
-def for_probe(vocabulary: Vocabulary) -> Prompt:
-    """Return a request with no message to read, and a random word so that no cache answers it."""
-    empty = for_batch(Batch([]), vocabulary)
+def build_probe(vocabulary: Vocabulary) -> Prompt:
+    """Return a prompt with no messages, which tests whether the model answers at all.
+
+    It includes a random word, so that no cache can answer it.
+    """
+    empty = build_prompt(PromptBatch([]), vocabulary)
     return replace(empty, user=json.dumps(json.loads(empty.user) | {"probe": secrets.token_hex(4)}))
 
 
-def _messages(batch: Batch) -> Iterator[dict[str, object]]:
+def _lines_for(tx: Transaction, message: StoredMessage, last_shown: int) -> Iterator[BatchLine]:
+    """Yield the line for a message, after any line of context that it needs.
+
+    A user's message is sent with the end of the previous turn, so that the model can understand a
+    short answer. An assistant's turn is included only if it asks a question.
+    """
+    previous = _load_previous_turn(tx, message) if message.role == "user" else None
+    if previous and previous.seq > last_shown:
+        window = 2 * _MAX_CONTEXT_CHARS
+        ending = _shorten(previous.text[-window:], window)[-_MAX_CONTEXT_CHARS:]
+        if previous.role == "user" or "?" in ending:
+            yield BatchLine(previous, ending, is_target=False)
+    yield BatchLine(message, _shorten(message.text, _MAX_SHOWN_CHARS[message.role]), is_target=True)
+
+
+def _load_previous_turn(tx: Transaction, message: StoredMessage) -> StoredMessage | None:
+    if (seq := catalogue.previous_turn(tx, message)) is None:
+        return None
+    previous = messages.load_all(tx, {seq})[seq]
+    return None if previous.state == "retracted" else previous
+
+
+def _shorten(text: str, max_chars: int) -> str:
+    """Return a text without its encoded data, and without its middle if it is too long."""
+    parts = [text] if len(text) <= max_chars else [text[: max_chars // 2], text[-max_chars // 2 :]]
+    pieces = []
+    for part in parts:
+        position = 0
+        for span in passages(part):
+            between = part[position : span.start]
+            pieces += [_OMISSION if between.strip() else between, part[span.start : span.end]]
+            position = span.end
+        pieces.append(_OMISSION)
+    return "".join(pieces[:-1]).strip()
+
+
+def _format_lines(batch: PromptBatch) -> Iterator[dict[str, object]]:
+    """Yield each line as the prompt's JSON has it. Only the targets are numbered."""
     numbers = {seq: number for number, seq in enumerate(batch.seqs, 1)}
     for line in batch.lines:
         message = line.message
-        number = {"number": numbers[message.seq]} if line.is_read else {}
+        number = {"number": numbers[message.seq]} if line.is_target else {}
         role = {"role": message.role} if message.role != "user" else {}
         yield {**number, "speaker": message.speaker, **role, "text": line.text}

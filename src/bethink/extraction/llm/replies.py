@@ -1,4 +1,8 @@
-"""From a model's reply to the findings of each message in its batch."""
+"""Parse an LLM's reply into the findings of each message in its batch.
+
+Nothing in a reply is trusted. The parsing tolerates the mistakes that models commonly make, and the
+grounding check then rejects whatever the messages do not support.
+"""
 
 import re
 from collections import defaultdict
@@ -7,9 +11,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from bethink.extraction import grounding
-from bethink.extraction.grounding import Record
-from bethink.extraction.llm.prompt import KINDS, Batch, Line
+from bethink.extraction.grounding import ClaimOrEvent, ground_findings
+from bethink.extraction.llm.prompt import REPORTABLE_KINDS, BatchLine, PromptBatch
 from bethink.extraction.turns import date_order_of, days_of
 from bethink.knowledge.beliefs.attributes import attribute_key, built_in, role_name
 from bethink.knowledge.beliefs.entities import PROJECT, USER
@@ -21,27 +24,65 @@ from bethink.nlp.dates import Days, Mention, find_dates
 from bethink.nlp.redaction import redact
 from bethink.nlp.text.lexicon import relations, word_set
 from bethink.nlp.text.terms import terms, words
-from bethink.storage.ledger.findings import HEDGED, MODEL, Claim, Effect, Findings, Occurrence
+from bethink.storage.ledger.findings import (
+    HEDGED,
+    LLM_EXTRACTOR,
+    Claim,
+    Effect,
+    Findings,
+    Occurrence,
+)
 from bethink.storage.ledger.records import StoredMessage
 
-# MERGED extraction/llm/records: One item of a model's reply as a claim or an event. Nothing in it is taken on trust.
+VERSION = 1
 
-Item = Mapping[str, Any]
+ReportedItem = Mapping[str, Any]
+"""One claim or event, in the JSON form in which a model or an agent reports it."""
 
-_SPEAKER = ("i", "me", "myself", "speaker", "the speaker", USER, "the user")
-_PROJECT = (PROJECT, "the project", "our project")
+_MAX_ITEMS = 300  # Of claims, and of events. This bounds the work for a model that loops.
+_MAX_ELLIPSIS_CHARS = 200  # How much text an ellipsis in a quote may stand for.
+_DATE_CONTEXT_CHARS = 60  # Enough text around a date to tell the month of May from the verb.
+
+_SPEAKER_NAMES = ("i", "me", "myself", "speaker", "the speaker", USER, "the user")
+_PROJECT_NAMES = (PROJECT, "the project", "our project")
 _PRONOUNS = ("he", "him", "she", "her", "it", "they", "them", "we", "us", "you", "this", "that")
+_BACK_REFERENCES = frozenset(
+    ("it", "that", "there", "them", "those", "him", "her", "too", "same", "neither", "either")
+)
+_QUOTATION_MARKS = "'’‘\"“”"
 _ELLIPSIS = re.compile(r"\[?(?:…|\.{3})]?")
-_LONGEST_GAP = 200  # characters that a quote may leave out
-_OWNED = re.compile(r"(?:(my)|(.+)['’]s) (.+)", re.IGNORECASE)
-_MARKS = "'’‘\"“”"
-_AROUND_A_DATE = 60  # characters, which tell the month of May from the verb
+_POSSESSIVE = re.compile(r"(?:(?P<my>my)|(?P<owner>.+)['’]s) (?P<noun>.+)", re.IGNORECASE)
 
 
-def claim(item: Item, message: StoredMessage) -> Claim:
-    attribute = attribute_key(_text(item.get("attribute"), MAX_NAME_CHARS))
-    value, kind = _text(item.get("value")), _text(item.get("kind")).lower() or Effect.STATEMENT
-    mention, today = _mention(item, message), message.at.date()
+def parse_reply(completion: Completion, batch: PromptBatch, model: str) -> dict[int, Findings]:
+    """Return grounded findings for every message of the batch, even where nothing was found.
+
+    Raises `LLMError` if the reply is not the JSON that was asked for.
+    """
+    reply = requests.json_object(completion, ("claims", "events"))
+    claims: dict[int, list[Claim]] = defaultdict(list)
+    events: dict[int, list[Occurrence]] = defaultdict(list)
+    for item, message in _match_items_to_messages(reply.get("claims"), "attribute", batch):
+        claims[message.seq].append(parse_claim(item, message))
+    for item, message in _match_items_to_messages(reply.get("events"), "action", batch):
+        events[message.seq].append(_parse_event(item, message))
+    by_message = {}
+    for index, line in enumerate(batch.lines):
+        if line.is_target:
+            seq = line.message.seq
+            reported = Findings(
+                LLM_EXTRACTOR, VERSION, _unique(claims[seq]), _unique(events[seq]), model=model
+            )
+            by_message[seq] = _ground_in_batch(reported, batch.lines, index)
+    return by_message
+
+
+def parse_claim(item: ReportedItem, message: StoredMessage) -> Claim:
+    """Return the claim that an item reports about a message. It has yet to be grounded."""
+    attribute = attribute_key(_clean_text(item.get("attribute"), MAX_NAME_CHARS))
+    value = _clean_text(item.get("value"))
+    kind = _clean_text(item.get("kind")).lower() or Effect.STATEMENT
+    mention, today = _find_date(item, message), message.at.date()
     days: Days | None = None
     due: Days | None = None
     if mention and attribute == "plans":
@@ -49,143 +90,62 @@ def claim(item: Item, message: StoredMessage) -> Claim:
     elif mention and mention.bound in (None, "since") and mention.past.first <= today:
         days = Days(mention.past.first, min(mention.past.last, today))
     return Claim(
-        entity=_entity(item.get("entity"), message),
+        entity=_resolve_entity(item.get("entity"), message),
         attribute=attribute,
         value=value,
-        quote=quote(item, message),
-        kind=kind if value and kind in KINDS else "unknown",  # with no value, it could end them all
+        quote=_locate_quote(item, message),
+        # Grounding rejects an unknown kind. An ending without a value would end every value.
+        kind=kind if value and kind in REPORTABLE_KINDS else "unknown",
         certainty=HEDGED if as_flag(item.get("sure")) is False else 1.0,
         days=None if kind == Effect.CORRECTION else days,
         due=due,
-        replaces=_text(item.get("replaces")) if kind == Effect.CORRECTION else "",
+        replaces=_clean_text(item.get("replaces")) if kind == Effect.CORRECTION else "",
     )
 
 
-def event(item: Item, message: StoredMessage) -> Occurrence:
-    agent, given = _entity(item.get("agent"), message), item.get("names")
-    names = [_entity(name, message) for name in given] if isinstance(given, list) else []
-    names[:0] = [agent] * (agent in (*names, message.speaker))
-    is_over, mention = not as_flag(item.get("upcoming")), _mention(item, message)
+def _parse_event(item: ReportedItem, message: StoredMessage) -> Occurrence:
+    agent, listed = _resolve_entity(item.get("agent"), message), item.get("names")
+    names = [_resolve_entity(name, message) for name in listed] if isinstance(listed, list) else []
+    if agent in names or agent == message.speaker:
+        names.insert(0, agent)
+    is_over, mention = not as_flag(item.get("upcoming")), _find_date(item, message)
     return Occurrence(
         agent=agent,
-        action=_text(item.get("action"), MAX_NAME_CHARS).lower(),
-        patient=_text(item.get("patient")),
-        quote=quote(item, message),
-        days=mention and days_of(mention, message.at.date(), is_over=is_over),
+        action=_clean_text(item.get("action"), MAX_NAME_CHARS).lower(),
+        patient=_clean_text(item.get("patient")),
+        quote=_locate_quote(item, message),
+        days=days_of(mention, message.at.date(), is_over=is_over) if mention else None,
         certainty=HEDGED if as_flag(item.get("sure")) is False or not is_over else 1.0,
         names=list(dict.fromkeys(filter(None, names))),
     )
 
 
-def quote(item: Item, message: StoredMessage) -> str:
-    """As the message has it, if it has. Models tidy up case, spaces and quotation marks."""
-    given = _text(item.get("quote"))
-    if found := _find(given, message.text):
-        return found[0]
-    return _with_gaps_filled(given, message.text) or given
+def _match_items_to_messages(
+    listed: object, required_key: str, batch: PromptBatch
+) -> Iterator[tuple[ReportedItem, StoredMessage]]:
+    """Yield each item with the message that it is about.
 
-
-def _with_gaps_filled(given: str, text: str) -> str | None:
-    """Of "I moved ... to Ghent", all from its first word to its last."""
-    spans: list[re.Match[str]] = []
-    for part in filter(str.strip, _ELLIPSIS.split(given)):
-        position = spans[-1].end() if spans else 0
-        found = _find(part, text, position)
-        if not found or (spans and found.start() - position > _LONGEST_GAP):
-            return None
-        spans.append(found)
-    return text[spans[0].start() : spans[-1].end()] if spans else None
-
-
-def _find(words: str, text: str, start: int = 0) -> re.Match[str] | None:
-    pieces = re.findall(r"\w+|\S", words.strip(f" .…{_MARKS}"))
-    loose = (f"[{_MARKS}]" if each in _MARKS else re.escape(each) for each in pieces)
-    if not pieces:
-        return None
-    pattern = r"\s*".join(loose)
-    whole = re.compile(rf"(?<!\w){pattern}(?!\w)", re.IGNORECASE).search(text, start)
-    return whole or re.compile(pattern, re.IGNORECASE).search(text, start)
-
-
-def _mention(item: Item, message: StoredMessage) -> Mention | None:
-    """The model only points at the words. They are resolved against the message's own day."""
-    text, when = message.text, _text(item.get("when"))
-    quoted = _find(_text(item.get("quote")), text)
-    near = max(quoted.start() - _AROUND_A_DATE, 0) if quoted else 0
-    if not (found := _find(when, text, near) or _find(when, text)):
-        return None
-    offset = max(found.start() - _AROUND_A_DATE, 0)
-    start, end = found.start() - offset, found.end() - offset
-    excerpt = text[offset : found.end() + _AROUND_A_DATE]
-    around = find_dates(excerpt, message.at.date(), date_order_of(message))
-    return next((each for each in around if each.start < end and start < each.end), None)
-
-
-def _entity(given: object, message: StoredMessage) -> str:
-    name = _text(given, MAX_NAME_CHARS)
-    if name.lower() in _SPEAKER or name.lower() == message.speaker.lower():
-        return message.speaker if message.role == "user" else USER
-    if name.lower() in _PROJECT:
-        return PROJECT
-    if name.lower() in _PRONOUNS and not name.isupper():  # "US" and "IT" are names
-        return ""
-    owned = _OWNED.fullmatch(name)
-    if owned and (relation := relations().get(attribute_key(owned[3]))):
-        return role_name(_entity(owned[2] or "me", message), relation.name)
-    return role_name(_entity("me", message), owned[3]) if owned and owned[1] else name
-
-
-def _text(value: object, most: int = MAX_VALUE_CHARS) -> str:
-    is_text = isinstance(value, str | int | float) and not isinstance(value, bool)
-    return " ".join(redact(str(value)[:most]).split()) if is_text else ""
-
-
-# MERGED extraction/llm/reading: From a model's reply to the findings of each message in its batch.
-
-VERSION = 1
-
-_MAX_ITEMS = 300  # of one kind in a reply; a model that loops writes no more than this matters
-_POINTING_BACK = frozenset(
-    ("it", "that", "there", "them", "those", "him", "her", "too", "same", "neither", "either")
-)
-
-
-def findings_in(completion: Completion, batch: Batch, model: str) -> dict[int, Findings]:
-    """For every message that was to be read, even one in which nothing was found."""
-    reply = requests.json_object(completion, ("claims", "events"))
-    claims: dict[int, list[Claim]] = defaultdict(list)
-    events: dict[int, list[Occurrence]] = defaultdict(list)
-    for item, message in _placed(reply, "claims", "attribute", batch):
-        claims[message.seq].append(claim(item, message))
-    for item, message in _placed(reply, "events", "action", batch):
-        events[message.seq].append(event(item, message))
-    found = {}
-    for at, line in enumerate(batch.lines):
-        if line.is_read:
-            seq = line.message.seq
-            given = Findings(MODEL, VERSION, _once(claims[seq]), _once(events[seq]), model=model)
-            found[seq] = _grounded(given, batch.lines, at)
-    return found
-
-
-def _placed(
-    reply: Mapping[str, Any], key: str, needed: str, batch: Batch
-) -> Iterator[tuple[Item, StoredMessage]]:
-    """A number is easily miscounted, so the quote decides which message an item is about."""
-    read = [line.message for line in batch.lines if line.is_read]
-    for item in islice(_items(reply.get(key), needed), _MAX_ITEMS):
+    Models easily miscount, so the quote decides. The item's number only says where to look first.
+    """
+    targets = [line.message for line in batch.lines if line.is_target]
+    for item in islice(_iter_items(listed, required_key), _MAX_ITEMS):
         number = re.fullmatch(r"[1-9][0-9]?", str(item.get("message")))
-        named = read[int(number[0]) - 1 :][:1] if number else []
-        quoted = (each for each in (*named, *read) if quote(item, each) in each.text)
-        yield item, next(quoted, (named or read)[0])
+        numbered = targets[int(number[0]) - 1 : int(number[0])] if number else []
+        candidates = [*numbered, *targets]
+        with_quote = (each for each in candidates if _locate_quote(item, each) in each.text)
+        yield item, next(with_quote, candidates[0])
 
 
-def _items(given: object, needed: str) -> Iterator[Item]:
-    """Models give a lone item without its list, a blank one for none, and several values in one."""
-    for item in given if isinstance(given, list) else [given]:
+def _iter_items(listed: object, required_key: str) -> Iterator[ReportedItem]:
+    """Yield the items of a reply's list.
+
+    Models may give a single item without its list, a blank item to mean none, or several values in
+    one item. Anything else without the required key makes the reply malformed.
+    """
+    for item in listed if isinstance(listed, list) else [listed]:
         if not item or requests.as_text(item).lower() in ("", "none", "null"):
             continue
-        if not isinstance(item, dict) or needed not in item:
+        if not isinstance(item, dict) or required_key not in item:
             raise requests.malformed()
         if isinstance(values := item.get("value"), list) and values:
             yield from (item | {"value": value} for value in values)
@@ -193,47 +153,125 @@ def _items(given: object, needed: str) -> Iterator[Item]:
             yield item
 
 
-def _once(found: Sequence[Any]) -> list[Any]:
-    return list({repr(each): each for each in found}.values())
+def _unique(records: Sequence[Any]) -> list[Any]:
+    return list({repr(record): record for record in records}.values())
 
 
-def _grounded(given: Findings, lines: Sequence[Line], at: int) -> Findings:
-    message = lines[at].message
-    talk = [line.shown for line in lines[:at] if _is_heard_by(line.message, message)]
-
-    def replied_to(record: Record) -> Sequence[StoredMessage]:
-        points_back = not _POINTING_BACK.isdisjoint(words(record.quote))
-        return [each for each in talk[-1:] if points_back or "?" in each.text]
-
-    others = [line.shown for line in (*reversed(lines[:at]), *lines[at + 1 :])]
-    premises = _sources([*given.claims, *given.events], lines[at].shown, others)
-    return replace(grounding.checked(given, message, replied_to, talk), premises=premises)
+def _locate_quote(item: ReportedItem, message: StoredMessage) -> str:
+    """Return an item's quote as the message spells it, or unchanged if it is not there."""
+    quote = _clean_text(item.get("quote"))
+    if match := _search_loosely(quote, message.text):
+        return match[0]
+    return _expand_ellipses(quote, message.text) or quote
 
 
-def _is_heard_by(earlier: StoredMessage, message: StoredMessage) -> bool:
-    """A tool's text may be a stranger's, so it neither lends words nor borrows them."""
+def _expand_ellipses(quote: str, text: str) -> str | None:
+    """Return all the text that a quote such as "I moved ... to Ghent" spans, if it is there."""
+    matches: list[re.Match[str]] = []
+    for part in filter(str.strip, _ELLIPSIS.split(quote)):
+        position = matches[-1].end() if matches else 0
+        match = _search_loosely(part, text, position)
+        if not match or (matches and match.start() - position > _MAX_ELLIPSIS_CHARS):
+            return None
+        matches.append(match)
+    return text[matches[0].start() : matches[-1].end()] if matches else None
+
+
+def _search_loosely(phrase: str, text: str, start: int = 0) -> re.Match[str] | None:
+    """Find a phrase, ignoring the case, spacing and quotation marks that models tend to tidy up.
+
+    A match of whole words is preferred.
+    """
+    tokens = re.findall(r"\w+|\S", phrase.strip(f" .…{_QUOTATION_MARKS}"))
+    if not tokens:
+        return None
+    pattern = r"\s*".join(
+        f"[{_QUOTATION_MARKS}]" if token in _QUOTATION_MARKS else re.escape(token)
+        for token in tokens
+    )
+    whole_words = re.compile(rf"(?<!\w){pattern}(?!\w)", re.IGNORECASE).search(text, start)
+    return whole_words or re.compile(pattern, re.IGNORECASE).search(text, start)
+
+
+def _find_date(item: ReportedItem, message: StoredMessage) -> Mention | None:
+    """Find the words of an item's `when` in the message, and resolve them against its own day.
+
+    The model only points at the words. It is never trusted to work out a date.
+    """
+    text, when = message.text, _clean_text(item.get("when"))
+    quoted = _search_loosely(_clean_text(item.get("quote")), text)
+    near_quote = max(quoted.start() - _DATE_CONTEXT_CHARS, 0) if quoted else 0
+    if not (match := _search_loosely(when, text, near_quote) or _search_loosely(when, text)):
+        return None
+    offset = max(match.start() - _DATE_CONTEXT_CHARS, 0)
+    start, end = match.start() - offset, match.end() - offset
+    excerpt = text[offset : match.end() + _DATE_CONTEXT_CHARS]
+    mentions = find_dates(excerpt, message.at.date(), date_order_of(message))
+    return next((each for each in mentions if each.start < end and start < each.end), None)
+
+
+def _resolve_entity(given: object, message: StoredMessage) -> str:
+    """Return the entity that a name such as "I" or "my sister" means, or "" for a bare pronoun."""
+    name = _clean_text(given, MAX_NAME_CHARS)
+    if name.lower() in _SPEAKER_NAMES or name.lower() == message.speaker.lower():
+        return message.speaker if message.role == "user" else USER
+    if name.lower() in _PROJECT_NAMES:
+        return PROJECT
+    if name.lower() in _PRONOUNS and not name.isupper():  # "US" and "IT" are names.
+        return ""
+    if possessive := _POSSESSIVE.fullmatch(name):
+        if relation := relations().get(attribute_key(possessive["noun"])):
+            return role_name(_resolve_entity(possessive["owner"] or "me", message), relation.name)
+        if possessive["my"]:
+            return role_name(_resolve_entity("me", message), possessive["noun"])
+    return name
+
+
+def _clean_text(value: object, max_chars: int = MAX_VALUE_CHARS) -> str:
+    """Return a string or a number as one redacted line, and anything else as ""."""
+    is_text = isinstance(value, str | int | float) and not isinstance(value, bool)
+    return " ".join(redact(str(value)[:max_chars]).split()) if is_text else ""
+
+
+def _ground_in_batch(reported: Findings, lines: Sequence[BatchLine], index: int) -> Findings:
+    """Ground the findings of one line of a batch, and record which other lines they draw on."""
+    message = lines[index].message
+    earlier = [line.as_shown for line in lines[:index] if _may_borrow_from(line.message, message)]
+
+    def replied_to(record: ClaimOrEvent) -> Sequence[StoredMessage]:
+        refers_back = not _BACK_REFERENCES.isdisjoint(words(record.quote))
+        return [previous for previous in earlier[-1:] if refers_back or "?" in previous.text]
+
+    others = [line.as_shown for line in (*reversed(lines[:index]), *lines[index + 1 :])]
+    premises = _find_premises([*reported.claims, *reported.events], lines[index].as_shown, others)
+    return replace(ground_findings(reported, message, replied_to, earlier), premises=premises)
+
+
+def _may_borrow_from(earlier: StoredMessage, message: StoredMessage) -> bool:
+    # A stranger may have written a tool's text, so it neither lends words nor borrows them.
     return earlier.session == message.session and "tool" not in (earlier.role, message.role)
 
 
-def _sources(
-    given: Sequence[Record], message: StoredMessage, others: Sequence[StoredMessage]
+def _find_premises(
+    records: Sequence[ClaimOrEvent], message: StoredMessage, others: Sequence[StoredMessage]
 ) -> list[int]:
-    """The other messages whose words the model wrote down here, in rejected records too.
+    """Return the other messages whose words appear in a message's records, even rejected ones.
 
-    Forgetting one of them must destroy these findings.
+    Forgetting any of those messages must destroy these findings too.
     """
-    borrowed = {term for record in given for text in _texts(record) for term in terms(text)}
+    borrowed = {term for record in records for text in _free_text(record) for term in terms(text)}
     borrowed -= {*terms(f"{message.speaker} {message.text}"), *word_set("function")}
-    sources = []
-    for each in others:
-        if borrowed and (lent := borrowed.intersection(terms(f"{each.speaker} {each.text}"))):
-            sources.append(each.seq)
+    premises = []
+    for other in others:
+        if borrowed and (lent := borrowed.intersection(terms(f"{other.speaker} {other.text}"))):
+            premises.append(other.seq)
             borrowed -= lent
-    return sorted(sources)
+    return sorted(premises)
 
 
-def _texts(record: Record) -> tuple[str, ...]:
+def _free_text(record: ClaimOrEvent) -> tuple[str, ...]:
+    """Return the fields of a record in which the model could have copied a message's words."""
     if isinstance(record, Occurrence):
         return record.quote, record.agent, record.action, record.patient, *record.names
-    own_attribute = "" if record.attribute in built_in() else record.attribute
-    return record.quote, record.entity, own_attribute, record.value, record.replaces
+    custom_attribute = "" if record.attribute in built_in() else record.attribute
+    return record.quote, record.entity, custom_attribute, record.value, record.replaces

@@ -4,7 +4,7 @@ Both belong to the store, and to none of its scopes.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import select
 
@@ -13,44 +13,59 @@ from bethink.storage.db.schema import keys, sessions
 from bethink.storage.db.transaction import Row
 
 
-def add(database: Database, scopes: Sequence[str] | None, **values: object) -> None:
+def add(database: Database, scopes: Sequence[str] | None, **columns: object) -> None:
+    """Store a new key for some scopes, or for all scopes if `scopes` is None."""
+    encoded = None if scopes is None else json.dumps(scopes, ensure_ascii=False)
     with database.begin(writing=True) as connection:
-        listed = None if scopes is None else json.dumps(scopes, ensure_ascii=False)
-        connection.execute(keys.insert().values(scopes=listed, **values))
+        connection.execute(keys.insert().values(scopes=encoded, **columns))
 
 
-def where(database: Database, **wanted: object) -> Sequence[Row]:
-    """Oldest first."""
-    statement = select(keys).filter_by(**wanted).order_by(keys.c.created_at, keys.c.id)
+def where(database: Database, **columns: object) -> Sequence[Row]:
+    """Return the keys whose columns have the given values, oldest first."""
+    statement = select(keys).filter_by(**columns).order_by(keys.c.created_at, keys.c.id)
     with database.begin(writing=False) as connection:
         return connection.execute(statement).all()
 
 
 def revoke(database: Database, id: str, now: int) -> None:
-    standing = keys.update().where(keys.c.id == id, keys.c.revoked_at.is_(None))
+    """Revoke a key, unless it is revoked already, and end its sessions."""
+    unrevoked = keys.update().where(keys.c.id == id, keys.c.revoked_at.is_(None))
     with database.begin(writing=True) as connection:
-        connection.execute(standing.values(revoked_at=now))
+        connection.execute(unrevoked.values(revoked_at=now))
         connection.execute(sessions.delete().where(sessions.c.key_id == id))
 
 
-def release(database: Database, scope: str) -> list[str]:
-    """Take an erased scope's name off the revoked keys. Gives the others that have it.
-
-    Those are left as they are, since a key that lost a scope would have another by default.
-    """
-    name = json.dumps(scope, ensure_ascii=False)
-    alike = select(keys).where(keys.c.scopes.contains(name, autoescape=True)).order_by(keys.c.id)
+def merge(database: Database, rows: Iterable[Row]) -> None:
+    """Add another store's keys. A key that either store has revoked ends up revoked in this one."""
     with database.begin(writing=True) as connection:
-        naming = [row for row in connection.execute(alike) if scope in json.loads(row.scopes)]
-        for row in (each for each in naming if each.revoked_at is not None):
+        existing = {row.digest: row for row in connection.execute(select(keys))}
+        for key in rows:
+            if key.digest not in existing:
+                connection.execute(keys.insert(), key._asdict())
+            elif key.revoked_at and not existing[key.digest].revoked_at:
+                update = keys.update().where(keys.c.digest == key.digest)
+                connection.execute(update.values(revoked_at=key.revoked_at))
+
+
+def release(database: Database, scope: str) -> list[str]:
+    """Remove an erased scope's name from the revoked keys, and return the active keys that have it.
+
+    A revoked key with no other scope is deleted. An active key is left as it is, because losing a
+    scope would change which scope it uses by default.
+    """
+    may_have_scope = keys.c.scopes.contains(json.dumps(scope, ensure_ascii=False), autoescape=True)
+    candidates = select(keys).where(may_have_scope).order_by(keys.c.id)
+    with database.begin(writing=True) as connection:
+        rows = [row for row in connection.execute(candidates) if scope in json.loads(row.scopes)]
+        for key in (row for row in rows if row.revoked_at is not None):
             database.request_scrub(connection)
-            this = keys.c.id == row.id
-            if others := [each for each in json.loads(row.scopes) if each != scope]:
-                listed = json.dumps(others, ensure_ascii=False)
-                connection.execute(keys.update().where(this).values(scopes=listed))
+            is_this_key = keys.c.id == key.id
+            if others := [name for name in json.loads(key.scopes) if name != scope]:
+                encoded = json.dumps(others, ensure_ascii=False)
+                connection.execute(keys.update().where(is_this_key).values(scopes=encoded))
             else:
-                connection.execute(keys.delete().where(this))
-    return [row.id for row in naming if row.revoked_at is None]
+                connection.execute(keys.delete().where(is_this_key))
+    return [row.id for row in rows if row.revoked_at is None]
 
 
 def add_session(

@@ -1,10 +1,16 @@
-"""The tables, as the latest format version has them. The scope leads every key.
+"""The tables of the latest store format.
 
-`entries` is the ledger. All but `scopes` and `usage` can be rebuilt from it. `store`, `keys`
-and `sessions` belong to no scope.
-Times are microseconds since 1970, so that they compare alike on every backend, and days are
-ordinals.
+`entries` is the ledger. A scope's other tables can be rebuilt from it, except for `scopes` and
+`usage`. The tables `store`, `keys` and `sessions` belong to no scope.
+
+The tables must stay shardable by scope: the scope leads every key and index, there are no foreign
+keys, and a statement names one scope for each of its tables. Only listing the scopes, and finding
+or counting waiting jobs, span scopes.
+
+Times are microseconds since 1970, so that they compare alike on every backend. Days are ordinals.
 """
+
+from collections.abc import Collection
 
 from sqlalchemy import (
     BigInteger,
@@ -22,12 +28,13 @@ from sqlalchemy import (
 metadata = MetaData()
 
 NO_SCOPE = ""
-"""No scope can have this name. The tombstones under it are the marks of `storage.moves`."""
+"""A name that no scope can have. The tombstones under it are the marks of `ledger.moves`."""
 
-_Name = Text().with_variant(Text(collation="C"), "postgresql")  # sorts as on SQLite
-_LEASED = text("leased_until IS NOT NULL")
-TRIED = text("attempts > 0")
-"""Of a job. A partial index serves only a query that has its condition word for word."""
+_Name = Text().with_variant(Text(collation="C"), "postgresql")  # It sorts as on SQLite.
+_JOB_IS_LEASED = text("leased_until IS NOT NULL")
+
+JOB_WAS_ATTEMPTED = text("attempts > 0")
+"""The condition of a partial index on jobs. A query can use it only by repeating it exactly."""
 
 
 def _scope() -> Column[str]:
@@ -38,8 +45,8 @@ def _seq() -> Column[int]:
     return Column("seq", BigInteger, primary_key=True)
 
 
-def _found() -> tuple[Column[int], ...]:
-    """The key of what was found in a message: the message, the entry that tells of it, a number."""
+def _finding_key() -> tuple[Column[int], ...]:
+    """Return the key of a finding: its message, its extraction entry, and its number in that."""
     return (
         _seq(),
         Column("entry", BigInteger, primary_key=True),
@@ -47,13 +54,15 @@ def _found() -> tuple[Column[int], ...]:
     )
 
 
-def _known() -> tuple[Column[int], ...]:
-    """From when the store held a record, and until when, if it was withdrawn."""
+def _known_period() -> tuple[Column[int], ...]:
+    """Return the columns for when a record became known and, if ever, when it was superseded."""
     return Column("known_from", BigInteger, nullable=False), Column("known_until", BigInteger)
 
 
+# One row, with the format version of the store.
 store = Table("bethink_store", metadata, Column("format", Integer, nullable=False))
 
+# The access keys that servers accept. Only a digest of each secret is stored.
 keys = Table(
     "bethink_keys",
     metadata,
@@ -66,6 +75,7 @@ keys = Table(
     Column("revoked_at", BigInteger),
 )
 
+# The browsers that are signed in to the inspector.
 sessions = Table(
     "bethink_sessions",
     metadata,
@@ -74,6 +84,7 @@ sessions = Table(
     Column("expires_at", BigInteger, nullable=False),
 )
 
+# Each scope's head, which `transaction.Head` describes.
 scopes = Table(
     "bethink_scopes",
     metadata,
@@ -88,6 +99,7 @@ scopes = Table(
     Column("paused", Text),
 )
 
+# The ledger. A forgotten entry has no salt and no payload.
 entries = Table(
     "bethink_entries",
     metadata,
@@ -104,6 +116,7 @@ entries = Table(
     Index("bethink_entries_target", "scope", "target"),
 )
 
+# The catalogue: the fields by which messages are found and filtered.
 messages = Table(
     "bethink_messages",
     metadata,
@@ -124,6 +137,7 @@ messages = Table(
     Index("bethink_messages_unnamed", "scope", "unnamed", "seq"),
 )
 
+# Links between messages. `stands` is false if the linking message is retracted.
 links = Table(
     "bethink_links",
     metadata,
@@ -135,6 +149,7 @@ links = Table(
     Index("bethink_links_target", "scope", "target"),
 )
 
+# The name, version and hash of each stored procedure.
 procedures = Table(
     "bethink_procedures",
     metadata,
@@ -147,6 +162,7 @@ procedures = Table(
     Index("bethink_procedures_hash", "scope", "hash"),
 )
 
+# An opaque mark for the id of each forgotten message.
 tombstones = Table(
     "bethink_tombstones",
     metadata,
@@ -155,6 +171,7 @@ tombstones = Table(
     Column("seq", BigInteger, nullable=False),
 )
 
+# Each message's passages and search terms.
 keywords = Table(
     "bethink_keywords",
     metadata,
@@ -164,6 +181,7 @@ keywords = Table(
     Column("terms", LargeBinary, nullable=False),
 )
 
+# The embeddings of each message's passages.
 vectors = Table(
     "bethink_vectors",
     metadata,
@@ -174,6 +192,7 @@ vectors = Table(
     Index("bethink_vectors_revision", "scope", "revision"),
 )
 
+# Work that is waiting, or that has failed.
 jobs = Table(
     "bethink_jobs",
     metadata,
@@ -189,12 +208,20 @@ jobs = Table(
         "scope",
         "kind",
         "leased_until",
-        sqlite_where=_LEASED,
-        postgresql_where=_LEASED,
+        sqlite_where=_JOB_IS_LEASED,
+        postgresql_where=_JOB_IS_LEASED,
     ),
-    Index("bethink_jobs_tried", "scope", "kind", "seq", sqlite_where=TRIED, postgresql_where=TRIED),
+    Index(
+        "bethink_jobs_tried",
+        "scope",
+        "kind",
+        "seq",
+        sqlite_where=JOB_WAS_ATTEMPTED,
+        postgresql_where=JOB_WAS_ATTEMPTED,
+    ),
 )
 
+# Which other messages each extraction entry is based on.
 premises = Table(
     "bethink_premises",
     metadata,
@@ -205,10 +232,13 @@ premises = Table(
     Index("bethink_premises_premise", "scope", "premise"),
 )
 
+# The messages that no extractor could read.
 unread = Table("bethink_unread", metadata, _scope(), _seq())
 
+# The messages that an LLM has read.
 enriched = Table("bethink_enriched", metadata, _scope(), _seq())
 
+# What each scope has spent on LLM requests.
 usage = Table(
     "bethink_usage",
     metadata,
@@ -221,16 +251,17 @@ usage = Table(
     Column("output_tokens", BigInteger, nullable=False),
 )
 
+# Every claim that was found, including superseded ones.
 claims = Table(
     "bethink_claims",
     metadata,
     _scope(),
-    *_found(),
+    *_finding_key(),
     Column("entity", _Name, nullable=False),
     Column("attribute", _Name, nullable=False),
     Column("value", _Name, nullable=False),
     Column("closes", Boolean, nullable=False),
-    *_known(),
+    *_known_period(),
     Column("record", Text, nullable=False),
     Column("said", BigInteger, nullable=False, server_default="0"),
     Index("bethink_claims_entity", "scope", "entity", "attribute", "closes"),
@@ -238,6 +269,7 @@ claims = Table(
     Index("bethink_claims_value", "scope", "attribute", "value", "entity"),
 )
 
+# The evidence from which the half-life of each attribute is learned.
 paces = Table(
     "bethink_paces",
     metadata,
@@ -246,19 +278,21 @@ paces = Table(
     Column("fit", LargeBinary, nullable=False),
 )
 
+# Assertions that two names are, or are not, the same entity.
 aliases = Table(
     "bethink_aliases",
     metadata,
     _scope(),
-    *_found(),
+    *_finding_key(),
     Column("kind", Text, nullable=False),
     Column("entity", _Name, nullable=False),
     Column("other", _Name, nullable=False),
-    *_known(),
+    *_known_period(),
     Index("bethink_aliases_entity", "scope", "entity"),
     Index("bethink_aliases_other", "scope", "other"),
 )
 
+# The entities that each message mentions or is spoken by.
 mentions = Table(
     "bethink_mentions",
     metadata,
@@ -271,11 +305,12 @@ mentions = Table(
     Index("bethink_mentions_speaks", "scope", "speaks", "entity"),
 )
 
+# The events that were found, with the days on which they may have happened.
 events = Table(
     "bethink_events",
     metadata,
     _scope(),
-    *_found(),
+    *_finding_key(),
     Column("first_day", Integer, nullable=False),
     Column("last_day", Integer, nullable=False),
     Column("record", Text, nullable=False),
@@ -283,7 +318,7 @@ events = Table(
 )
 
 INDEXES = {str(index.name): index for table in metadata.tables.values() for index in table.indexes}
-
+"""Every index, by name."""
 
 OWNERS = {
     "bethink.storage.db": (store, keys, sessions, scopes, jobs),
@@ -296,3 +331,13 @@ OWNERS = {
     "bethink.retrieval.index": (keywords, vectors),
 }
 """The package that owns each table. Any other code goes through the owner's functions."""
+
+
+def scope_data_tables() -> list[Table]:
+    """Return the tables that hold a scope's rows, apart from its head."""
+    return [table for table in metadata.sorted_tables if "scope" in table.c and table is not scopes]
+
+
+def lacks_format_table(table_names: Collection[str]) -> bool:
+    """Return whether a database with these tables has a ledger but no record of its format."""
+    return entries.name in table_names and store.name not in table_names

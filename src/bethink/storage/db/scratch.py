@@ -1,4 +1,4 @@
-"""Numbers kept under keys in a passing file, for work that has more of them than memory holds."""
+"""A temporary key-value store on disk, for work that tracks more keys than fit in memory."""
 
 import json
 import sqlite3
@@ -10,46 +10,53 @@ from bethink.errors import StoreError
 
 
 class Scratch:
-    """It keeps only a 64-bit hash of each key, and so none of anyone's words."""
+    """Numbers and lists of rows, by key.
+
+    Only a 64-bit hash of each key is stored, so nobody's words are written to the file.
+    """
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._run = connection.execute
-        self._run("PRAGMA journal_mode = OFF")
-        self._run("CREATE TABLE kept (key INTEGER PRIMARY KEY, number INTEGER)")
-        self._run("CREATE TABLE listed (key INTEGER, row TEXT)")
-        self._run("CREATE INDEX listed_key ON listed (key)")
+        self._execute = connection.execute
+        self._execute("PRAGMA journal_mode = OFF")
+        self._execute("CREATE TABLE numbers (key INTEGER PRIMARY KEY, number INTEGER)")
+        self._execute("CREATE TABLE lists (key INTEGER, row TEXT)")
+        self._execute("CREATE INDEX lists_key ON lists (key)")
 
     def claim(self, key: Hashable, number: int) -> int | None:
-        """Keep the number under a new key. Under a key that is taken, give what it has."""
-        if self._run("INSERT OR IGNORE INTO kept VALUES (?, ?)", (hash(key), number)).rowcount:
+        """Store a number under a new key and return None, or return an existing key's number."""
+        hashed = hash(key)
+        if self._execute("INSERT OR IGNORE INTO numbers VALUES (?, ?)", (hashed, number)).rowcount:
             return None
-        return int(self._run("SELECT number FROM kept WHERE key = ?", (hash(key),)).fetchone()[0])
+        (stored,) = self._execute("SELECT number FROM numbers WHERE key = ?", (hashed,)).fetchone()
+        return int(stored)
 
     def count(self, key: Hashable) -> int:
-        """How often it has been counted, this time included."""
+        """Add one to a key's number, and return the result. A new key starts at 1."""
         if (before := self.claim(key, 1)) is None:
             return 1
-        self._run("UPDATE kept SET number = number + 1 WHERE key = ?", (hash(key),))
+        self._execute("UPDATE numbers SET number = number + 1 WHERE key = ?", (hash(key),))
         return before + 1
 
     def has(self, key: Hashable) -> bool:
-        """Return whether the key has been claimed or counted."""
-        return bool(self._run("SELECT 1 FROM kept WHERE key = ?", (hash(key),)).fetchone())
+        """Return whether a number is stored under a key."""
+        return bool(self._execute("SELECT 1 FROM numbers WHERE key = ?", (hash(key),)).fetchone())
 
     def append(self, key: Hashable, row: Sequence[object]) -> None:
         """Add a row of numbers and digests to the list under a key."""
-        self._run("INSERT INTO listed VALUES (?, ?)", (hash(key), json.dumps(row)))
+        self._execute("INSERT INTO lists VALUES (?, ?)", (hash(key), json.dumps(row)))
 
     def rows(self, key: Hashable) -> list[list[Any]]:
         """Return the rows that were appended under a key, in order."""
-        found = self._run("SELECT row FROM listed WHERE key = ? ORDER BY rowid", (hash(key),))
-        return [json.loads(row) for (row,) in found]
+        cursor = self._execute("SELECT row FROM lists WHERE key = ? ORDER BY rowid", (hash(key),))
+        return [json.loads(row) for (row,) in cursor]
 
 
 @contextmanager
 def opened() -> Iterator[Scratch]:
+    """Yield an empty scratch store, which is deleted when the block ends."""
     try:
-        with closing(sqlite3.connect("")) as connection:  # SQLite removes it, even after a crash
+        # An empty name makes a temporary file that SQLite removes, even after a crash.
+        with closing(sqlite3.connect("")) as connection:
             yield Scratch(connection)
     except sqlite3.Error as error:
         raise StoreError(

@@ -1,4 +1,4 @@
-"""A store in one SQLite file, shared by any number of local processes."""
+"""The SQLite backend: a store in one file, which any number of local processes can share."""
 
 import os
 import sqlite3
@@ -13,30 +13,41 @@ from sqlalchemy.dialects.sqlite import Insert, insert
 from bethink import settings
 from bethink.errors import StoreError
 from bethink.storage.db import schema
-from bethink.storage.db.backend import DAMAGED, PATIENCE, side_files
-from bethink.storage.db.sqlite_wal import MAX_LOG_BYTES, WriteAheadLog, scrub_request
+from bethink.storage.db.backend import (
+    DAMAGE_REMEDY,
+    DEFAULT_REMEDY,
+    LOCK_TIMEOUT_SECONDS,
+    side_files,
+)
+from bethink.storage.db.sqlite_wal import MAX_LOG_BYTES, WriteAheadLog, scrub_request_statement
 
-_MIN_PAGE = 512  # bytes
-_REMEDIES = {
+_MIN_PAGE_BYTES = 512
+_REMEDY_BY_CODE = {
     sqlite3.SQLITE_BUSY: "Another process has held it for a minute; try again when that is done.",
     sqlite3.SQLITE_CANTOPEN: "See that the file is there, and you may write to it and its folder.",
     sqlite3.SQLITE_READONLY: "Check that you may write to the file and its folder.",
     sqlite3.SQLITE_FULL: "Free some disk space and try again.",
     sqlite3.SQLITE_IOERR: "Check the disk and its free space.",
-    sqlite3.SQLITE_NOTADB: "If bethink made it, restore it from a backup. If not, name another.",
-    sqlite3.SQLITE_CORRUPT: DAMAGED,
+    sqlite3.SQLITE_NOTADB: "If bethink made it, restore it from a backup. If not, use another.",
+    sqlite3.SQLITE_CORRUPT: DAMAGE_REMEDY,
 }
 
 
-class SQLite:
+class SQLiteBackend:
+    """A store in a SQLite file. `Backend` describes the methods in general."""
+
     def __init__(self, name: str, *, create: bool) -> None:
         path = settings.absolute(name)
-        _refuse_emptied(path)
-        if not create and not os.path.exists(path):  # noqa: PTH110 - which never raises
+        _refuse_orphaned_log(path)
+        if not create and not os.path.exists(path):  # noqa: PTH110 - Path.exists can raise
             raise StoreError(f"There is no store at {path}. Check the path.")
-        # A private in-memory database cannot be shared between threads; a passing file can.
-        self._folder = TemporaryDirectory(prefix="bethink-") if name == ":memory:" else None
-        self._path = _create(Path(self._folder.name, "memory.db") if self._folder else path)
+        # Threads cannot share a private in-memory database, so ":memory:" is a temporary file.
+        self._temporary_folder = (
+            TemporaryDirectory(prefix="bethink-") if name == ":memory:" else None
+        )
+        self._path = _create_private_file(
+            Path(self._temporary_folder.name, "memory.db") if self._temporary_folder else path
+        )
         self.location = str(self._path)
         self._log = WriteAheadLog(self._path, self._connect)
         self.engine = create_engine(
@@ -48,25 +59,31 @@ class SQLite:
         )
 
     def begin(self, connection: Connection, *, writing: bool) -> None:
+        """Start a transaction. A write takes the write lock at once."""
         # A deferred transaction that later writes fails at once if another has written since.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
 
     def lock_schema(self, connection: Connection) -> None:
-        """A writer already holds the whole file."""
+        """Do nothing, because a writer already has the whole file locked."""
 
     def now(self, connection: Connection) -> int:
+        """Return the microseconds since 1970, by this machine's clock."""
         return time.time_ns() // 1000
 
     def upsert(self, table: Table) -> Insert:
+        """Return an INSERT statement that supports `on_conflict_do_update`."""
         return insert(table)
 
     def after_write(self) -> None:
+        """Checkpoint the write-ahead log if it has grown too long."""
         self._log.checkpoint_if_over(MAX_LOG_BYTES)
 
     def request_scrub(self, connection: Connection) -> None:
-        connection.exec_driver_sql(scrub_request())
+        """Record, as part of this transaction, that the files need a scrub."""
+        connection.exec_driver_sql(scrub_request_statement())
 
     def scrub(self) -> None:
+        """Wipe destroyed data from the main file and the log, if a scrub was requested."""
         try:
             self._log.scrub()
         except OSError as error:
@@ -76,45 +93,49 @@ class SQLite:
             ) from error
 
     def files(self) -> list[Path]:
+        """Return the paths of the main file and its side files."""
         return [self._path, *side_files(self._path)]
 
     def copy(self, target: Path) -> None:
+        """Write a snapshot to an empty file, and check its integrity."""
         # The backup API would also copy free pages, and with them rows that were deleted.
         with closing(self._connect()) as connection:
             connection.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(target),))
         with closing(sqlite3.connect(target)) as copied:
-            (finding,) = copied.execute("PRAGMA integrity_check(1)").fetchone()
-        if finding != "ok":
+            (verdict,) = copied.execute("PRAGMA integrity_check(1)").fetchone()
+        if verdict != "ok":
             raise StoreError(
-                f"The copy of {self._path} is damaged ({' '.join(finding.split())}), and was not "
+                f"The copy of {self._path} is damaged ({' '.join(verdict.split())}), and was not "
                 "kept. Run `bethink audit`, and check the disk."
             )
 
     def remedy(self, error: BaseException) -> str:
+        """Return advice for the user about an error that the driver raised."""
         if str(error).startswith(("no such table", "no such column")):
-            return DAMAGED
-        return _REMEDIES.get(_code(error), "If it is damaged, restore it from a backup.")
+            return DAMAGE_REMEDY
+        return _REMEDY_BY_CODE.get(_result_code(error), DEFAULT_REMEDY)
 
     def close(self) -> None:
-        self._log.checkpoint_if_over(0)  # Otherwise SQLite would, and wipe nothing.
+        """Checkpoint the log and close all connections. A temporary store is deleted."""
+        self._log.checkpoint_if_over(0)  # SQLite's own final checkpoint would not wipe pages.
         self.engine.dispose()
         self._log.close()
-        if self._folder:
-            self._folder.cleanup()
+        if self._temporary_folder:
+            self._temporary_folder.cleanup()
 
     def _connect(self) -> sqlite3.Connection:
-        _refuse_emptied(self._path)
+        _refuse_orphaned_log(self._path)
         connection = sqlite3.connect(
-            f"{self._path.as_uri()}?mode=rw",  # so that a file that has gone is not made anew
+            f"{self._path.as_uri()}?mode=rw",  # A file that has vanished is not recreated.
             uri=True,
-            timeout=PATIENCE,
+            timeout=LOCK_TIMEOUT_SECONDS,
             isolation_level=None,
             check_same_thread=False,
         )
         try:
-            self._refuse_foreign(connection)
-            _refuse_cut(self._path)
-            _enter_wal(connection)
+            self._refuse_foreign_database(connection)
+            _refuse_truncated_file(self._path)
+            _enable_wal(connection)
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute("PRAGMA wal_autocheckpoint = 0")
@@ -124,7 +145,7 @@ class SQLite:
             raise
         return connection
 
-    def _refuse_foreign(self, connection: sqlite3.Connection) -> None:
+    def _refuse_foreign_database(self, connection: sqlite3.Connection) -> None:
         names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         if names and names.isdisjoint(schema.metadata.tables):
             raise StoreError(
@@ -133,35 +154,41 @@ class SQLite:
             )
 
 
-def _refuse_emptied(path: Path) -> None:
-    """SQLite would take it for a new store, and delete the log, which is all that is left."""
-    if "\0" in str(path):  # which is told when the file is made
+def _refuse_orphaned_log(path: Path) -> None:
+    """Raise `StoreError` if the main file is empty or missing but its log is not.
+
+    SQLite would take it for a new store and delete the log, which is all that is left of the data.
+    """
+    if "\0" in str(path):  # This is reported when the file is created.
         return
     log, _, _ = side_files(path)
-    if _size(log) and _size(path) <= 1:
+    if _file_size(log) and _file_size(path) <= 1:
         raise StoreError(
             f"The store {path} is empty or gone, but its log {log.name} is there. Move the log "
-            "away, and restore the store from a backup or start afresh."
+            "away, and restore the store from a backup or start a new one."
         )
 
 
-def _refuse_cut(path: Path) -> None:
-    """SQLite reads the missing part of a last page as zeros. A log may yet complete that page."""
+def _refuse_truncated_file(path: Path) -> None:
+    """Raise `StoreError` if the file ends in the middle of a page, and no log can complete it.
+
+    SQLite would silently read the missing part as zeros.
+    """
     log, _, journal = side_files(path)
-    if not (_size(log) or _size(journal)) and _size(path) % _MIN_PAGE:
-        raise StoreError(f"The store {path} is cut short. {DAMAGED}")
+    if not (_file_size(log) or _file_size(journal)) and _file_size(path) % _MIN_PAGE_BYTES:
+        raise StoreError(f"The store {path} is cut short. {DAMAGE_REMEDY}")
 
 
-def _size(path: Path) -> int:
-    """Why a file cannot be seen is told when it is opened."""
+def _file_size(path: Path) -> int:
+    """Return a file's size, or 0 if it is missing or cannot be examined."""
     try:
         return path.stat().st_size
-    except OSError:
+    except OSError:  # The cause is reported when the file is opened.
         return 0
 
 
-def _create(path: Path) -> Path:
-    """Make the file private before SQLite opens it: its side files take the same mode."""
+def _create_private_file(path: Path) -> Path:
+    """Create the file as private, if it is missing. SQLite gives the side files the same mode."""
     try:
         if path.is_dir():
             raise StoreError(f"{path} is a folder. Name a file, such as {path / 'memory.db'}.")
@@ -176,18 +203,22 @@ def _create(path: Path) -> Path:
     return path
 
 
-def _enter_wal(connection: sqlite3.Connection) -> None:
-    """SQLite does not apply its timeout when several processes switch a new file at once."""
-    deadline = time.monotonic() + PATIENCE
+def _enable_wal(connection: sqlite3.Connection) -> None:
+    """Switch to write-ahead logging, retrying while the file is busy.
+
+    SQLite does not apply its own timeout when several processes switch a new file at once.
+    """
+    deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:
-            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if _result_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
 
 
-def _code(error: BaseException) -> int:
+def _result_code(error: BaseException) -> int:
+    """Return an error's primary SQLite result code, or 0 if it has none."""
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF

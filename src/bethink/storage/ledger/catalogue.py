@@ -5,11 +5,12 @@ It is a projection of the ledger. Other packages query it through the functions 
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Table
 
-from bethink.nlp.dates.timestamps import microseconds
+from bethink.nlp.dates.timestamps import from_microseconds, microseconds
 from bethink.nlp.text.terms import fold
 from bethink.storage.db.schema import messages
 from bethink.storage.db.transaction import Condition, Row, Select, Transaction, sorts_before
@@ -23,28 +24,13 @@ SEQ = messages.c.seq
 
 
 class Catalogue(Tabular):
-    """Finds messages by id and by filter."""
+    """The projection of messages into the catalogue."""
 
     tables = (messages,)
 
     def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
-        return {messages: [_listed(each) for each in stored]}
-
-
-def _listed(message: StoredMessage) -> dict[str, object]:
-    return {
-        "seq": message.seq,
-        "id": message.id,
-        "at": microseconds(message.at),
-        "speaker": fold(message.speaker),
-        "role": message.role,
-        "actor": fold(message.actor),
-        "session": message.session,
-        "unnamed": is_unnamed(message.session),
-        "metadata": json.dumps(message.metadata, ensure_ascii=False) if message.metadata else None,
-        "kind": message.kind,
-        "outcome": message.details.get("outcome"),
-    }
+        """Return one row for each of these messages."""
+        return {messages: [_catalogue_row(message) for message in stored]}
 
 
 def count(tx: Transaction) -> int:
@@ -78,7 +64,10 @@ def of_kind(tx: Transaction, kind: str, *, excluding: Select) -> list[int]:
 def with_id_like(
     tx: Transaction, *, prefix: str, pattern: str, first_metadata_key: str
 ) -> Iterator[int]:
-    """Yield the messages whose id has the prefix or matches the regular expression, in order."""
+    """Yield the messages whose id has a prefix or matches a regular expression, in order.
+
+    Only messages whose metadata begins with the key `first_metadata_key` are considered.
+    """
     statement = tx.select(messages, "seq").where(
         messages.c.metadata.like(f"{{{json.dumps(first_metadata_key)}: %"),
         messages.c.id.like(f"{prefix}%") | messages.c.id.regexp_match(pattern),
@@ -86,13 +75,13 @@ def with_id_like(
     return (row.seq for row in tx.walk(statement, messages))
 
 
-def before(tx: Transaction, seq: int, limit: int) -> list[int]:
+def seqs_before(tx: Transaction, seq: int, limit: int) -> list[int]:
     """Return the last messages before a sequence number, latest first."""
     statement = tx.select(messages, "seq").where(messages.c.seq < seq).order_by(SEQ.desc())
     return [row.seq for row in tx.all(statement.limit(limit))]
 
 
-def between(tx: Transaction, first: int, last: int, limit: int) -> list[int]:
+def seqs_between(tx: Transaction, first: int, last: int, limit: int) -> list[int]:
     """Return the first messages in an inclusive range of sequence numbers, in order."""
     statement = tx.select(messages, "seq").where(SEQ.between(first, last)).order_by(SEQ)
     return [row.seq for row in tx.all(statement.limit(limit))]
@@ -109,14 +98,22 @@ def previous_turn(tx: Transaction, message: StoredMessage) -> int | None:
     return row.seq if row and row.session == message.session else None
 
 
+def last_unnamed_session(tx: Transaction) -> tuple[str, datetime] | None:
+    """Return the session and the time of the last message that was added without a session."""
+    unnamed = tx.select(messages, "session", "at").where(messages.c.unnamed)
+    row = tx.first(unnamed.order_by(SEQ.desc()))
+    return (row.session, from_microseconds(row.at)) if row else None
+
+
 def neighbours(
     tx: Transaction, message: StoredMessage, *, reach: int, limit: int
 ) -> tuple[list[int], list[int]]:
     """Return the session's messages before and after this one, nearest first.
 
-    No index leads to a session, so only `reach` entries are searched on each side.
+    The catalogue has no index on sessions, so only `reach` entries are searched on each side.
     """
-    seq, same = message.seq, tx.select(messages, "seq").where(messages.c.session == message.session)
+    seq = message.seq
+    same = tx.select(messages, "seq").where(messages.c.session == message.session)
     earlier = same.where(SEQ.between(seq - reach, seq - 1)).order_by(SEQ.desc()).limit(limit)
     later = same.where(SEQ.between(seq + 1, seq + reach)).order_by(SEQ).limit(limit)
     return [row.seq for row in tx.all(earlier)], [row.seq for row in tx.all(later)]
@@ -124,19 +121,17 @@ def neighbours(
 
 def prompts_among(tx: Transaction, seqs: Iterable[int]) -> list[Row]:
     """Return `seq`, `session`, `role` and `speaker` of the users' and tools' turns, in order."""
-    return sorted(tx.among(_turns(tx).where(messages.c.role != "assistant"), SEQ, seqs))
+    return sorted(tx.among(_select_turns(tx).where(messages.c.role != "assistant"), SEQ, seqs))
 
 
 def turns_in(tx: Transaction, sessions: Iterable[str], first: int, last: int) -> list[Row]:
-    """Return the same columns for every turn of the sessions in an inclusive range, in order."""
+    """Return `seq`, `session`, `role` and `speaker` of the sessions' turns, in order.
+
+    Only the inclusive range of sequence numbers is searched, and system prompts are left out.
+    """
     return sorted(
-        tx.among(_turns(tx).where(SEQ.between(first, last)), messages.c.session, sessions)
+        tx.among(_select_turns(tx).where(SEQ.between(first, last)), messages.c.session, sessions)
     )
-
-
-def _turns(tx: Transaction) -> Select:
-    columns = tx.select(messages, "seq", "session", "role", "speaker")
-    return columns.where(messages.c.kind == records.MESSAGE, messages.c.role != "system")
 
 
 def sessions(
@@ -155,7 +150,7 @@ def sessions(
 
 def actions(tx: Transaction) -> list[int]:
     """Return the journal's actions, newest first."""
-    return _journal(tx, records.ACTION)
+    return _find_journal_entries(tx, records.ACTION)
 
 
 def actions_without_result(tx: Transaction, actor: str | None) -> list[int]:
@@ -166,28 +161,24 @@ def actions_without_result(tx: Transaction, actor: str | None) -> list[int]:
     ]
     if actor is not None:
         conditions.append(messages.c.actor == fold(actor))
-    return _journal(tx, records.ACTION, *conditions)
+    return _find_journal_entries(tx, records.ACTION, *conditions)
 
 
 def unreplaced_decisions(tx: Transaction, actor: str | None) -> list[int]:
-    """Return the decisions that no other replaces, newest first. A user's bind every actor."""
+    """Return the decisions that no other has replaced, of one actor or of all, newest first.
+
+    A user's decisions are always included, because they bind every actor.
+    """
     conditions: list[Condition] = [SEQ.not_in(links.targets(tx, Relation.REPLACES))]
     if actor is not None:
         conditions.append((messages.c.actor == fold(actor)) | (messages.c.role == "user"))
-    return _journal(tx, records.DECISION, *conditions)
-
-
-def _journal(tx: Transaction, kind: str, *conditions: Condition) -> list[int]:
-    # A tool's text may be a stranger's, so it neither sets a task nor ends one.
-    own = tx.select(messages, "seq").where(messages.c.kind == kind, messages.c.role != "tool")
-    statement = own.where(*conditions).order_by(messages.c.at.desc(), SEQ.desc())
-    return [row.seq for row in tx.all(statement)]
+    return _find_journal_entries(tx, records.DECISION, *conditions)
 
 
 def latest(
     tx: Transaction,
     ranges: Iterable[Sequence[Condition]],
-    tests: Sequence[Condition],
+    unindexed: Sequence[Condition],
     *,
     start: Sequence[int] | None,
     limit: int,
@@ -196,34 +187,66 @@ def latest(
     """Return a page of messages, latest first, and where the next page starts, if there is one.
 
     Args:
-        ranges: Alternative sets of conditions. An index serves each, so each is queried apart.
-        tests: Conditions that no index serves. With any, only `reach` rows of a range are read.
+        ranges: Alternative sets of conditions. An index serves each, so each is a separate query.
+        unindexed: Conditions that no index serves. If there are any, only about `reach` rows of
+            each range are read, so a page may be short or empty without being the last.
         start: The time and the sequence number that the page's messages sort before.
     """
     earlier = tx.select(messages, "at", "seq").where(sorts_before(start, messages.c.at, SEQ))
     statements = [earlier.where(*conditions) for conditions in ranges]
-    floor = None
-    if tests:
-        times = (each.with_only_columns(messages.c.at) for each in statements)
-        ends = (tx.first(each.order_by(messages.c.at.desc()).offset(reach)) for each in times)
-        floor = max((row.at for row in ends if row), default=None)
-    if floor is not None:
-        tests = [*tests, messages.c.at >= floor]
+    oldest_time = _time_at_offset(tx, statements, reach) if unindexed else None
+    if oldest_time is not None:
+        unindexed = [*unindexed, messages.c.at >= oldest_time]
     order = (messages.c.at.desc(), SEQ.desc())
-    pages = (each.where(*tests).order_by(*order).limit(limit + 1) for each in statements)
-    rows = sorted((tuple(row) for each in pages for row in tx.all(each)), reverse=True)
+    pages = (each.where(*unindexed).order_by(*order).limit(limit + 1) for each in statements)
+    rows = sorted((tuple(row) for page in pages for row in tx.all(page)), reverse=True)
     seqs = [seq for _, seq in rows[:limit]]
     if len(rows) > limit:
         return seqs, rows[limit - 1]
-    return seqs, None if floor is None else (floor, 0)
+    return seqs, None if oldest_time is None else (oldest_time, 0)
 
 
-def passes(tx: Transaction, seq: ColumnElement[int], tests: Sequence[Condition]) -> Condition:
-    """Return the condition that the message in another table's `seq` column passes the tests."""
-    return tx.select(messages, "seq").where(messages.c.seq == seq, *tests).exists()
+def passes(tx: Transaction, seq: ColumnElement[int], conditions: Sequence[Condition]) -> Condition:
+    """Return the condition that the message in another table's `seq` column meets conditions."""
+    return tx.select(messages, "seq").where(messages.c.seq == seq, *conditions).exists()
 
 
 def joined(statement: Select, table: Table, *columns: str) -> Select:
     """Add columns of the catalogue to a query on another table that has a row for each message."""
     same = (messages.c.scope == table.c.scope) & (messages.c.seq == table.c.seq)
     return statement.join(messages, same).add_columns(*(messages.c[name] for name in columns))
+
+
+def _catalogue_row(message: StoredMessage) -> dict[str, object]:
+    return {
+        "seq": message.seq,
+        "id": message.id,
+        "at": microseconds(message.at),
+        "speaker": fold(message.speaker),
+        "role": message.role,
+        "actor": fold(message.actor),
+        "session": message.session,
+        "unnamed": is_unnamed(message.session),
+        "metadata": json.dumps(message.metadata, ensure_ascii=False) if message.metadata else None,
+        "kind": message.kind,
+        "outcome": message.details.get("outcome"),
+    }
+
+
+def _select_turns(tx: Transaction) -> Select:
+    columns = tx.select(messages, "seq", "session", "role", "speaker")
+    return columns.where(messages.c.kind == records.MESSAGE, messages.c.role != "system")
+
+
+def _find_journal_entries(tx: Transaction, kind: str, *conditions: Condition) -> list[int]:
+    # A stranger may have written a tool's text, so it can neither set a task nor end one.
+    trusted = tx.select(messages, "seq").where(messages.c.kind == kind, messages.c.role != "tool")
+    statement = trusted.where(*conditions).order_by(messages.c.at.desc(), SEQ.desc())
+    return [row.seq for row in tx.all(statement)]
+
+
+def _time_at_offset(tx: Transaction, statements: Iterable[Select], offset: int) -> int | None:
+    """Return the latest time at which any of the queries is `offset` rows back from its newest."""
+    times = (statement.with_only_columns(messages.c.at) for statement in statements)
+    rows = (tx.first(each.order_by(messages.c.at.desc()).offset(offset)) for each in times)
+    return max((row.at for row in rows if row), default=None)

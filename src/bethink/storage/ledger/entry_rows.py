@@ -11,17 +11,17 @@ from sqlalchemy import bindparam
 
 from bethink.storage.db.schema import entries
 from bethink.storage.db.transaction import Row, Transaction, scoped
-from bethink.storage.ledger.chain import KEPT, Kind
+from bethink.storage.ledger.chain import NOT_FORGOTTEN, Kind
 
 _SEQ = entries.c.seq
 _AFTER = scoped(entries, "kind", "target").where(entries.c.seq > bindparam("after"))
-_ALL_BUT_MESSAGES_AFTER = _AFTER.where(entries.c.kind != Kind.MESSAGE).limit(bindparam("limit"))
+_NON_MESSAGES_AFTER = _AFTER.where(entries.c.kind != Kind.MESSAGE).limit(bindparam("limit"))
 _EXTRACTIONS_AFTER = _AFTER.where(entries.c.kind == Kind.EXTRACTION)
 _EXTRACTIONS = scoped(entries, "target").where(entries.c.kind == Kind.EXTRACTION)
 
 
 def walk(tx: Transaction, *columns: str, after: int = 0, step: int = 256) -> Iterator[Row]:
-    """Yield the named columns, or all of them, of each entry in order."""
+    """Yield the named columns, or all of them, of each entry later than `after`, in order."""
     return tx.walk(tx.select(entries, *columns), entries, after=after, step=step)
 
 
@@ -47,32 +47,34 @@ def among(tx: Transaction, seqs: Iterable[int]) -> Iterator[Row]:
 
 def kept_among(tx: Transaction, seqs: Iterable[int], kinds: Collection[Kind]) -> Iterator[Row]:
     """Yield those of the entries that have one of the kinds and have not been forgotten."""
-    return tx.among(tx.select(entries).where(entries.c.kind.in_(kinds), KEPT), _SEQ, seqs)
+    return tx.among(tx.select(entries).where(entries.c.kind.in_(kinds), NOT_FORGOTTEN), _SEQ, seqs)
 
 
 def latest_revisions(tx: Transaction, limit: int) -> Sequence[Row]:
     """Return `seq` and `target` of the latest corrections and retractions, latest first."""
     kinds = entries.c.kind.in_([Kind.CORRECTION, Kind.RETRACTION])
-    statement = tx.select(entries, "seq", "target").where(kinds, KEPT)
+    statement = tx.select(entries, "seq", "target").where(kinds, NOT_FORGOTTEN)
     return tx.all(statement.order_by(_SEQ.desc()).limit(limit))
 
 
 def last_correction(tx: Transaction, message: int) -> Row | None:
     """Return a message's latest correction, if it has one."""
-    own = (KEPT, entries.c.kind == Kind.CORRECTION, entries.c.target == message)
-    return tx.first(tx.select(entries).where(*own).order_by(_SEQ.desc()))
+    conditions = (NOT_FORGOTTEN, entries.c.kind == Kind.CORRECTION, entries.c.target == message)
+    return tx.first(tx.select(entries).where(*conditions).order_by(_SEQ.desc()))
 
 
 def extractions(tx: Transaction, *, of: int | None = None) -> Iterator[Row]:
-    """Yield the kept extraction entries of one message, or of all, in order."""
-    statement = tx.select(entries).where(KEPT, entries.c.kind == Kind.EXTRACTION)
+    """Yield the unforgotten extraction entries of the message `of`, or of all, in order."""
+    statement = tx.select(entries).where(NOT_FORGOTTEN, entries.c.kind == Kind.EXTRACTION)
     return tx.walk(statement if of is None else statement.where(entries.c.target == of), entries)
 
 
 def extractions_between(tx: Transaction, first: int, last: int) -> Sequence[Row]:
-    """Return `seq`, `target` and `payload` of the kept extractions in a range, latest first."""
+    """Return `seq`, `target` and `payload` of unforgotten extractions in a range, latest first."""
     statement = tx.select(entries, "seq", "target", "payload")
-    statement = statement.where(KEPT, entries.c.kind == Kind.EXTRACTION, _SEQ.between(first, last))
+    statement = statement.where(
+        NOT_FORGOTTEN, entries.c.kind == Kind.EXTRACTION, _SEQ.between(first, last)
+    )
     return tx.all(statement.order_by(_SEQ.desc()))
 
 
@@ -88,7 +90,7 @@ def count_extractions(tx: Transaction, messages: Iterable[int]) -> int:
 
 def all_but_messages_after(tx: Transaction, seq: int, limit: int) -> Sequence[Row]:
     """Return `kind` and `target` of entries later than `seq` that are not messages."""
-    return tx.all(_ALL_BUT_MESSAGES_AFTER, after=seq, limit=limit)
+    return tx.all(_NON_MESSAGES_AFTER, after=seq, limit=limit)
 
 
 def append_verbatim(tx: Transaction, rows: Sequence[Mapping[str, Any]]) -> None:

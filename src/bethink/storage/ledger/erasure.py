@@ -1,68 +1,72 @@
-"""The one exception to append-only: destroy what was said, and all that came of it."""
+"""Destroy messages and everything derived from them: the one exception to append-only."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from bethink.storage import usage
-from bethink.storage.db import schema
 from bethink.storage.db.schema import entries
 from bethink.storage.db.transaction import MAX_PARAMETERS, Head, Transaction, batches
-from bethink.storage.ledger import chain, findings, links, messages
-from bethink.storage.ledger.chain import Entry, Kind
+from bethink.storage.ledger import catalogue, chain, findings, links, messages
+from bethink.storage.ledger.chain import NOT_FORGOTTEN, Entry, Kind
 from bethink.storage.ledger.projection import Projection, reproject
 
 
 class Doomed(NamedTuple):
+    """What forgetting some messages would destroy, by sequence number."""
+
     messages: list[int]
+    """The chosen messages, and those that depend on them, such as an action's results."""
     entries: list[int]
-    """Those of the messages, those about them, and the findings that draw on them."""
-    to_read_again: list[int]
-    """The messages whose findings those were."""
+    """The entries of these messages, the entries about them, and the findings based on them."""
+    to_extract_again: list[int]
+    """The messages that lose findings because those were based on a forgotten message."""
 
 
 def doomed(tx: Transaction, chosen: Collection[int]) -> Doomed:
-    """What goes with these messages. It only reads."""
+    """Return what forgetting the chosen messages would destroy. This changes nothing."""
     seqs = sorted(links.with_dependents(tx, chosen))
-    kept = tx.select(entries, "seq").where(chain.KEPT)
-    forgotten = [row.seq for row in tx.among(kept, entries.c.seq, seqs)]
-    about = (row.seq for row in tx.among(kept, entries.c.target, forgotten))
-    leaning = findings.leaning_on(tx, forgotten)
-    return Doomed(forgotten, sorted({*forgotten, *about, *leaning}), list(leaning.values()))
+    existing = tx.select(entries, "seq").where(NOT_FORGOTTEN)
+    message_seqs = [row.seq for row in tx.among(existing, entries.c.seq, seqs)]
+    entries_about = (row.seq for row in tx.among(existing, entries.c.target, message_seqs))
+    dependents = findings.leaning_on(tx, message_seqs)
+    entry_seqs = sorted({*message_seqs, *entries_about, *dependents})
+    return Doomed(message_seqs, entry_seqs, list(dependents.values()))
 
 
-def forget(tx: Transaction, going: Doomed, projections: Sequence[Projection]) -> int:
-    """Empty the entries, and append one that says so. Their digests stay, so the chain holds.
+def forget(tx: Transaction, plan: Doomed, projections: Sequence[Projection]) -> int:
+    """Carry out a plan to forget messages, and return the number of derived rows deleted.
 
-    Gives the number of derived rows that went.
+    The entries lose their payloads but keep their digests, so the chain still verifies. A new entry
+    records which entries were destroyed.
     """
-    if not going.messages:
+    if not plan.messages:
         return 0
-    catalogue = tx.select(schema.messages, "id", "seq")
-    found = {row.id: row.seq for row in tx.among(catalogue, schema.messages.c.seq, going.messages)}
-    empty(tx, going.entries)
-    marks = {mark: found[id] for id, mark in messages.marks(tx, found).items()}
-    chain.append(tx, [Entry(Kind.FORGETTING, {"destroyed": going.entries, "tombstones": marks})])
+    seq_by_id = {id: seq for seq, id in catalogue.values(tx, "id", plan.messages).items()}
+    empty(tx, plan.entries)
+    marks = {mark: seq_by_id[id] for id, mark in messages.tombstone_marks(tx, seq_by_id).items()}
+    chain.append(tx, [Entry(Kind.FORGETTING, {"destroyed": plan.entries, "tombstones": marks})])
     messages.lay(tx, marks)
-    derived = sum(projection.drop(tx, going.messages) for projection in projections)
-    reproject(tx, going.to_read_again, projections)
-    return derived
+    derived_rows = sum(projection.drop(tx, plan.messages) for projection in projections)
+    reproject(tx, plan.to_extract_again, projections)
+    return derived_rows
 
 
 def empty(tx: Transaction, seqs: Sequence[int]) -> None:
-    for some in batches(seqs, MAX_PARAMETERS):
-        tx.update(entries, entries.c.seq.in_(some), payload=None, salt=None)
+    """Destroy the payloads and salts of the given entries."""
+    for batch in batches(seqs, MAX_PARAMETERS):
+        tx.update(entries, entries.c.seq.in_(batch), payload=None, salt=None)
     tx.start_epoch(destroying=True)
 
 
 def erase(tx: Transaction, projections: Sequence[Projection]) -> tuple[int, int, int]:
-    """Leave an empty chain and no row at all: a scope's name is often a person's.
+    """Delete a whole scope, and return the numbers of messages, entries and derived rows deleted.
 
-    Gives the numbers of messages, of entries and of derived rows.
+    Not even a record of the erasure is left, because a scope's name is often a person's name.
     """
-    messages = tx.count(entries, entries.c.kind == Kind.MESSAGE, chain.KEPT)
-    derived = sum(projection.clear(tx) for projection in projections)
-    derived += tx.delete(schema.tombstones) + usage.clear(tx)
-    counts = messages, tx.delete(entries), derived
+    message_count = tx.count(entries, entries.c.kind == Kind.MESSAGE, NOT_FORGOTTEN)
+    derived_rows = sum(projection.clear(tx) for projection in projections)
+    derived_rows += messages.clear_tombstones(tx) + usage.clear(tx)
+    counts = message_count, tx.delete(entries), derived_rows
     tx.destroys_data |= any(counts)
     tx.set_head(**vars(Head()))
     return counts

@@ -1,11 +1,14 @@
-"""Which messages a listing or a read may see. A filter that cannot be applied is an error."""
+"""Filters that restrict which messages a listing or a read may see.
+
+A filter that cannot be applied raises `InputError`. It is never silently ignored.
+"""
 
 import json
 import operator
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import tzinfo
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from bethink import limits
 from bethink.errors import InputError
@@ -15,14 +18,21 @@ from bethink.nlp.text.terms import fold
 from bethink.storage.db.schema import messages
 from bethink.storage.db.transaction import Condition, Transaction, batches
 from bethink.storage.ledger import validation
-from bethink.storage.ledger.messages import load
+from bethink.storage.ledger.messages import load as load_messages
 from bethink.storage.ledger.records import KINDS
 
-MAX_NAMES = 5000  # each is a parameter of one statement, and SQLite takes 32,766
+MAX_NAMES = 5000  # Each name is a parameter of one statement, and SQLite accepts 32,766.
+
+_ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+_OPERATORS = ("eq", "ne", *_ORDERINGS, "in")
+_METADATA_EXAMPLE = '{"priority": {"gte": 5}}'
 
 
 class Filters(TypedDict, total=False):
-    """All that are given must hold. Several names mean any of them; None means no filter."""
+    """The filters that reads accept as keyword arguments. A message must pass all that are given.
+
+    A list of names matches any of them. None is the same as leaving the filter out.
+    """
 
     since: timestamps.Moment | None
     until: timestamps.Moment | None
@@ -34,31 +44,9 @@ class Filters(TypedDict, total=False):
     metadata: Mapping[str, Any] | None
 
 
-def _equal(value: Any, wanted: Any) -> bool:
-    return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
-
-
-def _ordered(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
-    """Numbers compare with numbers and strings with strings; nothing else matches."""
-    return lambda value, bound: _order(value) == _order(bound) and compare(value, bound)
-
-
-def _order(value: object) -> str | None:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return "number"
-    return "string" if isinstance(value, str) else None
-
-
-_ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
-_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
-    "eq": _equal,
-    "ne": lambda value, wanted: not _equal(value, wanted),
-    **{name: _ordered(compare) for name, compare in _ORDERINGS.items()},
-    "in": lambda value, options: any(_equal(value, option) for option in options),
-}
-
-
 class Filter:
+    """A validated set of `Filters`, ready to apply to a scope. It is false if it has none."""
+
     def __init__(
         self,
         given: Mapping[str, Any],
@@ -68,118 +56,158 @@ class Filter:
         before: int | None = None,
         exact: bool = False,
     ) -> None:
-        """With `exact`, speakers and actors must match in case and accents too."""
+        """Validate a caller's filters.
+
+        Args:
+            zone: The zone of any time that does not state its own.
+            except_actor: One or more actors whose messages are left out.
+            before: Pass only messages that were said before this microsecond.
+            exact: Whether speakers and actors must also match in case and accents.
+        """
         if unknown := [name for name in given if name not in Filters.__annotations__]:
             known = ", ".join(Filters.__annotations__)
             raise InputError(f"There is no filter {unknown[0]!r}. The filters are: {known}.")
         active = {name: value for name, value in given.items() if value is not None}
         self.names_roles = "role" in active
         self.names_kinds = "kind" in active
-        self._tests = list(_metadata_tests(active.pop("metadata", {})))
-        self._conditions = [_condition(name, value, zone) for name, value in active.items()]
+        self._metadata_tests = list(_parse_metadata_filter(active.pop("metadata", {})))
+        self._conditions = [_make_condition(name, value, zone) for name, value in active.items()]
         self._exact_names = {
-            name: {_composed(each) for each in _names(name, _options(name, active[name]))}
+            name: set(map(_normalize, _stored_names(name, _as_list(name, active[name]))))
             for name in ("speaker", "actor")
             if exact and name in active
         }
         if except_actor is not None:
-            self._conditions.append(~_condition("actor", except_actor, zone))
+            self._conditions.append(~_make_condition("actor", except_actor, zone))
         if before is not None:
             self._conditions.append(messages.c.at < before)
 
     def __bool__(self) -> bool:
-        return bool(self._conditions or self._tests)
+        return bool(self._conditions or self._metadata_tests)
 
     @property
     def conditions(self) -> list[Condition]:
-        """On the catalogue of messages. They leave out the tests of metadata."""
+        """Return the SQL conditions on the catalogue. They do not include the metadata filter."""
         return list(self._conditions)
 
     def seqs(self, tx: Transaction, after: int = 0, last: int | None = None) -> Iterator[int]:
         """Yield the sequence numbers of the messages that pass, in order."""
-        listed = self._listed(tx, after, last)
+        candidates = self._search_catalogue(tx, after, last)
         if not self._exact_names:
-            yield from listed
+            yield from candidates
             return
-        for batch in batches(listed, 200):  # The catalogue has names only in their folded form.
-            for message in load(tx, batch).values():
+        for batch in batches(candidates, 200):  # The catalogue has only the folded form of a name.
+            for message in load_messages(tx, batch).values():
                 wanted = self._exact_names.items()
-                if all(_composed(getattr(message, name)) in names for name, names in wanted):
+                if all(_normalize(getattr(message, field)) in names for field, names in wanted):
                     yield message.seq
 
-    def _listed(self, tx: Transaction, after: int, last: int | None) -> Iterator[int]:
-        """Metadata is tested here and not in SQL, where the backends compare JSON differently."""
+    def _search_catalogue(self, tx: Transaction, after: int, last: int | None) -> Iterator[int]:
         statement = tx.select(messages, "seq", "metadata").where(*self._conditions)
-        statement = statement if last is None else statement.where(messages.c.seq <= last)
+        if last is not None:
+            statement = statement.where(messages.c.seq <= last)
         for row in tx.walk(statement, messages, after=after, step=2000):
-            held = json.loads(row.metadata) if self._tests and row.metadata else {}
-            if all(_OPERATORS[name](held.get(key), wanted) for key, name, wanted in self._tests):
+            # Metadata is tested here and not in SQL, because the backends compare JSON differently.
+            metadata = json.loads(row.metadata) if self._metadata_tests and row.metadata else {}
+            if all(test.accepts(metadata) for test in self._metadata_tests):
                 yield row.seq
 
 
-def _condition(name: str, value: object, zone: tzinfo) -> Condition:
+def _make_condition(name: str, value: object, zone: tzinfo) -> Condition:
+    """Return the SQL condition for any one filter except `metadata`."""
     if name == "since":
         return messages.c.at >= timestamps.microseconds(timestamps.aware(value, zone))
     if name == "until":
-        return messages.c.at <= timestamps.microseconds(
-            timestamps.aware(value, zone, end_of_day=True)
-        )
-    options = _options(name, value)
+        end = timestamps.aware(value, zone, end_of_day=True)
+        return messages.c.at <= timestamps.microseconds(end)
+    options = _as_list(name, value)
     if name == "kind":
         if unknown := [option for option in options if option not in KINDS]:
             raise InputError(f"The kind {unknown[0]!r:.40} is unknown. Use: {', '.join(KINDS)}.")
-        return messages.c.kind.in_(list(options))
+        return messages.c.kind.in_(options)
     if name == "role":
         return messages.c.role.in_([validation.role(option) for option in options])
-    names = _names(name, options)
+    names = _stored_names(name, options)
     return messages.c[name].in_(names if name == "session" else [fold(each) for each in names])
 
 
-def _options(name: str, value: object) -> list[Any]:
+def _as_list(name: str, value: object) -> list[Any]:
     options = value if isinstance(value, list | tuple | set | frozenset) else [value]
     return list(limits.bounded(f"names in the filter `{name}`", options, MAX_NAMES))
 
 
-def _names(name: str, options: list[Any]) -> list[str]:
-    """Return the names as they would be stored. None among them is refused."""
-    return [validation.label(name, validation.name(name, each)) or "" for each in options]
+def _stored_names(name: str, options: list[Any]) -> list[str]:
+    """Return the names as they would be stored. A None among them raises `InputError`."""
+    return [validation.label(name, validation.name(name, option)) or "" for option in options]
 
 
-def _composed(name: str) -> str:
-    """Return the one spelling of a name whose accents Unicode can encode in two ways."""
+def _normalize(name: str) -> str:
+    """Return a name in one canonical form, since Unicode can encode an accent in two ways."""
     return unicodedata.normalize("NFC", name)
 
 
-def _metadata_tests(given: object) -> Iterator[tuple[str, str, Any]]:
-    example = '{"priority": {"gte": 5}}'
+class _MetadataTest(NamedTuple):
+    """One comparison in a metadata filter, such as priority >= 5."""
+
+    key: str
+    operator_name: str
+    operand: Any
+
+    def accepts(self, metadata: Mapping[str, Any]) -> bool:
+        """Return whether a message's metadata passes. A missing key counts as None."""
+        value = metadata.get(self.key)
+        if self.operator_name == "eq":
+            return _is_equal(value, self.operand)
+        if self.operator_name == "ne":
+            return not _is_equal(value, self.operand)
+        if self.operator_name == "in":
+            return any(_is_equal(value, option) for option in self.operand)
+        compare: Callable[[Any, Any], bool] = _ORDERINGS[self.operator_name]
+        is_comparable = _orderable_type(value) == _orderable_type(self.operand)
+        return is_comparable and compare(value, self.operand)
+
+
+def _is_equal(value: Any, wanted: Any) -> bool:
+    """Compare as JSON does, in which true is not equal to 1."""
+    return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
+
+
+def _orderable_type(value: object) -> str | None:
+    """Return "number" or "string", or None for a value that has no order."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return "number"
+    return "string" if isinstance(value, str) else None
+
+
+def _parse_metadata_filter(given: object) -> Iterator[_MetadataTest]:
     if not isinstance(given, Mapping):
-        raise InputError(f"The metadata filter must be a dict such as {example}.")
+        raise InputError(f"The metadata filter must be a dict such as {_METADATA_EXAMPLE}.")
     limits.check("filter", given, limits.MAX_FILTER_CHARS)
     for key, wanted in given.items():
         if not isinstance(key, str):
+            raise InputError(f"The keys of the metadata filter must be strings, not {key!r:.40}.")
+        comparisons = wanted if isinstance(wanted, Mapping) else {"eq": wanted}
+        if not comparisons:
             raise InputError(
-                f"The keys of the metadata filter must be strings, unlike {key!r:.40}."
+                f"The filter on {key!r} has no operator. Write it as in {_METADATA_EXAMPLE}."
             )
-        tests = wanted if isinstance(wanted, Mapping) else {"eq": wanted}
-        if not tests:
-            raise InputError(f"The filter on {key!r} has no operator. Write it as in {example}.")
-        for name, operand in tests.items():
+        for name, operand in comparisons.items():
             if name not in _OPERATORS:
                 known = ", ".join(_OPERATORS)
                 raise InputError(f"There is no operator {name!r}. The operators are: {known}.")
             if name == "in" and not isinstance(operand, list | tuple | set | frozenset):
                 raise InputError(f"The operator 'in' on {key!r} takes a list.")
-            if name in _ORDERINGS and _order(operand) is None:
+            if name in _ORDERINGS and _orderable_type(operand) is None:
                 raise InputError(f"The operator {name!r} on {key!r} takes a number or a string.")
-            yield redact_name(key), name, _as_stored(key, name, operand)
+            yield _MetadataTest(redact_name(key), name, _redact_operand(key, name, operand))
 
 
-def _as_stored(key: str, operator_name: str, operand: Any) -> Any:
+def _redact_operand(key: str, operator_name: str, operand: Any) -> Any:
     """Return what a value would have been stored as, so that a filter on a secret finds it."""
     if operator_name in _ORDERINGS:
         return operand
     if operator_name == "in":
-        return [_as_stored(key, "eq", option) for option in operand]
+        return [_redact_operand(key, "eq", option) for option in operand]
     stored = redact_field(key, operand, fingerprints=True)
     if stored != operand and is_ambiguous(str(stored)):
         raise InputError(

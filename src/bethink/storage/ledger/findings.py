@@ -1,8 +1,11 @@
-"""What an extractor or a caller found in a message, as the ledger keeps it."""
+"""Findings: the claims, events and aliases found in a message, and how the ledger stores them.
+
+The field names of the dataclasses here are the keys of the stored JSON, so they cannot change.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, Field, dataclass, fields, is_dataclass, replace
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from datetime import date
 from enum import StrEnum
 from typing import Any
@@ -14,33 +17,36 @@ from bethink.nlp.dates.timestamps import microseconds
 from bethink.storage.db.schema import entries, premises
 from bethink.storage.db.transaction import Row, Transaction
 from bethink.storage.ledger import chain
-from bethink.storage.ledger.chain import Entry, Kind
+from bethink.storage.ledger.chain import NOT_FORGOTTEN, Entry, Kind
 from bethink.storage.ledger.records import StoredMessage
 
-# MERGED ledger/findings: What an extractor or a caller found in a message, as the ledger keeps it.
-
 ENGLISH = "english"
-"""The name of the built-in extractor."""
+"""The `extractor` of findings that the built-in rules made."""
 
 CALLER = "caller"
-"""The extractor's name where the caller said what its message means."""
+"""The `extractor` of findings that the caller stated outright, as with `observe` or `merge`."""
 
-MODEL = "llm"
-"""Its name where a language model did."""
+LLM_EXTRACTOR = "llm"
+"""The `extractor` of findings that a language model made."""
 
-AGENT = "agent"
-"""Its name where an agent read the message, and reports what it found."""
+AGENT_EXTRACTOR = "agent"
+"""The `extractor` of findings that an agent reported along with the message."""
 
 IDENTITY = "identity"
-"""Its name where two entities were found to be one."""
+"""The `extractor` of an automatic merge of two entities."""
 
 HEDGED = 0.6
-"""The certainty of "I think so"."""
+"""The certainty of a hedged statement, such as "I think so"."""
 
-_REVISIONS = (Kind.CORRECTION, Kind.RETRACTION)
+TABLES = (premises,)
+"""The derived tables whose rows `table_rows` returns."""
+
+_REVISION_KINDS = (Kind.CORRECTION, Kind.RETRACTION)
 
 
 class Effect(StrEnum):
+    """What a claim does to the belief about its attribute."""
+
     STATEMENT = "statement"
     CHANGE = "change"
     ENDING = "ending"
@@ -49,33 +55,39 @@ class Effect(StrEnum):
 
 
 class Tie(StrEnum):
+    """How an alias relates its `entity` to its `other`."""
+
     SAME = "same"
     APART = "apart"
     NAME = "name"
-    """The other is what the entity is called. It holds while nobody else claims that name."""
+    """The other is the entity's name. This holds as long as nobody else claims that name."""
     ROLE = "role"
-    """The entity is a role, such as "Sefa's sister". It holds while one person fills it."""
+    """The entity is a role, such as "Sefa's sister". This holds as long as one person fills it."""
 
 
 @dataclass(frozen=True)
 class Claim:
+    """An assertion about one attribute of an entity, with the quote that supports it."""
+
     entity: str
     attribute: str
     value: str
-    """An ending with no value ends them all."""
+    """An ending with an empty value ends all of the attribute's values."""
     quote: str = ""
     kind: str = Effect.STATEMENT
     certainty: float = 1.0
     days: Days | None = None
-    """When it began, changed or ended."""
+    """When the value began, changed or ended."""
     due: Days | None = None
-    """When a plan is for. It lapses afterwards."""
+    """The days that a plan is for. The plan lapses after them."""
     replaces: str = ""
     """The value that a correction says was never true."""
 
 
 @dataclass(frozen=True)
 class Occurrence:
+    """An event that a message describes: who did what, to whom or what, and when."""
+
     agent: str
     action: str
     patient: str
@@ -83,11 +95,13 @@ class Occurrence:
     days: Days | None = None
     certainty: float = 1.0
     names: Sequence[str] = ()
-    """The entities that take part: first the agent, if it is one."""
+    """The entities that take part. If the agent is an entity, it comes first."""
 
 
 @dataclass(frozen=True)
 class Alias:
+    """An assertion that two names do, or do not, refer to the same entity."""
+
     entity: str
     other: str
     kind: str
@@ -95,135 +109,159 @@ class Alias:
 
 @dataclass(frozen=True)
 class Findings:
+    """Everything that one extractor found in one message."""
+
     extractor: str
     version: int = 1
     claims: Sequence[Claim] = ()
     events: Sequence[Occurrence] = ()
     aliases: Sequence[Alias] = ()
     premises: Sequence[int] = ()
-    """Other messages that these findings draw on, such as the question before a "yes"."""
+    """Other messages that these findings are based on, such as the question before a "yes"."""
     rejected: Sequence[Mapping[str, Any]] = ()
-    """Records that their quotes do not support, each with its `reason`."""
+    """The claims and events that failed the grounding check, each with its `reason`."""
     unread: bool = False
+    """Whether the extractor could not read the message, as when it is in another language."""
     model: str = ""
+    """The name of the language model that made the findings, if one did."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Findings, and the span of recording time in which they stood."""
+    """A message's findings as one entry stores them, and the period in which they were current."""
 
     message: StoredMessage
     entry: int
+    """The sequence number of the entry that holds the findings."""
     findings: Findings
     known_from: int
+    """When the store came to know the findings, in microseconds."""
     known_until: int | None = None
+    """When the findings were superseded, or None if they are still current."""
 
 
 def append(tx: Transaction, by_message: Mapping[int, Findings]) -> None:
-    chain.append(tx, (Entry(Kind.EXTRACTION, plain(each), seq) for seq, each in by_message.items()))
+    """Append an extraction entry for each message. The projections are not updated."""
+    chain.append(
+        tx, (Entry(Kind.EXTRACTION, plain(found), seq) for seq, found in by_message.items())
+    )
 
 
 def load(tx: Transaction, stored: Sequence[StoredMessage]) -> list[Reading]:
-    """Every reading that these messages have had.
+    """Return every extraction that these messages have had, including superseded ones.
 
-    One stands until its extractor reads the message again, or the message or a premise is revised.
+    An extraction is current until the same extractor reads the message again, or until the message
+    or one of its premises is corrected or retracted.
     """
-    kept = tx.select(entries).where(chain.KEPT)
-    about = _by_target(tx.among(kept, entries.c.target, (message.seq for message in stored)))
-    leaned_on = {p for some in about.values() for e in some for p in e.payload.get("premises", ())}
-    revising = kept.where(entries.c.kind.in_(_REVISIONS))
-    revisions = _by_target(tx.among(revising, entries.c.target, leaned_on))
-    return [each for m in stored for each in _readings(m, about.get(m.seq, []), revisions)]
+    existing = tx.select(entries).where(NOT_FORGOTTEN)
+    seqs = (message.seq for message in stored)
+    entries_about = _group_by_target(tx.among(existing, entries.c.target, seqs))
+    premise_seqs = {
+        premise
+        for group in entries_about.values()
+        for entry in group
+        for premise in entry.payload.get("premises", ())
+    }
+    revisions = existing.where(entries.c.kind.in_(_REVISION_KINDS))
+    premise_revisions = _group_by_target(tx.among(revisions, entries.c.target, premise_seqs))
+    return [
+        _make_extraction(message, entry, entries_about[message.seq], premise_revisions)
+        for message in stored
+        for entry in entries_about.get(message.seq, ())
+        if entry.kind == Kind.EXTRACTION
+    ]
+
+
+def leaning_on(tx: Transaction, seqs: Iterable[int]) -> dict[int, int]:
+    """Return the extraction entries that have any of these messages as a premise.
+
+    Such findings use the premise's words, so they must be withdrawn or destroyed with it. The
+    result maps each entry to the message that it is about.
+    """
+    statement = tx.select(premises, "entry", "seq")
+    return {row.entry: row.seq for row in tx.among(statement, premises.c.premise, seqs)}
+
+
+def table_rows(extractions: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str, object]]]:
+    """Return the rows that say which other messages these extractions are based on."""
+    return {
+        premises: [
+            {"seq": extraction.message.seq, "entry": extraction.entry, "premise": premise}
+            for extraction in extractions
+            for premise in extraction.findings.premises
+        ]
+    }
 
 
 def plain(value: Any) -> Any:
-    """As JSON, without the fields that have their defaults."""
+    """Return findings, or a part of them, as JSON data. Fields at their defaults are left out."""
     if is_dataclass(value):
-        pairs = ((field, getattr(value, field.name)) for field in fields(value))
-        return {f.name: plain(v) for f, v in pairs if f.default is MISSING or _is_set(f, v)}
+        return {
+            field.name: plain(getattr(value, field.name))
+            for field in fields(value)
+            if field.default is MISSING or getattr(value, field.name) not in (field.default, [])
+        }
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return value.isoformat() if isinstance(value, date) else value
 
 
-def _is_set(field: Field[Any], value: object) -> bool:
-    return value not in (field.default, [])
+def read_claim(data: Mapping[str, Any]) -> Claim:
+    """Return the claim that was stored as this JSON data."""
+    return Claim(**_parse_days(data))
 
 
-def read_claim(stored: Mapping[str, Any]) -> Claim:
-    return Claim(**_with_days(stored))
+def read_occurrence(data: Mapping[str, Any]) -> Occurrence:
+    """Return the event that was stored as this JSON data."""
+    return Occurrence(**_parse_days(data))
 
 
-def read_occurrence(stored: Mapping[str, Any]) -> Occurrence:
-    return Occurrence(**_with_days(stored))
+def _findings_from_json(payload: Mapping[str, Any]) -> Findings:
+    parsed: dict[str, Any] = {
+        "claims": [read_claim(data) for data in payload.get("claims", ())],
+        "events": [read_occurrence(data) for data in payload.get("events", ())],
+        "aliases": [Alias(**data) for data in payload.get("aliases", ())],
+    }
+    return Findings(**{**payload, **parsed})
 
 
-def _with_days(stored: Mapping[str, Any]) -> dict[str, Any]:
-    record = dict(stored)
+def _parse_days(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy of a stored claim or event in which each pair of ISO dates is a `Days`."""
+    record = dict(data)
     for name in record.keys() & {"days", "due"}:
         record[name] = Days(*map(date.fromisoformat, record[name]))
     return record
 
 
-def _findings(payload: Mapping[str, Any]) -> Findings:
-    records: dict[str, Any] = {
-        "claims": [read_claim(each) for each in payload.get("claims", ())],
-        "events": [read_occurrence(each) for each in payload.get("events", ())],
-        "aliases": [Alias(**each) for each in payload.get("aliases", ())],
-    }
-    return Findings(**{**payload, **records})
-
-
-def _by_target(rows: Iterator[Row]) -> dict[int, list[Entry]]:
-    found = defaultdict(list)
+def _group_by_target(rows: Iterator[Row]) -> dict[int, list[Entry]]:
+    groups = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.seq):
-        found[row.target].append(chain.decode(row))
-    return found
+        groups[row.target].append(chain.decode(row))
+    return groups
 
 
-def _readings(
-    message: StoredMessage, about: Sequence[Entry], revisions: Mapping[int, Sequence[Entry]]
-) -> list[Reading]:
-    readings: list[Reading] = []
-    for entry in (each for each in about if each.kind == Kind.EXTRACTION):
-        findings = _findings(entry.payload)
-        ends = [e for e in about if e.kind in _REVISIONS or _extractor(e) == findings.extractor]
-        ends += (each for premise in findings.premises for each in revisions.get(premise, ()))
-        before = [each for each in ends if each.seq < entry.seq]
-        after = [each.recorded_at for each in ends if each.seq > entry.seq]
-        # Any read would have finished local work, so what that finds was known with the words.
-        last = max(before, key=lambda each: each.seq, default=None)
-        cause = last.recorded_at if last else microseconds(message.recorded_at)
-        is_late = findings.extractor == MODEL or (last and last.kind == Kind.EXTRACTION)
-        reading = Reading(message, entry.seq, findings, entry.recorded_at if is_late else cause)
-        readings.append(replace(reading, known_until=min(after)) if after else reading)
-    return readings
-
-
-def _extractor(entry: Entry) -> str | None:
-    return entry.payload.get("extractor")
-
-
-# MERGED ledger/premises: Which findings draw on the words of another message, and so must share its fate.
-
-
-def rows(readings: Iterable[Reading]) -> list[dict[str, object]]:
-    return [
-        {"seq": reading.message.seq, "entry": reading.entry, "premise": premise}
-        for reading in readings
-        for premise in reading.findings.premises
+def _make_extraction(
+    message: StoredMessage,
+    entry: Entry,
+    entries_about: Sequence[Entry],
+    premise_revisions: Mapping[int, Sequence[Entry]],
+) -> Reading:
+    """Decode an extraction entry, and work out the period in which it was current."""
+    found = _findings_from_json(entry.payload)
+    boundaries = [
+        other
+        for other in entries_about
+        if other.kind in _REVISION_KINDS or other.payload.get("extractor") == found.extractor
     ]
-
-
-def leaning_on(tx: Transaction, seqs: Iterable[int]) -> dict[int, int]:
-    """The entries that draw on these messages, each with the message that it is about."""
-    statement = tx.select(premises, "entry", "seq")
-    return {row.entry: row.seq for row in tx.among(statement, premises.c.premise, seqs)}
-
-
-TABLES = (premises,)
-
-
-def table_rows(readings: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str, object]]]:
-    """Return the rows that say which other messages these findings draw on."""
-    return {premises: rows(readings)}
+    for premise in found.premises:
+        boundaries += premise_revisions.get(premise, ())
+    earlier = (other for other in boundaries if other.seq < entry.seq)
+    previous = max(earlier, key=lambda other: other.seq, default=None)
+    # Any read would have run the local extractor first, so its findings count as known from the
+    # moment that their words were. That does not hold for an LLM, or for a repeated extraction.
+    if found.extractor == LLM_EXTRACTOR or (previous and previous.kind == Kind.EXTRACTION):
+        known_from = entry.recorded_at
+    else:
+        known_from = previous.recorded_at if previous else microseconds(message.recorded_at)
+    later = (other.recorded_at for other in boundaries if other.seq > entry.seq)
+    return Reading(message, entry.seq, found, known_from, min(later, default=None))

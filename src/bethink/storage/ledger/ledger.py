@@ -1,11 +1,14 @@
-"""One scope's ledger. Each verb is one transaction, with the projections inside it."""
+"""Write to one scope's ledger: add, correct and retract messages, and retract those that expire.
+
+Each write updates the projections in the same transaction.
+"""
 
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,33 +21,170 @@ from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY, expiration_da
 from bethink.storage.db import schema
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Transaction, batches, scoped
-from bethink.storage.ledger import chain, findings, messages, records, validation
+from bethink.storage.ledger import catalogue, chain, findings, messages, records, validation
 from bethink.storage.ledger.chain import Entry, Kind
 from bethink.storage.ledger.filters import Filter
 from bethink.storage.ledger.findings import Findings
-from bethink.storage.ledger.projection import Projection, UnnamedSessions, reproject
+from bethink.storage.ledger.projection import Projection, reproject
 from bethink.storage.ledger.records import Page, Ref, StoredMessage
 from bethink.storage.ledger.validation import Draft
 
-# MERGED ledger/appending: Turn drafts into entries. An id is stored once, and a forgotten one never again.
+_MAX_SESSION_GAP = timedelta(hours=1)
+_EXPIRY_BATCH_MESSAGES = 500
+_MAX_CACHED_SCOPES = 10_000
+_MEM0_ID = re.compile(r"m0-[0-9a-f]{16}@.+")
+_WITH_EXPIRY_DATE = scoped(schema.messages, "seq").where(
+    schema.messages.c.seq > bindparam("after"),
+    schema.messages.c.metadata.contains(f'"{MEM0_EXPIRY_KEY}"'),
+)
 
 
-class Added(NamedTuple):
+class AppendResult(NamedTuple):
+    """The outcome of appending drafts."""
+
     messages: list[StoredMessage]
-    """One for each draft."""
+    """One message for each draft, whether it was new or already stored."""
     new: list[StoredMessage]
+    """The messages that were written."""
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """One scope's ledger.
+
+    A method whose name ends in `_in` works in the caller's transaction. Each of the others is one
+    transaction of its own.
+    """
+
+    database: Database
+    scope: str
+    zone: tzinfo
+    projections: Sequence[Projection]
+    on_correction: Callable[[Transaction, StoredMessage, StoredMessage], None]
+    """Called with the old and the new message. It can refuse the correction by raising."""
+
+    def reading(self) -> AbstractContextManager[Transaction]:
+        """Open a read-only transaction on the scope."""
+        return self.database.read(self.scope)
+
+    def writing(self) -> AbstractContextManager[Transaction]:
+        """Open a write transaction on the scope."""
+        return self.database.write(self.scope)
+
+    def get(self, ref: Ref) -> StoredMessage:
+        """Return the message with an id or a citation, or raise `NotFoundError`."""
+        with self.reading() as tx:
+            return messages.fetch(tx, ref)
+
+    def page(self, filter: Filter, cursor: str | None, limit: int) -> Page[StoredMessage]:
+        """Return a page of the messages that pass a filter, in the order they were added."""
+        after = records.number(cursor)
+        with self.reading() as tx:
+            seqs = list(islice(filter.seqs(tx, after), limit + 1))
+            items = list(messages.load_all(tx, set(seqs[:limit])).values())
+        return Page(items, str(seqs[limit - 1]) if len(seqs) > limit else None)
+
+    def add_many(self, items: Iterable[object]) -> list[StoredMessage]:
+        """Validate and store messages, either all of them or none."""
+        if isinstance(items, str | bytes | dict) or not isinstance(items, Iterable):
+            raise InputError("add_many takes a list of messages. For one message, use add.")
+        return self.append(validation.make_batch(items, self.zone)).messages
+
+    def append(self, drafts: Sequence[Draft]) -> AppendResult:
+        """Store validated drafts. See `append_in` for what happens to repeated ids."""
+        with self.writing() as tx:
+            return self.append_in(tx, drafts)
+
+    def append_in(
+        self, tx: Transaction, drafts: Sequence[Draft], given_findings: Findings | None = None
+    ) -> AppendResult:
+        """Store validated drafts, except for those whose id is already stored or was forgotten.
+
+        Args:
+            given_findings: What the caller says the messages mean. No extractor then reads them.
+
+        Raises:
+            ConflictError: If an id already belongs to a different text.
+        """
+        now = timestamps.aware(datetime.now(self.zone), self.zone)
+        result = _append_messages(tx, drafts, now)
+        if given_findings:
+            findings.append(tx, {message.seq: given_findings for message in result.new})
+        for projection in self.projections:
+            projection.add(tx, result.new)
+        return result
+
+    def correct(self, ref: Ref, text: str) -> StoredMessage:
+        """Replace a message's text, and return the corrected message."""
+        redacted_text = validation.text(text)
+        with self.writing() as tx:
+            return self.correct_in(tx, ref, redacted_text)
+
+    def correct_in(
+        self, tx: Transaction, ref: Ref, redacted_text: str, edited_at: datetime | None = None
+    ) -> StoredMessage:
+        """Replace a message's text with one that has already been validated and redacted.
+
+        Args:
+            edited_at: When the text was changed in the program that it was imported from.
+        """
+        message = messages.fetch(tx, ref, to_change=True)
+        if message.kind in records.GENERATED:
+            raise InputError(
+                f"A {message.kind} cannot be corrected. Retract it, and record another."
+            )
+        if message.text == redacted_text and message.state != "retracted":
+            return message
+        payload = {"text": redacted_text}
+        if edited_at:
+            payload["edited_at"] = edited_at.isoformat()
+        corrected = self._revise(tx, message, Entry(Kind.CORRECTION, payload, message.seq))
+        self.on_correction(tx, message, corrected)
+        return corrected
+
+    def retract(self, ref: Ref) -> StoredMessage:
+        """Withdraw a message from recall and from the beliefs, without destroying its text."""
+        with self.writing() as tx:
+            message = messages.fetch(tx, ref, to_change=True)
+            if message.state == "retracted" and not message.expired:
+                return message
+            return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
+
+    def retract_in(self, tx: Transaction, seqs: Sequence[int], *, expired: bool = False) -> None:
+        """Retract messages that are not retracted yet.
+
+        Args:
+            expired: Whether to record that they expired, as opposed to being deleted by a caller.
+        """
+        if seqs:
+            payload = {"expired": True} if expired else {}
+            self._append_revisions(tx, [Entry(Kind.RETRACTION, payload, seq) for seq in seqs])
+
+    def _revise(self, tx: Transaction, message: StoredMessage, revision: Entry) -> StoredMessage:
+        self._append_revisions(tx, [revision])
+        return messages.apply_revision(message, revision)
+
+    def _append_revisions(self, tx: Transaction, revisions: Sequence[Entry]) -> None:
+        chain.append(tx, revisions)
+        seqs = [entry.target for entry in revisions if entry.target]
+        dependents = findings.leaning_on(tx, seqs)
+        reproject(tx, [*seqs, *dependents.values()], self.projections)
+        tx.start_epoch()
 
 
 class Known:
-    """What the scope already has under some ids."""
+    """What a scope already has under some ids: the stored messages, and the forgotten ids."""
 
     def __init__(self, tx: Transaction, ids: set[str]) -> None:
-        kept = messages.load(tx, messages.seqs_by_id(tx, ids).values()).values()
-        self.kept = {message.id: message for message in kept}
+        stored = messages.load(tx, messages.seqs_by_id(tx, ids).values())
+        self.kept = {message.id: message for message in stored.values()}
         self.forgotten = messages.find(tx, ids - self.kept.keys())
 
     def has(self, draft: Draft) -> bool:
-        """Raises if the id is taken by other text. Text that a correction replaced is not other."""
+        """Return whether a draft's id is stored or forgotten, so that it must not be added.
+
+        Raises `ConflictError` if the id belongs to a message that never had the draft's text.
+        """
         message = self.kept.get(draft.id or "")
         if message and not has_had(message, draft.text):
             raise conflict(message.id)
@@ -52,37 +192,40 @@ class Known:
 
 
 def has_had(message: StoredMessage, text: str) -> bool:
-    """Return whether the message has or had this text, whichever words redaction took out."""
-    return any(is_same_text(text, each) for each in (message.text, *message.earlier_texts))
+    """Return whether a message has or once had this text, whichever words redaction removed."""
+    return any(is_same_text(text, version) for version in (message.text, *message.earlier_texts))
 
 
 def conflict(id: str) -> ConflictError:
+    """Return the error for an id that is already used by a different text."""
     return ConflictError(
         f"The id {id!r} already belongs to other text. "
         "Use another id or scope, or correct the stored message."
     )
 
 
-def append(tx: Transaction, drafts: Sequence[Draft], now: datetime) -> Added:
-    known = Known(tx, {draft.id for draft in drafts if draft.id})
-    sessions = UnnamedSessions(tx)
+def _append_messages(tx: Transaction, drafts: Sequence[Draft], now: datetime) -> AppendResult:
+    """Append an entry for each new draft, filling in any missing id, time and session."""
+    existing = Known(tx, {draft.id for draft in drafts if draft.id})
+    sessions = _UnnamedSessions(tx)
     ids = [draft.id or f"m-{secrets.token_hex(8)}" for draft in drafts]
-    fresh: dict[str, Entry] = {}
+    new_entries: dict[str, Entry] = {}
     for id, draft in zip(ids, drafts, strict=True):
-        if id in fresh and fresh[id].payload["text"] != draft.text:
+        if id in new_entries and new_entries[id].payload["text"] != draft.text:
             raise conflict(id)
-        if id not in fresh and not known.has(draft):
+        if id not in new_entries and not existing.has(draft):
             at = draft.at or now
-            session = draft.session or sessions.place(tx.head.seq + len(fresh) + 1, at)
-            settled = {"id": id, "at": at.isoformat(), "session": session}
-            fresh[id] = Entry(Kind.MESSAGE, draft.payload | settled)
-    new = [messages.from_entry(entry) for entry in chain.append(tx, fresh.values())]
-    stored = known.kept | {message.id: message for message in new}
-    stored |= {id: _forgotten(id, seq, now) for id, seq in known.forgotten.items()}
-    return Added([stored[id] for id in ids], new)
+            session = draft.session or sessions.assign(tx.head.seq + len(new_entries) + 1, at)
+            filled_in = {"id": id, "at": at.isoformat(), "session": session}
+            new_entries[id] = Entry(Kind.MESSAGE, draft.payload | filled_in)
+    new = [messages.from_entry(entry) for entry in chain.append(tx, new_entries.values())]
+    by_id = existing.kept | {message.id: message for message in new}
+    by_id |= {id: _forgotten_placeholder(id, seq, now) for id, seq in existing.forgotten.items()}
+    return AppendResult([by_id[id] for id in ids], new)
 
 
-def _forgotten(id: str, seq: int, now: datetime) -> StoredMessage:
+def _forgotten_placeholder(id: str, seq: int, now: datetime) -> StoredMessage:
+    """Return the empty message that a caller gets for adding a forgotten id again."""
     return StoredMessage(
         "",
         id=id,
@@ -98,159 +241,79 @@ def _forgotten(id: str, seq: int, now: datetime) -> StoredMessage:
     )
 
 
-# MERGED ledger/ledger: One scope's ledger. Each verb is one transaction, with the projections inside it.
+class _UnnamedSessions:
+    """Groups the messages that name no session into sessions, by the gaps between them."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._last = catalogue.last_unnamed_session(tx)
+
+    def assign(self, seq: int, at: datetime) -> str:
+        """Return the last unnamed session if it was active within an hour, or else a new one."""
+        session = f"~{seq}"
+        if self._last:
+            last_session, last_at = self._last
+            if abs(at - last_at) <= _MAX_SESSION_GAP:
+                session = last_session
+        self._last = (session, at)
+        return session
 
 
-@dataclass(frozen=True)
-class Ledger:
-    database: Database
-    scope: str
-    zone: tzinfo
-    projections: Sequence[Projection]
-    on_correction: Callable[[Transaction, StoredMessage, StoredMessage], None]
-    """Called with the old and the new message. It refuses the correction by raising."""
-
-    def reading(self) -> AbstractContextManager[Transaction]:
-        return self.database.read(self.scope)
-
-    def writing(self) -> AbstractContextManager[Transaction]:
-        return self.database.write(self.scope)
-
-    def add_many(self, items: Iterable[object]) -> list[StoredMessage]:
-        if isinstance(items, str | bytes | dict) or not isinstance(items, Iterable):
-            raise InputError("add_many takes a list of messages. For one message, use add.")
-        return self.append(validation.batch(items, self.zone)).messages
-
-    def append(self, drafts: Sequence[Draft]) -> Added:
-        with self.writing() as tx:
-            return self.append_in(tx, drafts)
-
-    def append_in(
-        self, tx: Transaction, drafts: Sequence[Draft], meaning: Findings | None = None
-    ) -> Added:
-        """A caller that gives the `meaning` of its message spares it the extractor."""
-        added = append(tx, drafts, timestamps.aware(datetime.now(self.zone), self.zone))
-        if meaning:
-            findings.append(tx, {message.seq: meaning for message in added.new})
-        for projection in self.projections:
-            projection.add(tx, added.new)
-        return added
-
-    def get(self, ref: Ref) -> StoredMessage:
-        with self.reading() as tx:
-            return messages.fetch(tx, ref)
-
-    def page(self, filter: Filter, cursor: str | None, limit: int) -> Page[StoredMessage]:
-        after = records.number(cursor)
-        with self.reading() as tx:
-            seqs = list(islice(filter.seqs(tx, after), limit + 1))
-            items = list(messages.load_all(tx, set(seqs[:limit])).values())
-        return Page(items, str(seqs[limit - 1]) if len(seqs) > limit else None)
-
-    def correct(self, ref: Ref, text: str) -> StoredMessage:
-        clean = validation.text(text)
-        with self.writing() as tx:
-            return self.correct_in(tx, ref, clean)
-
-    def correct_in(
-        self, tx: Transaction, ref: Ref, clean: str, edited_at: datetime | None = None
-    ) -> StoredMessage:
-        """`edited_at` is when the text was changed in the program that it was imported from."""
-        message = messages.fetch(tx, ref, to_change=True)
-        if message.kind in records.GENERATED:
-            raise InputError(
-                f"A {message.kind} cannot be corrected. Retract it, and record another."
-            )
-        if message.text == clean and message.state != "retracted":
-            return message
-        payload = {"text": clean} | ({"edited_at": edited_at.isoformat()} if edited_at else {})
-        corrected = self._revise(tx, message, Entry(Kind.CORRECTION, payload, message.seq))
-        self.on_correction(tx, message, corrected)
-        return corrected
-
-    def retract(self, ref: Ref) -> StoredMessage:
-        with self.writing() as tx:
-            message = messages.fetch(tx, ref, to_change=True)
-            if message.state == "retracted" and not message.expired:
-                return message
-            return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
-
-    def retract_in(self, tx: Transaction, seqs: Sequence[int], *, expired: bool = False) -> None:
-        """Retract messages that still stand. `expired` tells their ending from a deletion."""
-        if seqs:
-            payload = {"expired": True} if expired else {}
-            self._append_revisions(tx, [Entry(Kind.RETRACTION, payload, seq) for seq in seqs])
-
-    def _revise(self, tx: Transaction, message: StoredMessage, entry: Entry) -> StoredMessage:
-        self._append_revisions(tx, [entry])
-        return messages.revised(message, entry)
-
-    def _append_revisions(self, tx: Transaction, revisions: Sequence[Entry]) -> None:
-        chain.append(tx, revisions)
-        seqs = [entry.target for entry in revisions if entry.target]
-        leaning = findings.leaning_on(tx, seqs)
-        reproject(tx, [*seqs, *leaning.values()], self.projections)
-        tx.start_epoch()
-
-
-# MERGED ledger/expiry: Retract mem0's memories once their `expiration_date` has passed.
-#
-# A retraction takes a message out of every kind of read at once and destroys nothing, which is what
-# mem0 means by expiry. The date is a day in UTC, and the memory lasts to the end of it.
-
-_BATCH = 500
-_MAX_CACHED_SCOPES = 10_000
-_MEM0_ID = re.compile(r"m0-[0-9a-f]{16}@.+")
-_DATED = scoped(schema.messages, "seq").where(
-    schema.messages.c.seq > bindparam("after"),
-    schema.messages.c.metadata.contains(f'"{MEM0_EXPIRY_KEY}"'),
-)
-
-
-class _Checked(NamedTuple):
-    """How far a scope has been searched for dates, and the earliest that is still to come."""
+class _ExpiryScan(NamedTuple):
+    """How far a scope has been searched for expiry dates, and the earliest date found."""
 
     epoch: str
     seq: int
-    last_day: date
+    earliest_day: date
 
 
 class ExpirySchedule:
-    """Remembers what it has checked, so that a read searches only the newer messages."""
+    """Retracts the memories of the mem0 adapter once their `expiration_date` has passed.
+
+    A retraction removes a message from every kind of read and destroys nothing, which is what mem0
+    means by expiry. The date is a day in UTC, and the memory lasts until the end of it.
+
+    The schedule remembers how far it has searched each scope, so a read scans only newer messages.
+    """
 
     def __init__(self) -> None:
-        self._checked: dict[str, _Checked] = {}
+        self._scans: dict[str, _ExpiryScan] = {}
 
     def retract_expired(self, ledger: Ledger) -> None:
+        """Retract every message in the ledger whose last day is over."""
         today = datetime.now(UTC).date()
         with ledger.reading() as tx:
-            known = self._checked.get(ledger.scope)
-            if not known or known.epoch != tx.head.epoch or known.last_day < today:
-                known = _Checked(tx.head.epoch, 0, date.max)
-            if known.seq == tx.head.seq:
+            scan = self._scans.get(ledger.scope)
+            if not scan or scan.epoch != tx.head.epoch or scan.earliest_day < today:
+                scan = _ExpiryScan(tx.head.epoch, 0, date.max)
+            if scan.seq == tx.head.seq:
                 return
-            days = dict(_last_days(tx, [row.seq for row in tx.all(_DATED, after=known.seq)]))
-            checked = _Checked(tx.head.epoch, tx.head.seq, min([known.last_day, *days.values()]))
-        for seqs in batches((seq for seq, day in days.items() if day < today), _BATCH):
-            with ledger.writing() as tx:  # read again, since another process may have been first
-                due = [seq for seq, day in _last_days(tx, seqs) if day < today]
-                ledger.retract_in(tx, due, expired=True)
-        if len(self._checked) >= _MAX_CACHED_SCOPES:
-            self._checked.clear()
-        self._checked[ledger.scope] = checked
+            candidates = [row.seq for row in tx.all(_WITH_EXPIRY_DATE, after=scan.seq)]
+            days = dict(_iter_expiry_days(tx, candidates))
+            scan = _ExpiryScan(tx.head.epoch, tx.head.seq, min([scan.earliest_day, *days.values()]))
+        overdue = (seq for seq, day in days.items() if day < today)
+        for seqs in batches(overdue, _EXPIRY_BATCH_MESSAGES):
+            with ledger.writing() as tx:
+                # Check again under the lock, since another process may have retracted them.
+                expired = [seq for seq, day in _iter_expiry_days(tx, seqs) if day < today]
+                ledger.retract_in(tx, expired, expired=True)
+        if len(self._scans) >= _MAX_CACHED_SCOPES:
+            self._scans.clear()
+        self._scans[ledger.scope] = scan
 
     def forget(self, scope: str) -> None:
-        self._checked.pop(scope, None)
+        """Drop what is cached about a scope, including its name."""
+        self._scans.pop(scope, None)
 
 
-def _last_days(tx: Transaction, seqs: list[int]) -> Iterator[tuple[int, date]]:
-    for batch in batches(seqs, _BATCH):
+def _iter_expiry_days(tx: Transaction, seqs: list[int]) -> Iterator[tuple[int, date]]:
+    """Yield the sequence number and the last day of each unretracted message that expires."""
+    for batch in batches(seqs, _EXPIRY_BATCH_MESSAGES):
         for message in messages.load(tx, batch).values():
-            if message.state != "retracted" and (day := _last_day(message)):
+            if message.state != "retracted" and (day := _expiry_day(message)):
                 yield message.seq, day
 
 
-def _last_day(message: StoredMessage) -> date | None:
-    """Other programs may use the key for a passport or a contract, so only mem0's dates count."""
+def _expiry_day(message: StoredMessage) -> date | None:
+    # Other programs may use the same key for a passport or a contract, so only mem0's dates count.
     is_from_mem0 = MEM0_COLLECTION_KEY in message.metadata or _MEM0_ID.fullmatch(message.id)
     return expiration_date(message.metadata) if is_from_mem0 else None

@@ -1,4 +1,7 @@
-"""Which earlier messages a message points at, and how."""
+"""Links from a message to earlier ones, such as from a result to its action.
+
+A message's `details` hold its links. The links table is a projection that finds them in reverse.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -17,8 +20,12 @@ from bethink.storage.ledger import messages
 from bethink.storage.ledger.projection import Rows, Tabular
 from bethink.storage.ledger.records import Page, StoredMessage
 
+MAX_REFS = 10_000
+
 
 class Relation(StrEnum):
+    """How a message relates to the earlier message that it links to."""
+
     GROUNDS = "grounds"
     REPLACES = "replaces"
     PART = "part"
@@ -31,127 +38,160 @@ class Relation(StrEnum):
     RETIRES = "retires"
 
 
-MAX_NAMED = 10_000
-
-_IN_ITS_OWN_WORDS = (Relation.GROUNDS, Relation.REPLACES)
-_SETTLING = (Relation.RESULT, Relation.APPROVES, Relation.RETIRES)
+# A message with such a link is written in its own words, so it can outlive its target.
+_INDEPENDENT_RELATIONS = (Relation.GROUNDS, Relation.REPLACES)
+# A message with such a link determines the state of its target.
+_STATE_RELATIONS = (Relation.RESULT, Relation.APPROVES, Relation.RETIRES)
+# A link is active unless the message that it comes from has been retracted.
+_IS_ACTIVE = links.c.stands == true()
 
 
 class Link(NamedTuple):
+    """A link from the message `seq` to the earlier message `target`."""
+
     seq: int
     relation: str
     target: int
 
 
 class Links(Tabular):
+    """The projection of messages into the links table."""
+
     tables = (links,)
 
     def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
-        found = ((link, each.state != "retracted") for each in stored for link in of(each))
-        return {links: [{**link._asdict(), "stands": stands} for link, stands in found]}
+        """Return one row for each link of these messages."""
+        return {
+            links: [
+                {**link._asdict(), "stands": message.state != "retracted"}
+                for message in stored
+                for link in of(message)
+            ]
+        }
 
 
 def of(message: StoredMessage, *relations: str) -> Iterator[Link]:
-    """Those of these relations, or all."""
-    for relation, targets in message.details.get("links", {}).items():
+    """Yield a message's links with the given relations, or all of its links if none is given."""
+    for relation, seqs in message.details.get("links", {}).items():
         if relation in relations or not relations:
-            yield from (Link(message.seq, relation, target) for target in targets)
+            yield from (Link(message.seq, relation, target) for target in seqs)
 
 
-def detail(**targets: Iterable[int]) -> dict[str, Any]:
-    """As a message's details hold them."""
-    found = {name: list(dict.fromkeys(seqs)) for name, seqs in targets.items()}
-    return {"links": {Relation(name).value: seqs for name, seqs in found.items() if seqs}}
+def detail(**targets_by_relation: Iterable[int]) -> dict[str, Any]:
+    """Return links in the form that a message's `details` hold them, without duplicates."""
+    unique = {name: list(dict.fromkeys(seqs)) for name, seqs in targets_by_relation.items()}
+    return {"links": {Relation(name).value: seqs for name, seqs in unique.items() if seqs}}
 
 
-def leading_to(tx: Transaction, targets: Iterable[int], *relations: str) -> list[Link]:
-    """Those that stand, oldest first."""
-    return sorted(Link(*row) for row in tx.among(_standing(relations), links.c.target, targets))
+def leading_to(tx: Transaction, seqs: Iterable[int], *relations: str) -> list[Link]:
+    """Return the active links with the given relations that point at messages, oldest first."""
+    rows = tx.among(_select_active_links(relations), links.c.target, seqs)
+    return sorted(Link(*row) for row in rows)
 
 
-@cache
-def _standing(relations: tuple[str, ...]) -> Select:
-    statement = scoped(links, *Link._fields).where(links.c.stands == true())
-    return statement.where(links.c.relation.in_(relations))
+def targets(tx: Transaction, relation: Relation) -> Select:
+    """Return a subquery for the messages that an active link with this relation points at."""
+    return tx.select(links, "target").where(links.c.relation == relation, _IS_ACTIVE)
+
+
+def added_after(tx: Transaction, seq: int, relations: Collection[str]) -> list[tuple[int, int]]:
+    """Return the source and the target of each link from a message later than `seq`, in order."""
+    later = tx.select(links, "seq", "target").where(links.c.seq > seq)
+    return sorted(map(tuple, tx.all(later.where(links.c.relation.in_(relations)))))
 
 
 def with_dependents(tx: Transaction, seqs: Collection[int]) -> set[int]:
-    """These, and all that was made from them: an action's results, a procedure's runs."""
-    statement = tx.select(links, "seq").where(links.c.relation.not_in(_IN_ITS_OWN_WORDS))
-    found, new = set(seqs), set(seqs)
-    while new := {row.seq for row in tx.among(statement, links.c.target, new)} - found:
-        new -= _retiring_others(tx, new, found)
-        found |= new
+    """Return the messages together with all that were derived from them, directly or not.
+
+    For example, an action's results depend on the action, and a procedure's runs on the procedure.
+    """
+    statement = tx.select(links, "seq").where(links.c.relation.not_in(_INDEPENDENT_RELATIONS))
+    found, frontier = set(seqs), set(seqs)
+    while frontier := {row.seq for row in tx.among(statement, links.c.target, frontier)} - found:
+        frontier -= _retirements_still_needed(tx, frontier, found)
+        found |= frontier
     return found
 
 
 def in_use(tx: Transaction, seqs: Collection[int], since: int) -> set[int]:
     """Return those of the messages that something recorded at or after `since` still needs.
 
-    A message needs what it was made from, as a run needs its procedure. It also needs the entries
-    that settle its state: an action its results, and a procedure its approval or retirement.
+    A message needs what it was derived from, as a run needs its procedure. It also needs the
+    messages that determine its state: an action its results, and a procedure its approval or
+    retirement.
     """
-    standing = tx.select(links, *Link._fields).where(links.c.stands == true())
-    made_from = standing.where(links.c.relation.not_in(_IN_ITS_OWN_WORDS))
-    settling = standing.where(links.c.relation.in_(_SETTLING))
+    active = tx.select(links, *Link._fields).where(_IS_ACTIVE)
+    derivations = active.where(links.c.relation.not_in(_INDEPENDENT_RELATIONS))
+    state_changes = active.where(links.c.relation.in_(_STATE_RELATIONS))
+
+    # First find every message that needs one of these, directly or not.
     needs = defaultdict[int, set[int]](set)
-    seen, new = set(seqs), set(seqs)
-    while new:
-        pairs = [(row.seq, row.target) for row in tx.among(made_from, links.c.target, new)]
-        pairs += [(row.target, row.seq) for row in tx.among(settling, links.c.seq, new)]
-        for user, needed in pairs:
-            needs[user].add(needed)
-        new = {user for user, _ in pairs} - seen
-        seen |= new
-    used, new = set[int](), messages.written_since(tx, seen, since)
-    while new:
-        used |= new
-        new = {needed for user in new for needed in needs[user]} - used
+    seen, frontier = set(seqs), set(seqs)
+    while frontier:
+        pairs = [(row.seq, row.target) for row in tx.among(derivations, links.c.target, frontier)]
+        pairs += [(row.target, row.seq) for row in tx.among(state_changes, links.c.seq, frontier)]
+        for dependent, needed in pairs:
+            needs[dependent].add(needed)
+        frontier = {dependent for dependent, _ in pairs} - seen
+        seen |= frontier
+
+    # Then follow the needs back from those that are recent.
+    used, frontier = set[int](), messages.written_since(tx, seen, since)
+    while frontier:
+        used |= frontier
+        frontier = {needed for dependent in frontier for needed in needs[dependent]} - used
     return used.intersection(seqs)
 
 
-def _retiring_others(tx: Transaction, seqs: set[int], going: set[int]) -> set[int]:
-    """A retirement stays while one of its versions does, or that would be active again."""
-    is_kept = links.c.target.in_(tx.select(schema.messages, "seq"))
-    statement = tx.select(links, "seq", "target").where(
-        links.c.relation == Relation.RETIRES, is_kept
-    )
-    return {row.seq for row in tx.among(statement, links.c.seq, seqs) if row.target not in going}
-
-
 def resolve(tx: Transaction, given: object) -> list[int]:
-    """The messages behind ids and numbers, and behind what `add` or a read gave back."""
-    refs = limits.bounded("entries named", _refs(given, tx.scope, 0), MAX_NAMED)
-    return [messages.fetch(tx, ref).seq for ref in [*refs] if ref is not None]
+    """Return the sequence numbers of the messages that a caller refers to.
+
+    `given` may be an id, a sequence number, anything that `add` or a read returned, or a collection
+    of these.
+    """
+    refs = list(limits.bounded("entries named", _iter_refs(given, tx.scope, 0), MAX_REFS))
+    return [messages.fetch(tx, ref).seq for ref in refs if ref is not None]
 
 
-def _refs(given: object, scope: str, depth: int) -> Iterator[str | int | None]:
+@cache
+def _select_active_links(relations: tuple[str, ...]) -> Select:
+    return scoped(links, *Link._fields).where(_IS_ACTIVE).where(links.c.relation.in_(relations))
+
+
+def _retirements_still_needed(tx: Transaction, seqs: set[int], leaving: set[int]) -> set[int]:
+    """Return those of the messages that retire a procedure version which is not `leaving`.
+
+    Without its retirement, that version would become active again.
+    """
+    target_exists = links.c.target.in_(tx.select(schema.messages, "seq"))
+    statement = tx.select(links, "seq", "target").where(
+        links.c.relation == Relation.RETIRES, target_exists
+    )
+    return {row.seq for row in tx.among(statement, links.c.seq, seqs) if row.target not in leaving}
+
+
+def _iter_refs(given: object, scope: str, depth: int) -> Iterator[str | int | None]:
+    """Flatten a caller's value into ids and sequence numbers."""
     if depth > limits.MAX_DEPTH:
-        raise InputError(f"The entries are nested over {limits.MAX_DEPTH} deep. Give one list.")
+        raise InputError(
+            f"The entries are nested more than {limits.MAX_DEPTH} deep. Give them in one flat list."
+        )
     if given is None or isinstance(given, str | int):
         yield given
     elif isinstance(given, list | tuple | set | frozenset | Page | Iterator):
-        for each in given:
-            yield from _refs(each, scope, depth + 1)
+        for item in given:
+            yield from _iter_refs(item, scope, depth + 1)
     elif getattr(given, "scope", scope) != scope:
-        raise InputError("An entry can rest only on entries of its own scope. Leave out the other.")
+        raise InputError(
+            "An entry can refer only to entries of its own scope. Leave out those of other scopes."
+        )
     else:
-        yield from _refs(_behind(given), scope, depth + 1)
+        yield from _iter_refs(_source_of(given), scope, depth + 1)
 
 
-def _behind(given: object) -> object:
+def _source_of(result: object) -> object:
+    """Return the attribute by which a result, such as a belief or a hit, refers to messages."""
     for name in ("evidence", "citations", "message_id", "id", "seq"):
-        if (inner := getattr(given, name, None)) is not None:
-            return inner
-    raise InputError(f"{given!r:.40} names no message. Give its id or its sequence number.")
-
-
-def targets(tx: Transaction, relation: Relation) -> Select:
-    """Return a subquery for the messages that a standing link of this relation points at."""
-    return tx.select(links, "target").where(links.c.relation == relation, links.c.stands == true())
-
-
-def added_after(tx: Transaction, seq: int, relations: Collection[str]) -> list[tuple[int, int]]:
-    """Return the source and the target of each link from a later message, in order."""
-    new = tx.select(links, "seq", "target").where(links.c.seq > seq)
-    return sorted(map(tuple, tx.all(new.where(links.c.relation.in_(relations)))))
+        if (source := getattr(result, name, None)) is not None:
+            return source
+    raise messages.invalid_ref_error(result)

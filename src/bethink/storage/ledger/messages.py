@@ -1,4 +1,9 @@
-"""Read messages out of the ledger: by number, by id, and in their present state."""
+"""Look up messages in the ledger, by sequence number, id or citation, in their current state.
+
+A forgotten message leaves a tombstone, which maps an opaque mark of its id to its sequence number.
+So its id can still be recognised without being stored, and importing the same file again does not
+bring the message back.
+"""
 
 import hmac
 import re
@@ -14,30 +19,136 @@ from bethink.storage.db import schema
 from bethink.storage.db.schema import entries, tombstones
 from bethink.storage.db.transaction import Transaction, scoped
 from bethink.storage.ledger import chain, validation
-from bethink.storage.ledger.chain import Entry, Kind
+from bethink.storage.ledger.chain import NOT_FORGOTTEN, Entry, Kind
 from bethink.storage.ledger.records import Ref, StoredMessage
 
-# MERGED ledger/tombstones: Opaque marks of forgotten ids, so that importing the same file again revives nothing.
+_CITATION = re.compile(r"\[([0-9]{1,18})\]")
+_MESSAGES = scoped(entries).where(NOT_FORGOTTEN, entries.c.kind == Kind.MESSAGE)
+_REVISIONS = scoped(entries).where(
+    NOT_FORGOTTEN, (entries.c.kind == Kind.CORRECTION) | (entries.c.kind == Kind.RETRACTION)
+)
+_ID = schema.messages.c.id
+# The range lets the index skip every id that does not begin with a digit.
+_NUMERIC_IDS = scoped(schema.messages, "id").where(
+    _ID >= "0", _ID < ":", func.ltrim(_ID, "0123456789") == ""
+)
 
 
-def marks(tx: Transaction, ids: Iterable[str]) -> dict[str, str]:
-    """Keyed by the scope's first hash, so that one id has unrelated marks in two scopes."""
-    first = tx.first(tx.select(entries, "hash").where(entries.c.seq == 1))
-    key = first.hash if first else b""
-    return {id: hmac.digest(key, id.encode(), "sha256")[:16].hex() for id in ids}
+def load(tx: Transaction, seqs: Iterable[int]) -> dict[int, StoredMessage]:
+    """Return messages by sequence number, in order, with corrections and retractions applied.
+
+    This reads only the ledger's entries. A number is left out if its entry is not a message, or has
+    been forgotten.
+    """
+    rows = tx.among(_MESSAGES, entries.c.seq, seqs)
+    by_seq = {row.seq: from_entry(chain.decode(row)) for row in rows}
+    for row in sorted(tx.among(_REVISIONS, entries.c.target, by_seq), key=lambda row: row.seq):
+        by_seq[row.target] = apply_revision(by_seq[row.target], chain.decode(row))
+    return dict(sorted(by_seq.items()))
 
 
-def lay(tx: Transaction, seqs_by_mark: Mapping[str, int]) -> None:
-    tx.insert(tombstones, ({"mark": mark, "seq": seq} for mark, seq in seqs_by_mark.items()))
+def load_all(tx: Transaction, seqs: set[int]) -> dict[int, StoredMessage]:
+    """Return messages by sequence number, and raise `StoreError` if any is missing.
+
+    Use this for numbers that came from a projection, where a missing message means damage.
+    """
+    by_seq = load(tx, seqs)
+    if missing := seqs - by_seq.keys():
+        raise StoreError(
+            f"Entry {min(missing)} of scope {tx.scope!r} is indexed, but is not in the ledger. "
+            "Run `bethink verify`, then `bethink rebuild`."
+        )
+    return by_seq
+
+
+def fetch(tx: Transaction, ref: Ref, *, to_change: bool = False) -> StoredMessage:
+    """Return the message with an id or a citation, which is interpreted as in `resolve`.
+
+    Raises `NotFoundError` if there is no such message, or if it has been forgotten.
+    """
+    seq = resolve(tx, ref, to_change=to_change)
+    if message := load(tx, [seq]).get(seq):
+        return message
+    raise NotFoundError(f"Message {ref!r} was not found: it has been forgotten.")
+
+
+def resolve(tx: Transaction, ref: Ref, *, to_change: bool = False) -> int:
+    """Return the sequence number of the message with an id or a citation, even a forgotten one.
+
+    "[41]" is always a citation. "41" is an id, and is read as a citation only in a scope that has
+    no numeric ids. The integer 41 is a citation too, but where ids are numeric it might be meant as
+    an id, so with `to_change` it is accepted only if it is unambiguous.
+    """
+    if isinstance(ref, bool) or not isinstance(ref, str | int):
+        raise invalid_ref_error(ref)
+    if citation := _CITATION.fullmatch(str(ref)):
+        seq = _look_up_number(tx, int(citation[1]))
+    elif _CITATION.fullmatch(f"[{ref}]"):
+        seq = _resolve_bare_number(tx, ref, to_change)
+    else:
+        seq = _look_up_id(tx, str(ref))
+    if seq is None:
+        raise NotFoundError(
+            f"Message {ref!r:.80} was not found in scope {tx.scope!r}. Check the id and the scope."
+        )
+    return seq
+
+
+def invalid_ref_error(value: object) -> InputError:
+    """Return the error for a value that cannot refer to a message."""
+    return InputError(f"Expected a message's id or sequence number, but got {value!r:.40}.")
+
+
+def seqs_by_id(tx: Transaction, ids: Iterable[str]) -> dict[str, int]:
+    """Return the sequence number for each id that is in use. Forgotten ids are left out."""
+    statement = tx.select(schema.messages, "id", "seq")
+    return {row.id: row.seq for row in tx.among(statement, _ID, ids)}
+
+
+def written_since(tx: Transaction, seqs: Collection[int], since: int) -> set[int]:
+    """Return those of the messages that were said or corrected at or after a microsecond."""
+    catalogue = schema.messages
+    said = tx.select(catalogue, "seq").where(catalogue.c.at >= since)
+    corrected = tx.select(entries, "target").where(
+        NOT_FORGOTTEN, entries.c.kind == Kind.CORRECTION, entries.c.recorded_at >= since
+    )
+    rows = [*tx.among(said, catalogue.c.seq, seqs), *tx.among(corrected, entries.c.target, seqs)]
+    return {seq for (seq,) in rows}
+
+
+def from_entry(entry: Entry) -> StoredMessage:
+    """Return the message in an entry as it was first written, without any revisions."""
+    payload = entry.payload
+    return StoredMessage(
+        **{name: payload[name] for name in validation.MESSAGE_FIELDS if name != "at"},
+        at=datetime.fromisoformat(payload["at"]),
+        **{name: payload[name] for name in ("kind", "details") if name in payload},
+        seq=entry.seq,
+        recorded_at=from_microseconds(entry.recorded_at),
+    )
+
+
+def apply_revision(message: StoredMessage, revision: Entry) -> StoredMessage:
+    """Return a message as it is after a correction or a retraction."""
+    if revision.kind == Kind.RETRACTION:
+        return replace(message, state="retracted", expired="expired" in revision.payload)
+    earlier = (*message.earlier_texts, message.text)
+    text = revision.payload["text"]
+    return replace(message, text=text, state="corrected", expired=False, earlier_texts=earlier)
 
 
 def find(tx: Transaction, ids: Iterable[str]) -> dict[str, int]:
-    """Those of the ids that were forgotten, with the numbers that they had."""
+    """Return those of the ids that were forgotten, each with its message's sequence number."""
     if not has_tombstones(tx):
         return {}
-    by_mark = {mark: id for id, mark in marks(tx, ids).items()}
-    rows = tx.among(tx.select(tombstones), tombstones.c.mark, by_mark)
-    return {by_mark[row.mark]: row.seq for row in rows}
+    id_by_mark = {mark: id for id, mark in tombstone_marks(tx, ids).items()}
+    rows = tx.among(tx.select(tombstones), tombstones.c.mark, id_by_mark)
+    return {id_by_mark[row.mark]: row.seq for row in rows}
+
+
+def forgotten_among(tx: Transaction, seqs: Iterable[int]) -> set[int]:
+    """Return those of the sequence numbers that have a tombstone."""
+    return {row.seq for row in tx.among(tx.select(tombstones, "seq"), tombstones.c.seq, seqs)}
 
 
 def has_tombstones(tx: Transaction) -> bool:
@@ -50,110 +161,38 @@ def has_any_mark(tx: Transaction, marks: Iterable[str]) -> bool:
     return any(tx.among(tx.select(tombstones), tombstones.c.mark, marks))
 
 
-def forgotten_among(tx: Transaction, seqs: Iterable[int]) -> set[int]:
-    """Return those of the sequence numbers that have a tombstone."""
-    return {row.seq for row in tx.among(tx.select(tombstones, "seq"), tombstones.c.seq, seqs)}
+def tombstone_marks(tx: Transaction, ids: Iterable[str]) -> dict[str, str]:
+    """Return the mark that a tombstone would have for each id.
+
+    A mark is an HMAC keyed by the scope's first hash, so an id has unrelated marks in two scopes.
+    """
+    first_entry = tx.first(tx.select(entries, "hash").where(entries.c.seq == 1))
+    key = first_entry.hash if first_entry else b""
+    return {id: hmac.digest(key, id.encode(), "sha256")[:16].hex() for id in ids}
+
+
+def lay(tx: Transaction, seqs_by_mark: Mapping[str, int]) -> None:
+    """Store a tombstone for each mark."""
+    tx.insert(tombstones, ({"mark": mark, "seq": seq} for mark, seq in seqs_by_mark.items()))
+
+
+def clear_tombstones(tx: Transaction) -> int:
+    """Delete the scope's tombstones, and return how many there were."""
+    return tx.delete(tombstones)
 
 
 def expected_tombstones(tx: Transaction) -> tuple[Table, list[dict[str, object]]]:
     """Return the table of tombstones, and the rows that the ledger says it should have."""
-    marks = (entry.payload.get("tombstones", {}) for entry in chain.forgettings(tx))
-    return tombstones, [{"mark": mark, "seq": seq} for each in marks for mark, seq in each.items()]
-
-
-# MERGED ledger/messages: Read messages out of the ledger: by number, by id, and in their present state.
-
-_CITATION = re.compile(r"\[([0-9]{1,18})\]")
-_MESSAGES = scoped(entries).where(chain.KEPT, entries.c.kind == Kind.MESSAGE)
-_REVISIONS = scoped(entries).where(
-    chain.KEPT, (entries.c.kind == Kind.CORRECTION) | (entries.c.kind == Kind.RETRACTION)
-)
-_ID = schema.messages.c.id
-# The range lets the index skip every id that does not begin with a digit.
-_NUMERIC_IDS = scoped(schema.messages, "id").where(
-    _ID >= "0", _ID < ":", func.ltrim(_ID, "0123456789") == ""
-)
-
-
-def load(tx: Transaction, seqs: Iterable[int]) -> dict[int, StoredMessage]:
-    """From the entries alone. A number that is not a kept message is left out."""
-    rows = tx.among(_MESSAGES, entries.c.seq, seqs)
-    found = {row.seq: from_entry(chain.decode(row)) for row in rows}
-    for row in sorted(tx.among(_REVISIONS, entries.c.target, found), key=lambda row: row.seq):
-        found[row.target] = revised(found[row.target], chain.decode(row))
-    return dict(sorted(found.items()))
-
-
-def load_all(tx: Transaction, seqs: set[int]) -> dict[int, StoredMessage]:
-    """For numbers that a projection holds, which the ledger must therefore have."""
-    found = load(tx, seqs)
-    if missing := seqs - found.keys():
-        raise StoreError(
-            f"Entry {min(missing)} of scope {tx.scope!r} is indexed, but is not in the ledger. "
-            "Run `bethink verify`, then `bethink rebuild`."
-        )
-    return found
-
-
-def from_entry(entry: Entry) -> StoredMessage:
-    payload = entry.payload
-    return StoredMessage(
-        **{name: payload[name] for name in validation.FIELDS if name != "at"},
-        at=datetime.fromisoformat(payload["at"]),
-        **{name: payload[name] for name in ("kind", "details") if name in payload},
-        seq=entry.seq,
-        recorded_at=from_microseconds(entry.recorded_at),
-    )
-
-
-def revised(message: StoredMessage, entry: Entry) -> StoredMessage:
-    if entry.kind == Kind.RETRACTION:
-        return replace(message, state="retracted", expired="expired" in entry.payload)
-    earlier = (*message.earlier_texts, message.text)
-    text = entry.payload["text"]
-    return replace(message, text=text, state="corrected", expired=False, earlier_texts=earlier)
-
-
-def seqs_by_id(tx: Transaction, ids: Iterable[str]) -> dict[str, int]:
-    statement = tx.select(schema.messages, "id", "seq")
-    return {row.id: row.seq for row in tx.among(statement, schema.messages.c.id, ids)}
-
-
-def written_since(tx: Transaction, seqs: Collection[int], since: int) -> set[int]:
-    """Return those of the messages that were said or corrected at or after that microsecond."""
-    catalogue = schema.messages
-    said = tx.select(catalogue, "seq").where(catalogue.c.at >= since)
-    corrected = tx.select(entries, "target").where(
-        chain.KEPT, entries.c.kind == Kind.CORRECTION, entries.c.recorded_at >= since
-    )
-    rows = [*tx.among(said, catalogue.c.seq, seqs), *tx.among(corrected, entries.c.target, seqs)]
-    return {seq for (seq,) in rows}
-
-
-def resolve(tx: Transaction, ref: Ref, *, to_change: bool = False) -> int:
-    """Return the sequence number of the message, kept or forgotten, that the reference names.
-
-    "[41]" is always a citation. "41" is an id, and stands for the citation only in a scope where no
-    id is made of digits. The integer 41 is the citation too, but in such a scope it might equally
-    be an id, so it is accepted `to_change` a message only if it cannot be mistaken.
-    """
-    if isinstance(ref, bool) or not isinstance(ref, str | int):
-        raise InputError(f"{ref!r:.40} names no message. Give its id or its sequence number.")
-    if citation := _CITATION.fullmatch(str(ref)):
-        seq = _with_number(tx, int(citation[1]))
-    elif _CITATION.fullmatch(f"[{ref}]"):
-        seq = _resolve_bare_number(tx, ref, to_change)
-    else:
-        seq = _with_id(tx, str(ref))
-    if seq is None:
-        raise NotFoundError(
-            f"Message {ref!r:.80} was not found in scope {tx.scope!r}. Check the id and the scope."
-        )
-    return seq
+    return tombstones, [
+        {"mark": mark, "seq": seq}
+        for entry in chain.iter_forgetting_entries(tx)
+        for mark, seq in entry.payload.get("tombstones", {}).items()
+    ]
 
 
 def _resolve_bare_number(tx: Transaction, ref: Ref, to_change: bool) -> int | None:
-    by_id, by_number = _with_id(tx, str(ref)), _with_number(tx, int(ref))
+    """Resolve 41 or "41", which may be an id or a citation."""
+    by_id, by_number = _look_up_id(tx, str(ref)), _look_up_number(tx, int(ref))
     if by_number in (None, by_id) or (by_id and isinstance(ref, str)):
         return by_id
     if (isinstance(ref, int) and not to_change) or not (by_id or tx.first(_NUMERIC_IDS)):
@@ -169,19 +208,12 @@ def _resolve_bare_number(tx: Transaction, ref: Ref, to_change: bool) -> int | No
     )
 
 
-def _with_id(tx: Transaction, id: str) -> int | None:
-    """A forgotten id counts, so that forgetting "41" twice cannot destroy a second message."""
+def _look_up_id(tx: Transaction, id: str) -> int | None:
     if not validation.is_printable(id):
         return None
+    # A forgotten id still resolves, so that forgetting "41" twice cannot destroy message [41].
     return (seqs_by_id(tx, [id]) or find(tx, [id])).get(id)
 
 
-def _with_number(tx: Transaction, seq: int) -> int | None:
+def _look_up_number(tx: Transaction, seq: int) -> int | None:
     return seq if tx.count(entries, entries.c.seq == seq, entries.c.kind == Kind.MESSAGE) else None
-
-
-def fetch(tx: Transaction, ref: Ref, *, to_change: bool = False) -> StoredMessage:
-    seq = resolve(tx, ref, to_change=to_change)
-    if message := load(tx, [seq]).get(seq):
-        return message
-    raise NotFoundError(f"Message {ref!r} was not found: it has been forgotten.")

@@ -1,4 +1,4 @@
-"""What goes into the ledger, and what callers get back from it."""
+"""The values that callers give to the ledger and get back: messages, pages and verifications."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -9,37 +9,33 @@ from bethink.errors import InputError
 from bethink.nlp.dates.timestamps import Moment
 from bethink.nlp.redaction import has_marker
 
-# MERGED ledger/kinds: What a message may be, besides something said. Each is cited, found and forgotten alike.
-
-MESSAGE, ACTION, RESULT, DECISION, RUN, PROCEDURE = KINDS = (
-    "message",
-    "action",
-    "result",
-    "decision",
-    "run",
-    "procedure",
-)
-JOURNAL = (ACTION, RESULT, DECISION, RUN)
-GENERATED = (RUN, PROCEDURE)
-"""Their text is written from their details, so it is neither corrected nor read for claims."""
-
-
-def is_first_hand(kind: str, role: str) -> bool:
-    """A user's words, and any account of a deed. An assistant's talk is mostly advice."""
-    return role == "user" or kind in JOURNAL
-
-
-# MERGED ledger/records: What goes into the ledger, and what callers get back from it.
-
 T = TypeVar("T")
 
 Ref = str | int
-"""A message's id, or its citation: "[41]". Unless the scope's ids are numbers, 41 or "41" too."""
+"""A message's id, or its citation such as "[41]".
+
+The citation may also be written as 41 or "41", unless the scope's ids are numbers.
+"""
+
+# The kinds of message. All of them are cited, searched and forgotten in the same way.
+MESSAGE = "message"
+ACTION = "action"
+RESULT = "result"
+DECISION = "decision"
+RUN = "run"
+PROCEDURE = "procedure"
+
+KINDS = (MESSAGE, ACTION, RESULT, DECISION, RUN, PROCEDURE)
+JOURNAL = (ACTION, RESULT, DECISION, RUN)
+GENERATED = (RUN, PROCEDURE)
+"""Kinds whose text is generated from their details, and so is neither corrected nor extracted."""
+
+_MAX_CURSOR_DIGITS = 18  # Any such number fits in a 64-bit column.
 
 
 @dataclass(frozen=True)
 class Message:
-    """Something that was said, yet to be stored. `Memory.add` describes the fields."""
+    """Something that was said, before it is stored. `Memory.add` describes the fields."""
 
     text: str
     _: KW_ONLY
@@ -54,7 +50,7 @@ class Message:
 
 @dataclass(frozen=True, kw_only=True)
 class StoredMessage(Message):
-    """A message as the ledger has it now."""
+    """A message in the ledger, in its current state."""
 
     id: str
     speaker: str
@@ -64,29 +60,46 @@ class StoredMessage(Message):
     at: datetime
     metadata: Mapping[str, Any]
     seq: int
-    """Its number in the scope, by which contexts cite it."""
+    """The message's sequence number in its scope, by which contexts cite it."""
     recorded_at: datetime
     state: Literal["current", "corrected", "retracted", "forgotten"] = "current"
-    """Only adding a forgotten id again gives "forgotten", with no text."""
+    """A "forgotten" message has no text, and is returned only for adding a forgotten id again."""
     expired: bool = False
     """Whether it was retracted only because it is a mem0 memory whose last day has passed."""
     earlier_texts: tuple[str, ...] = ()
-    """What corrections replaced, oldest first."""
+    """The texts that corrections replaced, oldest first."""
     kind: str = MESSAGE
-    """Or "action", "result", "decision", "run" or "procedure"."""
+    """One of "message", "action", "result", "decision", "run" and "procedure"."""
     details: Mapping[str, Any] = field(default_factory=dict)
-    """What its kind adds, such as an action's `tool`, or the `date_order` of a message's text."""
+    """Data specific to the kind, such as an action's `tool` or a message's `date_order`."""
 
     @property
     def redacted(self) -> bool:
-        """Whether a secret, private text or a recalled context was removed from any part of it."""
+        """Return whether a secret, private text or a recalled context was removed from any part."""
         parts = (self.text, self.speaker, self.actor, self.session, self.metadata, self.details)
         return any(has_marker(str(part)) for part in parts)
 
 
 @dataclass(frozen=True)
+class Verification:
+    """The outcome of `verify`. It is true when the ledger is intact."""
+
+    ok: bool
+    entries: int
+    """The number of intact entries, counted from the first."""
+    head: str
+    """The hash of the last intact entry. Store it elsewhere, and pass it to a later `verify`."""
+    altered: int | None = None
+    """The sequence number of the first entry that is not as it was written."""
+    problem: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+@dataclass(frozen=True)
 class Page(Generic[T]):
-    """Part of a list. Pass `cursor` back for the next part; it is None at the end."""
+    """One page of a list. Pass `cursor` back to get the next page; it is None on the last."""
 
     items: list[T]
     cursor: str | None
@@ -98,38 +111,30 @@ class Page(Generic[T]):
         return len(self.items)
 
 
-@dataclass(frozen=True)
-class Verification:
-    """The outcome of `verify`. It is true when the ledger is intact."""
-
-    ok: bool
-    entries: int
-    """How many entries are sound, counted from the first."""
-    head: str
-    """The hash of the last sound entry. Keep it elsewhere, and give it to a later `verify`."""
-    altered: int | None = None
-    """The sequence number of the first entry that is not as it was written."""
-    problem: str | None = None
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-
-# MERGED cursors: The cursor of a page that begins after some number.
-
-
 def number(cursor: str | None) -> int:
-    """0 for the first page."""
-    if cursor is not None and not (str(cursor).isdecimal() and len(str(cursor)) < 19):
-        raise InputError(f"{cursor!r:.40} is no cursor. Pass the last page's, or none.")
-    return int(cursor or 0)
+    """Return the number in a page's cursor, or 0 if there is no cursor."""
+    if cursor is None:
+        return 0
+    if not str(cursor).isdecimal() or len(str(cursor)) > _MAX_CURSOR_DIGITS:
+        raise InputError(
+            f"The cursor {cursor!r:.40} is not valid. Pass the previous page's cursor, or none."
+        )
+    return int(cursor)
 
 
 def cut(items: Sequence[T], limit: int, cursor: str | None) -> tuple[list[T], str | None]:
-    """A page of a list that is in hand, and the next cursor.
+    """Return one page of a list that is in memory, and the cursor of the next page.
 
-    That is a position, so a list that changes meanwhile may repeat or skip an item.
+    The cursor is a position, so if the list changes between pages, an item may repeat or be missed.
     """
     start = number(cursor)
     end = start + limit
     return list(items[start:end]), str(end) if end < len(items) else None
+
+
+def is_first_hand(kind: str, role: str) -> bool:
+    """Return whether a message is a user's own words or a journal entry.
+
+    These describe what happened, whereas an assistant's messages are mostly advice.
+    """
+    return role == "user" or kind in JOURNAL

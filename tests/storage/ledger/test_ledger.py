@@ -1,7 +1,10 @@
+"""Adding, fetching, listing, correcting and retracting messages."""
+
 from datetime import UTC, datetime, timedelta, timezone
 from types import SimpleNamespace
 
 import pytest
+from staging import HashEncoder, ids, rows, sql
 
 from bethink import ConflictError, InputError, Memory, Message, NotFoundError
 
@@ -17,7 +20,7 @@ def test_a_message_comes_back_as_it_went_in(memory):
     assert {name: getattr(added, name) for name in fields} == fields
 
 
-def test_who_defaults_from_role_to_speaker_to_actor(memory):
+def test_the_speaker_defaults_to_the_role_and_the_actor_to_the_speaker(memory):
     plain, named = memory.add("one"), memory.add("two", speaker="Pellam", role="assistant")
     assert (plain.role, plain.speaker, plain.actor) == ("user", "user", "user")
     assert (named.role, named.speaker, named.actor) == ("assistant", "Pellam", "Pellam")
@@ -70,7 +73,7 @@ def test_unnamed_sessions_end_after_an_hour(memory):
         ({"text": "a", "metadata": {"x": "y" * 70_000}}, "64 KB"),
         ({"text": "é" * 5_000_001}, "10 MB"),
         ("a string", "must be a Message"),
-        (SimpleNamespace(content="Hi"), "role of this SimpleNamespace cannot be told"),
+        (SimpleNamespace(content="Hi"), "role of this SimpleNamespace cannot be determined"),
     ],
 )
 def test_a_bad_message_is_named_and_nothing_is_stored(path, message, cause):
@@ -93,7 +96,7 @@ def test_a_message_is_fetched_by_id_or_by_its_cited_number(memory):
             memory.get(missing)
 
 
-def test_paging_gives_each_message_once_while_more_arrive(memory):
+def test_paging_returns_each_message_once_while_more_arrive(memory):
     noon = "2025-11-05T12:00:00"
     original = memory.add_many({"text": f"note {n}", "at": noon} for n in range(257))
     page = memory.messages(limit=50)
@@ -111,3 +114,55 @@ def test_a_full_last_page_says_that_it_is_the_last(memory):
     assert memory.messages(limit=2).cursor is None
     with pytest.raises(InputError, match="cursor"):
         memory.messages(cursor="next")
+
+
+def test_a_correction_replaces_the_text_and_keeps_the_old(memory):
+    first = memory.add("Elspeth is nine", id="age", at="2025-03-05")
+    assert ids(memory.search("nine")) == ["age"]
+    corrected = memory.correct("age", "Elspeth is six")
+    assert memory.get("age") == corrected
+    assert (corrected.at, corrected.earlier_texts) == (first.at, ("Elspeth is nine",))
+    assert memory.search("nine") == []
+    assert "[1] user (corrected): Elspeth is six" in memory.recall("Elspeth").text
+    assert memory.verify().entries == 4  # each text, and what was found in it
+
+
+def test_adding_the_original_again_does_not_undo_a_revision(memory):
+    originals = [Message("Elspeth is nine", id="a"), Message("Elspeth has a pony", id="b")]
+    memory.add_many(originals)
+    memory.correct("a", "Elspeth is six")
+    memory.retract("b")
+    assert [each.state for each in memory.add_many(originals)] == ["corrected", "retracted"]
+
+
+def test_a_retracted_message_is_stored_but_not_recalled_until_it_is_corrected(memory):
+    memory.add("Elspeth has a pony", id="pony")
+    memory.retract("pony")
+    memory.retract("pony")
+    assert memory.recall("pony").text == ""
+    assert (memory.get("pony").state, memory.status().entries) == ("retracted", 3)
+    memory.correct("pony", "Elspeth wants a pony")
+    assert ids(memory.search("pony")) == ["pony"]
+
+
+def test_rebuild_recreates_every_projection_from_the_entries_alone(store):
+    def projections():
+        found = rows(store)
+        found["bethink_vectors"] = sql(store, "SELECT seq, vectors FROM bethink_vectors")
+        return {
+            name: sorted(map(repr, each)) for name, each in found.items() if "scopes" not in name
+        }
+
+    with Memory(store, encoder=HashEncoder()) as memory:
+        memory.add_many(
+            Message(f"note {n} " * n, id=f"n{n}", metadata={"n": n}) for n in range(1, 90)
+        )
+        memory.correct("n3", "a better note")
+        memory.retract("n4")
+        memory.forget("n5")
+        context, before = memory.recall("note 7"), projections()
+        for table in ("messages", "keywords", "vectors", "tombstones"):
+            sql(store, f"DELETE FROM bethink_{table}")
+        memory.rebuild()
+        assert projections() == before
+        assert memory.recall("note 7") == context

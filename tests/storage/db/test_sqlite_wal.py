@@ -38,7 +38,7 @@ def words_left_after_erasing(memory, path):
 
 @pytest.fixture(scope="module")
 def unwiped(tmp_path_factory):
-    """A store as SQLite alone leaves it."""
+    """Return a store whose pages were never wiped, as SQLite alone would leave it."""
     path = tmp_path_factory.mktemp("unwiped") / "memory.db"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(PageFile, "wipe", lambda *_: None)
@@ -148,7 +148,7 @@ def test_writers_go_on_while_a_forget_waits_for_a_slow_reader(path):
 
 
 def test_a_reader_that_outlasts_the_wait_is_named_and_repeating_finishes(path, monkeypatch):
-    monkeypatch.setattr(sqlite_wal, "PATIENCE", 0)
+    monkeypatch.setattr(sqlite_wal, "LOCK_TIMEOUT_SECONDS", 0)
     with Memory(path, encoder=None) as memory:
         memory.add("My clinic is Zyxmoor", id="a")
         with slow_reader(path), pytest.raises(StoreError, match="a long read"):
@@ -161,23 +161,25 @@ def test_no_write_can_begin_during_any_checkpoint(path, monkeypatch):
     """That race is the WAL-reset bug, which corrupts files before SQLite 3.51.3."""
     connect, was_locked = sqlite3.connect, []
 
-    def probe(statement):
-        if "wal_checkpoint" in statement:
+    def probe(action, name, *_):
+        if (action, name) == (sqlite3.SQLITE_PRAGMA, "wal_checkpoint"):
             with closing(connect(path, timeout=0)) as rival:
                 try:
                     rival.execute("BEGIN IMMEDIATE")
                     was_locked.append(False)
                 except sqlite3.OperationalError:
                     was_locked.append(True)
+        return sqlite3.SQLITE_OK
 
     def traced(*arguments, **options):
         connection = connect(*arguments, **options)
-        connection.set_trace_callback(probe)
+        connection.set_authorizer(probe)
         return connection
 
     monkeypatch.setattr(sqlite3, "connect", traced)
+    monkeypatch.setattr("bethink.storage.db.sqlite.MAX_LOG_BYTES", 200_000)
     with Memory(path, encoder=None) as memory:
-        memory.forget(memory.add("long " * 1_000_000, role="system").id)
+        memory.forget(memory.add("long " * 50_000, role="system").id)
         with memory._engine.database.begin(writing=False) as connection:
             assert connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar() == 0
     assert len(was_locked) >= 3
