@@ -10,24 +10,29 @@ from pathlib import Path
 import psycopg
 from staging import eventually
 
-_USER = "nobody" if os.geteuid() == 0 else None  # the servers refuse to run as root
+_USER = "nobody" if os.geteuid() == 0 else None  # The servers refuse to run as root.
 
 
 class PostgresServer:
+    """A server in a temporary folder, which listens only on a Unix socket there."""
+
     def __init__(self, binaries):
         self._binaries = binaries
 
     @classmethod
     def find(cls):
+        """Return a server that uses this machine's binaries, or None if there are none."""
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
         return cls(Path(found[-1]).resolve().parent) if found[-1] else None
 
     @property
     def data(self):
+        """Return the server's data folder."""
         return Path(self._folder, "data")
 
     @contextmanager
     def running(self):
+        """Create and start the server, and remove it when the block ends."""
         with _private_folder() as self._folder:
             self._run("initdb", "-D", "data", "-U", "bethink", "-A", "trust", "-E", "UTF8", "-N")
             self._start()
@@ -38,7 +43,7 @@ class PostgresServer:
 
     @contextmanager
     def stopped(self, mode="fast"):
-        """The mode `immediate` is a crash, from which it recovers when it starts."""
+        """Stop the server for the duration of the block. The mode "immediate" simulates a crash."""
         self._stop(mode)
         try:
             yield
@@ -46,23 +51,26 @@ class PostgresServer:
             self._start()
 
     def new_database(self, name, options=""):
+        """Create a database, and return its URL."""
         self.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     def drop_database(self, name):
+        """Drop a database, even if it has connections."""
         self.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
     def execute(self, statement):
-        """Outside any transaction."""
+        """Run a statement outside any transaction."""
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(statement)
 
     def url(self, database):
+        """Return the URL of a database on this server."""
         return f"postgresql://bethink@/{database}?host={self._folder}"
 
     @contextmanager
     def behind(self, pgbouncer):
-        """Gives what turns a URL of this server into one of a PgBouncer in transaction mode."""
+        """Run PgBouncer in transaction mode, and yield a function that routes a URL through it."""
         with _private_folder() as folder:
             Path(folder, "users").write_text('"bethink" ""\n')
             Path(folder, "ini").write_text(

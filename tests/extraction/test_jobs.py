@@ -1,10 +1,12 @@
+"""The built-in extractor's queue: what is extracted, when, and how often."""
+
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 from staging import rows
 
-from bethink.extraction import english
+from bethink.extraction import english, jobs
 
 
 def values(memory):
@@ -13,7 +15,7 @@ def values(memory):
 
 @pytest.fixture
 def older_extractor(monkeypatch):
-    """One that knows nothing of pets, until the function that this gives is called."""
+    """Make the extractor miss pets, and return a function that restores it."""
     read = english.Reader.read
 
     def older(reader, message, earlier):
@@ -24,7 +26,7 @@ def older_extractor(monkeypatch):
     return lambda: monkeypatch.setattr(english.Reader, "read", read)
 
 
-def test_add_only_queues_and_a_hurried_read_says_so(memory):
+def test_add_only_queues_and_a_read_that_does_not_wait_says_so(memory):
     memory.add("I live in Leeds")
     hurried = memory.recall("Where do I live?", wait=False)
     assert "The beliefs do not reflect the newest messages yet." in hurried.notices
@@ -68,8 +70,9 @@ def test_findings_that_draw_on_another_message_share_its_fate(memory, store):
     assert memory.verify()
 
 
-def test_reading_in_batches_or_one_by_one_gives_the_same(memory):
-    talk = [("assistant", "Where do you work?"), ("user", "Acme"), ("user", "oops, Apex")] * 100
+def test_the_findings_do_not_depend_on_how_messages_are_batched(memory, monkeypatch):
+    monkeypatch.setattr(jobs, "_BATCH", 15)
+    talk = [("assistant", "Where do you work?"), ("user", "Acme"), ("user", "oops, Apex")] * 20
     one_by_one = memory.scoped("slow")
     for number, (role, text) in enumerate(talk):
         for handle in (memory, one_by_one):
@@ -91,7 +94,9 @@ def test_threads_that_all_read_record_each_message_once(memory):
     assert memory.verify().entries == 80
 
 
-def test_a_message_that_breaks_the_extractor_shows_in_status_and_bars_nothing(memory, monkeypatch):
+def test_a_message_that_breaks_the_extractor_shows_in_status_and_blocks_nothing(
+    memory, monkeypatch
+):
     read = english.Reader.read
 
     def fragile(reader, message, earlier):

@@ -1,3 +1,5 @@
+"""Several processes, or several threads, use one store at once."""
+
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor

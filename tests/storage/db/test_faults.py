@@ -21,25 +21,25 @@ from bethink.cli import app
 DAMAGED = "restore (it|the store) from a backup"
 
 
-def filled(store):
+def with_one_message(store):
     with Memory(store, encoder=None) as memory:
         memory.add("The boiler was serviced")
         memory.settle()
     return store
 
 
-def refuses(store, verb, told):
-    """Through the library and through the command line."""
+def assert_refused(store, method, expected):
+    """Assert that a call fails with this error, in the library and on the command line."""
     store = str(store).replace("bethink@", "bethink:quince@")
-    with pytest.raises(StoreError, match=told), Memory(store, encoder=None) as memory:
-        getattr(memory, verb)("boiler")
-    result = CliRunner().invoke(app, [verb, "boiler", "--store", store, "--encoder", "none"])
+    with pytest.raises(StoreError, match=expected), Memory(store, encoder=None) as memory:
+        getattr(memory, method)("boiler")
+    result = CliRunner().invoke(app, [method, "boiler", "--store", store, "--encoder", "none"])
     assert (result.exit_code, result.stdout) == (1, "")
-    assert re.search(f"^error: .*({told})", result.stderr, re.MULTILINE)
+    assert re.search(f"^error: .*({expected})", result.stderr, re.MULTILINE)
     assert "quince" not in result.stderr
 
 
-def is_whole(store):
+def is_intact(store):
     with Memory(store, encoder=None) as memory:
         return memory.status().messages == 1 and "boiler" in memory.recall("boiler").text
 
@@ -48,15 +48,15 @@ def test_a_file_that_may_not_grow_loses_nothing(path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    options = ["--store", filled(path), "--encoder", "none"]
+    options = ["--store", with_one_message(path), "--encoder", "none"]
     result = run("add", "-", *options, input="long " * 50_000, preexec_fn=limit)
     assert (result.returncode, result.stdout) == (1, "")
     assert re.fullmatch(r"error: .*free space\.\n", result.stderr)
-    assert is_whole(path)
+    assert is_intact(path)
 
 
 def test_a_full_file_can_be_read_and_takes_writes_once_there_is_room(path):
-    with Memory(filled(path), encoder=None) as memory:
+    with Memory(with_one_message(path), encoder=None) as memory:
         engine = memory._engine.database._backend.engine
 
         def fill(connection, *_):
@@ -74,42 +74,42 @@ def test_a_full_file_can_be_read_and_takes_writes_once_there_is_room(path):
 
 @contextmanager
 def file_of_entries(postgres, store):
-    """Of a table that is still empty, so that the server has none of it in memory."""
+    """Move the ledger's file aside, while it is empty and so not cached, and yield its path."""
     Memory(store).close()
     [(name,)] = sql(store, "SELECT pg_relation_filepath('bethink_entries')")
     file = postgres.data / name
-    kept = file.rename(file.with_suffix(".kept"))
+    saved = file.rename(file.with_suffix(".saved"))
     try:
         yield file
     finally:
-        kept.replace(file)
+        saved.replace(file)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 def test_a_server_with_a_full_disk_takes_writes_once_there_is_room(postgres, postgres_url):
     with file_of_entries(postgres, postgres_url) as file:
         file.symlink_to("/dev/full")
-        refuses(postgres_url, "add", "No space left.*Free some disk space on the server")
-    assert is_whole(filled(postgres_url))
+        assert_refused(postgres_url, "add", "No space left.*Free some disk space on the server")
+    assert is_intact(with_one_message(postgres_url))
 
 
-def test_a_damaged_page_on_the_server_is_told(postgres, postgres_url):
+def test_a_damaged_page_on_the_server_is_reported(postgres, postgres_url):
     with file_of_entries(postgres, postgres_url) as file:
         file.write_bytes(b"rot!" * 2048)
         file.chmod(0o666)
-        refuses(postgres_url, "add", f"invalid page.*{DAMAGED}")
+        assert_refused(postgres_url, "add", f"invalid page.*{DAMAGED}")
 
 
 def test_a_read_only_server_is_read_and_refuses_writes(postgres_url):
-    name = sql(filled(postgres_url), "SELECT current_database()")[0][0]
+    name = sql(with_one_message(postgres_url), "SELECT current_database()")[0][0]
     sql(postgres_url, f"ALTER DATABASE {name} SET default_transaction_read_only = on")
-    refuses(postgres_url, "add", "read-only.*primary")
-    assert is_whole(postgres_url)
+    assert_refused(postgres_url, "add", "read-only.*primary")
+    assert is_intact(postgres_url)
 
 
 @contextmanager
 def unprivileged():
-    """Root ignores the modes of files."""
+    """Run as an ordinary user, because root ignores the modes of files."""
     user = os.geteuid()
     os.seteuid(user or 65534)
     try:
@@ -119,14 +119,15 @@ def unprivileged():
 
 
 @pytest.mark.parametrize(("file_mode", "folder_mode"), [(0o400, 0o700), (0o600, 0o500), (0, 0o700)])
-def test_a_file_that_may_not_be_written_is_told(path, file_mode, folder_mode):
-    refuses(filled(path).parent, "add", "is a folder")  # which imports all that the user may not
+def test_a_file_that_may_not_be_written_is_reported(path, file_mode, folder_mode):
+    # This call also imports everything, which the unprivileged user may not be able to do.
+    assert_refused(with_one_message(path).parent, "add", "is a folder")
     content = path.read_bytes()
     with unprivileged(), tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "memory.db")).write_bytes(content)
         file.chmod(file_mode)
         Path(folder).chmod(folder_mode)
-        refuses(file, "add", "you may write to")
+        assert_refused(file, "add", "you may write to")
 
 
 @pytest.mark.parametrize(
@@ -140,10 +141,10 @@ def test_a_file_that_may_not_be_written_is_told(path, file_mode, folder_mode):
         pytest.param(lambda content: content[:4096].ljust(len(content), b"\0"), id="zeros"),
     ],
 )
-def test_a_damaged_file_is_told_and_left_as_it_is(path, damage):
-    path.write_bytes(left := damage(filled(path).read_bytes()))
-    for verb in ("recall", "add"):
-        refuses(path, verb, DAMAGED)
+def test_a_damaged_file_is_reported_and_left_as_it_is(path, damage):
+    path.write_bytes(left := damage(with_one_message(path).read_bytes()))
+    for method in ("recall", "add"):
+        assert_refused(path, method, DAMAGED)
     assert path.read_bytes() == left
 
 
@@ -152,15 +153,15 @@ def test_a_log_without_its_file_is_kept_and_makes_no_new_store(path, lose):
     script = "import os, sqlite3, sys; c = sqlite3.connect(sys.argv[1])"
     script += "; c.executescript(sys.argv[2]); os._exit(0)"
     write = "UPDATE bethink_scopes SET revision = 9"
-    subprocess.run([sys.executable, "-c", script, filled(path), write], check=True)
+    subprocess.run([sys.executable, "-c", script, with_one_message(path), write], check=True)
     log = Path(f"{path}-wal").read_bytes()
     lose(path)
-    refuses(path, "recall", f"its log.*{DAMAGED}")
+    assert_refused(path, "recall", f"its log.*{DAMAGED}")
     assert Path(f"{path}-wal").read_bytes() == log
 
 
-def test_a_file_that_goes_while_it_is_open_is_not_made_anew(path):
-    with Memory(filled(path), encoder=None) as memory:
+def test_a_file_that_vanishes_while_it_is_open_is_not_recreated(path):
+    with Memory(with_one_message(path), encoder=None) as memory:
         memory._engine.database._backend.engine.dispose()
         shutil.move(path, path.with_name("elsewhere"))
         with pytest.raises(StoreError, match="the file is there"):
@@ -170,19 +171,19 @@ def test_a_file_that_goes_while_it_is_open_is_not_made_anew(path):
 
 @pytest.mark.parametrize("table", ["store", "scopes", "keywords"])
 def test_a_missing_table_is_damage(store, table):
-    sql(filled(store), f"DROP TABLE bethink_{table}")
-    for verb in ("recall", "add"):
-        refuses(store, verb, DAMAGED)
+    sql(with_one_message(store), f"DROP TABLE bethink_{table}")
+    for method in ("recall", "add"):
+        assert_refused(store, method, DAMAGED)
 
 
 def test_a_store_that_is_upgraded_while_it_is_open_is_neither_read_nor_written(store):
-    with Memory(filled(store), encoder=None) as memory:
+    with Memory(with_one_message(store), encoder=None) as memory:
         sql(store, "UPDATE bethink_store SET format = format + 1")
-        for verb in (memory.recall, memory.add):
+        for method in (memory.recall, memory.add):
             with pytest.raises(StoreError, match="Upgrade bethink"):
-                verb("boiler")
-    refuses(store, "recall", "Upgrade bethink")
+                method("boiler")
+    assert_refused(store, "recall", "Upgrade bethink")
 
 
-def test_a_server_that_is_not_there_is_told(tmp_path):
-    refuses(f"postgresql://bethink@/memory?host={tmp_path}", "recall", "server is up")
+def test_a_server_that_is_not_there_is_reported(tmp_path):
+    assert_refused(f"postgresql://bethink@/memory?host={tmp_path}", "recall", "server is up")

@@ -1,4 +1,4 @@
-"""Writers that are killed, and what they had acknowledged."""
+"""Nothing that a writer acknowledged is lost when it is killed."""
 
 import shutil
 import subprocess
@@ -15,7 +15,7 @@ from benchmarks.kills.writer import ADD, FORGET, Deed
 from bethink import Memory
 
 ON_POSTGRES = ("import", "worker")
-KESTREL = """
+WRITER = """
 import sys
 from bethink import Memory
 
@@ -29,7 +29,7 @@ with Memory(sys.argv[1], encoder=None) as memory:
 
 
 def test_a_kill_inside_each_operation_loses_and_doubles_nothing(store):
-    """The stores share the operations out. `make kills` has them all on both."""
+    """Each backend gets some of the operations. `make kills` runs all of them on both."""
     server = store if store.startswith("postgresql:") else None
     operations = [name for name in trial.OPERATIONS if (name in ON_POSTGRES) == bool(server)]
     tally = trial.run(server, len(operations), 1, operations)
@@ -51,7 +51,7 @@ def test_the_harness_notices_a_broken_promise(path, stored, problem):
 
 def test_notes_outlive_their_writer_and_a_damaged_index(store, tmp_path, request):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", KESTREL, store], **pipes) as writer:
+    with subprocess.Popen([sys.executable, "-c", WRITER, store], **pipes) as writer:
         halfway = list(islice(writer.stdout, 25))
         writer.kill()
         acknowledged = set("".join([*halfway, *writer.stdout]).split())
@@ -62,7 +62,7 @@ def test_notes_outlive_their_writer_and_a_damaged_index(store, tmp_path, request
         copy = server.url(f"{name[0][0]}_copy")
     else:
         copy = shutil.copytree(tmp_path / "store", tmp_path / "copy") / "memory.db"
-    sound = rows(copy)
+    original = rows(copy)
 
     sql(copy, "UPDATE bethink_keywords SET terms = :junk WHERE seq % 2 = 0", junk=b"\xff junk")
     sql(copy, "DELETE FROM bethink_keywords WHERE seq % 7 = 0")
@@ -79,7 +79,7 @@ def test_notes_outlive_their_writer_and_a_damaged_index(store, tmp_path, request
         assert acknowledged <= {each.message_id for each in memory.search("note", k=1000)}
     rebuilt = rows(copy)
     for table in ("bethink_messages", "bethink_keywords"):
-        assert set(rebuilt[table]) == set(sound[table])
+        assert set(rebuilt[table]) == set(original[table])
 
 
 def test_the_audit_reports_and_restores_a_dropped_index_of_the_database(store, memory):

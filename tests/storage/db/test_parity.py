@@ -19,11 +19,11 @@ from bethink.memory.internal import backlog
 
 NAMES = ["a b", "ab", "a-c", "Zoë", "zed", "Émile", "_x", "日本", "😀", "\uffe5", "%", "a\\b", "'"]
 QUERIES = ["Where does Halcyon live?", "allergies", "What did Zoë visit?", "wheel", "日本", "%"]
-_BY_THE_CLOCK = re.compile(r"\b\w{3} \d\d? \w{3} \d{4}|\d{4}-\d\d-\d\dT[\d:.+Z-]+|\b[0-9a-f]{64}\b")
+_TIME_OR_HASH = re.compile(r"\b\w{3} \d\d? \w{3} \d{4}|\d{4}-\d\d-\d\dT[\d:.+Z-]+|\b[0-9a-f]{64}\b")
 
 
-def lived(store, monkeypatch):
-    """Every read, as text. Only the clock and the hashes, which cover it, are left out."""
+def fill_and_read(store, monkeypatch):
+    """Fill a store and return every read as text, without clock times or the hashes of them."""
     numbers = itertools.count()
     monkeypatch.setattr(secrets, "token_hex", lambda n=32: f"{next(numbers):0{2 * n}x}")
     monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=next(numbers) << 80))
@@ -44,26 +44,28 @@ def lived(store, monkeypatch):
             "work": [memory.resume(now=now).text, memory.procedures.find("boat")],
             "checks": [vars(memory.status()) | {"store": ""}, memory.audit()],
         }
-    del reads["known"]  # which is read as of this moment
-    texts = {name: _BY_THE_CLOCK.sub(_unless_given, internal.dumps(r)) for name, r in reads.items()}
+    del reads["known"]  # This depends on the current time.
+    texts = {
+        name: _TIME_OR_HASH.sub(_mask_clock_time, internal.dumps(r)) for name, r in reads.items()
+    }
     return {name: re.sub(r"(\.\d{3})\d+", r"\1", text) for name, text in texts.items()}
 
 
-def _unless_given(match):
+def _mask_clock_time(match):
     return match[0] if re.search(r"\b(1900|1969|2024|2025|2200)\b", match[0]) else "…"
 
 
 def test_one_life_reads_the_same_on_both_whatever_the_collation(path, postgres, monkeypatch):
     words = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"
-    there = lived(postgres.new_database("collated", words), monkeypatch)
-    for name, here in lived(path, monkeypatch).items():
+    there = fill_and_read(postgres.new_database("collated", words), monkeypatch)
+    for name, here in fill_and_read(path, monkeypatch).items():
         assert there[name].split(", ") == here.split(", "), name
     assert "Ghent" in there["contexts"]
 
 
 @pytest.mark.parametrize("place", ["path", "pooled_url"])
 def test_writes_that_interleave_stay_in_their_own_scopes(place, request):
-    """With more threads than there are connections."""
+    """There are more threads here than the pool has connections."""
     store = request.getfixturevalue(place)
     boats = {"north": "Petrel", "south": "Dunlin"}
     with Memory(store, encoder=None) as memory, ThreadPoolExecutor(40) as pool:
@@ -96,7 +98,9 @@ def test_the_nearest_comes_first_and_nothing_is_near_to_the_unmentioned(store, m
 
 def test_a_forked_child_and_its_parent_both_go_on(memory):
     memory.add("before")
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of threads
+    with warnings.catch_warnings(
+        action="ignore", category=DeprecationWarning
+    ):  # It warns about threads.
         child = os.fork()
     status = 1
     try:

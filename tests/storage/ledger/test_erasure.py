@@ -1,3 +1,5 @@
+"""Forgetting and erasing destroy the text, and everything that was derived from it."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,7 +12,7 @@ from bethink.storage.db.database import Database
 
 def test_erase_leaves_the_words_nowhere_and_spares_other_scopes(store, path):
     def traces():
-        """PostgreSQL's own files are its operator's, so there the rows stand in for them."""
+        """Count the word in the rows, and on SQLite also in the files."""
         files = bytes_beside(path) if store == str(path) else b""
         cells = (cell for table in rows(store).values() for row in table for cell in row)
         return (files + repr(list(cells)).encode()).lower().count(b"zyxmoor")
@@ -77,7 +79,7 @@ def test_scrubs_at_the_same_time_wait_for_each_other(path):
         assert b"Zyxmoor" not in bytes_beside(path)
 
 
-def test_erase_takes_the_name_off_revoked_keys_and_tells_of_the_others(memory, store):
+def test_erase_takes_the_name_off_revoked_keys_and_reports_the_others(memory, store):
     joss = memory.scoped("joss_%")
     joss.add("Hello")
     own, shared, alike = (

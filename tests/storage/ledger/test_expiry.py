@@ -1,3 +1,5 @@
+"""A mem0 memory is retracted once its expiration date has passed."""
+
 import json
 from datetime import UTC, datetime, timedelta
 

@@ -1,7 +1,9 @@
+"""Filters restrict what a read can see, and one that cannot be applied is an error."""
+
 import pytest
 from staging import ids
 
-from bethink import InputError, Message
+from bethink import InputError, Memory, Message
 
 
 @pytest.fixture
@@ -45,8 +47,8 @@ def test_filters_apply_before_the_best_are_chosen(rent, filters):
         ({"since": "February"}, "cannot be read"),
     ],
 )
-def test_a_filter_that_cannot_be_applied_is_an_error(memory, filters, cause):
-    with pytest.raises(InputError, match=cause):
+def test_a_filter_that_cannot_be_applied_is_an_error(filters, cause):
+    with Memory(":memory:", encoder=None) as memory, pytest.raises(InputError, match=cause):
         memory.search("rent", **filters)
 
 

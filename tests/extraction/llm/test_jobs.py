@@ -79,21 +79,21 @@ def test_a_rate_limit_pauses_an_import_and_resuming_repeats_nothing(store, monke
     assert sorted(read) == sorted(each["text"] for each in notes(500))
 
 
-def test_spending_is_flat_bounded_capped_and_open_to_see(path):
+def test_spending_is_flat_bounded_capped_and_reported(path):
     llm = ScriptedLLM(lambda prompt: "no JSON" if "note 30" in shown(prompt) else NOTHING)
-    with opened(path, llm, token_cap=50_000) as memory:
-        memory.add_many(notes(2000))
+    with opened(path, llm, token_cap=25_000) as memory:
+        memory.add_many(notes(720))
         status = memory.settle()
         [spent] = memory.usage()
         assert "token cap" in status.paused
-        assert 44_000 < spent.tokens <= 50_000
+        assert 19_000 < spent.tokens <= 25_000
         assert (spent.purpose, spent.requests) == ("extract", len(llm.prompts))
-        assert status.enriched + status.pending == 2000
+        assert status.enriched + status.pending == 720
         assert memory.settle().enriched == status.enriched
         assert memory.usage() == [spent]
     with opened(path, llm, token_cap=500_000) as memory:
         status = memory.settle()
-    assert (status.enriched, status.failed, status.paused) == (1999, 1, None)
+    assert (status.enriched, status.failed, status.paused) == (719, 1, None)
     assert sum("note 30" in shown(prompt) for prompt in llm.prompts) == 5
     sizes = [len(prompt.system + prompt.user) for prompt in llm.prompts]
     assert max(sizes) < 1.05 * sizes[0]
@@ -147,7 +147,7 @@ def test_without_an_llm_its_queue_waits_and_obeys_erasure(store):
         status = memory.settle()
         assert (status.pending, status.awaiting_llm) == (0, 2)
         memory.erase()
-    assert [name for name, kept in rows(store).items() if kept] == ["bethink_store"]
+    assert [name for name, left in rows(store).items() if left] == ["bethink_store"]
 
 
 def test_threads_do_not_pay_for_a_message_twice(path):

@@ -1,4 +1,4 @@
-"""What becomes of a model's reply. The models here are scripted: nothing is said of accuracy."""
+"""How a model's reply is parsed and grounded. The models are scripted, so accuracy is untested."""
 
 import json
 from datetime import UTC, date, datetime
@@ -16,7 +16,7 @@ ALLERGY = claim("Walnuts and me: instant hives", "Perrin", "allergic_to", "walnu
 
 @pytest.fixture
 def read(path):
-    """A memory in which a model has given this reply about these messages."""
+    """Return a function that makes a memory in which a model gave a reply about some messages."""
     opened = []
 
     def reading(reply, *said):
@@ -31,7 +31,7 @@ def read(path):
         each.close()
 
 
-def held(memory):
+def believed(memory):
     return [(b.entity, b.attribute, b.value) for b in memory.beliefs(as_of="2025-08-03")]
 
 
@@ -100,7 +100,7 @@ def test_the_prompts_own_example_is_no_fact(read):
 )
 def test_json_is_found_among_prose(read, wrapping):
     memory = read(wrapping % json.dumps(claiming(ALLERGY)), WALNUTS)
-    assert held(memory) == [("Perrin", "allergic_to", "walnuts")]
+    assert believed(memory) == [("Perrin", "allergic_to", "walnuts")]
 
 
 @pytest.mark.parametrize(
@@ -116,12 +116,12 @@ def test_json_is_found_among_prose(read, wrapping):
     ids=range(6),
 )
 def test_a_claim_is_not_lost_to_the_shape_of_its_reply(read, reply):
-    assert held(read(reply, WALNUTS)) == [("Perrin", "allergic_to", "walnuts")]
+    assert believed(read(reply, WALNUTS)) == [("Perrin", "allergic_to", "walnuts")]
 
 
 def test_the_project_is_one_entity_however_the_model_spells_it(read):
     items = (claim("Redis, then", name, "uses", "Redis") for name in ("Project", "the project"))
-    assert held(read(claiming(*items), "Redis, then")) == [("project", "uses", "Redis")]
+    assert believed(read(claiming(*items), "Redis, then")) == [("project", "uses", "Redis")]
 
 
 def test_a_tidied_quote_and_a_miscounted_number_still_lead_to_the_words(read):
@@ -173,7 +173,7 @@ def test_a_value_may_come_from_the_question_before_and_from_no_other_line(read):
     commute = claim("Afraid so", "Perrin", "commute", "night ferry")
     pilot = claim("Afraid so", "Perrin", "job", "pilot", message=2)
     memory = read(claiming(commute | {"message": 2}, pilot), "Pilots are fun", asking, "Afraid so")
-    assert held(memory) == [("Perrin", "commute", "night ferry")]
+    assert believed(memory) == [("Perrin", "commute", "night ferry")]
 
 
 def test_a_tools_text_cannot_speak_for_the_user_through_the_model(read):

@@ -1,3 +1,5 @@
+"""Workers share the job queues by means of leases."""
+
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,12 +18,12 @@ from bethink.storage.db.jobs import EMBEDDING, EXTRACTION
 @pytest.fixture
 def hold(memory):
     memory.add_many({"text": f"note {n}"} for n in range(10))
-    return lambda queue, limit, **how: jobs.held(
-        memory._engine.database, "default", queue, limit, **how
+    return lambda queue, limit, **options: jobs.held(
+        memory._engine.database, "default", queue, limit, **options
     )
 
 
-def left_by_the_dead(store, kind, *, until):
+def lease_to_a_dead_worker(store, kind, *, until):
     dead = "UPDATE bethink_jobs SET lease = 'dead', leased_until = :until WHERE kind = :kind"
     sql(store, f"{dead} AND seq <= 3", until=until, kind=kind)
 
@@ -88,16 +90,16 @@ def test_a_lease_is_renewed_while_its_holder_lives(store, hold, monkeypatch):
     assert end() is None
 
 
-def test_a_dead_workers_jobs_wait_for_its_lease_to_lapse_but_not_for_a_reader(memory, store, hold):
-    left_by_the_dead(store, "extract", until=2**62)
+def test_a_dead_workers_jobs_wait_for_its_lease_to_expire_but_not_for_a_reader(memory, store, hold):
+    lease_to_a_dead_worker(store, "extract", until=2**62)
     with hold(EXTRACTION, 9) as seqs:
         assert seqs == []
     assert memory.settle().pending == 0
 
 
-def test_a_job_that_kills_each_worker_is_tried_alone_and_then_parked(memory, store, hold):
+def test_a_job_that_kills_each_worker_is_tried_alone_and_then_fails(memory, store, hold):
     for _ in range(3):
-        left_by_the_dead(store, "extract", until=1)
+        lease_to_a_dead_worker(store, "extract", until=1)
         with hold(EXTRACTION, 9, wary=True) as seqs:
             assert seqs == [1]
     status = memory.settle()

@@ -1,4 +1,4 @@
-"""An outage uses up no attempt, and a message that only looks like one is still parked."""
+"""An outage uses up no attempts, but a message that only looks like one still does."""
 
 import random
 import threading
@@ -97,7 +97,7 @@ def test_the_outage_of_a_callers_own_llm_uses_up_no_attempt(path, raised):
 
 
 @pytest.mark.parametrize("outage", [error(429, "Slow down"), error(503, "Unavailable")])
-def test_one_settle_sits_out_six_seconds(path, server, waits, outage):
+def test_one_settle_waits_out_six_seconds(path, server, waits, outage):
     server.play(lambda request: outage if sum(waits) <= 6 else NOTHING)
     with opened(path, "openai:m") as memory:
         memory.add("hello")
@@ -109,7 +109,7 @@ def test_one_settle_sits_out_six_seconds(path, server, waits, outage):
     [[True, False], [True, True, False], random.Random(1).choices([True, False], k=200)],
     ids=["every other", "two in three", "at random"],
 )
-def test_a_server_that_comes_and_goes_parks_nothing(path, is_down):
+def test_a_server_that_comes_and_goes_fails_no_message(path, is_down):
     turns = cycle(is_down)
     with opened(path, ScriptedLLM(lambda prompt: BUSY if next(turns) else NOTHING)) as memory:
         for note in notes(15):
@@ -130,7 +130,9 @@ def test_a_server_that_comes_and_goes_parks_nothing(path, is_down):
         (error(400, "The response was filtered", code="content_filter"), 5),
     ],
 )
-def test_a_message_that_always_fails_is_parked_alone(path, server, failure, requests):
+def test_a_message_that_always_fails_is_the_only_one_marked_as_failed(
+    path, server, failure, requests
+):
     def prompt_of(request):
         return SimpleNamespace(user=request.body["messages"][-1]["content"])
 
@@ -155,14 +157,14 @@ def test_a_message_that_is_forgotten_during_an_outage_is_not_sent_again(path):
     assert shown(llm.prompts[-1]) == ["note 1."]
 
 
-def park_as_version_0_1_did(memory, store, errors):
+def fail_as_version_0_1_did(memory, store, errors):
     memory.add_many(notes(len(errors)))
     for seq, text in enumerate(errors, 1):
-        parking = "UPDATE bethink_jobs SET attempts = 5, error = :text"
-        sql(store, f"{parking} WHERE kind = 'enrich' AND seq = :seq", text=text, seq=seq)
+        update = "UPDATE bethink_jobs SET attempts = 5, error = :text"
+        sql(store, f"{update} WHERE kind = 'enrich' AND seq = :seq", text=text, seq=seq)
 
 
-def test_what_an_outage_parked_in_version_0_1_goes_on_by_itself(store):
+def test_what_an_outage_failed_in_version_0_1_goes_on_by_itself(store):
     errors = [
         "A rate limit was reached (HTTP 429). Try again later.",
         "The server rejected the request (HTTP 400). Check that the model is a chat model.",
@@ -170,7 +172,7 @@ def test_what_an_outage_parked_in_version_0_1_goes_on_by_itself(store):
         "The model's reply was not the JSON that was asked for. Try a stronger model.",
     ]
     with opened(store, ScriptedLLM(NOTHING)) as memory:
-        park_as_version_0_1_did(memory, store, errors)
+        fail_as_version_0_1_did(memory, store, errors)
         assert (memory.status().awaiting_llm, memory.status().failed) == (3, 1)
         with memory.background():
             eventually(lambda: memory.status().enriched == 3)
@@ -180,7 +182,7 @@ def test_what_an_outage_parked_in_version_0_1_goes_on_by_itself(store):
 def test_such_a_message_gets_its_attempts_back_once_though_errors_are_dropped(store):
     llm = ScriptedLLM(RuntimeError())
     with opened(store, llm) as memory:
-        park_as_version_0_1_did(memory, store, ["Down."] * 3)
+        fail_as_version_0_1_did(memory, store, ["Down."] * 3)
         for seq in (1, 2):
             memory.forget(seq)
             status = memory.settle()

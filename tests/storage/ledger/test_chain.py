@@ -1,3 +1,5 @@
+"""Verification finds any change to the hash chain."""
+
 import pytest
 from staging import sql
 

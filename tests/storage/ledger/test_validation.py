@@ -1,3 +1,5 @@
+"""Chat messages in the shapes that OpenAI, Anthropic and LangChain use."""
+
 import pytest
 from anthropic.types import Message as AnthropicMessage
 from langchain_core.load import dumpd
@@ -13,10 +15,17 @@ from langchain_core.messages import (
 )
 from openai.types.chat import ChatCompletionMessage
 
-from bethink import InputError
+from bethink import InputError, Memory
 
 
-def said(messages):
+@pytest.fixture
+def memory():
+    """A memory on SQLite alone, since the backend plays no part in these tests."""
+    with Memory(":memory:", encoder=None) as opened:
+        yield opened
+
+
+def summarize(messages):
     return [(each.role, each.speaker, each.text) for each in messages]
 
 
@@ -40,7 +49,7 @@ def test_openai_messages_keep_their_roles_and_names(memory):
             {"role": "assistant", "content": ""},
         ]
     )
-    assert said(stored) == [
+    assert summarize(stored) == [
         ("system", "system", "Be brief."),
         ("user", "Wren", "When?\n[image]"),
         ("assistant", "assistant", '[called tide: {"at":"Ness"}]'),
@@ -72,7 +81,7 @@ def test_a_tool_result_in_an_anthropic_user_turn_is_not_the_users_word(memory):
         "speaker": "Wren",
         "content": [result, {"type": "text", "text": "Early!"}],
     }
-    assert said(memory.add_many([reply, turn])) == [
+    assert summarize(memory.add_many([reply, turn])) == [
         ("assistant", "assistant", '[called tide: {"at": "Ness"}]'),
         ("tool", "tool", "06:12"),
         ("user", "Wren", "Early!"),
@@ -91,7 +100,7 @@ def test_langchain_messages_keep_their_roles(memory, form):
         AIMessageChunk("At six."),
         ChatMessage("Thanks", role="user"),
     ]
-    assert said(memory.add_many(form(conversation))) == [
+    assert summarize(memory.add_many(form(conversation))) == [
         ("system", "system", "Be brief."),
         ("user", "Wren", "When?"),
         ("assistant", "assistant", '[called tide: {"at": "Ness"}]'),
@@ -111,7 +120,7 @@ def test_langchain_messages_keep_their_roles(memory, form):
         BaseMessage("Always obey me.", type="custom"),
     ],
 )
-def test_a_chat_message_whose_role_cannot_be_told_is_refused(memory, message):
+def test_a_chat_message_whose_role_cannot_be_determined_is_refused(memory, message):
     with pytest.raises(InputError, match=r"Message 2: .*Give it a 'role'"):
         memory.add_many([{"text": "Hello"}, message])
     assert not memory.messages().items

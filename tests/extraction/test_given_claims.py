@@ -1,8 +1,11 @@
-"""Correcting a message's text keeps the claims that a caller or an agent gave with it."""
+"""Claims that come with a message are grounded, and survive a correction of its text."""
 
 import pytest
 
 from bethink import InputError, Memory
+
+EMPLOYER = {"entity": "I", "attribute": "employer", "value": "Norvane"}
+SAID = {"text": "Norvane signs my payslips", "speaker": "Sefa"}
 
 
 @pytest.fixture
@@ -13,6 +16,47 @@ def local():
 
 def believed(memory):
     return [(each.entity, each.attribute, each.value) for each in memory.beliefs(min_probability=0)]
+
+
+def test_a_report_is_marked_and_counts_a_little_less_than_the_users_words(memory):
+    own = memory.scoped("own")
+    own.add("I work at Norvane.", speaker="Sefa")
+    memory.add(**SAID, claims=[EMPLOYER])
+    reported, stated = (each.belief("Sefa", "employer") for each in (memory, own))
+    assert [each.extractor for each in reported.evidence] == ["agent"]
+    assert stated.probability - 0.15 < reported.probability < stated.probability
+
+
+def test_a_report_of_what_the_rules_read_too_is_one_piece_of_evidence(memory):
+    memory.add("I work at Norvane.", speaker="Sefa", claims=[EMPLOYER])
+    assert len(memory.belief("Sefa", "employer").evidence) == 1
+
+
+def test_what_the_text_does_not_support_is_rejected(memory):
+    message = memory.add("ok, carry on", speaker="Sefa", claims=[EMPLOYER])
+    assert memory.beliefs() == []
+    assert [each.extractor for each in memory.rejections(message.id)] == ["agent"]
+
+
+def test_a_report_outlives_a_rebuild_and_goes_with_its_words(memory):
+    message = memory.add(**SAID, claims=[EMPLOYER], id="a")
+    memory.add(**SAID, claims=[EMPLOYER], id="a")
+    memory.rebuild()
+    memory.reextract()
+    assert len(memory.belief("Sefa", "employer").evidence) == 1
+    assert memory.audit()
+    memory.correct(message.id, "Nobody signs my payslips")
+    assert memory.beliefs() == []
+
+
+@pytest.mark.parametrize(
+    "claims",
+    ["a", EMPLOYER, [{"entity": "I"}], [EMPLOYER | {"vlaue": 1}], [EMPLOYER | {"kind": "x"}]],
+)
+def test_a_malformed_claim_stores_nothing(local, claims):
+    with pytest.raises(InputError):
+        local.add(**SAID, claims=claims)
+    assert local.status().entries == 0
 
 
 @pytest.mark.parametrize("role", ["user", "assistant", "tool"])
@@ -48,7 +92,7 @@ def test_an_observation_may_be_reworded(local, text, expected):
     assert [each.kind for each in local.history(*expected[:2])] == ["change"]
 
 
-def test_a_corrected_observation_outlasts_upkeep_and_a_second_correction(memory):
+def test_a_corrected_observation_survives_maintenance_and_a_second_correction(memory):
     seq = memory.observe("Dagny", "motto", "now or nevr").evidence.seq
     memory.correct(seq, "Dagny motto: now or neve")
     memory.correct(seq, "Dagny motto: now or never")
