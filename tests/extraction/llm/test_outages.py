@@ -210,5 +210,5 @@ def test_a_worker_backs_off_for_all_scopes_at_once_and_then_goes_on(path, outage
         for scope in "abcd":
             memory.scoped(scope).add("hello")
         stopping = SimpleNamespace(wait=wait, is_set=finished.is_set)
-        worker._Modelled(memory._engine, None, stopping).run()
+        worker._LLMWorker(memory._engine, None, stopping).run()
     assert (pauses[:6], len(llm.prompts)) == (expected, 10)
