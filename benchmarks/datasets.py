@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from bethink import Message
-from bethink.evaluation.suites import READERS, Question
-from bethink.nlp.dates.timestamps import aware
-from bethink.transfer.importers.sources import Source
+from bethink.evaluation.suites import SUITE_PARSERS, LabelledQuestion
+from bethink.nlp.dates.timestamps import to_aware_datetime
+from bethink.transfer.importers.sources import SourceFile
 
 # BEAM's other kinds ask for a summary or an ordering of the whole chat.
 _BEAM_SKIPPED = {"summarization", "event_ordering"}
@@ -26,7 +26,7 @@ class History:
     name: str
     fold: int
     messages: list[Message]
-    questions: list[Question]
+    questions: list[LabelledQuestion]
     record: Any = None
 
     @property
@@ -44,19 +44,19 @@ def load(folder: Path, suites: Iterable[str]) -> list[History]:
         path = next(folder.glob(f"{suite}*.json*"), None)
         if path is None:
             raise SystemExit(f"{folder} has no {suite}*.json. See docs/benchmarks.md.")
-        with Source(path).open() as file:
+        with SourceFile(path).open() as file:
             records = json.load(file)
         for number, record in enumerate(records):
             histories.append(History(suite, *SUITES[suite](record, number % FOLDS), record))
     return histories
 
 
-Parts = tuple[str, int, list[Message], list[Question]]
+Parts = tuple[str, int, list[Message], list[LabelledQuestion]]
 
 
 def _official(suite: str, record: dict[str, Any], fold: int) -> Parts:
     """Here a question without evidence is one without an answer, so the unlabelled are left out."""
-    history = READERS[suite](record)
+    history = SUITE_PARSERS[suite](record)
     questions = [each for each in history.questions if each.evidence or not each.answerable]
     return history.name, fold, history.messages, questions
 
@@ -66,7 +66,7 @@ def _beam(record: dict[str, Any], fold: int) -> Parts:
     for batch in record["chat"]:
         for exchange in batch["turns"]:
             for turn in exchange:
-                at = aware(turn.get("time_anchor") or at, UTC)
+                at = to_aware_datetime(turn.get("time_anchor") or at, UTC)
                 text, _, _label = turn["content"].partition("->->")
                 where = {"session": str(batch["batch_number"]), "role": turn["role"]}
                 messages.append(Message(text.strip(), id=str(turn["id"]), at=at, **where))
@@ -75,9 +75,9 @@ def _beam(record: dict[str, Any], fold: int) -> Parts:
         for probe in probes:
             evidence = frozenset(id for id in _leaves(probe.get("source_chat_ids")) if id in ids)
             if kind == "abstention":
-                questions.append(Question(probe["question"], at, frozenset()))
+                questions.append(LabelledQuestion(probe["question"], at, frozenset()))
             elif evidence and kind not in _BEAM_SKIPPED:
-                questions.append(Question(probe["question"], at, evidence))
+                questions.append(LabelledQuestion(probe["question"], at, evidence))
     return str(record["id"]), fold, messages, questions
 
 
@@ -92,6 +92,6 @@ def _leaves(tree: object) -> Iterator[str]:
 
 
 SUITES: dict[str, Callable[[dict[str, Any], int], Parts]] = {
-    **{suite: partial(_official, suite) for suite in READERS},
+    **{suite: partial(_official, suite) for suite in SUITE_PARSERS},
     "beam": _beam,
 }

@@ -22,7 +22,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
-from bethink.nlp.dates import Days, Mention, find_dates
+from bethink.nlp.dates import DateMention, Days, find_dates
 
 _KINDS = ("datetimeV2.date", "datetimeV2.daterange")
 _DAY = timedelta(1)
@@ -68,7 +68,7 @@ def _is_inclusive(ours: Days, start: date, end: date) -> bool:
     return ours.first == start and end in ends
 
 
-def grades(result: Record, found: list[Mention]) -> Iterator[tuple[bool, bool]]:
+def grades(result: Record, found: list[DateMention]) -> Iterator[tuple[bool, bool]]:
     for mention in found:
         if mention.start <= result["End"] and result["Start"] < mention.end:
             for value in (result["Resolution"] or {}).get("values", []):
@@ -76,7 +76,7 @@ def grades(result: Record, found: list[Mention]) -> Iterator[tuple[bool, bool]]:
                     yield _grade(days, mention.bound, value, result["Text"])
 
 
-def resolve(case: Record) -> list[Mention]:
+def resolve(case: Record) -> list[DateMention]:
     today = case.get("Context", {}).get("ReferenceDateTime", _ANY_DAY)
     return find_dates(
         case["Input"], date.fromisoformat(today[:10]), "mdy"

@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks import variations, workspace
 from benchmarks.datasets import History
-from bethink.evaluation.scores import holds
-from bethink.evaluation.suites import Question
+from bethink.evaluation.scores import quotes_evidence
+from bethink.evaluation.suites import LabelledQuestion
 from bethink.memory.engine import Engine
 from bethink.retrieval.index.arrays import Ints
 from bethink.retrieval.ranking.query import Query
@@ -69,7 +69,9 @@ def collect(engine: Engine, histories: list[History]) -> list[Example]:
     return found
 
 
-def _questions(history: History, histories: list[History]) -> Iterator[tuple[str, Question]]:
+def _questions(
+    history: History, histories: list[History]
+) -> Iterator[tuple[str, LabelledQuestion]]:
     few = max(_QUESTIONS_IN_A_SUITE // sum(h.suite == history.suite for h in histories), 1)
     peers = [
         each
@@ -93,7 +95,9 @@ def _questions(history: History, histories: list[History]) -> Iterator[tuple[str
     yield from (("withheld", question) for question in history.questions[:few] if question.evidence)
 
 
-def _example(engine: Engine, history: History, kind: str, question: Question) -> Example | None:
+def _example(
+    engine: Engine, history: History, kind: str, question: LabelledQuestion
+) -> Example | None:
     sessions = None
     if kind == "withheld":
         sessions = variations.without_its_sessions(history, question)
@@ -106,7 +110,7 @@ def _example(engine: Engine, history: History, kind: str, question: Question) ->
         message = engine.ledger(history.scope).get(id)
         own = np.flatnonzero(signals.seq == message.seq)
         texts = (message.text[a:b] for a, b in signals.passage[own][["start", "end"]].tolist())
-        enough = [holds(text, message.text, question.answer) for text in texts]
+        enough = [quotes_evidence(text, message.text, question.answer) for text in texts]
         evidence.append(own[enough] if any(enough) else own)
     if kind == "diaries":  # any line of the day will do
         evidence = [np.concatenate(evidence)]

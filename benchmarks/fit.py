@@ -34,10 +34,10 @@ def fit(given: list[Example]) -> Weights:
     answer_signs, whole_signs, is_whole, weights = [], [], [], []
     for each in given:
         ranked = Ranking(each.signals, each.query, unfinished)
-        answer_signs.append(ranked.answer_signs())
+        answer_signs.append(ranked.answer_features())
         for budget in _BUDGETS if each.evidence else ():
             if len(shown := ranked.worth_showing(budget)[0]) < len(each.signals):
-                whole_signs.append(ranker.of_the_whole(ranked.scores, shown))
+                whole_signs.append(ranker.completeness_features(ranked.scores, shown))
                 is_whole.append(all(np.isin(group, shown).any() for group in each.evidence))
                 weights.append(each.weight)
     is_answered = np.array([bool(each.evidence) for each in given])
@@ -53,9 +53,9 @@ def fit(given: list[Example]) -> Weights:
 
 def _ranking(given: list[Example]) -> dict[str, float]:
     """A softmax, in which each message of the evidence competes with all that is not evidence."""
-    matches = list(ranker.matches(given[0].signals))
-    names = matches + list(ranker.traits(given[0].signals, given[0].query))
-    tables = [ranker.table(each.signals, each.query) for each in given]
+    matches = list(ranker.match_features(given[0].signals))
+    names = matches + list(ranker.trait_features(given[0].signals, given[0].query))
+    tables = [ranker.all_features(each.signals, each.query) for each in given]
     x = np.concatenate([np.array(list(table.values()), np.float32).T for table in tables])
     sizes = np.array([len(each.signals) for each in given])
     question_of = np.repeat(np.arange(len(given)), sizes)
@@ -103,9 +103,10 @@ def _logistic(signs: list[dict[str, float]], y: Bools, shares: Floats) -> dict[s
 def name_histories(histories: list[History]) -> None:
     """So that an evaluation can leave out what the weights were fitted on."""
     names = {
-        suite: sorted(h.name for h in histories if h.suite == suite) for suite in suites.READERS
+        suite: sorted(h.name for h in histories if h.suite == suite)
+        for suite in suites.SUITE_PARSERS
     }
-    suites.FITTED.write_text(json.dumps(names, indent=2) + "\n", encoding="utf-8")
+    suites.FITTED_HISTORIES_PATH.write_text(json.dumps(names, indent=2) + "\n", encoding="utf-8")
 
 
 def main() -> None:
@@ -119,7 +120,7 @@ def main() -> None:
     path = Path(ranker.__file__).with_name("weights.json")
     path.write_text(json.dumps(fitted, indent=2) + "\n", encoding="utf-8")
     name_histories(histories)
-    print(f"Wrote {path} and {suites.FITTED}")
+    print(f"Wrote {path} and {suites.FITTED_HISTORIES_PATH}")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from benchmarks import datasets, workspace
 from benchmarks.datasets import History
 from bethink import Memory
 from bethink.integrations.claude_code import context, failures, install
-from bethink.memory.internal import advance
+from bethink.memory.internal import do_local_work
 from bethink.nlp.embeddings.encoder import OnnxEncoder
 from bethink.settings import DEFAULT_ENCODER, PERSONAL_SCOPE
 
@@ -75,7 +75,7 @@ def speed(data: Path, store: Path, runs: int) -> None:
     asked = [each.text for history in chats for each in history.questions if each.evidence]
     asked.sort(key=len)
     short, usual = cycle(asked[: runs + 1]), cycle(random.Random(1).sample(asked, len(asked)))
-    hook = install.command(store=str(store), encoder=DEFAULT_ENCODER)
+    hook = install.hook_command(store=str(store), encoder=DEFAULT_ENCODER)
     with Memory(store, scope=SCOPE, encoder=DEFAULT_ENCODER) as memory:
         prepare(memory, histories)
         before, session = memory.status().messages, str(uuid.uuid4())
@@ -149,7 +149,7 @@ def relevance(data: Path, store: Path) -> None:
         Memory(store, encoder=None, count_tokens=context.count_tokens) as plain,
     ):
         for row, scope, prompt in cases(full, histories):
-            advance(full.scoped(scope), MESSAGES)
+            do_local_work(full.scoped(scope), MESSAGES)
             given = [
                 context.for_prompt(memory.scoped(scope), prompt, encoder)
                 for memory, encoder in ((full, minilm), (plain, None))

@@ -17,8 +17,8 @@ from benchmarks import datasets, examples, workspace
 from benchmarks.calibration import calibration_error
 from benchmarks.datasets import History
 from benchmarks.fit import fit
-from bethink.evaluation.scores import holds
-from bethink.evaluation.suites import Question
+from bethink.evaluation.scores import quotes_evidence
+from bethink.evaluation.suites import LabelledQuestion
 from bethink.memory.engine import Engine
 from bethink.retrieval.ranking import ranker
 from bethink.retrieval.ranking.ranker import Weights
@@ -35,16 +35,16 @@ class Outcome(NamedTuple):
     sufficiency: float
 
 
-def is_complete(context: Context, history: History, question: Question) -> bool:
+def is_complete(context: Context, history: History, question: LabelledQuestion) -> bool:
     needed = [each for each in history.messages if each.id in question.evidence]
     return bool(needed) and all(
-        each.id in context.message_ids and holds(context.text, each.text, question.answer)
+        each.id in context.message_ids and quotes_evidence(context.text, each.text, question.answer)
         for each in needed
     )
 
 
 def outcomes(engine: Engine, history: History, weights: Weights) -> Iterator[Outcome]:
-    reader = Retriever(engine.database, engine.count, weights)
+    reader = Retriever(engine.database, engine.count_tokens, weights)
     for question in history.questions:
         for budget in BUDGETS:
             context = reader.recall(workspace.request(engine, history, question), budget)
@@ -77,7 +77,7 @@ def main() -> None:
         given = examples.collect(engine, training)
         folds = range(datasets.FOLDS)
         rows = {
-            "shipped weights": [ranker.shipped(with_vectors)] * len(folds),
+            "shipped weights": [ranker.load_weights(with_vectors)] * len(folds),
             "cross-validated": [fit([each for each in given if each.fold != k]) for k in folds],
         }
         for label, by_fold in rows.items():

@@ -8,12 +8,14 @@ from datetime import UTC
 from benchmarks import datasets, workspace
 from benchmarks.datasets import History
 from bethink import Memory
-from bethink.nlp.dates.timestamps import aware
+from bethink.nlp.dates.timestamps import to_aware_datetime
 
 
 def beliefs(memory: Memory, history: History) -> Iterator[dict[str, object]]:
     """As they stand at its end, with what a reader needs to follow a name or a short answer."""
-    for belief in memory.beliefs(as_of=max(aware(each.at, UTC) for each in history.messages)):
+    for belief in memory.beliefs(
+        as_of=max(to_aware_datetime(each.at, UTC) for each in history.messages)
+    ):
         last = belief.evidence[-1]
         yield {
             "belief": f"{belief.entity} {belief.attribute}: {belief.value}",

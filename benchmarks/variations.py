@@ -24,11 +24,11 @@ from datetime import UTC
 
 from benchmarks.datasets import History
 from bethink import Message
-from bethink.evaluation.suites import Question, turn_ids
-from bethink.nlp.dates.timestamps import aware
+from bethink.evaluation.suites import LabelledQuestion, parse_turn_ids
+from bethink.nlp.dates.timestamps import to_aware_datetime
 from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.passages import passages
-from bethink.nlp.text.terms import stem, terms, words
+from bethink.nlp.text.passages import split_passages
+from bethink.nlp.text.terms import extract_terms, split_words, stem
 
 _THINGS = ("activities", "animals", "goods", "jobs", "nouns", "places", "software")
 _DOINGS = ("do", "say", "talk about", "bring up", "work on", "report", "deal with", "notice")
@@ -41,7 +41,7 @@ def as_notes(history: History) -> History:
     notes_on: dict[str, list[str]] = {}
     for session in history.record["observation"].values():
         for text, source in (fact for facts in session.values() for fact in facts):
-            if turns := sorted(id for id in turn_ids(source) if id in said_at):
+            if turns := sorted(id for id in parse_turn_ids(source) if id in said_at):
                 notes.append(
                     Message(text, id=str(len(notes)), session="notes", at=said_at[turns[0]])
                 )
@@ -69,66 +69,73 @@ def as_beginnings(history: History, count: int) -> Iterator[History]:
         yield History("beginnings", name, history.fold, messages, [question, *unanswered])
 
 
-def as_keywords(history: History) -> Iterator[Question]:
+def as_keywords(history: History) -> Iterator[LabelledQuestion]:
     """Each question as it would be typed into a search box."""
     for question in history.questions:
         if question.evidence:
             yield replace(question, text=" ".join(_content(question.text)))
 
 
-def lookups(history: History, count: int) -> Iterator[Question]:
+def lookups(history: History, count: int) -> Iterator[LabelledQuestion]:
     """One to three rare words from any passage, whoever wrote it."""
     rng = random.Random(history.name)
-    spread = Counter(term for m in history.messages for term in set(map(stem, words(m.text))))
+    spread = Counter(term for m in history.messages for term in set(map(stem, split_words(m.text))))
     for message in rng.sample(history.messages, min(count, len(history.messages))):
-        span = rng.choice(passages(message.text))
+        span = rng.choice(split_passages(message.text))
         content = _content(message.text[span.start : span.end])
         rare = [word for word in content if spread[stem(word)] <= 2 and len(word) > 2]
         if rare:
             start = rng.randrange(len(rare))
             chosen = rare[start : start + rng.randint(1, 3)]
-            at = aware(history.messages[-1].at, UTC)
-            yield Question(" ".join(chosen), at, frozenset([str(message.id)]), chosen[0])
+            at = to_aware_datetime(history.messages[-1].at, UTC)
+            yield LabelledQuestion(" ".join(chosen), at, frozenset([str(message.id)]), chosen[0])
 
 
-def reworded(history: History) -> Iterator[Question]:
+def reworded(history: History) -> Iterator[LabelledQuestion]:
     """The questions that have at most one word in common with their evidence."""
-    said = {message.id: set(terms(message.text)) for message in history.messages}
+    said = {message.id: set(extract_terms(message.text)) for message in history.messages}
     for question in history.questions:
         asked = set(map(stem, _content(question.text)))
         if question.evidence and all(len(asked & said[id]) <= 1 for id in question.evidence):
             yield question
 
 
-def diaries(history: History, count: int) -> Iterator[Question]:
+def diaries(history: History, count: int) -> Iterator[LabelledQuestion]:
     """What one person said on one day, with nothing else to go by."""
     rng, days = random.Random(history.name), defaultdict(set)
     for message in (each for each in history.messages if each.role in (None, "user")):
-        days[message.speaker, aware(message.at, UTC).date()].add(str(message.id))
+        days[message.speaker, to_aware_datetime(message.at, UTC).date()].add(str(message.id))
     for speaker, day in rng.sample(list(days), min(count, len(days))):
         who = "I" if speaker in (None, "user") else speaker
         text = f"What did {who} {rng.choice(_DOINGS)} on {day.day} {day:%B %Y}?"
-        yield Question(text, aware(history.messages[-1].at, UTC), frozenset(days[speaker, day]))
+        yield LabelledQuestion(
+            text, to_aware_datetime(history.messages[-1].at, UTC), frozenset(days[speaker, day])
+        )
 
 
-def strangers(history: History, other: History, count: int) -> Iterator[Question]:
+def strangers(history: History, other: History, count: int) -> Iterator[LabelledQuestion]:
     """Questions about somebody else's life, which this history cannot answer."""
     asked = [*other.questions, *as_keywords(other)]
     for question in random.Random(history.scope).sample(asked, min(count, len(asked))):
-        yield Question(question.text, aware(history.messages[-1].at, UTC), frozenset())
+        yield LabelledQuestion(
+            question.text, to_aware_datetime(history.messages[-1].at, UTC), frozenset()
+        )
 
 
-def swapped(history: History) -> Iterator[Question]:
+def swapped(history: History) -> Iterator[LabelledQuestion]:
     """Each question with its rarest noun or name changed for one that the history never has."""
     rng = random.Random(history.name)
-    spread = Counter(term for m in history.messages for term in set(terms(m.text)))
+    spread = Counter(term for m in history.messages for term in set(extract_terms(m.text)))
     unheard = {
         name: [word for word in sorted(word_set(name)) if word.isalpha() and not spread[stem(word)]]
         for name in _THINGS
     }
     for question in history.questions:
         said = {
-            term for m in history.messages if m.id in question.evidence for term in terms(m.text)
+            term
+            for m in history.messages
+            if m.id in question.evidence
+            for term in extract_terms(m.text)
         }
         things = [
             (spread[stem(word.lower())], word, name)
@@ -140,14 +147,14 @@ def swapped(history: History) -> Iterator[Question]:
             _, word, name = min(things)
             other = rng.choice(unheard[name])
             text = re.sub(rf"\b{word}\b", other.title() if word.istitle() else other, question.text)
-            yield Question(text, question.asked_at, frozenset())
+            yield LabelledQuestion(text, question.asked_at, frozenset())
 
 
-def without_its_sessions(history: History, question: Question) -> list[str]:
+def without_its_sessions(history: History, question: LabelledQuestion) -> list[str]:
     """The sessions that hold none of the evidence. Asked of these, the question has no answer."""
     telling = {each.session for each in history.messages if each.id in question.evidence}
     return sorted({str(each.session) for each in history.messages if each.session not in telling})
 
 
 def _content(text: str) -> list[str]:
-    return [word for word in words(text) if word not in word_set("function")]
+    return [word for word in split_words(text) if word not in word_set("function")]

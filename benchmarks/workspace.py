@@ -7,11 +7,11 @@ from datetime import UTC
 from pathlib import Path
 
 from benchmarks.datasets import History
-from bethink.evaluation.suites import Question
-from bethink.memory.engine import Engine, Options
-from bethink.retrieval.retriever import Request
+from bethink.evaluation.suites import LabelledQuestion
+from bethink.memory.engine import Engine, EngineOptions
+from bethink.retrieval.retriever import RetrievalRequest
 from bethink.settings import DEFAULT_ENCODER
-from bethink.storage.ledger.filters import Filter
+from bethink.storage.ledger.filters import MessageFilter
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -27,7 +27,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def filled(store: Path, histories: Iterable[History], *, with_vectors: bool) -> Engine:
-    engine = Engine(store, Options(encoder=DEFAULT_ENCODER if with_vectors else None))
+    engine = Engine(store, EngineOptions(encoder=DEFAULT_ENCODER if with_vectors else None))
     for history in histories:
         status = engine.status(history.scope)
         if not status.messages or status.pending:
@@ -39,7 +39,7 @@ def filled(store: Path, histories: Iterable[History], *, with_vectors: bool) -> 
 
 
 def request(
-    engine: Engine, history: History, question: Question, sessions: list[str] | None = None
-) -> Request:
-    only = Filter({"session": sessions}, UTC)
-    return engine.prepare(Request(question.text, [history.scope], only, question.asked_at))
+    engine: Engine, history: History, question: LabelledQuestion, sessions: list[str] | None = None
+) -> RetrievalRequest:
+    only = MessageFilter({"session": sessions}, UTC)
+    return engine.prepare(RetrievalRequest(question.text, [history.scope], only, question.asked_at))

@@ -124,5 +124,5 @@ def memory(store):
 
 @pytest.fixture(scope="session")
 def minilm():
-    tokens.download()
+    tokens.download_tokenizer()
     return OnnxEncoder.from_hub(DEFAULT_ENCODER)

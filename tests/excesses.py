@@ -88,7 +88,11 @@ def saving(**given):
 
 
 def skill(text):
-    return lambda memory: memory.procedures.import_skills(file("skill.md", text))
+    def case(memory):
+        Path("skill.md").write_text(text)
+        memory.procedures.import_skills("skill.md")
+
+    return case
 
 
 def batch_of_long_texts(memory):
@@ -174,7 +178,7 @@ CHAT = '{"text": "Hello"}\n'
 
 WITHIN.update(
     {
-        "text": lambda m: validation.text("語" * (10 * MB // 3) + "x"),
+        "text": lambda m: validation.clean_text("語" * (10 * MB // 3) + "x"),
         "metadata": adding(metadata={"a": "x " * 32_763}),
         "depth": adding(metadata=deep(100)),
         "id": adding(id="i" * 500),
@@ -190,7 +194,7 @@ WITHIN.update(
         "levels of parts": lambda m: composed(m, 10, "{x}{x}"),
         "arguments": checking(arguments={"x": "a" * (MB - 10)}),
         "a zip in a zip": zipped(zipfile.ZIP_DEFLATED, 2),
-        "a record": lambda m: next(files.read(Endless('{"a":"' + A * 30 + '"}', " "))),
+        "a record": lambda m: next(files.read_json_records(Endless('{"a":"' + A * 30 + '"}', " "))),
         "a restore": restoring(lambda: '{"a":1}'),
         "a graph's value": lambda m: graph(m).put(("n",), "k", deep(100)),
     }
@@ -237,7 +241,7 @@ past("parts", "200 parts", lambda m: m.procedures.compose("all", "Do it.", ["p"]
 past("parts that double", "1,000,000 characters", lambda m: composed(m, 12, "{x}" * 10))
 past("arguments", "1,000,000 characters", checking(arguments={"x": A}))
 past("facts", "100 deep", checking(arguments={"x": 1}, facts={"ready": deep(5000)}))
-past("skill", "2,000,000 characters", skill((A, 1000)))
+past("skill", "2,000,000 characters", skill(A * 3))
 past("skill, lines", "20,000 lines", skill("- a\n" * 20_001))
 past("YAML, deep", "12 levels", skill(f"---\na: {'[' * 12}{']' * 12}\n---\nMix."))
 ALIASES = "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(10))
@@ -246,13 +250,13 @@ past("YAML, aliases", "500,000 characters", skill(f"---\nk0: &k0 x\n{ALIASES}---
 past(
     "record, endless",
     "100,000,000 characters",
-    lambda m: next(files.read(Endless('{"a":"', "x"))),
+    lambda m: next(files.read_json_records(Endless('{"a":"', "x"))),
     101 * MB,
 )
 past(
     "record, values",
     "2,000,000 values",
-    lambda m: next(files.read(Endless('{"a":[', "0,"))),
+    lambda m: next(files.read_json_records(Endless('{"a":[', "0,"))),
     5 * MB,
 )
 past("record, deep", "too deep", importing("a.jsonl", CHAT, '{"a":' * 100_000))
@@ -271,7 +275,7 @@ past("a graph's value", "100 deep", lambda m: graph(m).put(("n",), "k", deep(101
 past("a graph's keys", "10 MB", lambda m: graph(m).put(("n",), "k", {A: [1] * 10_000}))
 past("a graph's filter", "100 deep", lambda m: graph(m).search(("n",), filter=deep(5000)))
 past("mem0's filter", "100 deep", lambda m: mem0(m).search("kiln", filters={"AND": circular()}))
-past("an agent's item", "100,000,000", lambda m: agents(m).as_json({"content": [A] * 10_000}))
+past("an agent's item", "100,000,000", lambda m: agents(m).validate_item({"content": [A] * 10_000}))
 
 
 def outcome(case, memory):

@@ -18,7 +18,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine, text
 
 from bethink import Memory
-from bethink.integrations.claude_code.__main__ import Run
+from bethink.integrations.claude_code.__main__ import HookWatchdog
 from bethink.storage.db import schema
 
 
@@ -97,7 +97,7 @@ def run(*arguments, **options):
 
 def hook_in_process(sent, *arguments):
     """The context that a hook gives, without the second that its process takes to start."""
-    hook, stdin = Run(arguments), SimpleNamespace(buffer=io.BytesIO(sent))
+    hook, stdin = HookWatchdog(arguments), SimpleNamespace(buffer=io.BytesIO(sent))
     with patch("sys.stdin", stdin), patch.object(logging.getLogger("bethink"), "handlers", [hook]):
         hook.watch()
     assert hook.cause is None

@@ -35,7 +35,7 @@ def payload(event, folder=".", **fields):
 
 
 def hook(*where, **fields):
-    command = install.command(store=None, encoder=None)
+    command = install.hook_command(store=None, encoder=None)
     return subprocess.check_output(command, input=payload(*where, **fields), text=True)
 
 

@@ -200,4 +200,4 @@ def test_measuring_counts_no_mark_in_a_string_and_never_more_than_is_written(val
     limits.check_json("It", f"{text}[1,2]", count)
     with pytest.raises(InputError, match="values"):
         limits.check_json("It", text, count - 1)
-    assert limits.size("value", [value], MB) <= len(text)
+    assert limits.measure("value", [value], MB) <= len(text)

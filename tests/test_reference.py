@@ -14,12 +14,12 @@ import typer
 import bethink
 from bethink import Memory, integrations
 from bethink.cli import app
-from bethink.cli.app import FilterOptions, Place
+from bethink.cli.app import FilterOptions, SharedOptions
 from bethink.knowledge.events.journal import Source
 from bethink.memory.journal import Journal
 from bethink.memory.keys import Keys
 from bethink.memory.procedures import Procedures, Terms
-from bethink.server.rest.routes import ROUTES
+from bethink.server.rest.routes import ROUTERS
 from bethink.storage.ledger.filters import Filters
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -145,23 +145,23 @@ def test_the_verbs_of_the_command_line_are_listed():
 def test_a_verbs_row_has_its_options_and_no_other(name):
     own = options(dict(commands())[name])
     told = "".join(row for code, row in rows(CLI).items() if re.match(rf"{name}( |$)", code))
-    shared = options_of(dataclasses.fields(Place))
+    shared = options_of(dataclasses.fields(SharedOptions))
     shared |= options_of(dataclasses.fields(FilterOptions)) if "filters" in told else set()
     shared |= set(OPTION.findall(EVALUATION)) if name == "bethink eval" else set()
     assert own - shared <= set(OPTION.findall(told)) <= own
 
 
 def test_the_shared_options_are_explained():
-    shared = options_of([*dataclasses.fields(Place), *dataclasses.fields(FilterOptions)])
+    shared = options_of([*dataclasses.fields(SharedOptions), *dataclasses.fields(FilterOptions)])
     assert unnamed(shared, section(CLI, "Shared options")) == []
 
 
 def test_the_routes_are_listed_with_their_verbs():
     listed = re.findall(r"`(GET|POST|PATCH|DELETE) (/\S+)` \| `([\w.]+)`", section(REST, "Routes"))
     routed = {
-        (route.method, route.path.replace(":path", ""), route.verb)
-        for routes in ROUTES.values()
-        for route in routes
+        (method, route.path_format.removeprefix("/v1"), route.summary)
+        for router in ROUTERS
+        for route in router.routes
+        for method in route.methods
     }
-    on_scopes = {("GET", "/scopes", "scopes"), ("DELETE", "/scopes/{scope}", "erase")}
-    assert set(listed) == routed | on_scopes
+    assert set(listed) == routed

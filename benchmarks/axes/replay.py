@@ -12,7 +12,7 @@ from pathlib import Path
 from random import Random
 
 from bethink import Memory, Procedure, ReplayError, Step
-from bethink.knowledge.procedures.definition import address
+from bethink.knowledge.procedures.definition import hash_content
 from bethink.storage.ledger import chain
 
 _PROCEDURES = 100
@@ -125,9 +125,9 @@ def _tamper(path: Path, scope: str, seq: int, steps: list[Step], covers: int) ->
     entry = json.loads(payload)
     details = entry["details"]
     details["content"]["steps"] = list(map(vars, steps))
-    details["hash"] = address(details["content"]) if covers else details["hash"]
+    details["hash"] = hash_content(details["content"]) if covers else details["hash"]
     forged = json.dumps(entry).encode()
-    write(forged, chain.digest(salt, forged) if covers > 1 else digest)
+    write(forged, chain.payload_digest(salt, forged) if covers > 1 else digest)
     return partial(write, payload, digest)
 
 

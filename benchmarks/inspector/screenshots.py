@@ -27,7 +27,7 @@ def main() -> None:
     folder = parser.parse_args().all
     program = find_chromium() or sys.exit("There is no Chromium on PATH. Install it.")
     with Memory(":memory:", scope="demo") as memory:
-        demo.furnish(memory)
+        demo.load_sample(memory)
         with serving(create_app(memory, Policy())) as address, chromium(program) as browser:
             if folder:
                 _every_view(browser, address, folder)

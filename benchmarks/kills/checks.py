@@ -105,7 +105,7 @@ class Account:
 
     def _require_read_once(self, messages: list[StoredMessage]) -> None:
         with closing(Database(self.store)) as database, database.read(self.scope) as tx:
-            readings = findings.load(tx, messages)
+            readings = findings.load_extractions(tx, messages)
         counts = Counter((each.message.seq, each.findings.extractor) for each in readings)
         wrong = [key for key, count in counts.items() if count != 1]
         require(not wrong, f"Jobs took effect twice: {wrong}")

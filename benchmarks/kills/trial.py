@@ -52,7 +52,7 @@ def run(server: str | None, kills: int, seed: int, operations: Sequence[str] = O
         models.opened(store, "new").close()
         trial = _Trial(server, Path(folder), random.Random(seed), stores.layout(store))
         formats = cycle(
-            [*range(migrations.FIRST_FORMAT, migrations.latest()), 0]
+            [*range(migrations.FIRST_FORMAT, migrations.latest_format()), 0]
         )  # 0 is a store that is yet to be made
         accounts = []
         for number, operation in enumerate(islice(cycle(operations), kills)):

@@ -152,8 +152,8 @@ class _Writer:
 
 def run(orders: Orders, pipe: Connection, uncommitted: c_int) -> None:
     # Small batches and short leases, so that a little work has many places to be cut.
-    importer._BATCH_MESSAGES = jobs._BATCH = 4
-    db_jobs.SECONDS = LEASE
+    importer._BATCH_MESSAGES = jobs._BATCH_MESSAGES = 4
+    db_jobs.LEASE_SECONDS = LEASE
     witness, operations = _Witness(orders, pipe, uncommitted), list(orders.operations)
     pipe.recv()
     with witness.doing(Deed(operations.pop(0) if operations[0] == MIGRATION else "open")):

@@ -20,7 +20,7 @@ from benchmarks.load import filling, fleet
 from benchmarks.load.traffic import Traffic
 from bethink import Memory, NotFoundError
 from bethink.cli.demo import QUESTIONS
-from bethink.memory.internal import backlog
+from bethink.memory.internal import count_backlog_jobs
 from bethink.nlp.embeddings.encoder import OnnxEncoder
 from bethink.settings import DEFAULT_ENCODER
 
@@ -60,7 +60,7 @@ def load(server: str | None, scopes: int, clients: int, duration: float) -> Iter
             resident = [round(p.metric("process_resident_memory_bytes") / 1e6) for p in processes]
             complaints = [line for each in processes for line in each.complaints]
             yield f"{name}: {resident} MB, {len(complaints)} lines logged {complaints[:3]}"
-        failed = sum(each.failed for each in backlog(memory))
+        failed = sum(each.failed for each in count_backlog_jobs(memory))
         yield f"{failed} failed jobs; the audit holds: {bool(memory.audit(all_scopes=True))}"
 
 
@@ -87,7 +87,7 @@ def isolation(server: str | None) -> Iterator[str]:
 
 def _recall(memory: Memory, question: str, is_cold: bool) -> float:
     if is_cold:
-        memory._engine.retriever.forget(memory.scope)
+        memory._engine.retriever.drop_caches(memory.scope)
     start = time.perf_counter()
     memory.recall(question)
     return time.perf_counter() - start
@@ -99,7 +99,7 @@ def _cpu(processes: Sequence[fleet.Process]) -> float:
 
 def _time_to_drain(memory: Memory) -> float:
     start = time.monotonic()
-    while any(each.pending for each in backlog(memory)):
+    while any(each.pending for each in count_backlog_jobs(memory)):
         time.sleep(0.5)
     return time.monotonic() - start
 

@@ -24,7 +24,7 @@ def main() -> None:
     arguments = _parser().parse_args()
     data, parts = arguments.data.expanduser(), arguments.only
     histories = {contest: contest.histories(data) for contest in CONTESTS}
-    tokens.download()
+    tokens.download_tokenizer()
     encoder, runs = OnnxEncoder.from_hub(DEFAULT_ENCODER), Runs(CACHE / "runs")
     if "bethink" in parts:
         runs.discard("bethink")

@@ -8,16 +8,16 @@ import numpy as np
 
 from benchmarks.peers.packing import ENOUGH, Passages
 from bethink import Message
-from bethink.evaluation.systems import Setting
+from bethink.evaluation.systems import SystemSetting
 from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.terms import stem, words
+from bethink.nlp.text.terms import split_words, stem
 
 _K1, _B = 1.2, 0.75
 _WORDS = 100
 
 
 class BM25:
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: SystemSetting) -> None:
         self._count = setting.count_tokens
 
     def add_many(self, messages: list[Message]) -> None:
@@ -41,4 +41,4 @@ class BM25:
 
 
 def _terms(text: str) -> list[str]:
-    return [stem(word) for word in words(text) if word not in word_set("function")]
+    return [stem(word) for word in split_words(text) if word not in word_set("function")]

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks import datasets
-from bethink.evaluation.suites import History
+from bethink.evaluation.suites import LabelledHistory
 
 BUDGETS = (250, 500, 1000, 2000, 4000)
 
@@ -23,7 +23,7 @@ class Contest:
     """How many histories. The peers embed each for themselves, which takes most of the time."""
     systems: tuple[str, ...] = ("bethink", "mem0", "mempalace", "hindsight", "bm25", "chunk_rag")
 
-    def histories(self, data: Path) -> list[History]:
+    def histories(self, data: Path) -> list[LabelledHistory]:
         return _histories(data, self.suite)[: self.size]
 
 
@@ -38,12 +38,12 @@ CONTESTS = (LOCOMO, RERANKERS, Contest("BEAM 100K", "beam", 10))
 
 
 @cache
-def _histories(data: Path, suite: str) -> list[History]:
+def _histories(data: Path, suite: str) -> list[LabelledHistory]:
     """With only the questions that have evidence, and the shortest first."""
     histories = []
     for each in datasets.load(data, [suite]):
         asked = [question for question in each.questions if question.evidence]
         named = [replace(q, id=q.id or f"{each.name}/{n}") for n, q in enumerate(asked, 1)]
         if named:
-            histories.append(History(suite, each.name, each.messages, named))
+            histories.append(LabelledHistory(suite, each.name, each.messages, named))
     return sorted(histories, key=lambda history: len(history.messages))

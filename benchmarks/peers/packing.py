@@ -14,9 +14,9 @@ from itertools import groupby
 
 from benchmarks.peers.guests.serving import Item
 from bethink import Message
-from bethink.nlp.dates.timestamps import aware
-from bethink.nlp.embeddings.tokens import CountTokens
-from bethink.nlp.text.passages import passages
+from bethink.nlp.dates.timestamps import to_aware_datetime
+from bethink.nlp.embeddings.tokens import TokenCounter
+from bethink.nlp.text.passages import split_passages
 
 ENOUGH = 150
 """How many items a ranking needs in order to fill the largest budget."""
@@ -43,9 +43,9 @@ class Passages:
 
     def __init__(self, messages: list[Message], *, words: int) -> None:
         every = [
-            _Passage(each, aware(each.at, UTC), " ".join(each.text[start:end].split()))
-            for each in sorted(messages, key=lambda message: aware(message.at, UTC))
-            for start, end, _ in passages(each.text)
+            _Passage(each, to_aware_datetime(each.at, UTC), " ".join(each.text[start:end].split()))
+            for each in sorted(messages, key=lambda message: to_aware_datetime(message.at, UTC))
+            for start, end, _ in split_passages(each.text)
         ]
         stretches = groupby(every, lambda each: (each.message.session, is_kept(each.message)))
         self._runs = [run for (_, kept), own in stretches if kept for run in _runs(own, words)]
@@ -62,7 +62,7 @@ class Passages:
             for number, run in enumerate(self._runs)
         ]
 
-    def packed(self, ranking: Iterable[int], budget: int, count: CountTokens) -> str:
+    def packed(self, ranking: Iterable[int], budget: int, count: TokenCounter) -> str:
         """An item that does not fit leaves its room to later ones."""
 
         def size(text: str) -> int:

@@ -21,8 +21,8 @@ from typing import Any
 from benchmarks.peers import systems
 from benchmarks.peers.visitor import Visitor, dismiss
 from bethink import Message
-from bethink.evaluation.suites import History
-from bethink.evaluation.systems import Factory, Setting
+from bethink.evaluation.suites import LabelledHistory
+from bethink.evaluation.systems import SystemFactory, SystemSetting
 from bethink.nlp.embeddings import tokens
 from bethink.nlp.embeddings.encoder import Encoder
 from bethink.settings import DEFAULT_WINDOW
@@ -45,12 +45,12 @@ class Seconds:
     """The median."""
 
 
-def measure(history: History, encoder: Encoder) -> dict[str, Seconds]:
+def measure(history: LabelledHistory, encoder: Encoder) -> dict[str, Seconds]:
     """Each system's better round, since noise only ever adds."""
     _keep_to_one_core()
     for name in TIMED:
         with _empty(name, encoder) as system:
-            _learn(system, history.unlabelled()[:_WARMING])  # which loads its models
+            _learn(system, history.unlabelled_messages()[:_WARMING])  # which loads its models
     rounds = [{name: _round(name, history, encoder) for name in TIMED} for _ in range(_ROUNDS)]
     return {
         name: Seconds(
@@ -77,9 +77,9 @@ def _keep_to_one_core() -> None:
         os.environ["OMP_NUM_THREADS"] = "1"
 
 
-def _round(name: str, history: History, encoder: Encoder) -> Seconds:
+def _round(name: str, history: LabelledHistory, encoder: Encoder) -> Seconds:
     with _empty(name, encoder) as system:
-        ingest = _timed(system, partial(_learn, system, history.unlabelled()))
+        ingest = _timed(system, partial(_learn, system, history.unlabelled_messages()))
         recalls = [
             _timed(system, partial(system.recall, each.text, budget=_BUDGET, now=each.asked_at))
             for each in history.questions[: _WARMING + _QUESTIONS]
@@ -92,7 +92,7 @@ def _round(name: str, history: History, encoder: Encoder) -> Seconds:
 @contextmanager
 def _empty(name: str, encoder: Encoder) -> Iterator[Any]:
     with ExitStack() as stack:
-        setting = Setting(
+        setting = SystemSetting(
             history="timed",
             folder=Path(stack.enter_context(TemporaryDirectory())),
             count_tokens=tokens.default_counter(),
@@ -101,7 +101,7 @@ def _empty(name: str, encoder: Encoder) -> Iterator[Any]:
             window=DEFAULT_WINDOW,
             llm_extraction=False,
         )
-        system = Factory.named(systems.factory(name)).make(setting)
+        system = SystemFactory.from_name(systems.factory(name)).make(setting)
         if isinstance(system, Visitor):
             system.wanted = _WANTED.get(name, _USUALLY_WANTED)
         if hasattr(system, "close"):

@@ -9,7 +9,7 @@ from benchmarks.peers.hosting import Guest
 from benchmarks.peers.packing import ENOUGH, Passages
 from benchmarks.peers.peers import Peer
 from bethink import Message
-from bethink.evaluation.systems import Setting
+from bethink.evaluation.systems import SystemSetting
 
 _guests: dict[str, Guest] = {}  # a peer takes long to start, so one process serves every history
 _running = ExitStack()
@@ -25,7 +25,7 @@ def dismiss() -> None:
 class Visitor:
     """It is asked each question once, whatever the number of budgets."""
 
-    def __init__(self, peer: Peer, setting: Setting) -> None:
+    def __init__(self, peer: Peer, setting: SystemSetting) -> None:
         if (key := repr((peer.name, peer.options, peer.variables))) not in _guests:
             _guests[key] = _running.enter_context(hosting.running(peer))
         self._peer, self._guest, self._count = peer, _guests[key], setting.count_tokens

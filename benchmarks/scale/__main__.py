@@ -23,7 +23,7 @@ import numpy as np
 from benchmarks import datasets, workspace
 from benchmarks.scale import filling
 from bethink import Memory
-from bethink.memory.engine import Engine, Options
+from bethink.memory.engine import Engine, EngineOptions
 from bethink.storage.db import schema
 from bethink.storage.db.transaction import batches
 from bethink.storage.ledger import messages
@@ -80,7 +80,7 @@ def measure(store: Path, size: int, questions: Sequence[str], said: Sequence[str
 
 def _read_all(store: Path) -> tuple[int, float]:
     """The number of vectors, and the seconds that it takes only to read every message."""
-    engine = Engine(store, Options(encoder=None))
+    engine = Engine(store, EngineOptions(encoder=None))
     with engine.retriever.indexes.open("default") as (tx, index):
         seqs = [row.seq for row in tx.all(tx.select(schema.messages, "seq"))]
         found = len(index.vectors), timed(lambda: messages.load(tx, seqs))

@@ -13,7 +13,7 @@ from benchmarks.datasets import History
 from bethink import Memory, Message
 from bethink.memory.engine import Engine
 from bethink.nlp.embeddings.encoder import OnnxEncoder, Vectors
-from bethink.retrieval.index.vectors import COMPONENT, texts_to_embed
+from bethink.retrieval.index.vectors import VECTOR_DTYPE, texts_to_embed
 from bethink.settings import DEFAULT_ENCODER
 from bethink.storage.db import schema
 from bethink.storage.db.transaction import batches
@@ -51,7 +51,7 @@ class Embedded:
                 stored = messages.load(tx, (row.seq for row in rows))
             for seq, vectors in rows:
                 texts = texts_to_embed(stored[seq])
-                matrix = np.frombuffer(vectors, COMPONENT).reshape(len(texts), -1)
+                matrix = np.frombuffer(vectors, VECTOR_DTYPE).reshape(len(texts), -1)
                 self._known.update(zip(texts, matrix.astype(np.float32), strict=True))
 
     def encode(self, texts: list[str]) -> list[Vectors]:

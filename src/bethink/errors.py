@@ -71,7 +71,7 @@ class ExtraError(BethinkError, ImportError):
 
 
 @contextmanager
-def needing(extra: str) -> Iterator[None]:
+def requiring_extra(extra: str) -> Iterator[None]:
     """Turn a failed import into an `ExtraError` that names the extra to install."""
     try:
         yield
@@ -85,7 +85,7 @@ def needing(extra: str) -> Iterator[None]:
 
 
 @contextmanager
-def at_place(place: str, joint: str = ": ") -> Iterator[None]:
+def prefix_errors(place: str, joint: str = ": ") -> Iterator[None]:
     """Prefix any `InputError` with the place of the bad input, such as a file and a line."""
     try:
         yield

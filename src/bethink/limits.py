@@ -23,7 +23,7 @@ MAX_FILTER_CHARS = 1_000_000
 _NEXT_JSON_MARK = re.compile(r'(?:[^"\[\]{},]++|"(?:[^"\\]++|\\.?)*+"?)*+(.?)', re.DOTALL)
 
 
-def bounded(what: str, given: Iterable[T], maximum: int = MAX_ITEMS) -> Iterator[T]:
+def limit_items(what: str, given: Iterable[T], maximum: int = MAX_ITEMS) -> Iterator[T]:
     """Yield the items, and raise an `InputError` if there are too many.
 
     A list is refused before its first item, and an iterator at the first item too many.
@@ -35,7 +35,7 @@ def bounded(what: str, given: Iterable[T], maximum: int = MAX_ITEMS) -> Iterator
         yield each
 
 
-def size(what: str, value: object, maximum: float) -> int:
+def measure(what: str, value: object, maximum: float) -> int:
     """Return roughly how many characters a value would take written out, or stop past `maximum`.
 
     A list that is contained twice counts twice, and one that contains itself is too deep.
@@ -64,9 +64,9 @@ def size(what: str, value: object, maximum: float) -> int:
     return total
 
 
-def check(what: str, value: object, maximum: float = float("inf")) -> None:
+def check_size(what: str, value: object, maximum: float = float("inf")) -> None:
     """Raise an `InputError` if a value is too long, too deeply nested or has too many parts."""
-    if size(what, value, maximum) > maximum:
+    if measure(what, value, maximum) > maximum:
         raise InputError(f"The {what} is over the limit of {maximum:,} characters. Shorten it.")
 
 

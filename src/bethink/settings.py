@@ -19,7 +19,7 @@ DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_WINDOW = 128_000
 
 
-def absolute(path: str | os.PathLike[str]) -> Path:
+def absolute_path(path: str | os.PathLike[str]) -> Path:
     """Return an absolute path with `~` expanded. Unlike `Path.expanduser`, it accepts "~old.db"."""
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
 

@@ -5,7 +5,7 @@ import pytest
 from evaluation.fakes import locomo, model, save_records
 from staging import HashEncoder
 
-from bethink.evaluation.plan import Options
+from bethink.evaluation.plan import EvalOptions
 from bethink.evaluation.runner import evaluate
 
 
@@ -39,7 +39,7 @@ def run(file, out, quick_bootstrap):
         defaults = {"file": file, "out": out, "encoder": HashEncoder(dimensions=256)}
         if not options.get("retrieval_only"):
             defaults |= {"llm": model("reader"), "judge": model("judge")}
-        return evaluate(Options(**defaults | options))
+        return evaluate(EvalOptions(**defaults | options))
 
     return run
 

@@ -86,7 +86,7 @@ def test_ctrl_c_says_how_to_continue(command, custom_system):
     [
         ("", "Pass --llm and --judge"),
         ("--llm openai:small", "Pass --llm and --judge"),
-        ("--llm small --judge openai:big", "'small' is no LLM"),
+        ("--llm small --judge openai:big", "Expected an LLM, but got 'small'"),
         ("--llm anthropic:small --judge openai:big --batch", "Batch files use OpenAI's format"),
         (f"{MODELS} --retrieval-only", "uses no model"),
         (f"{MODELS} --budget 1 --budget 2", "Pass --budget once"),

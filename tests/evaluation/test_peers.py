@@ -13,8 +13,8 @@ from benchmarks.peers.contests import BUDGETS, CONTESTS, Contest
 from benchmarks.peers.packing import Passages
 from benchmarks.peers.speed import TIMED, Seconds
 from bethink import Message
-from bethink.evaluation.files import Records
-from bethink.evaluation.systems import Factory
+from bethink.evaluation.files import RecordLog
+from bethink.evaluation.systems import SystemFactory
 
 PAGE = "Before\n<!-- make bench -->\nold\n<!-- end of make bench -->\nAfter\n"
 
@@ -85,7 +85,7 @@ def test_bm25_gives_a_tight_budget_to_the_session_that_matches(run, out, tmp_pat
     ]
     options = {"arms": ["none"], "systems": [systems.factory("bm25")], "budgets": [60]}
     run(file=save_records(tmp_path / "tight.json", record), retrieval_only=True, **options)
-    records = Records(out / "records.jsonl")
+    records = RecordLog(out / "records.jsonl")
     assert [each.evidence_complete for each in records] == [True, True, False]
 
 
@@ -104,7 +104,7 @@ def test_only_systems_that_finished_every_history_are_compared(tmp_path):
 def test_every_system_has_a_title_and_a_factory():
     names = {*TIMED, *(system for each in CONTESTS for system in each.systems)}
     assert names == systems.TITLES.keys()
-    assert all(callable(Factory.named(systems.factory(name)).make) for name in names)
+    assert all(callable(SystemFactory.from_name(systems.factory(name)).make) for name in names)
 
 
 def test_a_peer_gets_no_key_or_endpoint_of_the_user(monkeypatch):

@@ -8,7 +8,7 @@ from scipy import stats
 from bethink.evaluation import scores
 from bethink.evaluation.files import QuestionRecord
 from bethink.evaluation.plan import BUILTIN_CLAIMS_PATH, read_claims_file
-from bethink.evaluation.suites import Question
+from bethink.evaluation.suites import LabelledQuestion
 
 
 def paired(wins, losses, n):
@@ -122,5 +122,5 @@ def test_tokens_are_claimed_as_a_share_of_the_other_systems(tokens, n, verdict, 
 )
 def test_token_f1_follows_locomos_rules(category, reference, answer, expected):
     kind = {"category": category, "answerable": category != "adversarial"}
-    question = Question("?", datetime.now(UTC), frozenset(), reference, **kind)
+    question = LabelledQuestion("?", datetime.now(UTC), frozenset(), reference, **kind)
     assert scores.token_f1(question, answer) == pytest.approx(expected)

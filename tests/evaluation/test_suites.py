@@ -94,4 +94,6 @@ def test_a_sample_larger_than_what_is_left_is_refused(histories):
 def test_the_development_part_of_locomo_is_read_whole_and_listed_as_fitted():
     histories = list(suites.read_histories(Path(DATA, "locomo-dev.json.xz")))
     assert len(draw(histories, need_evidence=True).questions) == 786
-    assert [each.name for each in histories] == json.loads(suites.FITTED.read_bytes())["locomo"]
+    assert [each.name for each in histories] == json.loads(
+        suites.FITTED_HISTORIES_PATH.read_bytes()
+    )["locomo"]

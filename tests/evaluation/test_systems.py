@@ -7,7 +7,7 @@ from staging import HashEncoder
 
 from bethink import BethinkError, InputError, Message
 from bethink.evaluation.builtin_systems import MAX_CHUNK_TOKENS, ChunkRag
-from bethink.evaluation.systems import Setting
+from bethink.evaluation.systems import SystemSetting
 
 NOW = datetime(2023, 5, 30, 23, 40, tzinfo=UTC)
 
@@ -92,7 +92,9 @@ def test_chunks_keep_their_size_date_and_speaker_and_are_found_by_their_end(tmp_
     sentences = ["Nothing much happened on this day, either way."] * 150
     sentences[95] = "The zebra crossed the road."
     models = {"encoder": Shortsighted(dimensions=512), "llm": None, "llm_extraction": False}
-    rag = ChunkRag(Setting(history="h", folder=tmp_path, count_tokens=count, window=1, **models))
+    rag = ChunkRag(
+        SystemSetting(history="h", folder=tmp_path, count_tokens=count, window=1, **models)
+    )
     rag.add_many([Message(" ".join(sentences), speaker="Ana", session="1", at=NOW)])
     text = rag.recall("zebra crossed", budget=MAX_CHUNK_TOKENS + 20, now=NOW)
     assert text.startswith("Conversation of Tue 30 May 2023, 23:40\nAna: ")

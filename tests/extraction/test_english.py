@@ -13,7 +13,7 @@ from bethink.extraction import english
 from bethink.extraction.english import kinds, words
 from bethink.extraction.grounding import ground_findings
 from bethink.extraction.turns import Turn
-from bethink.storage.ledger.findings import Claim, Findings, Occurrence
+from bethink.storage.ledger.findings import Claim, ExtractedEvent, Findings
 
 AT = datetime(2025, 6, 18, tzinfo=UTC)
 TABLE = Path(__file__).with_name("english.txt").read_text(encoding="utf-8")
@@ -90,7 +90,7 @@ def test_a_record_that_its_quote_does_not_support_is_stored_as_rejected():
         replace(supported, quote="I fly"),
         replace(supported, quote=""),
     ]
-    invented = Occurrence("S", "flew", "to Tartu", "ok")
+    invented = ExtractedEvent("S", "flew", "to Tartu", "ok")
     found = ground_findings(
         Findings("x", claims=[supported, *unsupported], events=[invented]), said
     )

@@ -71,7 +71,7 @@ def test_findings_that_draw_on_another_message_share_its_fate(memory, store):
 
 
 def test_the_findings_do_not_depend_on_how_messages_are_batched(memory, monkeypatch):
-    monkeypatch.setattr(jobs, "_BATCH", 15)
+    monkeypatch.setattr(jobs, "_BATCH_MESSAGES", 15)
     talk = [("assistant", "Where do you work?"), ("user", "Acme"), ("user", "oops, Apex")] * 20
     one_by_one = memory.scoped("slow")
     for number, (role, text) in enumerate(talk):

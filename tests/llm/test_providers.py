@@ -14,9 +14,9 @@ from llm_server import DROP, HANG, KEY, LLMServer, Reply, Said, error
 from bethink.errors import LLMError
 from bethink.llm import providers, remote
 from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.requests import strict_object
+from bethink.llm.requests import object_schema
 
-SCHEMA = strict_object(answer={"type": "string"})
+SCHEMA = object_schema(answer={"type": "string"})
 PROMPT = Prompt(
     purpose="ask", system="Reply in JSON.", user="Zoë lives in Tromsø.", schema=SCHEMA, max_tokens=9
 )
@@ -109,7 +109,7 @@ def test_openai_is_asked_for_a_strict_schema(completed, server, monkeypatch):
     [request] = server.requests
     assert request.path == "/official/v1/chat/completions"
     assert request.headers["authorization"] == f"Bearer {KEY}"
-    assert request.body == providers.request_body("m", PROMPT)
+    assert request.body == providers.build_openai_request("m", PROMPT)
     assert request.body == {
         "model": "m",
         "messages": MESSAGES,
@@ -532,9 +532,12 @@ def test_threads_share_one_client_until_it_is_closed(llm, server, monkeypatch):
 
 
 def test_the_replies_of_a_batch_file_are_read_without_a_client():
-    assert providers.completion_of(Said("Hi").body("openai")).text == "Hi"
-    assert providers.failure(400, {"error": {"code": "context_length_exceeded"}}).kind == "overflow"
-    assert providers.failure(429, None, 3).retry_after == 3
+    assert providers.parse_openai_response(Said("Hi").body("openai")).text == "Hi"
+    assert (
+        providers.classify_openai_error(400, {"error": {"code": "context_length_exceeded"}}).kind
+        == "overflow"
+    )
+    assert providers.classify_openai_error(429, None, 3).retry_after == 3
     with pytest.raises(LLMError) as caught:
-        providers.completion_of({"error": "none"})
+        providers.parse_openai_response({"error": "none"})
     assert caught.value.kind == "malformed"

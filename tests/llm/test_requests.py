@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, strategies
 
 from bethink import Completion, LLMError
-from bethink.llm.requests import json_object
+from bethink.llm.requests import parse_json_reply
 
 WANTED = {"answer": 'Ana\'s "cat", }', "sure": True, "lines": [1, -2.5e-3]}
 TEXT = json.dumps(WANTED)
 
 
 def parse(text):
-    return json_object(Completion(text), ["answer", "sure"])
+    return parse_json_reply(Completion(text), ["answer", "sure"])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from staging import NOTHING, HashEncoder, copy_rows, on_alternate_stores, rows, sql
 
 from bethink import Memory, ScriptedLLM
-from bethink.knowledge.procedures.definition import address
+from bethink.knowledge.procedures.definition import hash_content
 from bethink.storage.db.database import Database
 from bethink.storage.ledger import chain
 from bethink.storage.ledger.chain import Entry
@@ -48,7 +48,7 @@ def forge(store, memory, like, **details):
         fields = {name: getattr(model, name) for name in ("text", "speaker", "role", "actor")}
         place = {"id": "forged", "session": "s", "at": model.at.isoformat(), "metadata": {}}
         kind = {"kind": model.kind, "details": {**model.details, **details}}
-        chain.append(tx, [Entry("message", fields | place | kind)])
+        chain.append_entries(tx, [Entry("message", fields | place | kind)])
     database.close()
     memory.rebuild()
 
@@ -190,7 +190,7 @@ def version(like, **content):
     def forged(memory):
         whole = {**memory.messages(kind="procedure").items[like].details["content"], **content}
         whole = {name: value for name, value in whole.items() if value is not None}
-        return ("procedure", like), {"content": whole, "hash": address(whole), "version": 2}
+        return ("procedure", like), {"content": whole, "hash": hash_content(whole), "version": 2}
 
     return forged
 
@@ -228,6 +228,8 @@ def test_a_claim_whose_quote_was_never_said_has_no_provenance(store, lived_in):
     claim = {"entity": "Ilka", "attribute": "job", "value": "pilot", "quote": "I am a pilot"}
     database = Database(store)
     with database.write("default") as tx:
-        chain.append(tx, [Entry("extraction", {"extractor": "x", "claims": [claim]}, LEITH)])
+        chain.append_entries(
+            tx, [Entry("extraction", {"extractor": "x", "claims": [claim]}, LEITH)]
+        )
     database.close()
     assert named(lived_in, repair=True) == {"provenance"}

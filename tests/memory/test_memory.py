@@ -79,6 +79,17 @@ def test_with_the_model_cached_nothing_connects_and_no_thread_is_left(minilm):
 def test_what_no_hook_needs_is_not_loaded_at_the_start():
     script = "import sys; from bethink import Memory; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    late = ("auditing.auditor", "exporting.exporter", "exporting.moving", "forgetting.verbs")
-    late += ("importers.formats", "inspecting", "extraction.english")
-    assert [name for name in late if f"bethink.{name}" in loaded] == []
+    late = {
+        "bethink.extraction.english",
+        "bethink.memory.audit",
+        "bethink.memory.erasure",
+        "bethink.memory.inspection",
+        "bethink.transfer.exporters",
+        "bethink.transfer.importers",
+        "dateutil",
+        "json_repair",
+        "markdown_it",
+        "pydantic",
+        "yaml",
+    }
+    assert late.intersection(loaded) == set()

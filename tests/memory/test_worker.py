@@ -6,7 +6,7 @@ import pytest
 from staging import NOTHING, HashEncoder, eventually, shown, sql
 
 from bethink import InputError, Memory, ScriptedLLM
-from bethink.memory.internal import advance, backlog
+from bethink.memory.internal import count_backlog_jobs, do_local_work
 
 
 def notes(count):
@@ -64,7 +64,7 @@ def test_a_slow_llm_holds_up_no_other_work(path):
 def test_a_door_can_do_a_slice_of_the_local_work(path):
     with Memory(path, encoder=HashEncoder()) as memory:
         memory.add_many(notes(10))
-        assert [advance(memory, n).pending for n in (0, 4, 4, 4)] == [20, 12, 4, 0]
+        assert [do_local_work(memory, n).pending for n in (0, 4, 4, 4)] == [20, 12, 4, 0]
 
 
 def test_a_large_import_holds_up_no_other_scope(store):
@@ -91,7 +91,9 @@ def test_several_workers_do_each_job_once(store):
             workers[0].scoped(scope).add_many({"text": f"{scope} {n}"} for n in range(count))
         for each in workers:
             stack.enter_context(each.background())
-        eventually(lambda: sum(b.done for each in workers for b in backlog(each)) == 3 * 146)
+        eventually(
+            lambda: sum(b.done for each in workers for b in count_backlog_jobs(each)) == 3 * 146
+        )
         assert workers[0].audit(all_scopes=True)
     embedded = [text for each in encoders for text in each.seen if len(text) < 9]
     assert sorted(embedded) == sorted(read) == sorted(set(read))

@@ -19,7 +19,7 @@ from lives import seen
 from staging import HashEncoder, claim, claiming
 
 from bethink import InputError, Memory, NotFoundError, ReplayError, ScriptedLLM
-from bethink.memory.internal import advance
+from bethink.memory.internal import do_local_work
 from bethink.memory.journal import Journal
 from bethink.memory.procedures import Procedures
 from bethink.storage.db import schema
@@ -298,7 +298,7 @@ class Life(RuleBasedStateMachine):
 
     @rule(limit=st.sampled_from([None, 1, 2]))
     def settle(self, limit):
-        self.memory.settle() if limit is None else advance(self.memory, limit)
+        self.memory.settle() if limit is None else do_local_work(self.memory, limit)
 
     @rule()
     def retry(self):

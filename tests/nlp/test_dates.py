@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from bethink.nlp.dates import Days, find_dates, spell
+from bethink.nlp.dates import Days, find_dates, format_days
 
 WEDNESDAY = date(2025, 3, 12)
 
@@ -110,7 +110,11 @@ def only_mention(text):
 def test_a_relative_date_is_counted_from_today(words, days):
     mention = only_mention(f"İt is {words}, I think.")  # that capital grows longer in lower case
     assert (mention.start, mention.end) == (6, 6 + len(words))
-    assert (spell(mention.past), spell(mention.future), mention.relative) == (days, days, True)
+    assert (format_days(mention.past), format_days(mention.future), mention.relative) == (
+        days,
+        days,
+        True,
+    )
 
 
 @pytest.mark.parametrize(
@@ -144,7 +148,11 @@ def test_a_relative_date_is_counted_from_today(words, days):
 def test_a_date_with_its_year_is_not_relative(words, days):
     mention = only_mention(words)
     assert (mention.start, mention.end) == (0, len(words))
-    assert (spell(mention.past), spell(mention.future), mention.relative) == (days, days, False)
+    assert (format_days(mention.past), format_days(mention.future), mention.relative) == (
+        days,
+        days,
+        False,
+    )
 
 
 @pytest.mark.parametrize(
@@ -170,7 +178,7 @@ def test_a_date_with_its_year_is_not_relative(words, days):
 def test_a_recurring_date_has_a_reading_for_each_tense(text, words, past, future):
     mention = only_mention(text)
     assert text[mention.start : mention.end] == words
-    assert (spell(mention.past), spell(mention.future)) == (past, future)
+    assert (format_days(mention.past), format_days(mention.future)) == (past, future)
 
 
 @pytest.mark.parametrize(
@@ -252,7 +260,7 @@ def test_everyday_uses_of_date_words_are_ignored(text):
 
 def test_a_change_of_day_is_two_dates_and_not_a_range():
     days = named_days("We moved it from 3 March to 7 March.", WEDNESDAY)
-    assert [spell(each, WEDNESDAY) for each in days] == ["3 Mar", "7 Mar"]
+    assert [format_days(each, WEDNESDAY) for each in days] == ["3 Mar", "7 Mar"]
 
 
 @pytest.mark.parametrize(
@@ -267,7 +275,10 @@ def test_a_change_of_day_is_two_dates_and_not_a_range():
     ],
 )
 def test_formatting_leaves_out_this_year_after_a_month(first, last, spelling):
-    assert spell(Days(date.fromisoformat(first), date.fromisoformat(last)), WEDNESDAY) == spelling
+    assert (
+        format_days(Days(date.fromisoformat(first), date.fromisoformat(last)), WEDNESDAY)
+        == spelling
+    )
 
 
 PIECES = """the a of in on from to between and last this next past before after ago back since now
@@ -287,7 +298,7 @@ def test_any_text_yields_ordered_mentions_within_it(text, today):
         taken = mention.end
         for days in (mention.past, mention.future):
             assert days.first <= days.last
-            assert spell(days, today)
+            assert format_days(days, today)
 
 
 @pytest.mark.parametrize("piece", ["the day after ", "Monday, ", "1/", "9"])

@@ -102,7 +102,9 @@ def test_a_mirror_that_has_only_main_is_used_unless_its_model_differs(mirror, tm
 def cache_snapshot(home, commit):
     """Lay out the default model as a download from main leaves it."""
     folder = home / "hub" / f"models--{DEFAULT_ENCODER.replace('/', '--')}"
-    snapshot = shutil.copytree(encoder.on_disk(DEFAULT_ENCODER)[0], folder / "snapshots" / commit)
+    snapshot = shutil.copytree(
+        encoder.find_local_model(DEFAULT_ENCODER)[0], folder / "snapshots" / commit
+    )
     (folder / "refs").mkdir()
     (folder / "refs" / "main").write_text(commit)
     return snapshot
@@ -115,9 +117,9 @@ def test_an_earlier_download_is_used_only_while_it_has_the_pinned_content(
 ):
     snapshot = cache_snapshot(tmp_path, commit)
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-    assert encoder.on_disk(DEFAULT_ENCODER) == (snapshot, DEFAULT_ENCODER)
+    assert encoder.find_local_model(DEFAULT_ENCODER) == (snapshot, DEFAULT_ENCODER)
     (snapshot / file).write_text("other weights")
-    assert encoder.on_disk(DEFAULT_ENCODER) is None
+    assert encoder.find_local_model(DEFAULT_ENCODER) is None
 
 
 def test_a_damaged_download_is_fetched_again(mirror, tmp_path):

@@ -10,8 +10,8 @@ from staging import HashEncoder, bytes_beside
 
 from benchmarks.redaction.cases import FOLDER, measure
 from bethink import ConflictError, InputError, Memory
-from bethink.memory.internal import dumps
-from bethink.nlp.redaction import redact, removed_pieces, restore
+from bethink.memory.internal import to_json
+from bethink.nlp.redaction import find_removed_pieces, redact, restore_removed_pieces
 
 # Put together here, so that no scanner takes this file for a leak.
 RANDOM = "Zk3" + "Qv9xLm2Tb7Wc4Rn8Yp1Hd6Js5Fg0Ua3Ke"
@@ -195,7 +195,7 @@ def test_add_says_whether_anything_was_removed(sqlite_memory):
     assert not sqlite_memory.add("My password is terrible").redacted
     assert sqlite_memory.add("My password is Tulip2019").redacted
     assert sqlite_memory.add("x", metadata={"password": "Tulip2019"}).redacted
-    assert json.loads(dumps(sqlite_memory.add("<private>x</private>")))["redacted"]
+    assert json.loads(to_json(sqlite_memory.add("<private>x</private>")))["redacted"]
 
 
 @pytest.mark.parametrize(
@@ -272,4 +272,4 @@ PIECES += [
 def test_redacting_twice_changes_nothing_more(text):
     assert redact(redact(text)) == redact(text)
     if "\0" not in text:
-        assert restore(redact(text), removed_pieces(text, redact(text))) == text
+        assert restore_removed_pieces(redact(text), find_removed_pieces(text, redact(text))) == text

@@ -2,8 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bethink.nlp.text.lexicon import rows
-from bethink.nlp.text.terms import WORD, asked_for, count_words, members, terms, words
+from bethink.nlp.text.lexicon import word_rows
+from bethink.nlp.text.terms import (
+    WORD,
+    category_members,
+    count_words,
+    extract_terms,
+    find_categories,
+    split_words,
+)
 
 
 @pytest.mark.parametrize(
@@ -23,30 +30,30 @@ from bethink.nlp.text.terms import WORD, asked_for, count_words, members, terms,
     ],
 )
 def test_spellings_of_one_word_give_one_term(written, typed):
-    assert terms(written) == terms(typed)
+    assert extract_terms(written) == extract_terms(typed)
 
 
 def test_marks_that_make_another_word_are_preserved():
-    assert terms("かき") != terms("かぎ")
-    assert terms("किताब घर") == ["किताब", "घर"]
+    assert extract_terms("かき") != extract_terms("かぎ")
+    assert extract_terms("किताब घर") == ["किताब", "घर"]
 
 
 @given(st.text(st.characters(max_codepoint=127)))
 def test_the_fast_path_for_ascii_finds_the_same_words(text):
-    assert [*words(text), "e"] == words(f"{text} é")
+    assert [*split_words(text), "e"] == split_words(f"{text} é")
     assert count_words(text) == len(WORD.findall(text))
 
 
-LISTED = sorted({each for row in rows("categories") for each in row[row.index("=") + 1 :]})
+LISTED = sorted({each for row in word_rows("categories") for each in row[row.index("=") + 1 :]})
 
 
 def members_for(question):
-    return set().union(*map(members, asked_for(words(question))))
+    return set().union(*map(category_members, find_categories(split_words(question))))
 
 
 @pytest.mark.parametrize("category", LISTED)
 def test_every_category_has_members(category):
-    assert len(members(category)) > 5
+    assert len(category_members(category)) > 5
 
 
 def test_a_question_asks_for_members_of_its_own_kind_alone():

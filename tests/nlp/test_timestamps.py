@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bethink import InputError, Memory
-from bethink.nlp.dates import Days, find_dates, spell
-from bethink.nlp.dates.timestamps import aware, parse, usual_in
+from bethink.nlp.dates import Days, find_dates, format_days
+from bethink.nlp.dates.timestamps import customary_date_order, parse_timestamp, to_aware_datetime
 
 TODAY = date(2025, 6, 11)
 EVENING_IN_LOS_ANGELES = datetime(2025, 3, 5, 3, 30, tzinfo=UTC)
@@ -48,18 +48,18 @@ def import_messages(memory, tmp_path, content, name="chat.json"):
     ],
 )
 def test_spellings_of_one_moment_agree(spelling):
-    assert aware(spelling, UTC).timestamp() == 1742821500
+    assert to_aware_datetime(spelling, UTC).timestamp() == 1742821500
 
 
 def test_an_ambiguous_date_is_not_guessed():
     with pytest.raises(InputError, match="either number could be the month"):
-        aware("03/04/2025", UTC)
+        to_aware_datetime("03/04/2025", UTC)
 
 
 @given(st.text("0123456789-/.:+ TZMarpm²", max_size=25) | st.floats() | st.integers())
 def test_any_value_yields_a_time_or_an_input_error(value):
     try:
-        assert aware(value, UTC).utcoffset() is not None
+        assert to_aware_datetime(value, UTC).utcoffset() is not None
     except InputError as error:
         assert "Write" in str(error)  # noqa: PT017
 
@@ -91,7 +91,7 @@ def test_any_value_yields_a_time_or_an_input_error(value):
     ],
 )
 def test_a_written_timestamp_is_read_as_it_was_meant(written, expected):
-    assert parse(written).isoformat() == expected
+    assert parse_timestamp(written).isoformat() == expected
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_written_timestamp_is_read_as_it_was_meant(written, expected):
 )
 def test_an_incomplete_date_is_never_filled_in(written):
     with pytest.raises(InputError, match="cannot be read as a time"):
-        parse(written, "dmy")
+        parse_timestamp(written, "dmy")
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_an_incomplete_date_is_never_filled_in(written):
 )
 def test_nothing_in_a_timestamp_is_dropped_or_rearranged(written):
     with pytest.raises(InputError, match="cannot be read as a time"):
-        parse(written, "dmy")
+        parse_timestamp(written, "dmy")
 
 
 def test_iso_and_unix_timestamps_do_not_import_dateutil():
@@ -173,7 +173,7 @@ def test_a_date_is_the_same_day_wherever_it_is_given(tmp_path, written, zone, da
         (row,) = import_messages(memory, tmp_path, [{"text": "Filed", "at": f"{written} 10:00"}])
         assert row.at.date() == memory.add("Added", at=written).at.date() == expected
         assert len(memory.messages(since=written, until=written)) == 2
-    (mention,) = find_dates(f"I left on {written}", TODAY, usual_in(ZoneInfo(zone)))
+    (mention,) = find_dates(f"I left on {written}", TODAY, customary_date_order(ZoneInfo(zone)))
     assert mention.past == (expected, expected)
 
 
@@ -206,7 +206,7 @@ def test_a_date_that_nothing_settles_is_not_guessed(tmp_path, zone, written):
     ],
 )
 def test_a_text_settles_its_own_order_or_spans_both(text, default_order, last):
-    assert spell(find_dates(text, TODAY, default_order)[-1].past) == last
+    assert format_days(find_dates(text, TODAY, default_order)[-1].past) == last
 
 
 @pytest.mark.parametrize(
@@ -273,7 +273,7 @@ def test_an_export_is_dated_in_the_time_zone(tmp_path, name):
 
 def day_of_the_move(memory):
     (event,) = [each for each in memory.events() if "Oslo" in each.quote]
-    return spell(Days(event.first_day, event.last_day))
+    return format_days(Days(event.first_day, event.last_day))
 
 
 @pytest.mark.parametrize(

@@ -40,11 +40,11 @@ def test_counting_word_by_word_gives_the_count_of_the_whole_text(minilm):
 def test_the_estimate_of_tokens_errs_high(minilm, path):
     count = tokens.default_counter()
     with Memory(path, encoder=None) as memory:
-        texts = [context.text for context in demo.run(memory).values()]
+        texts = [context.text for context in demo.recall_sample_questions(memory).values()]
     texts += [
         "毎朝ほうじ茶を飲みます 🙂",
         "if (x[i] >= 0x7F) { n += 1; }",
         "Größenordnung überprüfen",
     ]
-    assert count is not tokens.estimate
-    assert all(count(text) <= tokens.estimate(text) <= 2 * count(text) for text in texts)
+    assert count is not tokens.estimate_tokens
+    assert all(count(text) <= tokens.estimate_tokens(text) <= 2 * count(text) for text in texts)

@@ -114,7 +114,7 @@ NowOption = Annotated[
 
 
 @dataclass(frozen=True)
-class Place:
+class SharedOptions:
     """The options that most commands share: which memory to open, and how to print the result."""
 
     store: Annotated[
@@ -257,9 +257,9 @@ def add_command(
     }
 
     def run_command(**values: Any) -> None:
-        shared = _pop_options(Place, values)
+        shared = _pop_options(SharedOptions, values)
         values |= {name: _pop_options(cls, values) for name, cls in option_classes.items()}
-        if first.annotation is Place:
+        if first.annotation is SharedOptions:
             result = function(shared, **values)
         else:
             with open_memory(shared, create=create, show_progress=show_progress) as memory:
@@ -268,7 +268,7 @@ def add_command(
 
     # Typer builds a command from a signature, so give it one with the dataclasses flattened.
     parameters = [each for each in others if each.name not in option_classes]
-    for option_class in (*option_classes.values(), Place):
+    for option_class in (*option_classes.values(), SharedOptions):
         parameters += inspect.signature(option_class).parameters.values()
     vars(run_command)["__signature__"] = inspect.Signature(parameters)
     run_command.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -277,7 +277,7 @@ def add_command(
 
 @contextmanager
 def open_memory(
-    shared: Place, *, create: bool = True, show_progress: bool = True
+    shared: SharedOptions, *, create: bool = True, show_progress: bool = True
 ) -> Iterator[Memory]:
     """Open the memory that the options select, and report errors as `report_to_stderr` does."""
     with (

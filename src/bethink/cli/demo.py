@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from bethink import Context, InputError, Memory
-from bethink.cli.app import EncoderOption, JsonOption, Place, open_memory
+from bethink.cli.app import EncoderOption, JsonOption, SharedOptions, open_memory
 from bethink.cli.beliefs import explain_belief
 from bethink.cli.output import CommandResult, format_count, print_result
 from bethink.cli.servers import HttpOptions, run_http_server
@@ -25,7 +25,7 @@ QUESTIONS = (
     "What glue did you recommend for the canoe?",
 )
 
-CHANGING = ("Ilka", "employer")
+CHANGED_BELIEF = ("Ilka", "employer")
 """The entity and attribute of a belief that changes during the sample history."""
 
 LAST_DAY = "2025-09-30"
@@ -61,28 +61,28 @@ def show_demo(
     Imports the sample, recalls a context for five questions, and shows how one belief changed. It
     needs no LLM, and leaves your own store alone.
     """
-    shared = Place(store or ":memory:", scope, encoder=encoder)
+    shared = SharedOptions(store or ":memory:", scope, encoder=encoder)
     if serve:
-        run_http_server(shared, HttpOptions(port=port), prepare=furnish, announce=_open_browser)
+        run_http_server(shared, HttpOptions(port=port), prepare=load_sample, announce=_open_browser)
         return
     with open_memory(shared) as memory:
         if port != DEFAULT_PORT:
             raise InputError("--port applies only to the inspector. Add --serve.")
-        contexts = run(memory)
-        history = explain_belief(memory, *CHANGING)
+        contexts = recall_sample_questions(memory)
+        history = explain_belief(memory, *CHANGED_BELIEF)
         messages = format_count(memory.status().messages, "message")
     parts = [f"Imported {messages}: nine months of Ilka and her assistant."]
     for question, context in contexts.items():
         parts.append(f'$ bethink recall "{question}" --budget {_BUDGET}\n{context.text}')
     parts += [
-        f"$ bethink why {' '.join(CHANGING)}\n{history.text}",
+        f"$ bethink why {' '.join(CHANGED_BELIEF)}\n{history.text}",
         'To try your own data: bethink import FILE, then bethink recall "QUESTION"',
         "To explore this sample in a browser, with the `server` extra: bethink demo --serve",
     ]
     print_result(CommandResult(contexts, "\n\n".join(parts)), as_json=as_json)
 
 
-def run(memory: Memory) -> dict[str, Context]:
+def recall_sample_questions(memory: Memory) -> dict[str, Context]:
     """Import the sample conversations, and return the context for each sample question."""
     _import_conversations(memory)
     return {
@@ -90,7 +90,7 @@ def run(memory: Memory) -> dict[str, Context]:
     }
 
 
-def furnish(memory: Memory) -> None:
+def load_sample(memory: Memory) -> None:
     """Load the whole sample, so that every page of the inspector has something to show.
 
     Besides the conversations, it has sources that disagree, procedures and a journal.

@@ -120,11 +120,11 @@ def run_eval(
     start with a small --sample.
     """
     from bethink.evaluation import runner
-    from bethink.evaluation.plan import Options
+    from bethink.evaluation.plan import EvalOptions
 
     # A user's own system may print, which must not end up in the result.
     with report_to_stderr() as progress, redirect_stdout(sys.stderr):
-        options = Options(
+        options = EvalOptions(
             file=file,
             out=out,
             llm=llm,

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from bethink import Memory, Status
-from bethink.cli.app import Place, YesOption, open_memory
+from bethink.cli.app import SharedOptions, YesOption, open_memory
 from bethink.cli.output import (
     CommandResult,
     confirm,
@@ -18,13 +18,13 @@ from bethink.cli.output import (
     print_result,
 )
 from bethink.integrations.claude_code import failures
-from bethink.memory.internal import plain
+from bethink.memory.internal import to_json_value
 
 _MAX_SCOPES_SHOWN = 20
 _MAX_BREACHES_SHOWN = 30
 
 
-def show_status(shared: Place) -> CommandResult:
+def show_status(shared: SharedOptions) -> CommandResult:
     """Print the store's location, its scopes and any pending work.
 
     The counts are for one scope. If a Claude Code hook has failed recently, that is shown too.
@@ -35,7 +35,7 @@ def show_status(shared: Place) -> CommandResult:
         hook_fields["degraded"] = True
     try:
         with open_memory(shared) as memory:
-            fields = plain(memory.status()) | hook_fields
+            fields = to_json_value(memory.status()) | hook_fields
             scopes = memory.scopes(limit=_MAX_SCOPES_SHOWN)
     except typer.Exit:
         if failure:  # A store that does not open is probably what made the hook fail.
@@ -151,7 +151,7 @@ def verify(
 
 
 def audit(
-    shared: Place,
+    shared: SharedOptions,
     repair: Annotated[
         bool, Option("--repair", help="Restore damaged data from the ledger, where possible.")
     ] = False,

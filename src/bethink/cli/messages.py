@@ -27,7 +27,7 @@ from bethink.cli.output import (
     format_message_line,
     paging_notes,
 )
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.nlp.text import decoding
 
 _ID_HELP = "The message's id, or its citation, such as '[2]'."
@@ -249,13 +249,13 @@ def finish_local_jobs(memory: Memory) -> list[str]:
 
 def _read_stdin(encoding: str | None) -> str:
     """Read standard input and decode it as an imported file is decoded, whatever the locale."""
-    codec = None if encoding is None else decoding.checked(encoding)
+    codec = None if encoding is None else decoding.normalize_encoding(encoding)
     data = sys.stdin.buffer.read(limits.MAX_TEXT_BYTES + 1)
     if len(data) > limits.MAX_TEXT_BYTES:
         raise InputError("The input is over the limit of 10 MB. Split it into several messages.")
     with (
-        at_place("Standard input", ", "),
-        decoding.opened(io.BytesIO(data), codec, remedy=decoding.NAME_THE_ENCODING) as text,
+        prefix_errors("Standard input", ", "),
+        decoding.open_text(io.BytesIO(data), codec, remedy=decoding.NAME_THE_ENCODING) as text,
     ):
         text.reconfigure(newline="")
         return text.read()

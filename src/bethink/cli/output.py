@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import typer
 
 from bethink import InputError, Page
-from bethink.memory.internal import dumps
+from bethink.memory.internal import to_json
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -40,7 +40,7 @@ class CommandResult(NamedTuple):
 def print_result(result: CommandResult, *, as_json: bool) -> None:
     """Print a command's result, and exit with status 1 if it has a failure."""
     if as_json:
-        sys.stdout.write(dumps(result.data, indent=2) + "\n")
+        sys.stdout.write(to_json(result.data, indent=2) + "\n")
     elif result.text:
         sys.stdout.write(_replace_control_chars(result.text) + "\n")
     sys.stdout.flush()

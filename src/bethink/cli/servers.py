@@ -19,12 +19,12 @@ from bethink.cli.app import (
     ENCODER_HELP,
     AlsoOption,
     JsonOption,
-    Place,
+    SharedOptions,
     open_memory,
     report_to_stderr,
 )
 from bethink.cli.output import CommandResult, format_columns, print_note, print_result
-from bethink.errors import needing
+from bethink.errors import requiring_extra
 from bethink.integrations.claude_code import failures, install
 from bethink.server.access import DEFAULT_PORT, DEFAULT_RATE, Policy
 
@@ -84,7 +84,7 @@ class HttpOptions:
         return Policy(require_keys=self.require_keys, hosts=hosts, rate=self.rate_limit)
 
 
-def serve(shared: Place, options: HttpOptions) -> CommandResult:
+def serve(shared: SharedOptions, options: HttpOptions) -> CommandResult:
     """Serve the web inspector, the REST API and MCP over HTTP.
 
     The inspector is at /, the REST API at /v1, and MCP at /mcp. Requires bethink's `server` extra.
@@ -94,7 +94,7 @@ def serve(shared: Place, options: HttpOptions) -> CommandResult:
 
 
 def run_http_server(
-    shared: Place,
+    shared: SharedOptions,
     options: HttpOptions,
     *,
     prepare: Callable[[Memory], object] | None = None,
@@ -108,7 +108,7 @@ def run_http_server(
     """
     # Import first, so that a missing extra is reported before a store is created or a model is
     # downloaded.
-    with report_to_stderr(), needing("server"):
+    with report_to_stderr(), requiring_extra("server"):
         from bethink.server.listener import listen
         from bethink.server.rest.app import create_app
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -122,7 +122,7 @@ def run_http_server(
                 options.address,
                 options.policy,
                 ("/", "/openapi.json", "/mcp"),
-                works=options.work,
+                run_jobs=options.work,
                 announce=announce,
             )
 
@@ -142,24 +142,24 @@ def serve_mcp(
     """
     if not http and options != HttpOptions():
         raise InputError("Options such as --host and --port apply only over HTTP. Add --http.")
-    with needing("mcp"):
+    with requiring_extra("mcp"):
         from bethink.server.mcp import server
     with _stop_on_interrupt(memory):
         if http:
             from bethink.server.listener import listen
-            from bethink.server.mcp.server import PATH, create_http_app
+            from bethink.server.mcp.server import MCP_PATH, create_http_app
 
             app = partial(create_http_app, memory, also or ())
-            listen(memory, app, options.address, options.policy, [PATH], works=options.work)
+            listen(memory, app, options.address, options.policy, [MCP_PATH], run_jobs=options.work)
         else:
             # Only the default handler can interrupt a blocking read of standard input.
             signal.signal(signal.SIGINT, signal.SIG_DFL)
-            server.serve(memory, also or ())
+            server.serve_stdio(memory, also or ())
     return CommandResult(None, "")
 
 
 def run_worker(
-    shared: Place,
+    shared: SharedOptions,
     metrics_port: Annotated[
         int | None, Option(help="Serve Prometheus metrics on this port. 0 picks a free one.")
     ] = None,
@@ -178,9 +178,9 @@ def run_worker(
     ):
         banner = f"Working on {memory.status().store}"
         if metrics_port is not None:
-            with needing("server"):
-                from bethink.server.metrics import exposed
-            port = stack.enter_context(exposed(memory, host, metrics_port))
+            with requiring_extra("server"):
+                from bethink.server.metrics import serve_metrics
+            port = stack.enter_context(serve_metrics(memory, host, metrics_port))
             banner += f", with metrics at http://{host}:{port}/metrics"
         with memory.background([memory.scope] if shared.has_explicit_scope else None):
             print_note(banner)
@@ -190,7 +190,7 @@ def run_worker(
 
 
 def create_key(
-    shared: Place,
+    shared: SharedOptions,
     name: Annotated[str, Argument(help="A label for the key, such as the app that will use it.")],
     write: Annotated[
         bool, Option("--write", help="Allow changes. Without this, the key is read-only.")
@@ -250,7 +250,7 @@ def install_claude_code_hooks(
     your prompts. They never call an LLM. Your other settings are left unchanged.
     """
     with report_to_stderr():
-        command = install.command(store=store, encoder=encoder)
+        command = install.hook_command(store=store, encoder=encoder)
         install.require_recent_claude_code()
         # Hooks fail silently, so report a store or an encoder that cannot be used now.
         with Memory(store, encoder=encoder or "auto") as memory:

@@ -10,10 +10,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bethink import InputError, Memory
-from bethink.cli.app import Place, open_memory
+from bethink.cli.app import SharedOptions, open_memory
 from bethink.cli.messages import finish_local_jobs
 from bethink.cli.output import CommandResult, format_count
-from bethink.transfer.importers.importer import ImportSummary
+from bethink.transfer.summaries import ImportSummary
 
 _MAX_SKIPPED_FILES_SHOWN = 20
 
@@ -60,7 +60,7 @@ def import_files(
 
 
 def export(
-    shared: Place,
+    shared: SharedOptions,
     file: Annotated[
         str,
         Argument(

@@ -16,13 +16,13 @@ import numpy as np
 
 from bethink.errors import LLMError
 from bethink.evaluation.prompts import READER_PROMPT, format_prompt_time
-from bethink.evaluation.systems import RecalledText, Setting, SystemAnswer
+from bethink.evaluation.systems import RecalledText, SystemAnswer, SystemSetting
 from bethink.llm.requests import REPLY_TOKENS
 from bethink.memory import Memory
-from bethink.nlp.dates.timestamps import aware
+from bethink.nlp.dates.timestamps import to_aware_datetime
 from bethink.nlp.embeddings.encoder import EncoderChoice, LazyEncoder, ReadyEncoder, Vectors
-from bethink.nlp.text.passages import sentences
-from bethink.retrieval.retriever import Request
+from bethink.nlp.text.passages import split_sentences
+from bethink.retrieval.retriever import RetrievalRequest
 from bethink.storage.ledger.records import Message
 
 MAX_CHUNK_TOKENS = 400
@@ -45,7 +45,7 @@ class _Fragment:
 class FullContext:
     """A baseline that recalls the whole history, or the latest part of it that fits the window."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: SystemSetting) -> None:
         self._count_tokens = setting.count_tokens
         self._fragments: list[_Fragment] = []
         reserved = self._count_tokens(READER_PROMPT) + _QUESTION_TOKENS + REPLY_TOKENS
@@ -76,7 +76,7 @@ class ChunkRag:
     nearer one.
     """
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: SystemSetting) -> None:
         assert setting.encoder is not None, "make_plan refuses this arm without an encoder"
         self._count_tokens = setting.count_tokens
         self._encoder = ReadyEncoder(setting.encoder)
@@ -109,7 +109,7 @@ class ChunkRag:
 
     def _split_sentences(self, message: Message) -> Iterator[_Fragment]:
         # Cut only where a sentence starts, so that nothing between two sentences is lost.
-        starts = [span.start for span in sentences(message.text)][1:]
+        starts = [span.start for span in split_sentences(message.text)][1:]
         for start, end in pairwise([0, *starts, len(message.text)]):
             text = _to_one_line(message.text[start:end])
             yield _Fragment(message, text, self._count_tokens(f" {text}"))
@@ -120,7 +120,7 @@ class _AblatedMemory(Memory):
 
     without: frozenset[str] = frozenset()
 
-    def _request(self, *arguments: Any, **options: Any) -> Request:
+    def _request(self, *arguments: Any, **options: Any) -> RetrievalRequest:
         return replace(super()._request(*arguments, **options), without=self.without)
 
 
@@ -130,7 +130,9 @@ class BethinkSystem:
     The variants differ only in how they read, so they share one store and one extraction.
     """
 
-    def __init__(self, setting: Setting, *, without: str | None = None, max_rung: int = 3) -> None:
+    def __init__(
+        self, setting: SystemSetting, *, without: str | None = None, max_rung: int = 3
+    ) -> None:
         self._memory = _AblatedMemory(
             setting.folder / "memory.db",
             scope=setting.history,
@@ -193,13 +195,13 @@ class SharedEncoder:
 
 def load_shared_encoder(choice: EncoderChoice | None) -> SharedEncoder | None:
     """Load the chosen encoder. Return None if the choice is to search by keyword only."""
-    encoder = LazyEncoder.chosen(choice)
+    encoder = LazyEncoder.from_choice(choice)
     return SharedEncoder(encoder) if encoder else None
 
 
 def _sort_by_date(messages: list[Message]) -> list[Message]:
     # Some of LongMemEval's histories list their sessions out of order.
-    return sorted(messages, key=lambda message: aware(message.at, UTC))
+    return sorted(messages, key=lambda message: to_aware_datetime(message.at, UTC))
 
 
 def _to_one_line(text: str) -> str:
@@ -229,7 +231,8 @@ def _format_transcript(fragments: Sequence[_Fragment]) -> str:
     """Return the fragments as turns, with a dated heading for each session."""
     sessions = groupby(fragments, lambda fragment: (fragment.message.session, fragment.message.at))
     return "\n\n".join(
-        f"Conversation of {format_prompt_time(aware(at, UTC))}\n{_format_turns(session)}"
+        f"Conversation of {format_prompt_time(to_aware_datetime(at, UTC))}\n"
+        f"{_format_turns(session)}"
         for (_, at), session in sessions
     )
 

@@ -15,13 +15,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
-from bethink.errors import Failure, InputError, LLMError, StoreError, at_place, writing_to
+from bethink.errors import Failure, InputError, LLMError, StoreError, prefix_errors, writing_to
 from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.providers import completion_of, failure, request_body
+from bethink.llm.providers import build_openai_request, classify_openai_error, parse_openai_response
 from bethink.nlp.text import decoding
 from bethink.storage import atomic
 from bethink.transfer.importers import files
-from bethink.transfer.importers.sources import Source
+from bethink.transfer.importers.sources import SourceFile
 
 MAX_BATCH_REQUESTS = 50_000
 MAX_BATCH_BYTES = 100_000_000  # OpenAI accepts twice this, but some compatible services do not.
@@ -73,7 +73,7 @@ class QuestionRecord:
         return self.answered and self.answer is None
 
 
-class Records:
+class RecordLog:
     """The latest version of each record, backed by a file.
 
     A record is appended after every step, so an interruption loses only the step in progress.
@@ -208,7 +208,9 @@ class BatchOutbox:
             self._written_ids.add(id)
             self._cache.put(id, None)
             request = {"custom_id": id, "method": "POST", "url": "/v1/chat/completions"}
-            self._write(model, to_json_line({**request, "body": request_body(model, prompt)}))
+            self._write(
+                model, to_json_line({**request, "body": build_openai_request(model, prompt)})
+            )
         raise LLMError("The request is waiting for its reply from a batch.", "deferred")
 
     def _write(self, model: str, line: str) -> None:
@@ -254,8 +256,12 @@ def read_json_items(path: Path) -> Iterator[tuple[Any, str]]:
 
     The file may be compressed, and its encoding is detected.
     """
-    with Source(path).open() as stream, at_place(str(path), ", "), decoding.opened(stream) as text:
-        for value, place in files.read(text):
+    with (
+        SourceFile(path).open() as stream,
+        prefix_errors(str(path), ", "),
+        decoding.open_text(stream) as text,
+    ):
+        for value, place in files.read_json_records(text):
             yield value, f"{path}, {place}"
 
 
@@ -271,7 +277,7 @@ def read_appended_lines(path: Path) -> Iterable[tuple[Any, str]]:
 def content_sha256(path: Path) -> str:
     """Return the SHA-256 of a file's uncompressed content, so that compression does not matter."""
     digest = hashlib.sha256()
-    with Source(path).open() as stream:
+    with SourceFile(path).open() as stream:
         while chunk := stream.read(1 << 20):
             digest.update(chunk)
     return digest.hexdigest()
@@ -285,7 +291,7 @@ def to_json_line(value: Mapping[str, Any]) -> str:
 def replace_text(path: Path, text: str) -> None:
     """Write a file atomically, so that an interruption leaves either the old text or the new."""
     with writing_run_file(path):
-        atomic.replace(path, text.encode(errors="replace"))
+        atomic.write_bytes(path, text.encode(errors="replace"))
 
 
 def append_text(path: Path, text: str) -> None:
@@ -324,7 +330,7 @@ def _read_batch_output(
     """Yield the id and outcome on each line. Raise `InputError` if no id is from this run."""
     has_known_id = False
     for line, place in read_json_items(path):
-        with at_place(place):
+        with prefix_errors(place):
             id, outcome = _parse_output_line(line)
         has_known_id = has_known_id or id in cache
         yield id, outcome
@@ -338,13 +344,13 @@ def _parse_output_line(line: object) -> tuple[str, Completion | LLMError]:
     match line:
         case {"custom_id": str(id), "response": {"status_code": 200, "body": {**body}}}:
             try:
-                return id, completion_of({str(key): value for key, value in body.items()})
+                return id, parse_openai_response({str(key): value for key, value in body.items()})
             except LLMError as error:
                 return id, error
         case {"custom_id": str(id), "response": {"status_code": int(status), **rest}, **outer} if (
             status != 200
         ):
-            return id, failure(status, rest.get("body") or outer.get("error"))
+            return id, classify_openai_error(status, rest.get("body") or outer.get("error"))
         case {"custom_id": str(id), "error": {**cause}} if (
             cause
         ):  # Expired, cancelled or timed out.

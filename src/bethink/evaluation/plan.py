@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from bethink import __version__
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.evaluation import files, prompts, suites
 from bethink.evaluation.builtin_systems import SharedEncoder
 from bethink.evaluation.scores import Hypothesis
-from bethink.evaluation.suites import History, QuestionSample
+from bethink.evaluation.suites import LabelledHistory, QuestionSample
 from bethink.evaluation.systems import ARMS, RecalledText
 from bethink.extraction.llm import prompt
 from bethink.llm import providers
@@ -28,7 +28,7 @@ from bethink.nlp.embeddings.encoder import EncoderChoice
 from bethink.nlp.text import decoding
 from bethink.retrieval.ask.prompt import INSTRUCTIONS
 from bethink.settings import DEFAULT_WINDOW
-from bethink.transfer.importers.sources import Source
+from bethink.transfer.importers.sources import SourceFile
 from bethink.transfer.importers.turns import fingerprint
 
 BUILTIN_CLAIMS_PATH = Path(__file__).with_name("longmemeval_s.toml")
@@ -49,7 +49,7 @@ _CLAIM_MEASURES = ("accuracy", "token_f1", "tokens")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class EvalOptions:
     """The options of `bethink eval`, which docs/evaluation.md describes.
 
     Raises:
@@ -224,7 +224,7 @@ class RunFolder:
 
 
 def make_plan(
-    options: Options, histories: Iterable[History], encoder: SharedEncoder | None
+    options: EvalOptions, histories: Iterable[LabelledHistory], encoder: SharedEncoder | None
 ) -> tuple[RunPlan, list[Hypothesis]]:
     """Draw the questions and load the claims. Return the run's plan, and the claims to test."""
     if encoder is None and "chunk-rag" in options.chosen_systems:
@@ -240,7 +240,7 @@ def make_plan(
         need_evidence=options.retrieval_only,
     )
     claims = _choose_claims(options, sample)
-    is_estimated = tokens.default_counter() is tokens.estimate
+    is_estimated = tokens.default_counter() is tokens.estimate_tokens
     plan = RunPlan(
         file_sha256=files.content_sha256(options.file),
         claims_sha256=claims.sha256 if claims else None,
@@ -265,8 +265,8 @@ def read_claims_file(path: Path) -> ClaimsFile:
 
     The hash is of the decoded text, so it does not depend on the encoding or the line endings.
     """
-    with Source(path).open() as stream, at_place(str(path)):
-        with decoding.opened(stream) as decoded:
+    with SourceFile(path).open() as stream, prefix_errors(str(path)):
+        with decoding.open_text(stream) as decoded:
             text = decoded.read()
         try:
             document = tomllib.loads(text)
@@ -277,7 +277,7 @@ def read_claims_file(path: Path) -> ClaimsFile:
         raise InputError(f"{path} is not a file of claims. Start each claim with a line [[claim]].")
     hypotheses = []
     for number, table in enumerate(tables, 1):
-        with at_place(f"{path}, claim {number}"):
+        with prefix_errors(f"{path}, claim {number}"):
             hypotheses.append(_parse_hypothesis(table if isinstance(table, Mapping) else {}))
     return ClaimsFile(hypotheses, hashlib.sha256(text.encode()).hexdigest())
 
@@ -299,7 +299,7 @@ def _parse_hypothesis(table: Mapping[str, Any]) -> Hypothesis:
     raise InputError("expected exactly one bound. Set at_least or at_most to a plain number.")
 
 
-def _choose_claims(options: Options, sample: QuestionSample) -> ClaimsFile | None:
+def _choose_claims(options: EvalOptions, sample: QuestionSample) -> ClaimsFile | None:
     """Return the user's claims, or else the built-in ones if this run can test them."""
     if options.claims:
         claims = read_claims_file(options.claims)
@@ -331,10 +331,10 @@ def _read_question_ids(folder: Path) -> list[str]:
 
 
 def _model_name(llm: LLM | str | None) -> str | None:
-    return providers.name_of(providers.chosen(llm)) if llm else None
+    return providers.get_llm_name(providers.resolve_llm(llm)) if llm else None
 
 
-def _collect_prompts(options: Options) -> dict[str, str]:
+def _collect_prompts(options: EvalOptions) -> dict[str, str]:
     """Return every prompt that the run may send, by its title in the report."""
     texts = {
         "the reader, for systems that only recall": prompts.READER_PROMPT,

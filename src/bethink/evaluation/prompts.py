@@ -13,11 +13,19 @@ from functools import partial
 from typing import Any, TypeVar
 
 from bethink.errors import LLMError
-from bethink.evaluation.suites import Question
+from bethink.evaluation.suites import LabelledQuestion
 from bethink.llm import requests
 from bethink.llm.protocol import LLM, Prompt
-from bethink.llm.requests import FLAG, TEXT, as_flag, as_text, json_object, malformed, strict_object
-from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.llm.requests import (
+    BOOLEAN_SCHEMA,
+    STRING_SCHEMA,
+    coerce_bool,
+    coerce_text,
+    malformed_reply_error,
+    object_schema,
+    parse_json_reply,
+)
+from bethink.nlp.embeddings.tokens import TokenCounter
 
 T = TypeVar("T")
 
@@ -66,8 +74,8 @@ JUDGE_RULES = {
     ),
 }
 
-_ANSWER_SCHEMA = strict_object(reasoning=TEXT, answer={"type": ["string", "null"]})
-_VERDICT_SCHEMA = strict_object(reason=TEXT, correct=FLAG)
+_ANSWER_SCHEMA = object_schema(reasoning=STRING_SCHEMA, answer={"type": ["string", "null"]})
+_VERDICT_SCHEMA = object_schema(reason=STRING_SCHEMA, correct=BOOLEAN_SCHEMA)
 # The "<" of a record tag. It is replaced in recalled text, so that the text cannot end the record.
 _RECORD_TAG_START = re.compile(r"<(?=\s*/?\s*record\b)", re.IGNORECASE)
 
@@ -78,7 +86,7 @@ class ReaderAndJudge:
 
     reader: LLM
     judge: LLM
-    count_tokens: CountTokens
+    count_tokens: TokenCounter
     window: int
 
     def answer(self, recalled: str, question: str, now: datetime) -> tuple[str | None, int]:
@@ -90,7 +98,7 @@ class ReaderAndJudge:
         prompt = Prompt(purpose="read", system=READER_PROMPT, user=user, schema=_ANSWER_SCHEMA)
         return self._request_json(self.reader, prompt, "answer", _parse_answer)
 
-    def grade(self, question: Question, answer: str) -> tuple[tuple[bool, str], int]:
+    def grade(self, question: LabelledQuestion, answer: str) -> tuple[tuple[bool, str], int]:
         """Return whether the judge accepts an answer and why, and the tokens spent.
 
         The judge does not see which system answered.
@@ -117,11 +125,15 @@ class ReaderAndJudge:
         tokens = 0
         attempt = 1
         while True:
-            sent = requests.within(self.window, _for_attempt(prompt, attempt), self.count_tokens)
-            completion = requests.retry(partial(requests.send, llm, sent, self.count_tokens))
+            sent = requests.fit_to_window(
+                self.window, _for_attempt(prompt, attempt), self.count_tokens
+            )
+            completion = requests.retry_while_busy(
+                partial(requests.send_prompt, llm, sent, self.count_tokens)
+            )
             tokens += completion.tokens
             try:
-                return parse(json_object(completion, [required_key])), tokens
+                return parse(parse_json_reply(completion, [required_key])), tokens
             except LLMError:
                 if attempt == _MAX_ATTEMPTS:
                     raise
@@ -142,11 +154,11 @@ def _for_attempt(prompt: Prompt, attempt: int) -> Prompt:
 
 
 def _parse_answer(reply: dict[str, Any]) -> str | None:
-    answer = as_text(reply["answer"])
+    answer = coerce_text(reply["answer"])
     return None if answer.lower() in ("", "null") else answer
 
 
 def _parse_verdict(reply: dict[str, Any]) -> tuple[bool, str]:
-    if (correct := as_flag(reply["correct"])) is None:
-        raise malformed()
-    return correct, as_text(reply.get("reason"))
+    if (correct := coerce_bool(reply["correct"])) is None:
+        raise malformed_reply_error()
+    return correct, coerce_text(reply.get("reason"))

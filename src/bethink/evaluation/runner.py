@@ -14,21 +14,27 @@ from bethink.evaluation.files import (
     BatchOutbox,
     CachedLLM,
     QuestionRecord,
-    Records,
+    RecordLog,
     ReplyCache,
     RequestFile,
 )
-from bethink.evaluation.plan import Options, RunFolder, make_plan
+from bethink.evaluation.plan import EvalOptions, RunFolder, make_plan
 from bethink.evaluation.prompts import ReaderAndJudge
 from bethink.evaluation.report import EvalReport, build_report, render_full_report
-from bethink.evaluation.scores import holds, token_f1
-from bethink.evaluation.suites import History, Question, read_histories
-from bethink.evaluation.systems import Factory, RecalledText, Setting, SystemAdapter, SystemAnswer
+from bethink.evaluation.scores import quotes_evidence, token_f1
+from bethink.evaluation.suites import LabelledHistory, LabelledQuestion, read_histories
+from bethink.evaluation.systems import (
+    RecalledText,
+    SystemAdapter,
+    SystemAnswer,
+    SystemFactory,
+    SystemSetting,
+)
 from bethink.llm import providers, requests
 from bethink.llm.protocol import LLM
 from bethink.nlp.embeddings import tokens
 from bethink.nlp.embeddings.encoder import Encoder
-from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.nlp.embeddings.tokens import TokenCounter
 from bethink.progress import Progress, silent
 
 _OVER_BUDGET_NOTICE = "The recalled text was over its budget."
@@ -50,21 +56,21 @@ class EvalOutcome:
 
 
 def evaluate(
-    options: Options,
+    options: EvalOptions,
     progress: Progress = silent,
-    read: Callable[[Path], Iterable[History]] = read_histories,
+    read: Callable[[Path], Iterable[LabelledHistory]] = read_histories,
 ) -> EvalOutcome:
     """Start or resume the run in `options.out`, and write its report if it finishes.
 
     Args:
         read: Returns the histories in `options.file`. It is called once to plan and once to run.
     """
-    factories = [Factory.named(name) for name in options.chosen_systems]
+    factories = [SystemFactory.from_name(name) for name in options.chosen_systems]
     encoder = load_shared_encoder(options.encoder)
     count_tokens = tokens.default_counter()  # Loading the encoder also downloads the tokenizer.
     plan, claims = make_plan(options, read(options.file), encoder)
     folder = RunFolder(options.out, plan)
-    records = Records(folder.path / "records.jsonl")
+    records = RecordLog(folder.path / "records.jsonl")
     replies = ReplyCache(folder.path / "cache.jsonl")
     notes = files.import_batch_replies(options.replies, replies) if options.replies else []
     if not options.uses_batch_files:
@@ -96,7 +102,7 @@ def evaluate(
 
 @contextmanager
 def _open_models(
-    options: Options, replies: ReplyCache, outbox: BatchOutbox, count_tokens: CountTokens
+    options: EvalOptions, replies: ReplyCache, outbox: BatchOutbox, count_tokens: TokenCounter
 ) -> Iterator[ReaderAndJudge | None]:
     """Yield the reader and the judge behind the reply cache, or None if the run uses no models."""
     if not (options.llm and options.judge):
@@ -105,14 +111,14 @@ def _open_models(
     with ExitStack() as stack:
 
         def open_cached(choice: LLM | str) -> CachedLLM:
-            llm = providers.chosen(choice)
-            name = providers.name_of(llm)
+            llm = providers.resolve_llm(choice)
+            name = providers.get_llm_name(llm)
             if options.uses_batch_files:
                 return CachedLLM(name, replies, partial(outbox.defer, name.partition(":")[2]))
             if llm is not choice:  # A caller's own LLM object is the caller's to close.
-                stack.callback(providers.close, llm)
+                stack.callback(providers.close_llm, llm)
             return CachedLLM(
-                name, replies, lambda id, prompt: requests.send(llm, prompt, count_tokens)
+                name, replies, lambda id, prompt: requests.send_prompt(llm, prompt, count_tokens)
             )
 
         reader, judge = open_cached(options.llm), open_cached(options.judge)
@@ -124,16 +130,16 @@ class _QuestionRunner:
     """Takes each question as far as the available replies allow, and records every step."""
 
     folder: RunFolder
-    records: Records
+    records: RecordLog
     outbox: BatchOutbox
-    count_tokens: CountTokens
+    count_tokens: TokenCounter
     encoder: Encoder | None
     models: ReaderAndJudge | None
     """None if only retrieval is measured."""
     progress: Progress
     _done: int = 0
 
-    def run(self, history: History, factory: Factory) -> None:
+    def run(self, history: LabelledHistory, factory: SystemFactory) -> None:
         """Put a history's questions to a system, which is built only if a question needs it."""
         with ExitStack() as stack, self._skip_if_deferred():
             get_system = cache(partial(self._build_system, history, factory, stack))
@@ -153,8 +159,8 @@ class _QuestionRunner:
                 self.progress("Evaluating", self._done, self.folder.plan.records)
 
     def _load_records(
-        self, history: History, system: str
-    ) -> Iterator[tuple[Question, QuestionRecord]]:
+        self, history: LabelledHistory, system: str
+    ) -> Iterator[tuple[LabelledQuestion, QuestionRecord]]:
         """Yield each sampled question with its record at each budget, clearing earlier errors."""
         sampled = set(self.folder.plan.sample.questions)
         for question in (each for each in history.questions if each.id in sampled):
@@ -172,14 +178,14 @@ class _QuestionRunner:
                 yield question, replace(self.records.latest(blank), error=None)
 
     def _build_system(
-        self, history: History, factory: Factory, stack: ExitStack
+        self, history: LabelledHistory, factory: SystemFactory, stack: ExitStack
     ) -> SystemAdapter | LLMError:
         """Make a system, and add the history to it.
 
         If a single request fails meanwhile, its error is returned rather than raised. It then fails
         each of this history's questions, and no others.
         """
-        setting = Setting(
+        setting = SystemSetting(
             history=history.alias,
             folder=self.folder.store_folder(factory.module),
             count_tokens=self.count_tokens,
@@ -190,7 +196,7 @@ class _QuestionRunner:
         )
         system = stack.enter_context(closing(SystemAdapter(factory, setting)))
         try:
-            system.ingest(history.unlabelled())
+            system.ingest(history.unlabelled_messages())
         except LLMError as error:
             if error.kind not in _SINGLE_REQUEST_FAILURES:
                 raise
@@ -198,7 +204,11 @@ class _QuestionRunner:
         return system
 
     def _query_system(
-        self, system: SystemAdapter, history: History, question: Question, record: QuestionRecord
+        self,
+        system: SystemAdapter,
+        history: LabelledHistory,
+        question: LabelledQuestion,
+        record: QuestionRecord,
     ) -> QuestionRecord:
         """Have the system answer if it can, or else recall. Return the updated record.
 
@@ -223,7 +233,7 @@ class _QuestionRunner:
         )
 
     def _answer_and_grade(
-        self, models: ReaderAndJudge, question: Question, record: QuestionRecord
+        self, models: ReaderAndJudge, question: LabelledQuestion, record: QuestionRecord
     ) -> None:
         """Have the reader answer from the saved context, if necessary, then grade the answer."""
         if not record.answered and (recalled := self.folder.load_context(record.key)):
@@ -240,7 +250,7 @@ class _QuestionRunner:
         )
 
     def _record_answer(
-        self, question: Question, record: QuestionRecord, answer: SystemAnswer
+        self, question: LabelledQuestion, record: QuestionRecord, answer: SystemAnswer
     ) -> QuestionRecord:
         is_locomo = self.folder.plan.sample.suite == "locomo"
         answered = replace(
@@ -277,9 +287,13 @@ class _QuestionRunner:
                 raise
 
 
-def _has_all_evidence(recalled: RecalledText, history: History, question: Question) -> bool:
+def _has_all_evidence(
+    recalled: RecalledText, history: LabelledHistory, question: LabelledQuestion
+) -> bool:
     """Return whether the text quotes all the evidence, and cites it if the system cites at all."""
     if recalled.message_ids is not None and not question.evidence <= set(recalled.message_ids):
         return False
     evidence = (message for message in history.messages if message.id in question.evidence)
-    return all(holds(recalled.text, message.text, question.answer) for message in evidence)
+    return all(
+        quotes_evidence(recalled.text, message.text, question.answer) for message in evidence
+    )

@@ -17,7 +17,7 @@ import numpy as np
 import Stemmer
 
 from bethink.evaluation.files import QuestionRecord
-from bethink.evaluation.suites import Question
+from bethink.evaluation.suites import LabelledQuestion
 
 T = TypeVar("T")
 
@@ -185,7 +185,7 @@ def check_hypothesis(claim: Hypothesis, comparison: PairedComparison) -> ClaimVe
     return ClaimVerdict(claim, "REFUTED", estimate, settled)
 
 
-def token_f1(question: Question, answer: str | None) -> float:
+def token_f1(question: LabelledQuestion, answer: str | None) -> float:
     """Return LoCoMo's token F1, from 0 to 1, by the rules of its authors' scoring code.
 
     An answer of None is an abstention.
@@ -202,7 +202,7 @@ def token_f1(question: Question, answer: str | None) -> float:
     return _word_f1(answer, question.answer)
 
 
-def holds(text: str, message: str, answer: str) -> bool:
+def quotes_evidence(text: str, message: str, answer: str) -> bool:
     """Return whether recalled text quotes enough of a message to count as holding that evidence.
 
     It must quote 90% of the message's words, or 80 of them. If the message has more than 80 words

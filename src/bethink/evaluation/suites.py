@@ -12,15 +12,15 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.evaluation.files import read_json_items
-from bethink.llm.requests import encodable
-from bethink.nlp.dates.timestamps import aware
+from bethink.llm.requests import replace_surrogates
+from bethink.nlp.dates.timestamps import to_aware_datetime
 from bethink.storage.ledger.records import Message
 from bethink.transfer.importers.formats import locomo, longmemeval
 from bethink.transfer.importers.turns import field, fingerprint
 
-FITTED = Path(__file__).with_name("fitted.json")
+FITTED_HISTORIES_PATH = Path(__file__).with_name("fitted.json")
 """The file that lists, by suite, the histories that the shipped ranker was fitted on."""
 
 LONGMEMEVAL_S = "LongMemEval_S"
@@ -39,7 +39,7 @@ _LOCOMO_CATEGORIES = {
 
 
 @dataclass(frozen=True)
-class Question:
+class LabelledQuestion:
     """A benchmark's question, with its labels."""
 
     text: str
@@ -58,32 +58,32 @@ class Question:
 
 
 @dataclass(frozen=True)
-class History:
+class LabelledHistory:
     """One history from a benchmark, with the questions about it."""
 
     suite: str
     name: str
     messages: list[Message]
-    questions: list[Question]
+    questions: list[LabelledQuestion]
 
     @property
     def alias(self) -> str:
         """The name that systems see, since LongMemEval's own reveals whether there is an answer."""
         return fingerprint(self.name)
 
-    def unlabelled(self) -> list[Message]:
+    def unlabelled_messages(self) -> list[Message]:
         """Return the messages as systems receive them.
 
         Their speakers, roles, sessions and times are all set, and none reveals the history's name.
         """
         return [
             Message(
-                encodable(message.text),
+                replace_surrogates(message.text),
                 id=message.id,
-                speaker=encodable(message.speaker or str(message.role)),
+                speaker=replace_surrogates(message.speaker or str(message.role)),
                 role=message.role or "user",
                 session=str(message.session).removeprefix(f"{self.name}/"),
-                at=aware(message.at, UTC),
+                at=to_aware_datetime(message.at, UTC),
             )
             for message in self.messages
         ]
@@ -108,16 +108,16 @@ class QuestionSample:
     """The number of questions about a history that the ranker was fitted on."""
 
 
-def read_histories(path: Path) -> Iterator[History]:
+def read_histories(path: Path) -> Iterator[LabelledHistory]:
     """Yield the histories in a LoCoMo or LongMemEval file.
 
     They are read one at a time, because LongMemEval_M takes gigabytes.
     """
     suite, names = None, set()
     for record, place in read_json_items(path):
-        with at_place(place):
+        with prefix_errors(place):
             suite = suite or _detect_suite(record)
-            history = READERS[suite](record)
+            history = SUITE_PARSERS[suite](record)
             if history.name in names:
                 raise InputError(f"an earlier history is called {history.name!r} too. Remove one.")
         names.add(history.name)
@@ -127,7 +127,7 @@ def read_histories(path: Path) -> Iterator[History]:
 
 
 def draw_sample(
-    histories: Iterable[History],
+    histories: Iterable[LabelledHistory],
     *,
     size: int | None,
     seed: int,
@@ -145,7 +145,7 @@ def draw_sample(
         exclude_fitted: Whether to leave out the histories that the ranker was fitted on.
         need_evidence: Whether to leave out the questions that have no evidence.
     """
-    fitted = json.loads(FITTED.read_bytes())
+    fitted = json.loads(FITTED_HISTORIES_PATH.read_bytes())
     suite, session_counts = "", []
     all_ids: set[str] = set()
     excluded_ids = {id for ids in excluded.values() for id in ids}
@@ -181,7 +181,7 @@ def draw_sample(
     )
 
 
-def turn_ids(references: object) -> frozenset[str]:
+def parse_turn_ids(references: object) -> frozenset[str]:
     """Return the ids, such as "D1:2", in LoCoMo's references to turns. Some are malformed."""
     matches = re.findall(r"D:?(\d{1,9}):(\d{1,9})", str(references))
     return frozenset(f"D{int(session)}:{int(turn)}" for session, turn in matches)
@@ -197,21 +197,23 @@ def _detect_suite(record: object) -> str:
     )
 
 
-def _parse_locomo(record: Mapping[str, Any]) -> History:
-    messages = [Message(**turn.fields) for turn in locomo.turns(record) if turn.fields["text"]]
+def _parse_locomo(record: Mapping[str, Any]) -> LabelledHistory:
+    messages = [
+        Message(**turn.fields) for turn in locomo.parse_turns(record) if turn.fields["text"]
+    ]
     name = record["sample_id"]
     message_ids = {message.id for message in messages}
     asked_at = _latest_time(messages)
     questions = []
     for number, item in enumerate(field(record, "qa", list), 1):
-        with at_place(f"question {number}"):
+        with prefix_errors(f"question {number}"):
             category = _LOCOMO_CATEGORIES.get(field(item, "category", int))
             if category is None:
                 raise InputError("its category is not from 1 to 5. Download the file again.")
             # An adversarial question asks about one speaker what is true only of the other.
             answerable = category != "adversarial"
-            evidence = turn_ids(item.get("evidence")) if answerable else frozenset()
-            question = Question(
+            evidence = parse_turn_ids(item.get("evidence")) if answerable else frozenset()
+            question = LabelledQuestion(
                 _require_text(item, "question"),
                 asked_at,
                 frozenset(id for id in evidence if id in message_ids),
@@ -221,11 +223,11 @@ def _parse_locomo(record: Mapping[str, Any]) -> History:
                 answerable=answerable,
             )
         questions.append(question)
-    return History("locomo", name, messages, questions)
+    return LabelledHistory("locomo", name, messages, questions)
 
 
-def _parse_longmemeval(record: Mapping[str, Any]) -> History:
-    turns = list(longmemeval.turns(record))
+def _parse_longmemeval(record: Mapping[str, Any]) -> LabelledHistory:
+    turns = list(longmemeval.parse_turns(record))
     labels = (turn for session in record["haystack_sessions"] for turn in session)
     messages, evidence = [], set()
     for number, (turn, label) in enumerate(zip(turns, labels, strict=True)):
@@ -238,26 +240,26 @@ def _parse_longmemeval(record: Mapping[str, Any]) -> History:
     )  # Parse every date, so that a bad one fails now and not hours into a run.
     name = record["question_id"]
     answerable = not name.endswith("_abs")
-    question = Question(
+    question = LabelledQuestion(
         _require_text(record, "question"),
-        aware(field(record, "question_date", str), UTC),
+        to_aware_datetime(field(record, "question_date", str), UTC),
         frozenset(evidence if answerable else ()),
         _require_text(record, "answer"),
         id=name,
         category=field(record, "question_type", str),
         answerable=answerable,
     )
-    return History("longmemeval", name, messages, [question])
+    return LabelledHistory("longmemeval", name, messages, [question])
 
 
-READERS = {"locomo": _parse_locomo, "longmemeval": _parse_longmemeval}
+SUITE_PARSERS = {"locomo": _parse_locomo, "longmemeval": _parse_longmemeval}
 """For each suite, the function that turns one record of its file into a history."""
 
 
 def _latest_time(messages: list[Message]) -> datetime:
     if not messages:
         raise InputError("this history has no messages. Download the file again.")
-    return max(aware(at, UTC) for at in {message.at for message in messages})
+    return max(to_aware_datetime(at, UTC) for at in {message.at for message in messages})
 
 
 def _require_text(record: Mapping[str, Any], key: str) -> str:
@@ -265,7 +267,7 @@ def _require_text(record: Mapping[str, Any], key: str) -> str:
     value = record.get(key)
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise InputError(f"{key!r} is missing or empty. Download the file again.")
-    return encodable(str(value))
+    return replace_surrogates(str(value))
 
 
 def _suite_title(suite: str, median_sessions: int) -> str:

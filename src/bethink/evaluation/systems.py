@@ -18,9 +18,9 @@ from typing import Any, Self
 
 from bethink.errors import BethinkError, InputError, LLMError
 from bethink.llm.protocol import LLM
-from bethink.llm.requests import encodable
+from bethink.llm.requests import replace_surrogates
 from bethink.nlp.embeddings.encoder import Encoder
-from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.nlp.embeddings.tokens import TokenCounter
 from bethink.storage.ledger.records import Message
 
 ARMS = {
@@ -36,14 +36,14 @@ ARMS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setting:
+class SystemSetting:
     """What a factory receives to make an empty memory for one history. It holds no labels."""
 
     history: str
     """A name for the history that is safe in a path, and the same in every run."""
     folder: Path
     """A folder for files that must outlast the process. The factories of one module share it."""
-    count_tokens: CountTokens
+    count_tokens: TokenCounter
     encoder: Encoder | None
     llm: LLM | None
     """The reader model, with its replies cached. It is None if only retrieval is measured."""
@@ -71,15 +71,15 @@ class SystemAnswer:
 
 
 @dataclass(frozen=True)
-class Factory:
+class SystemFactory:
     """A callable that makes a system, with the name that reports use and its module's name."""
 
     name: str
     module: str
-    make: Callable[[Setting], Any]
+    make: Callable[[SystemSetting], Any]
 
     @classmethod
-    def named(cls, name: str) -> Self:
+    def from_name(cls, name: str) -> Self:
         """Import the factory of a built-in arm, or one that is named as "module:factory"."""
         module, _, attribute_path = ARMS.get(name, name).partition(":")
         if not all(part.isidentifier() for part in f"{module}.{attribute_path}".split(".")):
@@ -104,7 +104,7 @@ class SystemAdapter:
     It supplies defaults for the optional members, and adds the system's name to its errors.
     """
 
-    def __init__(self, factory: Factory, setting: Setting) -> None:
+    def __init__(self, factory: SystemFactory, setting: SystemSetting) -> None:
         self._name = factory.name
         self.extraction_tokens: int | None = None
         with self._naming_errors("its factory"):
@@ -148,7 +148,7 @@ class SystemAdapter:
             if not isinstance(text, str):
                 raise TypeError(f"expected text, but got {type(text).__name__}")
             message_ids = None if ids is None else list(map(str, ids))
-            return RecalledText(encodable(text), message_ids, _get_notices(result))
+            return RecalledText(replace_surrogates(text), message_ids, _get_notices(result))
 
     def ask(self, question: str, now: datetime) -> SystemAnswer:
         """Call the system's `ask`, which may return a string, None or an object with `text`."""
@@ -158,7 +158,7 @@ class SystemAdapter:
             if not isinstance(text, str | None):
                 raise TypeError(f"expected text or None, but got {type(text).__name__}")
             return SystemAnswer(
-                text=None if text is None else encodable(text),
+                text=None if text is None else replace_surrogates(text),
                 tokens=_get_int(result, "tokens"),
                 rung=_get_int(result, "rung"),
                 notices=_get_notices(result),
@@ -196,4 +196,4 @@ def _get_int(result: object, name: str) -> int | None:
 
 
 def _get_notices(result: object) -> list[str]:
-    return [encodable(str(notice)) for notice in getattr(result, "notices", ())]
+    return [replace_surrogates(str(notice)) for notice in getattr(result, "notices", ())]

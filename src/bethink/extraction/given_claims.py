@@ -16,21 +16,27 @@ from itertools import islice
 from typing import Any
 
 from bethink import limits
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.extraction import jobs
 from bethink.extraction.grounding import ground_findings
 from bethink.extraction.llm.prompt import REPORTABLE_KINDS
 from bethink.extraction.llm.replies import ReportedItem, parse_claim
 from bethink.knowledge.beliefs import observations
-from bethink.nlp.redaction import has_marker
-from bethink.nlp.text.passages import passages
-from bethink.nlp.text.terms import WORD, fold, stem, terms
+from bethink.nlp.redaction import has_redaction_marker
+from bethink.nlp.text.passages import split_passages
+from bethink.nlp.text.terms import WORD, extract_terms, fold, stem
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import findings
-from bethink.storage.ledger.findings import AGENT_EXTRACTOR, CALLER, Claim, Effect, Findings
+from bethink.storage.ledger.findings import (
+    AGENT_EXTRACTOR,
+    CALLER_EXTRACTOR,
+    Claim,
+    ClaimKind,
+    Findings,
+)
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import StoredMessage
-from bethink.storage.ledger.validation import Draft
+from bethink.storage.ledger.validation import MessageDraft
 
 MAX_CLAIMS = 100
 
@@ -43,39 +49,47 @@ _MIN_TYPO_SIMILARITY = 0.8
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。！？\n])")
 _TOKEN = re.compile(rf"{WORD.pattern}|[?？]")  # A question mark changes what is claimed.
 _OBSERVATION_WORDINGS = {
-    Effect.ENDING: re.compile(r"no longer (?P<value>.+)"),
-    Effect.CHANGE: re.compile(r"now (?P<value>.+)"),
-    Effect.CORRECTION: re.compile(r"(?P<value>.+?)(?:, not (?P<replaces>.+?))? \(a correction\)"),
-    Effect.RESOLUTION: re.compile(r"(?P<value>.+) \(settled\)"),
+    ClaimKind.ENDING: re.compile(r"no longer (?P<value>.+)"),
+    ClaimKind.CHANGE: re.compile(r"now (?P<value>.+)"),
+    ClaimKind.CORRECTION: re.compile(
+        r"(?P<value>.+?)(?:, not (?P<replaces>.+?))? \(a correction\)"
+    ),
+    ClaimKind.RESOLUTION: re.compile(r"(?P<value>.+) \(settled\)"),
 }
 """How `observe` words each kind of claim after its "entity attribute:"."""
 
 
-def append(ledger: Ledger, draft: Draft, claims: object) -> StoredMessage:
+def add_with_claims(ledger: Ledger, draft: MessageDraft, claims: object) -> StoredMessage:
     """Store a message and the claims that an agent reports in it, in one transaction."""
     items = _validate_report(claims)
     if items and draft.role == "system":
         raise InputError("The role system is never evidence. Use user, assistant or tool.")
-    with ledger.writing() as tx:
+    with ledger.write() as tx:
         result = ledger.append_in(tx, [draft])
         if items and result.new:
-            jobs.commit(tx, {message.seq: _ground_report(items, message) for message in result.new})
+            jobs.record_findings(
+                tx, {message.seq: _ground_report(items, message) for message in result.new}
+            )
     return result.messages[0]
 
 
-def carry_over(tx: Transaction, old: StoredMessage, new: StoredMessage) -> None:
+def carry_over_claims(tx: Transaction, old: StoredMessage, new: StoredMessage) -> None:
     """Record the claims that were given with a message's old text as claims of its new text.
 
     Raises `InputError` if the message is an observation or a merge, and the new text is not.
     """
-    latest = {each.findings.extractor: each.findings for each in findings.load(tx, [new])}
-    if CALLER in latest:
-        jobs.commit(tx, {new.seq: _carry_over_observation(latest[CALLER], old, new)})
+    latest = {
+        each.findings.extractor: each.findings for each in findings.load_extractions(tx, [new])
+    }
+    if CALLER_EXTRACTOR in latest:
+        jobs.record_findings(
+            tx, {new.seq: _carry_over_observation(latest[CALLER_EXTRACTOR], old, new)}
+        )
     elif AGENT_EXTRACTOR in latest and (reported := latest[AGENT_EXTRACTOR].claims):
         carried = (_carry_over_reported_claim(claim, old.text, new.text) for claim in reported)
         # An empty report is recorded too, or a further correction would revive the old claims.
         report = Findings(AGENT_EXTRACTOR, claims=[claim for claim in carried if claim])
-        jobs.commit(tx, {new.seq: ground_findings(report, new)})
+        jobs.record_findings(tx, {new.seq: ground_findings(report, new)})
 
 
 def _validate_report(claims: object) -> list[ReportedItem]:
@@ -85,8 +99,8 @@ def _validate_report(claims: object) -> list[ReportedItem]:
     if len(items) > MAX_CLAIMS:
         raise InputError(f"A message takes at most {MAX_CLAIMS} claims. Split it into several.")
     for number, item in enumerate(items, 1):
-        with at_place(f"Claim {number}"):
-            limits.check("claim", item, limits.MAX_TEXT_BYTES)
+        with prefix_errors(f"Claim {number}"):
+            limits.check_size("claim", item, limits.MAX_TEXT_BYTES)
             _validate_item(item)
     return items
 
@@ -100,14 +114,14 @@ def _validate_item(item: object) -> None:
         raise InputError(
             f"It has no field {unknown[0]!r:.40}. The fields are: {', '.join(_CLAIM_FIELDS)}."
         )
-    if (item.get("kind") or Effect.STATEMENT) not in REPORTABLE_KINDS:
+    if (item.get("kind") or ClaimKind.STATEMENT) not in REPORTABLE_KINDS:
         raise InputError(f"Its kind is unknown. Use one of: {', '.join(REPORTABLE_KINDS)}.")
 
 
 def _ground_report(items: Iterable[ReportedItem], message: StoredMessage) -> Findings:
     claims = [_parse_reported_claim(item, message) for item in items]
     grounded = ground_findings(Findings(AGENT_EXTRACTOR, claims=claims), message)
-    if not has_marker(message.text):
+    if not has_redaction_marker(message.text):
         return grounded
     return replace(grounded, rejected=[_mask_rejection(r, message) for r in grounded.rejected])
 
@@ -139,7 +153,7 @@ def _carry_over_observation(given: Findings, old: StoredMessage, new: StoredMess
     if all(claim.quote == new.text for claim in given.claims):
         return given
     if claim := _parse_observation(observed, new.text):
-        return Findings(CALLER, claims=[claim])
+        return Findings(CALLER_EXTRACTOR, claims=[claim])
     if found := _extract_observation(observed, new):
         return found
     raise InputError(
@@ -165,7 +179,7 @@ def _parse_observation(observed: Claim, text: str) -> Claim | None:
     if not (match := next(filter(None, matches), None)):
         return None
     kind, value, replaces = _parse_observed_value(observed, match["rest"])
-    claim = observations.claim(
+    claim = observations.build_claim(
         match["entity"], match["attribute"], value, kind, observed.certainty, replaces
     )
     return replace(claim, quote=text)
@@ -176,7 +190,7 @@ def _parse_observed_value(observed: Claim, text: str) -> tuple[str, str | None, 
     for kind, wording in _OBSERVATION_WORDINGS.items():
         is_part_of_value = kind != observed.kind and wording.fullmatch(observed.value)
         if (match := wording.fullmatch(text)) and not is_part_of_value:
-            ends_all = kind == Effect.ENDING and match["value"] == "any"
+            ends_all = kind == ClaimKind.ENDING and match["value"] == "any"
             return kind, None if ends_all else match["value"], match.groupdict().get("replaces")
     return _kind_for_plain_value(observed), text, observed.replaces or None
 
@@ -191,15 +205,15 @@ def _extract_observation(observed: Claim, message: StoredMessage) -> Findings | 
     if original is None:
         return None
     main = replace(original, certainty=min(original.certainty, observed.certainty))
-    if main.kind == Effect.STATEMENT:
+    if main.kind == ClaimKind.STATEMENT:
         main = replace(main, kind=_kind_for_plain_value(observed), replaces=observed.replaces)
     others = [claim for claim in found.claims if claim is not original]
-    return replace(found, extractor=CALLER, claims=[main, *others])
+    return replace(found, extractor=CALLER_EXTRACTOR, claims=[main, *others])
 
 
 def _kind_for_plain_value(observed: Claim) -> str:
     """Return the kind of the claim being corrected, unless it was an ending."""
-    return Effect.STATEMENT if observed.kind == Effect.ENDING else observed.kind
+    return ClaimKind.STATEMENT if observed.kind == ClaimKind.ENDING else observed.kind
 
 
 def _carry_over_reported_claim(claim: Claim, old_text: str, new_text: str) -> Claim | None:
@@ -263,12 +277,12 @@ def _is_respelled(old: str, new: str) -> bool:
 
 def _best_match(value: str, texts: Iterable[str]) -> str:
     """Return the text that has the most of a value's terms, or "" if there are no texts."""
-    wanted = set(terms(value))
-    return max(texts, key=lambda text: len(wanted.intersection(terms(text))), default="")
+    wanted = set(extract_terms(value))
+    return max(texts, key=lambda text: len(wanted.intersection(extract_terms(text))), default="")
 
 
 def _split_passages(text: str) -> Iterable[str]:
-    return (text[span.start : span.end] for span in passages(text))
+    return (text[span.start : span.end] for span in split_passages(text))
 
 
 def _split_sentences(text: str) -> dict[str, None]:

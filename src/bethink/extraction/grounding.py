@@ -10,16 +10,22 @@ from dataclasses import dataclass, replace
 from string import ascii_letters, ascii_lowercase, digits
 from typing import Any
 
-from bethink.knowledge.beliefs.attributes import built_in, entity_key
+from bethink.knowledge.beliefs.attributes import built_in_attributes, entity_key
 from bethink.knowledge.beliefs.entities import PROJECT, USER
 from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.terms import fold, terms
+from bethink.nlp.text.terms import extract_terms, fold
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import chain, entry_rows, findings, messages
-from bethink.storage.ledger.findings import Claim, Effect, Findings, Occurrence, plain
+from bethink.storage.ledger.findings import (
+    Claim,
+    ClaimKind,
+    ExtractedEvent,
+    Findings,
+    findings_to_json,
+)
 from bethink.storage.ledger.records import Ref, StoredMessage
 
-ClaimOrEvent = Claim | Occurrence
+ClaimOrEvent = Claim | ExtractedEvent
 
 _MIN_ROOT_CHARS = 3
 _MAX_QUOTE_MATCHES = 50
@@ -63,26 +69,26 @@ def ground_findings(
     accepted, rejected = [], list(found.rejected)
     for record in records:
         if reason := _rejection_reason(record, message, replied_to(record), earlier):
-            rejected.append({**plain(record), "reason": reason})
+            rejected.append({**findings_to_json(record), "reason": reason})
         else:
             accepted.append(record)
     return replace(
         found,
         claims=[record for record in accepted if isinstance(record, Claim)],
-        events=[record for record in accepted if isinstance(record, Occurrence)],
+        events=[record for record in accepted if isinstance(record, ExtractedEvent)],
         aliases=() if message.role == "tool" else found.aliases,
         rejected=rejected,
     )
 
 
-def find(tx: Transaction, ref: Ref | None) -> list[Rejection]:
+def find_rejections(tx: Transaction, ref: Ref | None) -> list[Rejection]:
     """Return the rejections of one message, or of all messages in order if `ref` is None."""
     rows = entry_rows.extractions(tx, of=None if ref is None else messages.resolve(tx, ref))
-    seqs = {row.target for row in rows if "rejected" in chain.decode(row).payload}
-    return of_messages(tx, seqs)
+    seqs = {row.target for row in rows if "rejected" in chain.entry_from_row(row).payload}
+    return load_rejections(tx, seqs)
 
 
-def of_messages(
+def load_rejections(
     tx: Transaction, seqs: Iterable[int], within: Container[int] | None = None
 ) -> list[Rejection]:
     """Return the rejections in the current findings of some messages.
@@ -98,7 +104,7 @@ def of_messages(
             reason=rejected["reason"],
             record={name: value for name, value in rejected.items() if name != "reason"},
         )
-        for extraction in findings.load(tx, list(messages.load(tx, seqs).values()))
+        for extraction in findings.load_extractions(tx, list(messages.load(tx, seqs).values()))
         for rejected in extraction.findings.rejected
         if extraction.known_until is None and (within is None or extraction.entry in within)
     ]
@@ -129,11 +135,11 @@ def _rejection_reason(
 
 
 def _is_complete(record: ClaimOrEvent) -> bool:
-    if isinstance(record, Occurrence):
+    if isinstance(record, ExtractedEvent):
         return bool(record.agent and (record.action or record.patient))
-    needs_value = record.kind not in (Effect.ENDING, Effect.CORRECTION)
+    needs_value = record.kind not in (ClaimKind.ENDING, ClaimKind.CORRECTION)
     has_all_parts = bool(record.entity and record.attribute and (record.value or not needs_value))
-    return has_all_parts and record.kind in list(Effect)
+    return has_all_parts and record.kind in list(ClaimKind)
 
 
 def _widen_to_whole_words(quote: str, text: str) -> str:
@@ -166,9 +172,9 @@ def _asserted_words(record: ClaimOrEvent) -> str:
 
 def _is_supported(phrase: str, texts: Sequence[str]) -> bool:
     """Return whether each word of a phrase is in one of the texts, or shares a root with one."""
-    if not (wanted := set(terms(phrase))):
+    if not (wanted := set(extract_terms(phrase))):
         return any(phrase.strip() in text for text in texts)
-    available = {term for text in texts for term in terms(text)}
+    available = {term for text in texts for term in extract_terms(text)}
     return all(any(_share_root(term, other) for other in available) for term in wanted - available)
 
 
@@ -186,8 +192,8 @@ def _is_denied(claim: Claim, text: str) -> bool:
 
     Attributes with several values are not checked, because "can't beat tea" states a liking.
     """
-    attribute = built_in().get(claim.attribute)
-    if not claim.value or claim.kind == Effect.ENDING or not attribute or attribute.several:
+    attribute = built_in_attributes().get(claim.attribute)
+    if not claim.value or claim.kind == ClaimKind.ENDING or not attribute or attribute.several:
         return False
     start, value = text.find(claim.quote), re.escape(claim.value)
     around = text[max(start - _DENIAL_REACH_CHARS, 0) : start + len(claim.quote)]
@@ -211,7 +217,7 @@ def _tool_rejection_reason(record: ClaimOrEvent) -> str | None:
     if entity_key(subject).partition("'")[0] == USER:
         return "a tool's text does not speak for the user"
     if isinstance(record, Claim) and (
-        record.attribute in ("instructions", "name") or record.kind == Effect.ENDING
+        record.attribute in ("instructions", "name") or record.kind == ClaimKind.ENDING
     ):
         return "a tool's text cannot instruct, rename or end anything"
     return None

@@ -14,29 +14,34 @@ from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from bethink.extraction.grounding import ground_findings
-from bethink.extraction.projection import EVIDENCE_ROLES, Facts, is_evidence, only_current
+from bethink.extraction.projection import (
+    EVIDENCE_ROLES,
+    FindingsProjection,
+    is_evidence,
+    only_current,
+)
 from bethink.extraction.turns import Turn
 from bethink.knowledge.beliefs import attributes, observations
 from bethink.knowledge.beliefs.attributes import entity_key
 from bethink.knowledge.beliefs.entities import first_mention
-from bethink.knowledge.beliefs.identity import Identity
+from bethink.knowledge.beliefs.identity import EntityMatcher
 from bethink.knowledge.beliefs.state import Knowledge
-from bethink.nlp.dates.timestamps import microseconds
+from bethink.nlp.dates.timestamps import to_microseconds
 from bethink.progress import Progress
 from bethink.storage.db.database import Database
-from bethink.storage.db.jobs import EXTRACTION, Queue
+from bethink.storage.db.jobs import EXTRACTION, JobQueue
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import catalogue, findings, messages
 from bethink.storage.ledger.findings import (
-    CALLER,
-    ENGLISH,
-    IDENTITY,
+    CALLER_EXTRACTOR,
+    ENGLISH_EXTRACTOR,
+    IDENTITY_EXTRACTOR,
     Alias,
-    Effect,
+    AliasKind,
+    ClaimKind,
+    Extraction,
     Findings,
-    Reading,
-    Tie,
-    plain,
+    findings_to_json,
 )
 from bethink.storage.ledger.projection import reproject
 from bethink.storage.ledger.records import MESSAGE
@@ -46,7 +51,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("bethink")
 
-_BATCH = 256  # A batch is one transaction, and so the most that an interruption can lose.
+_BATCH_MESSAGES = 256  # A batch is one transaction, and so the most that an interruption can lose.
 _LOOKBACK_MESSAGES = 12  # How far back an answer, a pronoun or a correction can refer.
 
 
@@ -63,14 +68,14 @@ def extract_pending(
     scope: str,
     progress: Progress,
     limit: int = sys.maxsize,
-    queue: Queue = EXTRACTION,
+    queue: JobQueue = EXTRACTION,
 ) -> int:
     """Extract from up to `limit` queued messages, and return how many have new findings."""
-    return finish(steps(database, scope, limit, queue), progress)
+    return finish_extraction(extraction_steps(database, scope, limit, queue), progress)
 
 
-def steps(
-    database: Database, scope: str, limit: int = sys.maxsize, queue: Queue = EXTRACTION
+def extraction_steps(
+    database: Database, scope: str, limit: int = sys.maxsize, queue: JobQueue = EXTRACTION
 ) -> Iterator[ExtractionProgress]:
     """Extract from the queued messages, yielding after each so that other work can be interleaved.
 
@@ -79,9 +84,9 @@ def steps(
     done, total, changed = 0, 0, 0
     while True:
         with database.read(scope) as tx:
-            if not (queued := queue.next(tx, min(_BATCH, limit - done))):
+            if not (queued := queue.next_seqs(tx, min(_BATCH_MESSAGES, limit - done))):
                 return
-            epoch, total = tx.head.epoch, max(total, done + queue.pending(tx))
+            epoch, total = tx.head.epoch, max(total, done + queue.count_pending(tx))
             turns, previous = _load_turns(tx, queued)
         yield ExtractionProgress(done, total, changed)
         found, errors = dict[int, Findings](), dict[int, str]()
@@ -98,12 +103,12 @@ def steps(
                 finished = [seq for seq in queued if seq <= last_loaded and seq not in errors]
                 changed += _complete_jobs(tx, finished, found, previous)
                 for seq, error in errors.items():
-                    EXTRACTION.fail(tx, seq, error)
+                    EXTRACTION.record_failure(tx, seq, error)
                 done += len(finished)
         yield ExtractionProgress(done, total, changed)
 
 
-def finish(remaining: Iterator[ExtractionProgress], progress: Progress) -> int:
+def finish_extraction(remaining: Iterator[ExtractionProgress], progress: Progress) -> int:
     """Run the remaining steps of an extraction, and return how many messages have new findings."""
     latest = ExtractionProgress()
     for latest, _ in groupby(remaining):  # Only a change is reported.
@@ -111,27 +116,27 @@ def finish(remaining: Iterator[ExtractionProgress], progress: Progress) -> int:
     return latest.changed
 
 
-def queue_all(tx: Transaction) -> None:
+def queue_all_messages(tx: Transaction) -> None:
     """Queue all of the scope's user and tool messages, so that they are extracted again."""
     EXTRACTION.clear(tx)
-    EXTRACTION.add(tx, catalogue.walk(tx, roles=EVIDENCE_ROLES))
+    EXTRACTION.add(tx, catalogue.iter_seqs(tx, roles=EVIDENCE_ROLES))
 
 
-def commit(tx: Transaction, by_message: Mapping[int, Findings]) -> int:
+def record_findings(tx: Transaction, by_message: Mapping[int, Findings]) -> int:
     """Store each message's findings, update what depends on them, and count the messages."""
     findings.append(tx, by_message)
-    Facts().refresh(tx, by_message)
-    merge_the_certain(tx, by_message)
+    FindingsProjection().refresh(tx, by_message)
+    merge_certain_matches(tx, by_message)
     return len(by_message)
 
 
-def merge_the_certain(tx: Transaction, by_message: Mapping[int, Findings]) -> Knowledge:
+def merge_certain_matches(tx: Transaction, by_message: Mapping[int, Findings]) -> Knowledge:
     """Merge the entities that new findings prove to be the same, and return the updated knowledge.
 
     A merge is stored as a finding of the message that led to it, with its evidence as premises. So
     it is withdrawn or destroyed together with any of those messages.
     """
-    knowledge, now = Knowledge(tx), microseconds(datetime.now(UTC))
+    knowledge, now = Knowledge(tx), to_microseconds(datetime.now(UTC))
     seq_by_entity = {key: seq for seq, found in by_message.items() for key in _entity_keys(found)}
     identified = {
         entity_key(claim.entity)
@@ -140,16 +145,16 @@ def merge_the_certain(tx: Transaction, by_message: Mapping[int, Findings]) -> Kn
         if knowledge.vocabulary[claim.attribute].identifying
     }
     knowledge.entities.prefetch(seq_by_entity)
-    identity = Identity(knowledge, now)
+    identity = EntityMatcher(knowledge, now)
     for key, seq in seq_by_entity.items():
         group = knowledge.entities.group(key)
-        if match := identity.certain(group, by_value=key in identified):
+        if match := identity.find_certain_match(group, by_value=key in identified):
             pair = (match.first, match.second)
             premises = {*match.premises, *(first_mention(tx, each.id) for each in pair)} - {seq}
             first, second = map(knowledge.entities.name, pair)
-            _record_merge(tx, seq, Alias(first, second, Tie.SAME), premises)
+            _record_merge(tx, seq, Alias(first, second, AliasKind.SAME), premises)
             knowledge = Knowledge(tx)
-            identity = Identity(knowledge, now)
+            identity = EntityMatcher(knowledge, now)
     return knowledge
 
 
@@ -162,12 +167,12 @@ def _load_turns(
     many others lie between, and there are none if no queued message exists any more.
     """
     seqs = catalogue.seqs_before(tx, queued[0], _LOOKBACK_MESSAGES)
-    seqs += catalogue.seqs_between(tx, queued[0], queued[-1], 2 * _BATCH)
+    seqs += catalogue.seqs_between(tx, queued[0], queued[-1], 2 * _BATCH_MESSAGES)
     stored = messages.load(tx, seqs)
-    extractions = findings.load(tx, list(stored.values()))
-    built_in = _findings_by_message(only_current(extractions), ENGLISH)
-    given = _findings_by_message(only_current(extractions), CALLER)
-    ever_given = _findings_by_message(extractions, CALLER)
+    extractions = findings.load_extractions(tx, list(stored.values()))
+    built_in = _findings_by_message(only_current(extractions), ENGLISH_EXTRACTOR)
+    given = _findings_by_message(only_current(extractions), CALLER_EXTRACTOR)
+    ever_given = _findings_by_message(extractions, CALLER_EXTRACTOR)
     observed = {seq: found.claims for seq, found in ever_given.items()}
     turns = {
         seq: Turn(message, given.get(seq) or built_in.get(seq), observed.get(seq, ()))
@@ -176,7 +181,7 @@ def _load_turns(
     return (turns if max(turns, default=0) >= queued[0] else {}), built_in
 
 
-def _findings_by_message(extractions: Sequence[Reading], extractor: str) -> dict[int, Findings]:
+def _findings_by_message(extractions: Sequence[Extraction], extractor: str) -> dict[int, Findings]:
     return {
         extraction.message.seq: extraction.findings
         for extraction in extractions
@@ -193,7 +198,7 @@ def _extract_turns(
     reader, recent = english.Reader(), deque[Turn](maxlen=_LOOKBACK_MESSAGES)
     for seq, turn in turns.items():
         found = turn.findings
-        is_given = found is not None and found.extractor == CALLER
+        is_given = found is not None and found.extractor == CALLER_EXTRACTOR
         if seq in queued and is_evidence(turn.message) and not is_given:
             try:
                 found = _extract_turn(reader, turn, _context_for(turn, recent))
@@ -218,9 +223,9 @@ def _context_for(turn: Turn, recent: Iterable[Turn]) -> list[Turn]:
 
 
 def _extract_turn(reader: "Reader", turn: Turn, earlier: Sequence[Turn]) -> Findings:
-    reworded = (observations.reworded(claim, turn.message.text) for claim in turn.observed)
+    reworded = (observations.reword_claim(claim, turn.message.text) for claim in turn.observed)
     if claims := list(filter(None, reworded)):
-        return Findings(ENGLISH, claims=claims)
+        return Findings(ENGLISH_EXTRACTOR, claims=claims)
     found = reader.read(turn.message, earlier)
     premises = [each.message for each in earlier if each.message.seq in found.premises]
     return ground_findings(found, turn.message, lambda _: premises, premises)
@@ -239,26 +244,33 @@ def _complete_jobs(
     changed = {
         seq: found[seq]
         for seq in EXTRACTION.remove(tx, seqs)
-        if seq in found and (seq not in previous or plain(found[seq]) != plain(previous[seq]))
+        if seq in found
+        and (seq not in previous or findings_to_json(found[seq]) != findings_to_json(previous[seq]))
     }
-    return commit(tx, changed)
+    return record_findings(tx, changed)
 
 
 def _entity_keys(found: Findings) -> list[str]:
     """Return the entities that the claims are about or have as values, ignoring endings."""
-    asserted = [claim for claim in found.claims if claim.kind != Effect.ENDING]
+    asserted = [claim for claim in found.claims if claim.kind != ClaimKind.ENDING]
     names = [claim.entity for claim in asserted]
     names += (
-        claim.value for claim in asserted if attributes.undeclared(claim.attribute).is_of_entities
+        claim.value
+        for claim in asserted
+        if attributes.default_attribute(claim.attribute).is_of_entities
     )
     return [entity_key(name) for name in names if name]
 
 
 def _record_merge(tx: Transaction, seq: int, alias: Alias, premises: set[int]) -> None:
     """Add an alias to the automatic merges that are stored under a message."""
-    extractions = only_current(findings.load(tx, list(messages.load(tx, [seq]).values())))
-    merges = _findings_by_message(extractions, IDENTITY).get(seq, Findings(IDENTITY))
+    extractions = only_current(
+        findings.load_extractions(tx, list(messages.load(tx, [seq]).values()))
+    )
+    merges = _findings_by_message(extractions, IDENTITY_EXTRACTOR).get(
+        seq, Findings(IDENTITY_EXTRACTOR)
+    )
     premises = {*merges.premises, *premises} - {0}
     merges = replace(merges, aliases=[*merges.aliases, alias], premises=sorted(premises))
     findings.append(tx, {seq: merges})
-    reproject(tx, [seq], [Facts()])
+    reproject(tx, [seq], [FindingsProjection()])

@@ -14,23 +14,23 @@ from bethink.knowledge import events
 from bethink.knowledge.beliefs import claims, half_life
 from bethink.knowledge.beliefs.attributes import entity_key
 from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.terms import terms
+from bethink.nlp.text.terms import extract_terms
 from bethink.storage.db import schema
 from bethink.storage.db.jobs import EXTRACTION
 from bethink.storage.db.transaction import Select, Transaction
 from bethink.storage.ledger import findings, messages, records
 from bethink.storage.ledger.findings import (
     AGENT_EXTRACTOR,
-    CALLER,
-    ENGLISH,
+    CALLER_EXTRACTOR,
+    ENGLISH_EXTRACTOR,
     LLM_EXTRACTOR,
     Claim,
-    Effect,
+    ClaimKind,
+    ExtractedEvent,
+    Extraction,
     Findings,
-    Occurrence,
-    Reading,
 )
-from bethink.storage.ledger.projection import Rows, Tabular
+from bethink.storage.ledger.projection import Rows, TableProjection
 from bethink.storage.ledger.records import StoredMessage
 
 EVIDENCE_ROLES = ("user", "tool")
@@ -43,19 +43,19 @@ An assistant repeats, drafts and invents, so its words can be recalled but are n
 _SUPPLEMENTARY_EXTRACTORS = (AGENT_EXTRACTOR, LLM_EXTRACTOR)
 
 
-class Facts(Tabular):
+class FindingsProjection(TableProjection):
     """The projection of each message's findings, and of the queue for the built-in extractor."""
 
     tables = (*claims.TABLES, *events.TABLES, *findings.TABLES, schema.unread, schema.enriched)
 
     def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
         """Return the rows that each table should have for these messages."""
-        return _table_rows(_deduplicate(findings.load(tx, stored)))
+        return _table_rows(_deduplicate(findings.load_extractions(tx, stored)))
 
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
         """Write the rows for these messages, and queue those that still need extraction."""
         extractions = self._insert_rows(tx, stored)
-        EXTRACTION.add(tx, still_to_read(stored, extractions))
+        EXTRACTION.add(tx, needing_extraction(stored, extractions))
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
         """Delete the rows and the jobs of these messages, and return the number of rows."""
@@ -76,18 +76,22 @@ class Facts(Tabular):
         EXTRACTION.clear(tx)
         return super().clear(tx) + half_life.clear(tx)
 
-    def _insert_rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Sequence[Reading]:
-        extractions = _deduplicate(findings.load(tx, stored))
+    def _insert_rows(
+        self, tx: Transaction, stored: Sequence[StoredMessage]
+    ) -> Sequence[Extraction]:
+        extractions = _deduplicate(findings.load_extractions(tx, stored))
         for table, rows in _table_rows(extractions).items():
             tx.insert(table, rows)
         new_claims = [
-            claim for each in only_current(extractions) for claim in claims.heard_in(each)
+            claim
+            for each in only_current(extractions)
+            for claim in claims.extract_stored_claims(each)
         ]
-        half_life.account(tx, new_claims, 1)
+        half_life.update_fits(tx, new_claims, 1)
         return extractions
 
     def _delete_rows(self, tx: Transaction, seqs: Sequence[int]) -> int:
-        half_life.account(tx, claims.in_messages(tx, seqs), -1)
+        half_life.update_fits(tx, claims.load_message_claims(tx, seqs), -1)
         return super().drop(tx, seqs)
 
 
@@ -95,22 +99,24 @@ def is_evidence(message: StoredMessage) -> bool:
     """Return whether claims and events may be extracted from a message."""
     return (
         message.state != "retracted"
-        and message.kind not in records.GENERATED
+        and message.kind not in records.GENERATED_KINDS
         and message.role in EVIDENCE_ROLES
     )
 
 
-def only_current(extractions: Iterable[Reading]) -> list[Reading]:
+def only_current(extractions: Iterable[Extraction]) -> list[Extraction]:
     """Return the extractions that have not been superseded."""
     return [extraction for extraction in extractions if extraction.known_until is None]
 
 
-def still_to_read(stored: Sequence[StoredMessage], extractions: Sequence[Reading]) -> list[int]:
+def needing_extraction(
+    stored: Sequence[StoredMessage], extractions: Sequence[Extraction]
+) -> list[int]:
     """Return the sequence numbers of the messages that the built-in extractor has yet to read."""
     done = {
         extraction.message.seq
         for extraction in only_current(extractions)
-        if extraction.findings.extractor in (ENGLISH, CALLER)
+        if extraction.findings.extractor in (ENGLISH_EXTRACTOR, CALLER_EXTRACTOR)
     }
     return [message.seq for message in stored if is_evidence(message) and message.seq not in done]
 
@@ -130,7 +136,7 @@ def enriched_seqs(tx: Transaction) -> Select:
     return tx.select(schema.enriched, "seq")
 
 
-def _table_rows(extractions: Sequence[Reading]) -> dict[Table, Rows]:
+def _table_rows(extractions: Sequence[Extraction]) -> dict[Table, Rows]:
     latest = only_current(extractions)
     enriched = {each.message.seq for each in latest if each.findings.extractor == LLM_EXTRACTOR}
     unread = {each.message.seq for each in latest if each.findings.unread} - enriched
@@ -143,7 +149,7 @@ def _table_rows(extractions: Sequence[Reading]) -> dict[Table, Rows]:
     }
 
 
-def _deduplicate(extractions: Sequence[Reading]) -> list[Reading]:
+def _deduplicate(extractions: Sequence[Extraction]) -> list[Extraction]:
     """Remove the claims and events that another extractor also found in the same message.
 
     An agent's report adds to the findings of the rules, and an LLM adds to both. Neither can take a
@@ -185,12 +191,15 @@ def _covers_claim(known: Claim, extra: Claim) -> bool:
     if len(subjects) > 1 or not _one_contains_other(known.value, extra.value):
         return False
     if not known.value:
-        return extra.kind == Effect.ENDING
-    says_more = known.kind == Effect.STATEMENT and extra.kind in (Effect.CHANGE, Effect.CORRECTION)
+        return extra.kind == ClaimKind.ENDING
+    says_more = known.kind == ClaimKind.STATEMENT and extra.kind in (
+        ClaimKind.CHANGE,
+        ClaimKind.CORRECTION,
+    )
     return not (says_more and entity_key(known.value) == entity_key(extra.value))
 
 
-def _covers_event(known: Occurrence, extra: Occurrence) -> bool:
+def _covers_event(known: ExtractedEvent, extra: ExtractedEvent) -> bool:
     return (
         entity_key(known.agent) == entity_key(extra.agent)
         and _one_contains_other(known.action, extra.action)
@@ -201,6 +210,6 @@ def _covers_event(known: Occurrence, extra: Occurrence) -> bool:
 def _one_contains_other(first: str, second: str) -> bool:
     """Return whether one phrase includes the other, as "a research chemist" does "chemist"."""
     first_terms, second_terms = (
-        set(terms(each)) - word_set("function") for each in (first, second)
+        set(extract_terms(each)) - word_set("function") for each in (first, second)
     )
     return first_terms <= second_terms or second_terms <= first_terms

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from bethink.nlp.dates import Days, Mention, order_shown
-from bethink.nlp.dates.timestamps import Order, has_open_date
+from bethink.nlp.dates import DateMention, Days, detect_date_order
+from bethink.nlp.dates.timestamps import DateOrder, has_ambiguous_date
 from bethink.storage.ledger.findings import Claim, Findings
 from bethink.storage.ledger.records import StoredMessage
 
@@ -22,20 +22,24 @@ class Turn:
     """The claims that the caller gave with the message, even if it has been corrected since."""
 
 
-def date_order_of(message: StoredMessage, earlier: Sequence[StoredMessage] = ()) -> Order | None:
+def message_date_order(
+    message: StoredMessage, earlier: Sequence[StoredMessage] = ()
+) -> DateOrder | None:
     """Return the order of day and month for a message with an ambiguous date such as 3/4.
 
     The evidence is, in turn, the message's other dates, its speaker's earlier dates, and the custom
     of the time zone in which it was added. Returns None if no order is needed, or none is known.
     """
-    if not has_open_date(message.text):
+    if not has_ambiguous_date(message.text):
         return None
     by_speaker = (each for each in (message, *reversed(earlier)) if each.speaker == message.speaker)
-    orders = (order_shown(each.text[:_MAX_SEARCHED_CHARS], each.at.date()) for each in by_speaker)
+    orders = (
+        detect_date_order(each.text[:_MAX_SEARCHED_CHARS], each.at.date()) for each in by_speaker
+    )
     return next(filter(None, orders), message.details.get("date_order"))
 
 
-def days_of(mention: Mention, today: date, *, is_over: bool) -> Days | None:
+def event_days(mention: DateMention, today: date, *, is_over: bool) -> Days | None:
     """Return the days on which an event may have happened, given the words that date it.
 
     The days of a past event end today at the latest: what happened "this week" did not happen

@@ -16,8 +16,13 @@ from typing import Any
 
 from bethink import ConflictError, InputError, Memory, NotFoundError, StoredMessage
 from bethink.integrations import masking
-from bethink.memory.internal import walk
-from bethink.nlp.redaction import has_marker, redact, removed_pieces, restore
+from bethink.memory.internal import iter_messages
+from bethink.nlp.redaction import (
+    find_removed_pieces,
+    has_redaction_marker,
+    redact,
+    restore_removed_pieces,
+)
 
 DocumentKey = tuple[str, ...]
 
@@ -67,7 +72,10 @@ class DocumentStore:
 
     def list_under(self, prefix: DocumentKey) -> list[Document]:
         """Return the documents whose keys extend the prefix, the most recently written first."""
-        latest = {each.session: each for each in walk(self.memory, **self._prefix_filters(prefix))}
+        latest = {
+            each.session: each
+            for each in iter_messages(self.memory, **self._prefix_filters(prefix))
+        }
         ordered = sorted(latest.values(), key=lambda message: -message.seq)
         return [document for message in ordered if (document := _current_document([message]))]
 
@@ -112,7 +120,7 @@ class DocumentStore:
         filters = [self._key_filters(key) for key in keys]
         if under is not None:
             filters.append(self._prefix_filters(under))
-        ids = [message.id for each in filters for message in walk(self.memory, **each)]
+        ids = [message.id for each in filters for message in iter_messages(self.memory, **each)]
         # Even with no ids, this finishes scrubbing the store if an earlier call was killed.
         self.memory.forget(ids)
 
@@ -132,9 +140,9 @@ class DocumentStore:
             metadata["created"] = old.created_at.isoformat()
         if unindexed:
             metadata["aside"] = unindexed
-        if self.verbatim and any(map(has_marker, (heading, text, unindexed))):
-            from_text = removed_pieces(content.text, text)
-            from_unindexed = removed_pieces(content.unindexed_text, unindexed)
+        if self.verbatim and any(map(has_redaction_marker, (heading, text, unindexed))):
+            from_text = find_removed_pieces(content.text, text)
+            from_unindexed = find_removed_pieces(content.unindexed_text, unindexed)
             metadata["sealed"] = masking.mask([key, from_text, from_unindexed], nonce)
         return self.memory.add(
             f"{heading} —\n{text}",
@@ -162,7 +170,7 @@ class DocumentStore:
             else:
                 step //= 4
         cursor = str(start.seq - 1)  # A page begins after the entry that its cursor numbers.
-        return list(walk(self.memory, cursor, **self._key_filters(key)))
+        return list(iter_messages(self.memory, cursor, **self._key_filters(key)))
 
     def _key_filters(self, key: DocumentKey) -> dict[str, Any]:
         """Return the message filters that select every version of one key."""
@@ -189,8 +197,8 @@ def _to_document(message: StoredMessage) -> Document:
     if "sealed" in metadata:
         key, from_text, from_unindexed = masking.unmask(metadata["sealed"], metadata["nonce"])
         if not message.earlier_texts:
-            text = restore(text, from_text or ())
-        unindexed = restore(unindexed, from_unindexed or ())
+            text = restore_removed_pieces(text, from_text or ())
+        unindexed = restore_removed_pieces(unindexed, from_unindexed or ())
     return Document(
         text=text,
         unindexed_text=unindexed,

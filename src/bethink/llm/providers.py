@@ -11,7 +11,7 @@ from bethink.errors import InputError, LLMError
 from bethink.llm.protocol import LLM, Completion, FinishReason, Prompt
 from bethink.llm.remote import ProviderApi, ProviderClient
 
-HOW_TO_CHOOSE = (
+LLM_SETUP_HINT = (
     'Pass llm="openai:MODEL" or llm="anthropic:MODEL" to Memory; on the command line, use --llm or '
     "BETHINK_LLM. For a local server, such as Ollama, set OPENAI_BASE_URL too."
 )
@@ -58,14 +58,14 @@ class OpenAI:
         """Make one request, leaving out any parameter that the server has rejected before."""
         if not self._client.accepts("response_format"):
             prompt = replace(prompt, schema=None)
-        request = request_body(self._model, prompt)
+        request = build_openai_request(self._model, prompt)
         limit = self._client.cap_reply_tokens(request.pop("max_completion_tokens"))
         # OpenAI's reasoning models reject `max_tokens`, and Ollama silently ignores
         # `max_completion_tokens`, so the name to try first depends on the server.
         names = _OPENAI_LIMIT_NAMES if _OPENAI_API.custom_url else _OPENAI_LIMIT_NAMES[::-1]
         if name := next(filter(self._client.accepts, names), None):
             request[name] = limit
-        return completion_of(self._client.post(request))
+        return parse_openai_response(self._client.post(request))
 
     def close(self) -> None:
         """Close the connection. A later request opens a new one."""
@@ -101,7 +101,7 @@ class Anthropic:
 _PROVIDERS: dict[str, Callable[[str], LLM]] = {"openai": OpenAI, "anthropic": Anthropic}
 
 
-def chosen(llm: LLM | str) -> LLM:
+def resolve_llm(llm: LLM | str) -> LLM:
     """Return the model that a "provider:model" string names, or the caller's own `LLM` as it is."""
     if isinstance(llm, str):
         provider, _, model = (part.strip() for part in llm.partition(":"))
@@ -109,21 +109,21 @@ def chosen(llm: LLM | str) -> LLM:
             return _PROVIDERS[provider.lower()](model)
     elif callable(getattr(llm, "complete", None)):
         return llm
-    raise InputError(f"Expected an LLM, but got {llm!r:.60}. {HOW_TO_CHOOSE}")
+    raise InputError(f"Expected an LLM, but got {llm!r:.60}. {LLM_SETUP_HINT}")
 
 
-def name_of(llm: LLM) -> str:
+def get_llm_name(llm: LLM) -> str:
     """Return the name under which a model's usage is recorded: its `name`, or else its class's."""
     return str(getattr(llm, "name", None) or type(llm).__name__)
 
 
-def close(llm: LLM) -> None:
+def close_llm(llm: LLM) -> None:
     """Close a built-in model's connection. A caller's own `LLM` is left for the caller to close."""
     if isinstance(llm, OpenAI | Anthropic):
         llm.close()
 
 
-def request_body(model: str, prompt: Prompt) -> dict[str, Any]:
+def build_openai_request(model: str, prompt: Prompt) -> dict[str, Any]:
     """Return the body of a chat completion request, in the form that OpenAI's own API expects.
 
     It sets no temperature, because reasoning models reject one.
@@ -144,7 +144,7 @@ def request_body(model: str, prompt: Prompt) -> dict[str, Any]:
     return body
 
 
-def completion_of(body: Mapping[str, Any]) -> Completion:
+def parse_openai_response(body: Mapping[str, Any]) -> Completion:
     """Return the completion in a chat completion response. Raise `LLMError` if it has none."""
     match body:
         case {"choices": [{"message": dict(message)} as choice, *_]}:
@@ -163,7 +163,7 @@ def completion_of(body: Mapping[str, Any]) -> Completion:
     )
 
 
-def failure(status: int, body: object, retry_after: float | None = None) -> LLMError:
+def classify_openai_error(status: int, body: object, retry_after: float | None = None) -> LLMError:
     """Return the `LLMError` for an HTTP error from OpenAI. `body` is parsed JSON, or else text."""
     return _OPENAI_API.classify_error(status, body, retry_after)
 

@@ -273,7 +273,7 @@ def is_outage(error: LLMError) -> bool:
     return error.kind in ("busy", "setup") or _get_status(error) == 200
 
 
-def may_be_due_to_prompt(outage: LLMError) -> bool:
+def may_be_caused_by_prompt(outage: LLMError) -> bool:
     """Return whether one prompt could cause what looks like an outage.
 
     A prompt can crash a server, make it time out, or be blocked by a firewall. It cannot cause a

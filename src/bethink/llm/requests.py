@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from bethink.errors import LLMError
 from bethink.llm import remote
 from bethink.llm.protocol import LLM, Completion, Prompt
-from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.nlp.embeddings.tokens import TokenCounter
 
 T = TypeVar("T")
 
@@ -25,8 +25,8 @@ REPLY_TOKENS = 2000
 LONGER_REPLY_TOKENS = 8000
 """The limit after an unreadable reply, since the model may have run out while reasoning."""
 
-TEXT = {"type": "string"}
-FLAG = {"type": "boolean"}
+STRING_SCHEMA = {"type": "string"}
+BOOLEAN_SCHEMA = {"type": "boolean"}
 
 _MAX_ATTEMPTS = 5
 _FIRST_WAIT_SECONDS = 0.5
@@ -49,7 +49,7 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 _MAX_TEXT_DEPTH = 4
 
 
-def send(llm: LLM, prompt: Prompt, count: CountTokens) -> Completion:
+def send_prompt(llm: LLM, prompt: Prompt, count: TokenCounter) -> Completion:
     """Make one request and return the reply, counting its tokens if the model reports none.
 
     Any exception from the model is raised as an `LLMError`.
@@ -67,27 +67,29 @@ def send(llm: LLM, prompt: Prompt, count: CountTokens) -> Completion:
             "Return a string, or a Completion whose text is a string.",
             "setup",
         )
-    text = encodable(completion.text)
+    text = replace_surrogates(completion.text)
     return replace(
         completion,
         text=text,
-        input_tokens=completion.input_tokens or size(prompt, count),
+        input_tokens=completion.input_tokens or count_prompt_tokens(prompt, count),
         output_tokens=completion.output_tokens or count(text),
     )
 
 
-def retry(call: Callable[[], T]) -> T:
+def retry_while_busy(call: Callable[[], T]) -> T:
     """Return the result of `call`, retrying with a growing delay while the model is busy."""
     for attempt in range(_MAX_ATTEMPTS - 1):
         try:
             return call()
         except LLMError as error:
-            if error.kind != "busy" or not wait_out(error, _FIRST_WAIT_SECONDS * 2**attempt):
+            if error.kind != "busy" or not wait_before_retry(
+                error, _FIRST_WAIT_SECONDS * 2**attempt
+            ):
                 raise
     return call()
 
 
-def wait_out(error: LLMError, default: float) -> bool:
+def wait_before_retry(error: LLMError, default: float) -> bool:
     """Sleep for the error's `retry_after`, or else for `default` seconds, and return True.
 
     Return False without sleeping if the wait would be longer than a minute.
@@ -99,26 +101,26 @@ def wait_out(error: LLMError, default: float) -> bool:
     return False
 
 
-def size(prompt: Prompt, count: CountTokens) -> int:
+def count_prompt_tokens(prompt: Prompt, count: TokenCounter) -> int:
     """Return the number of tokens in a prompt's system and user messages."""
     return count(prompt.system) + count(prompt.user)
 
 
-def within(window: int, prompt: Prompt, count: CountTokens) -> Prompt:
+def fit_to_window(window: int, prompt: Prompt, count: TokenCounter) -> Prompt:
     """Return the prompt with `max_tokens` lowered to the room that is left in the context window.
 
     Servers reject a request that asks for more, however short the reply would be.
     """
-    room = max(window - size(prompt, count) - _TEMPLATE_TOKENS, _MIN_REPLY_TOKENS)
+    room = max(window - count_prompt_tokens(prompt, count) - _TEMPLATE_TOKENS, _MIN_REPLY_TOKENS)
     return replace(prompt, max_tokens=min(prompt.max_tokens, room))
 
 
-def encodable(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """Replace each surrogate with "?". JSON can hold one, but tokenizers and APIs reject it."""
     return text.encode(errors="replace").decode()
 
 
-def strict_object(**properties: Mapping[str, Any]) -> dict[str, Any]:
+def object_schema(**properties: Mapping[str, Any]) -> dict[str, Any]:
     """Return the JSON Schema of an object with exactly these keys, as structured output needs."""
     return {
         "type": "object",
@@ -128,12 +130,12 @@ def strict_object(**properties: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def list_of(item: Mapping[str, Any]) -> dict[str, Any]:
+def array_schema(item: Mapping[str, Any]) -> dict[str, Any]:
     """Return the JSON Schema of an array whose items match the schema `item`."""
     return {"type": "array", "items": item}
 
 
-def json_object(completion: Completion, keys: Collection[str]) -> dict[str, Any]:
+def parse_json_reply(completion: Completion, keys: Collection[str]) -> dict[str, Any]:
     """Return the last JSON object in a reply that has any of `keys`, with its keys in lower case.
 
     Reasoning, prose and code fences around the object are ignored. Raise `LLMError` if the reply
@@ -150,35 +152,37 @@ def json_object(completion: Completion, keys: Collection[str]) -> dict[str, Any]
         if not candidate.keys().isdisjoint(keys) and candidate.keys().isdisjoint(result):
             result |= candidate
     if not result:
-        raise malformed()
+        raise malformed_reply_error()
     return result
 
 
-def malformed() -> LLMError:
+def malformed_reply_error() -> LLMError:
     """Return the error for a reply that does not have the requested form."""
     return LLMError(
         "The model's reply was not the JSON that was asked for. Try a stronger model.", "malformed"
     )
 
 
-def as_text(value: object, depth: int = 0) -> str:
+def coerce_text(value: object, depth: int = 0) -> str:
     """Return a field of a reply as text. Models also write numbers, booleans, lists and objects."""
     match value:
         case bool():
             return "Yes" if value else "No"
         case str() | int() | float():
-            return encodable(str(value)).strip()
+            return replace_surrogates(str(value)).strip()
         case list() if depth < _MAX_TEXT_DEPTH:
-            return ", ".join(filter(None, (as_text(each, depth + 1) for each in value)))
+            return ", ".join(filter(None, (coerce_text(each, depth + 1) for each in value)))
         case dict() if depth < _MAX_TEXT_DEPTH:
-            parts = ((as_text(key), as_text(each, depth + 1)) for key, each in value.items())
+            parts = (
+                (coerce_text(key), coerce_text(each, depth + 1)) for key, each in value.items()
+            )
             return "; ".join(f"{key}: {text}" for key, text in parts if text)
     return ""
 
 
-def as_flag(value: object) -> bool | None:
+def coerce_bool(value: object) -> bool | None:
     """Return a field of a reply as a boolean, or None if it means neither yes nor no."""
-    return _BOOLEANS.get(as_text(value).lower())
+    return _BOOLEANS.get(coerce_text(value).lower())
 
 
 def _find_objects(text: str) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from bethink.knowledge.procedures.definition import Step
 from bethink.knowledge.procedures.records import Run
-from bethink.knowledge.procedures.versions import Named
+from bethink.knowledge.procedures.versions import ProcedureRef
 from bethink.memory import Memory
 from bethink.memory.journal import Journal
 from bethink.memory.keys import Keys
@@ -20,7 +20,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def offloaded(
+def run_in_thread(
     method: Callable[Concatenate[Any, P], T],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
     """Return an async version of a method, for a class that keeps the real object in `sync`."""
@@ -39,11 +39,11 @@ class AsyncJournal:
 
     sync: Journal
 
-    act = offloaded(Journal.act)
-    result = offloaded(Journal.result)
-    decide = offloaded(Journal.decide)
-    entries = offloaded(Journal.entries)
-    grounds = offloaded(Journal.grounds)
+    act = run_in_thread(Journal.act)
+    result = run_in_thread(Journal.result)
+    decide = run_in_thread(Journal.decide)
+    entries = run_in_thread(Journal.entries)
+    grounds = run_in_thread(Journal.grounds)
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ class AsyncKeys:
 
     sync: Keys
 
-    create = offloaded(Keys.create)
-    all = offloaded(Keys.all)
-    revoke = offloaded(Keys.revoke)
+    create = run_in_thread(Keys.create)
+    all = run_in_thread(Keys.all)
+    revoke = run_in_thread(Keys.revoke)
 
 
 @dataclass(frozen=True)
@@ -63,23 +63,27 @@ class AsyncProcedures:
 
     sync: Procedures
 
-    save = offloaded(Procedures.save)
-    compose = offloaded(Procedures.compose)
-    learn = offloaded(Procedures.learn)
-    approve = offloaded(Procedures.approve)
-    retire = offloaded(Procedures.retire)
-    get = offloaded(Procedures.get)
-    versions = offloaded(Procedures.versions)
-    all = offloaded(Procedures.all)
-    find = offloaded(Procedures.find)
-    check = offloaded(Procedures.check)
-    report = offloaded(Procedures.report)
-    runs = offloaded(Procedures.runs)
-    import_skills = offloaded(Procedures.import_skills)
-    export_skill = offloaded(Procedures.export_skill)
+    save = run_in_thread(Procedures.save)
+    compose = run_in_thread(Procedures.compose)
+    learn = run_in_thread(Procedures.learn)
+    approve = run_in_thread(Procedures.approve)
+    retire = run_in_thread(Procedures.retire)
+    get = run_in_thread(Procedures.get)
+    versions = run_in_thread(Procedures.versions)
+    all = run_in_thread(Procedures.all)
+    find = run_in_thread(Procedures.find)
+    check = run_in_thread(Procedures.check)
+    report = run_in_thread(Procedures.report)
+    runs = run_in_thread(Procedures.runs)
+    import_skills = run_in_thread(Procedures.import_skills)
+    export_skill = run_in_thread(Procedures.export_skill)
 
     async def replay(
-        self, procedure: Named, executor: Callable[[Step], Any], *arguments: Any, **options: Any
+        self,
+        procedure: ProcedureRef,
+        executor: Callable[[Step], Any],
+        *arguments: Any,
+        **options: Any,
     ) -> Run:
         """Pass each step of a procedure to your executor, and record and return the run.
 
@@ -149,45 +153,45 @@ class AsyncMemory:
         """The scope's reusable procedures, with their versions and runs."""
         return AsyncProcedures(self.sync.procedures)
 
-    close = offloaded(Memory.close)
-    scopes = offloaded(Memory.scopes)
-    add = offloaded(Memory.add)
-    add_many = offloaded(Memory.add_many)
-    import_files = offloaded(Memory.import_files)
-    export = offloaded(Memory.export)
-    backup = offloaded(Memory.backup)
-    move = offloaded(Memory.move)
-    get = offloaded(Memory.get)
-    messages = offloaded(Memory.messages)
-    search = offloaded(Memory.search)
-    recall = offloaded(Memory.recall)
-    correct = offloaded(Memory.correct)
-    retract = offloaded(Memory.retract)
-    forget = offloaded(Memory.forget)
-    erase = offloaded(Memory.erase)
-    settle = offloaded(Memory.settle)
-    retry = offloaded(Memory.retry)
-    status = offloaded(Memory.status)
-    verify = offloaded(Memory.verify)
-    rebuild = offloaded(Memory.rebuild)
-    reembed = offloaded(Memory.reembed)
-    reextract = offloaded(Memory.reextract)
-    observe = offloaded(Memory.observe)
-    belief = offloaded(Memory.belief)
-    beliefs = offloaded(Memory.beliefs)
-    history = offloaded(Memory.history)
-    conflicts = offloaded(Memory.conflicts)
-    declare = offloaded(Memory.declare)
-    trust = offloaded(Memory.trust)
-    events = offloaded(Memory.events)
-    entities = offloaded(Memory.entities)
-    proposals = offloaded(Memory.proposals)
-    merge = offloaded(Memory.merge)
-    split = offloaded(Memory.split)
-    ask = offloaded(Memory.ask)
-    estimate = offloaded(Memory.estimate)
-    enrich = offloaded(Memory.enrich)
-    usage = offloaded(Memory.usage)
-    rejections = offloaded(Memory.rejections)
-    resume = offloaded(Memory.resume)
-    audit = offloaded(Memory.audit)
+    close = run_in_thread(Memory.close)
+    scopes = run_in_thread(Memory.scopes)
+    add = run_in_thread(Memory.add)
+    add_many = run_in_thread(Memory.add_many)
+    import_files = run_in_thread(Memory.import_files)
+    export = run_in_thread(Memory.export)
+    backup = run_in_thread(Memory.backup)
+    move = run_in_thread(Memory.move)
+    get = run_in_thread(Memory.get)
+    messages = run_in_thread(Memory.messages)
+    search = run_in_thread(Memory.search)
+    recall = run_in_thread(Memory.recall)
+    correct = run_in_thread(Memory.correct)
+    retract = run_in_thread(Memory.retract)
+    forget = run_in_thread(Memory.forget)
+    erase = run_in_thread(Memory.erase)
+    settle = run_in_thread(Memory.settle)
+    retry = run_in_thread(Memory.retry)
+    status = run_in_thread(Memory.status)
+    verify = run_in_thread(Memory.verify)
+    rebuild = run_in_thread(Memory.rebuild)
+    reembed = run_in_thread(Memory.reembed)
+    reextract = run_in_thread(Memory.reextract)
+    observe = run_in_thread(Memory.observe)
+    belief = run_in_thread(Memory.belief)
+    beliefs = run_in_thread(Memory.beliefs)
+    history = run_in_thread(Memory.history)
+    conflicts = run_in_thread(Memory.conflicts)
+    declare = run_in_thread(Memory.declare)
+    trust = run_in_thread(Memory.trust)
+    events = run_in_thread(Memory.events)
+    entities = run_in_thread(Memory.entities)
+    proposals = run_in_thread(Memory.proposals)
+    merge = run_in_thread(Memory.merge)
+    split = run_in_thread(Memory.split)
+    ask = run_in_thread(Memory.ask)
+    estimate = run_in_thread(Memory.estimate)
+    enrich = run_in_thread(Memory.enrich)
+    usage = run_in_thread(Memory.usage)
+    rejections = run_in_thread(Memory.rejections)
+    resume = run_in_thread(Memory.resume)
+    audit = run_in_thread(Memory.audit)

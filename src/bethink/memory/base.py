@@ -11,21 +11,21 @@ from typing import Self
 from bethink import limits
 from bethink.llm.protocol import LLM
 from bethink.memory import worker
-from bethink.memory.engine import Engine, Options
+from bethink.memory.engine import Engine, EngineOptions
 from bethink.nlp.dates import timestamps
 from bethink.nlp.dates.timestamps import Moment
 from bethink.nlp.embeddings.encoder import EncoderChoice
-from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.nlp.embeddings.tokens import TokenCounter
 from bethink.progress import Progress, silent
-from bethink.retrieval.retriever import Request
+from bethink.retrieval.retriever import RetrievalRequest
 from bethink.settings import DEFAULT_WINDOW, default_scope
 from bethink.storage.ledger import validation
-from bethink.storage.ledger.filters import Filter, Filters
+from bethink.storage.ledger.filters import Filters, MessageFilter
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import Page
 
 
-class Handle:
+class MemoryBase:
     """A store's engine and one of its scopes. `Memory` documents the arguments."""
 
     def __init__(
@@ -34,7 +34,7 @@ class Handle:
         *,
         scope: str | EllipsisType = ...,
         encoder: EncoderChoice | None = "auto",
-        count_tokens: CountTokens | None = None,
+        count_tokens: TokenCounter | None = None,
         timezone: tzinfo | str = UTC,
         progress: Progress | None = None,
         create: bool = True,
@@ -42,18 +42,18 @@ class Handle:
         llm_window: int = DEFAULT_WINDOW,
         token_cap: int | None = None,
     ) -> None:
-        self._scope = validation.scope(default_scope() if scope is ... else scope)
-        options = Options(
+        self._scope = validation.check_scope(default_scope() if scope is ... else scope)
+        options = EngineOptions(
             encoder=encoder,
             count_tokens=count_tokens,
-            zone=timestamps.zone(timezone),
+            zone=timestamps.parse_timezone(timezone),
             progress=progress or silent,
             create=create,
             llm=llm,
-            llm_window=validation.whole_number("llm_window", llm_window, 1),
+            llm_window=validation.check_whole_number("llm_window", llm_window, 1),
             token_cap=None
             if token_cap is None
-            else validation.whole_number("token_cap", token_cap, 0),
+            else validation.check_whole_number("token_cap", token_cap, 0),
         )
         self._engine = Engine(store, options)
         self._owns_engine = True
@@ -85,7 +85,7 @@ class Handle:
 
         It shares this one's connections and encoder, so it is cheap and needs no closing.
         """
-        return self._in_scope(validation.scope(name))
+        return self._in_scope(validation.check_scope(name))
 
     def scopes(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
         """Return a page of the names of the store's scopes, in sorted order.
@@ -94,8 +94,10 @@ class Handle:
             limit: The maximum number of names on the page.
             cursor: The `cursor` of the previous page.
         """
-        limit = validation.page_size(limit)
-        names = self._engine.database.scopes(validation.scope(cursor) if cursor else "", limit + 1)
+        limit = validation.check_page_size(limit)
+        names = self._engine.database.scopes(
+            validation.check_scope(cursor) if cursor else "", limit + 1
+        )
         return Page(names[:limit], names[limit - 1] if len(names) > limit else None)
 
     def background(self, scopes: Iterable[str] | None = None) -> AbstractContextManager[None]:
@@ -104,7 +106,7 @@ class Handle:
         Inside it, reads wait neither for a backlog nor for the encoder to load, and say so in
         their `notices`.
         """
-        return worker.running(self._engine, None if scopes is None else _scope_names(scopes))
+        return worker.run_workers(self._engine, None if scopes is None else _scope_names(scopes))
 
     @property
     def _ledger(self) -> Ledger:
@@ -122,17 +124,19 @@ class Handle:
         as_of: Moment | None,
         also: Iterable[str],
         filters: Filters,
-    ) -> Request:
+    ) -> RetrievalRequest:
         """Check the arguments that all reads share, and return them as a request."""
         zone = self._engine.zone
         scopes = list(dict.fromkeys([self._scope, *_scope_names(also)]))
-        return Request(
+        return RetrievalRequest(
             text=query,
             scopes=scopes,
-            filter=Filter(filters, zone),
-            now=timestamps.aware(now or as_of or datetime.now(zone), zone),
-            as_of=None if as_of is None else timestamps.aware(as_of, zone, end_of_day=True),
-            date_order=timestamps.usual_in(zone),
+            filter=MessageFilter(filters, zone),
+            now=timestamps.to_aware_datetime(now or as_of or datetime.now(zone), zone),
+            as_of=None
+            if as_of is None
+            else timestamps.to_aware_datetime(as_of, zone, end_of_day=True),
+            date_order=timestamps.customary_date_order(zone),
         )
 
 
@@ -140,4 +144,4 @@ def _scope_names(given: Iterable[str]) -> list[str]:
     """Check the names of some scopes. A single name counts as a list of one."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         given = [given] if given else []
-    return [validation.scope(name) for name in limits.bounded("scopes", given)]
+    return [validation.check_scope(name) for name in limits.limit_items("scopes", given)]

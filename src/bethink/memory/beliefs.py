@@ -14,26 +14,26 @@ from bethink.extraction import jobs
 from bethink.knowledge import events
 from bethink.knowledge.beliefs import half_life, observations
 from bethink.knowledge.beliefs.attributes import entity_key
-from bethink.knowledge.beliefs.entities import Entities, Group
-from bethink.knowledge.beliefs.identity import Identity
+from bethink.knowledge.beliefs.entities import EntityGroup, EntityResolver
+from bethink.knowledge.beliefs.identity import EntityMatcher
 from bethink.knowledge.beliefs.records import Belief, Conflict, Delta, Entity, Proposal
 from bethink.knowledge.beliefs.state import Knowledge, Subject
 from bethink.knowledge.beliefs.timeline import COUPLED
 from bethink.knowledge.events import Event
-from bethink.memory.base import Handle
+from bethink.memory.base import MemoryBase
 from bethink.nlp.dates import timestamps
 from bethink.nlp.dates.timestamps import Moment
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import chain, validation
-from bethink.storage.ledger.filters import Filter, Filters
-from bethink.storage.ledger.findings import CALLER, Alias, Findings, Tie
+from bethink.storage.ledger.filters import Filters, MessageFilter
+from bethink.storage.ledger.findings import CALLER_EXTRACTOR, Alias, AliasKind, Findings
 from bethink.tracing import traced
 
 Value = str | float | date
 
 
 @traced("bethink")
-class BeliefMethods(Handle):
+class BeliefMethods(MemoryBase):
     """Reads and states what is derived from messages: beliefs, entities and events."""
 
     def observe(
@@ -66,19 +66,21 @@ class BeliefMethods(Handle):
             kind: "statement", "change", "ending", "correction" or "resolution".
             replaces: The value that a correction says was never true. The default is the last one.
         """
-        claim = observations.claim(entity, attribute, value, kind, certainty, replaces)
+        claim = observations.build_claim(entity, attribute, value, kind, certainty, replaces)
         source = {"at": at, "role": role, "speaker": speaker, "session": session}
-        draft = validation.draft({**source, "text": claim.quote}, self._engine.zone)
+        draft = validation.make_draft({**source, "text": claim.quote}, self._engine.zone)
         if draft.role == "system":
             raise InputError("The role system is never evidence. Use user, assistant or tool.")
         if draft.text != claim.quote:
             raise InputError("That looks like a secret, which is not stored. Leave it out.")
-        findings = Findings(CALLER, claims=[claim])
+        findings = Findings(CALLER_EXTRACTOR, claims=[claim])
         with self._write_after_extraction() as tx:
             seq = self._ledger.append_in(tx, [draft], findings).new[0].seq
-            knowledge = jobs.merge_the_certain(tx, {seq: findings})
-            subject = knowledge.around(knowledge.entities.group(entity_key(claim.entity)), [claim])
-        own = [u for u in subject.updates if u.step.heard.seq == seq and u.step.kind != COUPLED]
+            knowledge = jobs.merge_certain_matches(tx, {seq: findings})
+            subject = knowledge.partial_subject(
+                knowledge.entities.group(entity_key(claim.entity)), [claim]
+            )
+        own = [u for u in subject.updates if u.step.source.seq == seq and u.step.kind != COUPLED]
         return subject.delta(max(own, key=lambda update: update.moved))
 
     def belief(
@@ -176,11 +178,11 @@ class BeliefMethods(Handle):
             "changes_with": changes_with,
             "identifying": identifying,
         }
-        self._declare(observations.declaration(attribute, options))
+        self._declare(observations.build_attribute_declaration(attribute, options))
 
     def trust(self, source: str, level: float) -> None:
         """Set how often a role or a speaker is right, from 0 to 1, for past claims too."""
-        self._declare(observations.trust(source, level))
+        self._declare(observations.build_trust_declaration(source, level))
 
     def events(self, entity: str | None = None, **filters: Unpack[Filters]) -> list[Event]:
         """Return the events that messages tell of, in the order in which they happened.
@@ -202,15 +204,15 @@ class BeliefMethods(Handle):
         Accept a proposal with `merge`, or reject it with `split`.
         """
         with self._knowledge() as knowledge:
-            return Identity(knowledge, self._belief_time(None)).proposals()
+            return EntityMatcher(knowledge, self._belief_time(None)).proposals()
 
     def merge(self, first: str, second: str) -> Entity:
         """Record that two names refer to the same entity, and return that entity."""
         with self._write_after_extraction() as tx:
-            one, other = _two_known_names(Entities(tx), first, second)
-            if not Entities(tx).last_tie(entity_key(one), entity_key(other)):
+            one, other = _two_known_names(EntityResolver(tx), first, second)
+            if not EntityResolver(tx).last_link(entity_key(one), entity_key(other)):
                 self._append_alias(
-                    tx, f"{one} is the same as {other}.", Alias(one, other, Tie.SAME)
+                    tx, f"{one} is the same as {other}.", Alias(one, other, AliasKind.SAME)
                 )
         return self._entities(first)[0]
 
@@ -220,17 +222,17 @@ class BeliefMethods(Handle):
         Each entity keeps the claims that were made under its own name.
         """
         with self._write_after_extraction() as tx:
-            one, other = _two_known_names(Entities(tx), first, second)
+            one, other = _two_known_names(EntityResolver(tx), first, second)
             tied: str | None = one
             while tied:  # Go on until no chain of aliases leads from the one to the other.
                 text = f"{tied} is not the same as {other}."
-                self._append_alias(tx, text, Alias(tied, other, Tie.APART))
-                entities = Entities(tx)
-                key = entities.last_tie(entity_key(one), entity_key(other))
-                tied = entities.spelled(key) if key else None
+                self._append_alias(tx, text, Alias(tied, other, AliasKind.APART))
+                entities = EntityResolver(tx)
+                key = entities.last_link(entity_key(one), entity_key(other))
+                tied = entities.display_name(key) if key else None
 
     def _subject(self, entity: str, attribute: str, known_at: Moment | None = None) -> Subject:
-        name = observations.attribute(attribute)
+        name = observations.clean_attribute_name(attribute)
         with self._knowledge(known_at) as knowledge:
             return knowledge.subject(_find_entity(knowledge.entities, entity), name)
 
@@ -255,21 +257,23 @@ class BeliefMethods(Handle):
 
     def _events(self, entity: str | None, filters: Mapping[str, Any]) -> list[Event]:
         since, until = self._day(filters.get("since")), self._day(filters.get("until"))
-        filter = Filter({**filters, "since": None, "until": None}, self._engine.zone)
+        filter = MessageFilter({**filters, "since": None, "until": None}, self._engine.zone)
         with self._knowledge() as knowledge:
             group = None if entity is None else _find_entity(knowledge.entities, entity)
             among = set(filter.seqs(knowledge.tx)) if filter else None
-            return events.find(knowledge.tx, group, since, until, among)
+            return events.find_events(knowledge.tx, group, since, until, among)
 
     def _entities(self, name: str | None) -> list[Entity]:
         with self._knowledge() as knowledge:
             entities = knowledge.entities
             if name is None:
-                counts = entities.counted()
+                counts = entities.count_mentions()
             else:
                 group = _find_entity(entities, name)
-                groups = [group] if entities.is_known(group.id) else entities.fuller(group.id)
-                counts = {g: n for each in groups for g, n in entities.counted(each).items()}
+                groups = (
+                    [group] if entities.is_known(group.id) else entities.with_longer_name(group.id)
+                )
+                counts = {g: n for each in groups for g, n in entities.count_mentions(each).items()}
             return [entities.describe(group, count) for group, count in counts.items()]
 
     def _declare(self, declaration: Mapping[str, Any]) -> None:
@@ -286,8 +290,8 @@ class BeliefMethods(Handle):
                 half_life.relearn(tx)
 
     def _append_alias(self, tx: Transaction, text: str, alias: Alias) -> None:
-        draft = validation.draft({"text": text}, self._engine.zone)
-        self._ledger.append_in(tx, [draft], Findings(CALLER, aliases=[alias]))
+        draft = validation.make_draft({"text": text}, self._engine.zone)
+        self._ledger.append_in(tx, [draft], Findings(CALLER_EXTRACTOR, aliases=[alias]))
 
     @contextmanager
     def _knowledge(self, known_at: Moment | None = None) -> Iterator[Knowledge]:
@@ -303,24 +307,30 @@ class BeliefMethods(Handle):
     def _belief_time(self, as_of: Moment | None, known_at: Moment | None = None) -> int:
         """Return the microsecond that a belief is asked about: `as_of`, `known_at`, or now."""
         given = self._microseconds(known_at if as_of is None else as_of)
-        return timestamps.microseconds(datetime.now(UTC)) if given is None else given
+        return timestamps.to_microseconds(datetime.now(UTC)) if given is None else given
 
     def _microseconds(self, moment: Moment | None) -> int | None:
         if moment is None:
             return None
-        return timestamps.microseconds(timestamps.aware(moment, self._engine.zone, end_of_day=True))
+        return timestamps.to_microseconds(
+            timestamps.to_aware_datetime(moment, self._engine.zone, end_of_day=True)
+        )
 
     def _day(self, moment: Moment | None) -> date | None:
-        return None if moment is None else timestamps.aware(moment, self._engine.zone).date()
+        return (
+            None
+            if moment is None
+            else timestamps.to_aware_datetime(moment, self._engine.zone).date()
+        )
 
 
-def _find_entity(entities: Entities, name: object) -> Group:
-    return entities.find(observations.entity_name(name))
+def _find_entity(entities: EntityResolver, name: object) -> EntityGroup:
+    return entities.find(observations.clean_entity_name(name))
 
 
-def _two_known_names(entities: Entities, first: object, second: object) -> tuple[str, str]:
+def _two_known_names(entities: EntityResolver, first: object, second: object) -> tuple[str, str]:
     """Check that the names differ and are known, and return them as the store spells them."""
-    one, other = observations.entity_name(first), observations.entity_name(second)
+    one, other = observations.clean_entity_name(first), observations.clean_entity_name(second)
     if entity_key(one) == entity_key(other):
         raise InputError(f"{one!r} and {other!r} are one name. Give two different ones.")
     for name in (one, other):
@@ -328,4 +338,4 @@ def _two_known_names(entities: Entities, first: object, second: object) -> tuple
             raise NotFoundError(
                 f"No entity is called {name!r}. List the entities to see their names."
             )
-    return entities.spelled(entity_key(one)), entities.spelled(entity_key(other))
+    return entities.display_name(entity_key(one)), entities.display_name(entity_key(other))

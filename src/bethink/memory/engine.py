@@ -18,37 +18,37 @@ from typing import Any
 from bethink import settings
 from bethink.errors import LLMError
 from bethink.extraction import given_claims, jobs
-from bethink.extraction.llm.jobs import Enrichment, Run, queue_unenriched
-from bethink.extraction.projection import Facts, count_enriched, count_unread
+from bethink.extraction.llm.jobs import EnrichmentProjection, EnrichmentRun, queue_unenriched
+from bethink.extraction.projection import FindingsProjection, count_enriched, count_unread
 from bethink.knowledge.beliefs.state import Knowledge
-from bethink.knowledge.procedures.versions import Versions
+from bethink.knowledge.procedures.versions import VersionIndex
 from bethink.llm import providers
 from bethink.llm.protocol import LLM
 from bethink.nlp.embeddings import tokens
 from bethink.nlp.embeddings.encoder import EncoderChoice, LazyEncoder
 from bethink.nlp.text import caches
 from bethink.progress import Progress, silent
-from bethink.retrieval.index.keywords import Keywords
-from bethink.retrieval.index.vectors import Embedder, Vectors
+from bethink.retrieval.index.keywords import KeywordProjection
+from bethink.retrieval.index.vectors import Embedder, VectorProjection
 from bethink.retrieval.records import Status
-from bethink.retrieval.retriever import Request, Retriever
+from bethink.retrieval.retriever import RetrievalRequest, Retriever
 from bethink.storage.db.database import Database
 from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, QUEUES
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import catalogue
 from bethink.storage.ledger.ledger import ExpirySchedule, Ledger
-from bethink.storage.ledger.links import Links
-from bethink.storage.ledger.projection import Projection, Tabular, replay
-from bethink.storage.usage import Meter
+from bethink.storage.ledger.links import LinkProjection
+from bethink.storage.ledger.projection import Projection, TableProjection, rebuild_projections
+from bethink.storage.usage import MeteredLLM
 
-TABULAR_PROJECTIONS: tuple[Tabular, ...] = (
-    catalogue.Catalogue(),
-    Keywords(),
-    Links(),
-    Versions(),
-    Facts(),
+TABULAR_PROJECTIONS: tuple[TableProjection, ...] = (
+    catalogue.CatalogueProjection(),
+    KeywordProjection(),
+    LinkProjection(),
+    VersionIndex(),
+    FindingsProjection(),
 )
-_PROJECTIONS: tuple[Projection, ...] = (*TABULAR_PROJECTIONS, Vectors())
+_PROJECTIONS: tuple[Projection, ...] = (*TABULAR_PROJECTIONS, VectorProjection())
 _MAX_INLINE_JOBS = 32
 """While a worker runs, a read still does the jobs of a kind itself if there are only this many."""
 _WARM_UP_SECONDS = 1.5
@@ -56,11 +56,11 @@ _WARM_UP_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
-class Options:
+class EngineOptions:
     """The arguments of `Memory`, after they have been checked."""
 
     encoder: EncoderChoice | LazyEncoder | None = "auto"
-    count_tokens: tokens.CountTokens | None = None
+    count_tokens: tokens.TokenCounter | None = None
     zone: tzinfo = UTC
     progress: Progress = silent
     create: bool = True
@@ -72,11 +72,11 @@ class Options:
 class Engine:
     """One open store, with its connections, encoder, LLM and cached indexes."""
 
-    def __init__(self, store: str | os.PathLike[str] | None, options: Options) -> None:
+    def __init__(self, store: str | os.PathLike[str] | None, options: EngineOptions) -> None:
         # These come first, so that a wrong model name does not leave a new store behind.
         given = options.encoder
-        self._encoder = given if isinstance(given, LazyEncoder) else LazyEncoder.chosen(given)
-        llm = None if options.llm is None else providers.chosen(options.llm)
+        self._encoder = given if isinstance(given, LazyEncoder) else LazyEncoder.from_choice(given)
+        llm = None if options.llm is None else providers.resolve_llm(options.llm)
         self._options = options
         self.zone = options.zone
         self.progress = options.progress
@@ -85,35 +85,40 @@ class Engine:
         )
         self._expiry = ExpirySchedule()
         self.embedder = Embedder(self.database, self._encoder, self.progress)
-        self.retriever = Retriever(self.database, self.count)
+        self.retriever = Retriever(self.database, self.count_tokens)
         self.database.watch.listeners.append(self._drop_caches)
         llm_limits = (options.llm_window, options.token_cap)
-        self.meter = None if llm is None else Meter(self.database, llm, self.count, *llm_limits)
+        self.meter = (
+            None if llm is None else MeteredLLM(self.database, llm, self.count_tokens, *llm_limits)
+        )
         self.worker_started_at: float | None = None
         self.jobs_done = Counter[str]()
 
-    def count(self, text: str) -> int:
+    def count_tokens(self, text: str) -> int:
         """Return the number of tokens in a text."""
         return self._counter(text)
 
     def ledger(self, scope: str) -> Ledger:
         """Return a scope's ledger, with the projections that each write must update."""
-        projections = (*_PROJECTIONS, Enrichment(has_llm=self.meter is not None))
-        return Ledger(self.database, scope, self.zone, projections, given_claims.carry_over)
+        projections = (*_PROJECTIONS, EnrichmentProjection(has_llm=self.meter is not None))
+        return Ledger(self.database, scope, self.zone, projections, given_claims.carry_over_claims)
 
-    def model(self, method: str) -> Meter:
+    def require_llm(self, method: str) -> MeteredLLM:
         """Return the metered LLM, or raise an `LLMError` that says that `method` needs one."""
         if self.meter is None:
             raise LLMError(
-                f"`{method}` needs an LLM, and none is set. {providers.HOW_TO_CHOOSE}", "setup"
+                f"`{method}` needs an LLM, and none is set. {providers.LLM_SETUP_HINT}", "setup"
             )
         return self.meter
 
     def status(self, scope: str) -> Status:
         """Return a scope's counts of messages and jobs."""
         with self.database.read(scope) as tx:
-            local = self.embedder.pending(tx) + EXTRACTION.pending(tx)
-            awaiting, failed = ENRICHMENT.pending(tx), sum(queue.failed(tx) for queue in QUEUES)
+            local = self.embedder.pending(tx) + EXTRACTION.count_pending(tx)
+            awaiting, failed = (
+                ENRICHMENT.count_pending(tx),
+                sum(queue.count_failed(tx) for queue in QUEUES),
+            )
             paused = tx.head.paused if awaiting else None
             return Status(
                 store=self.database.location,
@@ -122,7 +127,7 @@ class Engine:
                 entries=tx.head.seq,
                 pending=local + (awaiting if self.meter else 0),
                 failed=failed,
-                error=next(filter(None, (queue.an_error(tx) for queue in QUEUES)), None),
+                error=next(filter(None, (queue.any_error(tx) for queue in QUEUES)), None),
                 unread=count_unread(tx),
                 encoder=tx.head.encoder,
                 enriched=count_enriched(tx),
@@ -137,11 +142,11 @@ class Engine:
         status = self.status(scope)
         if not status.pending:
             return status
-        extraction = jobs.steps(self.database, scope)
-        self.embedder.work(scope, retry=True, meanwhile=extraction)
-        jobs.finish(extraction, self.progress)
+        extraction = jobs.extraction_steps(self.database, scope)
+        self.embedder.work(scope, retry=True, alongside=extraction)
+        jobs.finish_extraction(extraction, self.progress)
         if self.meter and not local:
-            Run(self.meter, scope, self.progress).finish()
+            EnrichmentRun(self.meter, scope, self.progress).finish()
         return self.status(scope)
 
     def advance(self, scope: str, limit: int) -> None:
@@ -149,7 +154,9 @@ class Engine:
         self.extract(scope, limit)
         self.embedder.work(scope, limit)
 
-    def prepare(self, request: Request, *, wait: bool = True, embed: bool = True) -> Request:
+    def prepare(
+        self, request: RetrievalRequest, *, wait: bool = True, embed: bool = True
+    ) -> RetrievalRequest:
         """Finish the pending work that a read depends on, so that retrieval only has to read.
 
         Args:
@@ -193,14 +200,14 @@ class Engine:
         """
         if self.worker_started_at is None:
             return True
-        self.embedder.has_tried.wait(
+        self.embedder.load_attempted.wait(
             max(self.worker_started_at + _WARM_UP_SECONDS - time.monotonic(), 0)
         )
         for scope in scopes:
             self.expire(scope)
             with self.database.read(scope) as tx:
                 unread, unembedded = (
-                    len(q.next(tx, _MAX_INLINE_JOBS + 1)) for q in (EXTRACTION, EMBEDDING)
+                    len(q.next_seqs(tx, _MAX_INLINE_JOBS + 1)) for q in (EXTRACTION, EMBEDDING)
                 )
             if 0 < unread <= _MAX_INLINE_JOBS:
                 self.extract(scope, _MAX_INLINE_JOBS)
@@ -212,12 +219,12 @@ class Engine:
         """Give a scope's failed jobs all their attempts again, and settle it."""
         with self.database.write(scope) as tx:
             for queue in QUEUES:
-                queue.revive(tx)
+                queue.reset_attempts(tx)
         return self.settle(scope)
 
     def enrich(self, scope: str) -> Status:
         """Queue the messages that no LLM has read, and settle the scope."""
-        self.model("enrich")
+        self.require_llm("enrich")
         with self.database.write(scope) as tx:
             queue_unenriched(tx)
         return self.settle(scope)
@@ -235,7 +242,7 @@ class Engine:
         """Run the built-in extractor on every message, and return how many results changed."""
         self.extract(scope)
         with self.database.write(scope) as tx:
-            jobs.queue_all(tx)
+            jobs.queue_all_messages(tx)
         return self.extract(scope)
 
     def rebuild(self, scope: str) -> Status:
@@ -246,9 +253,11 @@ class Engine:
         """
         with self.database.read(scope) as tx:
             head = tx.head
-        resuming = self.embedder.made(head) and head.rebuilding
+        resuming = self.embedder.matches_encoder(head) and head.rebuilding
         with self.database.write(scope) as tx:
-            replay(tx, TABULAR_PROJECTIONS if resuming else _PROJECTIONS, self.progress)
+            rebuild_projections(
+                tx, TABULAR_PROJECTIONS if resuming else _PROJECTIONS, self.progress
+            )
             tx.set_head(rebuilding=bool(self.embedder.pending(tx)))
         return self.settle(scope, local=True)
 
@@ -261,10 +270,10 @@ class Engine:
         self.retriever.indexes.clear()
         self.database.close()
         if self.meter and isinstance(self._options.llm, str):  # A caller closes its own.
-            providers.close(self.meter.llm)
+            providers.close_llm(self.meter.llm)
 
     @cached_property
-    def _counter(self) -> tokens.CountTokens:
+    def _counter(self) -> tokens.TokenCounter:
         """The token counter, chosen late since the default is downloaded with the encoder."""
         return self._options.count_tokens or tokens.default_counter()
 
@@ -272,5 +281,5 @@ class Engine:
         """Drop every cached copy of a scope's text, after something in it was destroyed."""
         caches.clear()
         if scope is not None:
-            self.retriever.forget(scope)
+            self.retriever.drop_caches(scope)
             self._expiry.forget(scope)

@@ -11,12 +11,12 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from bethink.memory import Memory
-from bethink.memory.base import Handle
-from bethink.memory.keys import Key, digest, key_of
-from bethink.nlp.dates.timestamps import microseconds
+from bethink.memory.base import MemoryBase
+from bethink.memory.keys import Key, hash_secret, key_from_row
+from bethink.nlp.dates.timestamps import to_microseconds
 from bethink.retrieval.records import Context, Status
 from bethink.storage.db import keys
-from bethink.storage.db.jobs import Backlog, counted
+from bethink.storage.db.jobs import Backlog, count_backlog
 from bethink.storage.ledger.records import StoredMessage
 
 SESSION_SECONDS = 12 * 60 * 60
@@ -28,7 +28,7 @@ _PAGE_SIZE = 1000
 _SERIALISED_PROPERTIES = ("message_ids", "redacted", "standing")
 
 
-def advance(memory: Handle, limit: int) -> Status:
+def do_local_work(memory: MemoryBase, limit: int) -> Status:
     """Extract and embed up to `limit` pending messages, and return the scope's status.
 
     The scope's encoder is loaded even if nothing is pending.
@@ -37,12 +37,12 @@ def advance(memory: Handle, limit: int) -> Status:
     return memory._engine.status(memory.scope)
 
 
-def backlog(memory: Handle) -> list[Backlog]:
+def count_backlog_jobs(memory: MemoryBase) -> list[Backlog]:
     """Return the number of jobs of each kind, over all scopes."""
-    return counted(memory._engine.database, memory._engine.jobs_done)
+    return count_backlog(memory._engine.database, memory._engine.jobs_done)
 
 
-def scratch(memory: Handle) -> Memory:
+def open_scratch_memory(memory: MemoryBase) -> Memory:
     """Open an empty, temporary store that shares this one's encoder and time zone."""
     return Memory(":memory:", **memory._engine.scratch_options())
 
@@ -54,36 +54,36 @@ class Credentials:
     cookies go to every port of the host. The store keeps only the digests of both.
     """
 
-    def __init__(self, memory: Handle) -> None:
+    def __init__(self, memory: MemoryBase) -> None:
         self._database = memory._engine.database
 
     def by_secret(self, secret: str) -> Key | None:
         """Return the key that has this secret, or None if it is unknown or revoked."""
-        rows = keys.where(self._database, digest=digest(secret), revoked_at=None)
-        return key_of(rows[0]) if rows else None
+        rows = keys.find(self._database, digest=hash_secret(secret), revoked_at=None)
+        return key_from_row(rows[0]) if rows else None
 
     def open_session(self, key: Key) -> str:
         """Start a session that lasts `SESSION_SECONDS`, and return its token."""
         token, now = secrets.token_urlsafe(32), datetime.now(UTC)
-        end = microseconds(now + timedelta(seconds=SESSION_SECONDS))
+        end = to_microseconds(now + timedelta(seconds=SESSION_SECONDS))
         keys.add_session(
-            self._database, digest(token), key.id, now=microseconds(now), expires_at=end
+            self._database, hash_secret(token), key.id, now=to_microseconds(now), expires_at=end
         )
         return token
 
     def by_session(self, token: str) -> Key | None:
         """Return a session's key, or None if the session has ended or the key is revoked."""
-        now = microseconds(datetime.now(UTC))
-        row = keys.key_of_session(self._database, digest(token), now=now)
-        return key_of(row) if row else None
+        now = to_microseconds(datetime.now(UTC))
+        row = keys.key_of_session(self._database, hash_secret(token), now=now)
+        return key_from_row(row) if row else None
 
     def close_session(self, token: str) -> None:
         """End a session on every server of the store."""
         if self.by_session(token):  # A caller with no session must not take the write lock.
-            keys.delete_session(self._database, digest(token))
+            keys.delete_session(self._database, hash_secret(token))
 
 
-def walk(
+def iter_messages(
     memory: Memory, cursor: str | None = None, *, first_page: int = _PAGE_SIZE, **filters: Any
 ) -> Iterator[StoredMessage]:
     """Yield every message that matches the filters, fetching one page at a time."""
@@ -94,15 +94,15 @@ def walk(
         yield from page
 
 
-def dumps(value: object, *, indent: int | None = None) -> str:
+def to_json(value: object, *, indent: int | None = None) -> str:
     """Return a result of the library as JSON, which is the same in every adapter.
 
     The JSON is ASCII, so that a lone surrogate in a text cannot break its encoding.
     """
-    return json.dumps(value, default=plain, indent=indent)
+    return json.dumps(value, default=to_json_value, indent=indent)
 
 
-def plain(value: Any) -> Any:
+def to_json_value(value: Any) -> Any:
     """Return a date as text, or a record as a dict of its fields and its main properties."""
     if isinstance(value, date):
         return value.isoformat()

@@ -11,10 +11,10 @@ from bethink.knowledge.events.journal import SUCCESS, JournalEntry, Source
 from bethink.nlp.dates.timestamps import Moment
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import links, records, validation
-from bethink.storage.ledger.filters import Filter, Filters
+from bethink.storage.ledger.filters import Filters, MessageFilter
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import Page
-from bethink.storage.ledger.validation import Draft
+from bethink.storage.ledger.validation import MessageDraft
 from bethink.tracing import traced
 
 
@@ -51,13 +51,15 @@ class Journal:
             source: `actor`, `role`, `at`, `session`, `id` and `metadata`, as in `Memory.add`.
         """
         details = {
-            "tool": validation.label("tool", tool),
-            "arguments": validation.json_object("arguments", arguments),
-            "outcome": None if outcome is None else validation.outcome(outcome),
+            "tool": validation.clean_label("tool", tool),
+            "arguments": validation.clean_json_object("arguments", arguments),
+            "outcome": None if outcome is None else validation.clean_outcome(outcome),
         }
-        draft = journal.draft(records.ACTION, text, source, self._ledger.zone, details)
-        with self._ledger.writing() as tx:
-            return self._record(tx, journal.linked(draft, grounds=links.resolve(tx, based_on)))
+        draft = journal.draft_entry(records.ACTION, text, source, self._ledger.zone, details)
+        with self._ledger.write() as tx:
+            return self._record(
+                tx, journal.with_links(draft, grounds=links.resolve_refs(tx, based_on))
+            )
 
     def result(
         self, action: object, text: str, *, outcome: str = SUCCESS, **source: Unpack[Source]
@@ -72,12 +74,12 @@ class Journal:
                 The default role is "tool".
         """
         given = {**source, "role": source.get("role") or "tool"}
-        details = {"outcome": validation.outcome(outcome)}
-        draft = journal.draft(records.RESULT, text, given, self._ledger.zone, details)
-        with self._ledger.writing() as tx:
-            entry = journal.one(tx, action, records.ACTION)
-            draft = journal.result_of(entry, draft, has_actor=bool(source.get("actor")))
-            return self._record(tx, journal.linked(draft, result=[entry.seq]))
+        details = {"outcome": validation.clean_outcome(outcome)}
+        draft = journal.draft_entry(records.RESULT, text, given, self._ledger.zone, details)
+        with self._ledger.write() as tx:
+            entry = journal.load_entry(tx, action, records.ACTION)
+            draft = journal.attach_result(entry, draft, has_actor=bool(source.get("actor")))
+            return self._record(tx, journal.with_links(draft, result=[entry.seq]))
 
     def decide(
         self,
@@ -95,13 +97,15 @@ class Journal:
             replaces: An earlier decision, which contexts will mark as outdated.
             source: `actor`, `role`, `at`, `session`, `id` and `metadata`, as in `Memory.add`.
         """
-        draft = journal.draft(records.DECISION, text, source, self._ledger.zone, {})
+        draft = journal.draft_entry(records.DECISION, text, source, self._ledger.zone, {})
         if draft.role == "tool" and replaces is not None:
             raise InputError("A tool cannot replace a decision. Use the role user or assistant.")
-        with self._ledger.writing() as tx:
-            old = [] if replaces is None else [journal.one(tx, replaces, records.DECISION).seq]
-            grounds = links.resolve(tx, based_on)
-            return self._record(tx, journal.linked(draft, grounds=grounds, replaces=old))
+        with self._ledger.write() as tx:
+            old = (
+                [] if replaces is None else [journal.load_entry(tx, replaces, records.DECISION).seq]
+            )
+            grounds = links.resolve_refs(tx, based_on)
+            return self._record(tx, journal.with_links(draft, grounds=grounds, replaces=old))
 
     def entries(
         self,
@@ -124,16 +128,18 @@ class Journal:
             filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
         """
         zone = self._ledger.zone
-        wanted = {**filters, "kind": filters.get("kind") or records.JOURNAL}
-        filter = Filter(events.narrowed(wanted, when, now, zone), zone, except_actor=except_actor)
-        page = self._ledger.page(filter, cursor, validation.page_size(limit))
-        with self._ledger.reading() as tx:
-            return Page(journal.entries(tx, page.items), page.cursor)
+        wanted = {**filters, "kind": filters.get("kind") or records.JOURNAL_KINDS}
+        filter = MessageFilter(
+            events.add_date_filters(wanted, when, now, zone), zone, except_actor=except_actor
+        )
+        page = self._ledger.page(filter, cursor, validation.check_page_size(limit))
+        with self._ledger.read() as tx:
+            return Page(journal.build_entries(tx, page.items), page.cursor)
 
     def grounds(self, entry: object) -> list[JournalEntry]:
         """Return everything that an entry is based on, directly or indirectly, nearest first."""
-        with self._ledger.reading() as tx:
-            return journal.grounds(tx, entry)
+        with self._ledger.read() as tx:
+            return journal.load_grounds(tx, entry)
 
-    def _record(self, tx: Transaction, draft: Draft) -> JournalEntry:
-        return journal.entries(tx, self._ledger.append_in(tx, [draft]).messages)[0]
+    def _record(self, tx: Transaction, draft: MessageDraft) -> JournalEntry:
+        return journal.build_entries(tx, self._ledger.append_in(tx, [draft]).messages)[0]

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from bethink import limits
 from bethink.errors import InputError, NotFoundError
-from bethink.nlp.dates.timestamps import from_microseconds, microseconds
+from bethink.nlp.dates.timestamps import from_microseconds, to_microseconds
 from bethink.storage.db import keys
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Row
@@ -57,24 +57,26 @@ class Keys:
             all_scopes: Let it reach every scope, in place of `scopes`.
             write: Let it change those scopes, and not only read them.
         """
-        label = validation.label("name", name)
+        label = validation.clean_label("name", name)
         if label is None:
             raise InputError("A key needs a name. Say who or what will hold it.")
         given = self._scope if scopes is None else scopes
         given = [given] if isinstance(given, str) else given
-        named = list(dict.fromkeys(map(validation.scope, limits.bounded("scopes", given))))
+        named = list(
+            dict.fromkeys(map(validation.check_scope, limits.limit_items("scopes", given)))
+        )
         if not named or (all_scopes and scopes is not None):
             raise InputError(
                 "A key is either for some scopes or for all. Name some, or ask for all."
             )
         id, secret = f"k-{secrets.token_hex(6)}", f"bethink_{secrets.token_hex(24)}"
-        row = {"id": id, "name": label, "write": bool(write), "digest": digest(secret)}
+        row = {"id": id, "name": label, "write": bool(write), "digest": hash_secret(secret)}
         keys.add(self._database, None if all_scopes else named, **row, created_at=_now())
         return replace(self._get(id), secret=secret)
 
     def all(self) -> list[Key]:
         """Return all the store's keys, oldest first, including the revoked ones."""
-        return list(map(key_of, keys.where(self._database)))
+        return list(map(key_from_row, keys.find(self._database)))
 
     def revoke(self, id: str) -> Key:
         """Revoke a key by its id, and return it. Every server refuses it from its next request."""
@@ -83,12 +85,12 @@ class Keys:
 
     def _get(self, id: str) -> Key:
         is_name = isinstance(id, str) and validation.is_printable(id)
-        for row in keys.where(self._database, id=id) if is_name else ():
-            return key_of(row)
+        for row in keys.find(self._database, id=id) if is_name else ():
+            return key_from_row(row)
         raise NotFoundError("There is no key with that id. List the keys to see their ids.")
 
 
-def digest(secret: str) -> bytes:
+def hash_secret(secret: str) -> bytes:
     """Return the hash under which a secret is stored.
 
     A secret has at least 192 random bits, so a slow hash would add nothing.
@@ -97,10 +99,10 @@ def digest(secret: str) -> bytes:
 
 
 def _now() -> int:
-    return microseconds(datetime.now(UTC))
+    return to_microseconds(datetime.now(UTC))
 
 
-def key_of(row: Row) -> Key:
+def key_from_row(row: Row) -> Key:
     """Return the key that a row of the table describes."""
     return Key(
         id=row.id,

@@ -19,7 +19,7 @@ from bethink.storage.ledger import chain
 from bethink.storage.ledger.records import Ref, Verification
 from bethink.storage.usage import Usage
 from bethink.tracing import traced
-from bethink.transfer.exporters.exporter import ExportSummary, MoveSummary
+from bethink.transfer.summaries import ExportSummary, MoveSummary
 
 
 @traced("bethink")
@@ -52,7 +52,7 @@ class MaintenanceMethods(BeliefMethods):
                 cut short or completely rewritten since.
         """
         with self._engine.database.read(self._scope) as tx:
-            return chain.verify(tx, head, self._engine.progress)
+            return chain.verify_chain(tx, head, self._engine.progress)
 
     def audit(self, *, repair: bool = False, all_scopes: bool = False) -> Audit:
         """Check the ledger, and all that is derived from it, against nine invariants.
@@ -80,7 +80,7 @@ class MaintenanceMethods(BeliefMethods):
         It returns at once. Recall uses keywords until `settle` or a worker has embedded them. The
         switch is never automatic, as two processes with different encoders would undo each other.
         """
-        return self._engine.embedder.change_over(self._chosen_scopes(all_scopes))
+        return self._engine.embedder.switch_encoder(self._chosen_scopes(all_scopes))
 
     def reextract(self) -> int:
         """Run the built-in extractor on every message, and return how many results changed."""
@@ -89,7 +89,7 @@ class MaintenanceMethods(BeliefMethods):
     def estimate(self) -> Estimate:
         """Return the requests and tokens that `enrich` would take. This needs no LLM."""
         with self._engine.database.read(self._scope) as tx:
-            return jobs.estimate(tx, self._engine.count)
+            return jobs.estimate_enrichment(tx, self._engine.count_tokens)
 
     def enrich(self) -> Status:
         """Have the LLM extract from every message that no LLM has read, and return the status.
@@ -104,7 +104,7 @@ class MaintenanceMethods(BeliefMethods):
         Args:
             since: Count from this day on. Usage is recorded by the day, in UTC.
         """
-        moment = None if since is None else timestamps.aware(since, self._engine.zone)
+        moment = None if since is None else timestamps.to_aware_datetime(since, self._engine.zone)
         first = moment.astimezone(UTC).date() if moment else None
         with self._engine.database.read(self._scope) as tx:
             return usage.totals(tx, first)
@@ -116,7 +116,7 @@ class MaintenanceMethods(BeliefMethods):
             id: Return only those of this message.
         """
         with self._engine.read_extracted(self._scope) as tx:
-            return grounding.find(tx, id)
+            return grounding.find_rejections(tx, id)
 
     def export(
         self,
@@ -142,13 +142,13 @@ class MaintenanceMethods(BeliefMethods):
             BELIEFS,
             EVENTS,
             Exporter,
-            of_beliefs,
-            of_events,
+            beliefs_table,
+            events_table,
         )
 
         tables = {
-            BELIEFS: lambda name: of_beliefs(name, self._in_scope(name)._all_beliefs()),
-            EVENTS: lambda name: of_events(name, self._in_scope(name)._events(None, {})),
+            BELIEFS: lambda name: beliefs_table(name, self._in_scope(name)._all_beliefs()),
+            EVENTS: lambda name: events_table(name, self._in_scope(name)._events(None, {})),
         }
         exporter = Exporter(self._engine.database, self._engine.progress, tables)
         scope = None if all_scopes else self._scope
@@ -171,7 +171,7 @@ class MaintenanceMethods(BeliefMethods):
         """
         from bethink.transfer.exporters import move
 
-        return move.move(self._engine.database, to, self._engine.progress)
+        return move.move_store(self._engine.database, to, self._engine.progress)
 
     def _chosen_scopes(self, all_scopes: bool) -> list[str]:
-        return self._engine.database.every_scope() if all_scopes else [self._scope]
+        return self._engine.database.all_scopes() if all_scopes else [self._scope]

@@ -6,14 +6,14 @@ from datetime import timedelta
 from typing import Any, Unpack
 
 from bethink.extraction import given_claims
-from bethink.memory.base import Handle
+from bethink.memory.base import MemoryBase
 from bethink.memory.reports import Receipt
 from bethink.nlp.dates.timestamps import Moment
 from bethink.storage.ledger import validation
-from bethink.storage.ledger.filters import Filter, Filters
+from bethink.storage.ledger.filters import Filters, MessageFilter
 from bethink.storage.ledger.records import Message, Page, Ref, StoredMessage
 from bethink.tracing import traced
-from bethink.transfer.importers.importer import ImportSummary
+from bethink.transfer.summaries import ImportSummary
 
 
 class ForgetFilters(Filters, total=False):
@@ -23,7 +23,7 @@ class ForgetFilters(Filters, total=False):
 
 
 @traced("bethink")
-class MessageMethods(Handle):
+class MessageMethods(MemoryBase):
     """Stores, fetches, revises and destroys a scope's messages."""
 
     def add(
@@ -69,10 +69,10 @@ class MessageMethods(Handle):
             at=at,
             metadata=metadata,
         )
-        drafts = validation.drafts(message, self._engine.zone)
+        drafts = validation.make_drafts(message, self._engine.zone)
         if claims is None:
             return self._ledger.append(drafts).messages[0]
-        return given_claims.append(self._ledger, drafts[0], claims)
+        return given_claims.add_with_claims(self._ledger, drafts[0], claims)
 
     def add_many(
         self, messages: Iterable[Message | Mapping[str, Any] | object]
@@ -103,9 +103,9 @@ class MessageMethods(Handle):
             encoding: The encoding of files that have no byte order mark. The default is UTF-8.
             dry_run: Return the summary, but change nothing.
         """
-        from bethink.transfer.importers.importer import Import  # Late, as no hook needs it.
+        from bethink.transfer.importers.importer import Importer  # Late, as no hook needs it.
 
-        importer = Import(self._ledger, self._engine.progress, user, date_order, encoding)
+        importer = Importer(self._ledger, self._engine.progress, user, date_order, encoding)
         return importer.run(paths, dry_run=dry_run)
 
     def get(self, id: Ref) -> StoredMessage:
@@ -127,7 +127,7 @@ class MessageMethods(Handle):
             filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
         """
         return self._ledger.page(
-            Filter(filters, self._engine.zone), cursor, validation.page_size(limit)
+            MessageFilter(filters, self._engine.zone), cursor, validation.check_page_size(limit)
         )
 
     def correct(self, id: Ref, text: str) -> StoredMessage:

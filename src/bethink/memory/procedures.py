@@ -17,15 +17,15 @@ from bethink.knowledge.events.journal import SUCCESS, JournalEntry, Source
 from bethink.knowledge.procedures import drafts, replay, versions
 from bethink.knowledge.procedures.definition import SEQUENCE, Check, Definition, Step
 from bethink.knowledge.procedures.records import Procedure, Run
-from bethink.knowledge.procedures.replay import Checker, Executor, Facts, Plan, Replay
-from bethink.knowledge.procedures.versions import Named, Saving
+from bethink.knowledge.procedures.replay import Executor, Facts, Plan, PreconditionChecker, Replayer
+from bethink.knowledge.procedures.versions import ProcedureRef, VersionWriter
 from bethink.llm import requests
 from bethink.memory.engine import Engine
-from bethink.retrieval.retriever import Request
+from bethink.retrieval.retriever import RetrievalRequest
 from bethink.storage.ledger import links, messages, records, validation
-from bethink.storage.ledger.filters import Filter, Filters
+from bethink.storage.ledger.filters import Filters, MessageFilter
 from bethink.storage.ledger.ledger import Ledger
-from bethink.storage.ledger.links import Relation
+from bethink.storage.ledger.links import LinkRelation
 from bethink.storage.ledger.records import Page
 from bethink.tracing import traced
 
@@ -82,7 +82,7 @@ class Procedures:
         self,
         name: str,
         description: str,
-        parts: Sequence[Named | tuple[Named, Mapping[str, Any]]],
+        parts: Sequence[ProcedureRef | tuple[ProcedureRef, Mapping[str, Any]]],
         *,
         combine: str = SEQUENCE,
         **terms: Unpack[Terms],
@@ -120,45 +120,51 @@ class Procedures:
                 if one is configured, finds more parameters.
             filters: Learn from the actions that match, such as those of one `session`.
         """
-        examples = validation.json_object("parameters", parameters)
-        steps = drafts.own(self._chosen_actions(actions, filters))
-        literal = drafts.as_done(drafts.name(name), description, steps)
-        draft = drafts.with_parameters(literal, examples, {})
+        examples = validation.clean_json_object("parameters", parameters)
+        steps = drafts.learnable_actions(self._chosen_actions(actions, filters))
+        literal = drafts.draft_from_actions(drafts.normalise_name(name), description, steps)
+        draft = drafts.parameterise(literal, examples, {})
         if meter := self._engine.meter:
-            draft = drafts.generalised(
+            draft = drafts.generalise_with_llm(
                 literal,
                 examples,
-                lambda prompt: requests.retry(partial(meter.complete, self._scope, prompt)),
+                lambda prompt: requests.retry_while_busy(
+                    partial(meter.complete, self._scope, prompt)
+                ),
                 is_described=bool(description),
             )
         with self._saving({"actor": steps[-1].actor}) as saving:
             # An action may have been forgotten while the model worked.
-            seqs = links.resolve(saving.tx, steps)
+            seqs = links.resolve_refs(saving.tx, steps)
             return saving.save(draft, draft=True, learned=seqs)
 
-    def approve(self, procedure: Named, reason: str = "", **source: Unpack[Source]) -> Procedure:
+    def approve(
+        self, procedure: ProcedureRef, reason: str = "", **source: Unpack[Source]
+    ) -> Procedure:
         """Make a version active and current, so that it is offered and can earn trust."""
         with self._saving(source) as saving:
-            return saving.rule(procedure, Relation.APPROVES, reason)
+            return saving.approve_or_retire(procedure, LinkRelation.APPROVES, reason)
 
-    def retire(self, procedure: Named, reason: str = "", **source: Unpack[Source]) -> Procedure:
+    def retire(
+        self, procedure: ProcedureRef, reason: str = "", **source: Unpack[Source]
+    ) -> Procedure:
         """Stop a version from being offered or replayed. A bare name retires all its versions."""
         with self._saving(source) as saving:
-            return saving.rule(procedure, Relation.RETIRES, reason)
+            return saving.approve_or_retire(procedure, LinkRelation.RETIRES, reason)
 
-    def get(self, procedure: Named) -> Procedure:
+    def get(self, procedure: ProcedureRef) -> Procedure:
         """Return one version of a procedure, by its name, "name@2" or its hash.
 
         Raises:
             NotFoundError: The scope has no such procedure.
         """
-        with self._ledger.reading() as tx:
-            return versions.get(tx, procedure)
+        with self._ledger.read() as tx:
+            return versions.get_version(tx, procedure)
 
     def versions(self, name: str) -> list[Procedure]:
         """Return all the versions of a procedure, oldest first."""
-        with self._ledger.reading() as tx:
-            return versions.load(tx, versions.resolve_version(tx, name))
+        with self._ledger.read() as tx:
+            return versions.load_versions(tx, versions.resolve_version(tx, name))
 
     def all(
         self, *, retired: bool = False, limit: int = 100, cursor: str | None = None
@@ -170,21 +176,25 @@ class Procedures:
             limit: The maximum number of procedures on the page.
             cursor: The `cursor` of the previous page.
         """
-        limit = validation.page_size(limit)
-        with self._ledger.reading() as tx:
-            latest = versions.each_latest(tx, drafts.name(cursor) if cursor else "")
+        limit = validation.check_page_size(limit)
+        with self._ledger.read() as tx:
+            latest = versions.iter_current_versions(
+                tx, drafts.normalise_name(cursor) if cursor else ""
+            )
             found = list(islice((p for p in latest if retired or p.state != "retired"), limit + 1))
         return Page(found[:limit], found[limit - 1].name if len(found) > limit else None)
 
     def find(self, query: str, *, k: int = 5) -> list[Procedure]:
         """Return up to `k` procedures that match a task, best first. The list may be empty."""
-        k, zone = validation.whole_number("k", k, 0), self._engine.zone
-        request = Request(query, [self._scope], Filter({}, zone), datetime.now(zone))
+        k, zone = validation.check_whole_number("k", k, 0), self._engine.zone
+        request = RetrievalRequest(
+            query, [self._scope], MessageFilter({}, zone), datetime.now(zone)
+        )
         return self._engine.retriever.procedures(self._engine.prepare(request), k)
 
     def check(
         self,
-        procedure: Named,
+        procedure: ProcedureRef,
         arguments: Mapping[str, Any] | None = None,
         *,
         facts: Facts | None = None,
@@ -200,7 +210,7 @@ class Procedures:
 
     def replay(
         self,
-        procedure: Named,
+        procedure: ProcedureRef,
         executor: Executor,
         arguments: Mapping[str, Any] | None = None,
         *,
@@ -221,12 +231,12 @@ class Procedures:
         Raises:
             ReplayError: The procedure is retired or altered, or a precondition fails. No step ran.
         """
-        player = Replay(self._ledger, self._checker(facts), executor, allow_unknown, source)
-        return player.run(self._plan(procedure, arguments, strictly=True))
+        player = Replayer(self._ledger, self._checker(facts), executor, allow_unknown, source)
+        return player.run(self._plan(procedure, arguments, require_all=True))
 
     def report(
         self,
-        procedure: Named,
+        procedure: ProcedureRef,
         outcome: str = SUCCESS,
         *,
         failed_part: str | None = None,
@@ -245,13 +255,13 @@ class Procedures:
             source: `actor`, `role`, `at`, `session`, `id` and `metadata`, as in `add`.
         """
         version = self._plan(procedure).procedure
-        result = replay.reported(version, outcome, failed_part, failed_step, detail)
-        return replay.record(self._ledger, version, result, source)
+        result = replay.validate_report(version, outcome, failed_part, failed_step, detail)
+        return replay.record_run(self._ledger, version, result, source)
 
-    def runs(self, procedure: Named) -> list[Run]:
+    def runs(self, procedure: ProcedureRef) -> list[Run]:
         """Return a procedure's runs, oldest first. A bare name covers all its versions."""
-        with self._ledger.reading() as tx:
-            return replay.of(tx, versions.resolve_version(tx, procedure))
+        with self._ledger.read() as tx:
+            return replay.load_runs(tx, versions.resolve_version(tx, procedure))
 
     def import_skills(
         self, path: str | os.PathLike[str], **source: Unpack[Source]
@@ -262,12 +272,12 @@ class Procedures:
         """
         from bethink.knowledge.procedures import skills  # YAML and Markdown are slow to import.
 
-        found = skills.read(_skills_path(path))
+        found = skills.read_skills(_skills_path(path))
         with self._saving(source) as saving:
             return saving.save_all(found)
 
     def export_skill(
-        self, procedure: Named, folder: str | os.PathLike[str], *, overwrite: bool = False
+        self, procedure: ProcedureRef, folder: str | os.PathLike[str], *, overwrite: bool = False
     ) -> list[Path]:
         """Write a procedure and each of its parts to FOLDER/NAME/SKILL.md, and return the paths.
 
@@ -280,23 +290,25 @@ class Procedures:
 
         distinct = {plan.procedure.hash: plan.procedure for plan in self._plan(procedure).walk()}
         in_order = sorted(distinct.values(), key=lambda version: version.seq)
-        return skills.write(in_order, _skills_path(folder), overwrite=overwrite)
+        return skills.write_skills(in_order, _skills_path(folder), overwrite=overwrite)
 
     @property
     def _ledger(self) -> Ledger:
         return self._engine.ledger(self._scope)
 
     @contextmanager
-    def _saving(self, source: Mapping[str, Any]) -> Iterator[Saving]:
-        with self._ledger.writing() as tx:
-            yield Saving(self._ledger, tx, source)
+    def _saving(self, source: Mapping[str, Any]) -> Iterator[VersionWriter]:
+        with self._ledger.write() as tx:
+            yield VersionWriter(self._ledger, tx, source)
 
-    def _plan(self, procedure: Named, arguments: object = None, *, strictly: bool = False) -> Plan:
-        with self._ledger.reading() as tx:
-            return replay.make(tx, procedure, arguments, strictly=strictly)
+    def _plan(
+        self, procedure: ProcedureRef, arguments: object = None, *, require_all: bool = False
+    ) -> Plan:
+        with self._ledger.read() as tx:
+            return replay.build_plan(tx, procedure, arguments, require_all=require_all)
 
-    def _checker(self, facts: Facts | None) -> Checker:
-        return Checker(partial(self._engine.knowledge, self._scope), facts)
+    def _checker(self, facts: Facts | None) -> PreconditionChecker:
+        return PreconditionChecker(partial(self._engine.knowledge, self._scope), facts)
 
     def _chosen_actions(self, actions: object, filters: Mapping[str, Any]) -> list[JournalEntry]:
         """Return the given actions, or those that match the filters, oldest first."""
@@ -306,11 +318,15 @@ class Procedures:
                 "Choose the actions to learn from either by listing them, or by filters such as "
                 "session."
             )
-        with self._ledger.reading() as tx:
-            matching = Filter({**filters, "kind": records.ACTION}, self._engine.zone).seqs(tx)
-            seqs = matching if actions is None else links.resolve(tx, actions)
+        with self._ledger.read() as tx:
+            matching = MessageFilter({**filters, "kind": records.ACTION}, self._engine.zone).seqs(
+                tx
+            )
+            seqs = matching if actions is None else links.resolve_refs(tx, actions)
             stored = [m for m in messages.load(tx, seqs).values() if m.kind == records.ACTION]
-            return journal.entries(tx, sorted(stored, key=lambda action: (action.at, action.seq)))
+            return journal.build_entries(
+                tx, sorted(stored, key=lambda action: (action.at, action.seq))
+            )
 
 
 def _define(terms: Mapping[str, Any], **fields: Any) -> tuple[Definition, dict[str, Any]]:
@@ -326,4 +342,4 @@ def _skills_path(given: object) -> Path:
     name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
     if not (isinstance(name, str) and name) or "\0" in name:
         raise InputError(f"Expected the path of a folder of skills, but got {given!r:.40}.")
-    return settings.absolute(name)
+    return settings.absolute_path(name)

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Unpack
 
-from bethink.memory.base import Handle
+from bethink.memory.base import MemoryBase
 from bethink.nlp.dates.timestamps import Moment
-from bethink.retrieval.ask import RUNGS, Answer, Ladder
+from bethink.retrieval.ask import MAX_RUNG, Answer, Ladder
 from bethink.retrieval.records import Context, Hit
 from bethink.storage.ledger import validation
 from bethink.storage.ledger.filters import Filters
@@ -17,7 +17,7 @@ from bethink.tracing import traced
 
 
 @traced("bethink")
-class RecallMethods(Handle):
+class RecallMethods(MemoryBase):
     """Retrieves what a scope holds, for a query or for the start of a conversation."""
 
     def recall(
@@ -45,7 +45,7 @@ class RecallMethods(Handle):
             filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
         """
         request = self._request(query, now, as_of, also, filters)
-        budget = validation.whole_number("budget", budget, 0)
+        budget = validation.check_whole_number("budget", budget, 0)
         request = self._engine.prepare(request, wait=wait)
         return self._with_origin(self._engine.retriever.recall(request, budget))
 
@@ -72,7 +72,7 @@ class RecallMethods(Handle):
             filters: `since`, `until`, `speaker`, `role`, `actor`, `session`, `kind` and `metadata`.
         """
         request = self._request(query, now, as_of, also, filters)
-        k = validation.whole_number("k", k, 0)
+        k = validation.check_whole_number("k", k, 0)
         return self._engine.retriever.search(self._engine.prepare(request, wait=wait), k)
 
     def resume(
@@ -97,8 +97,8 @@ class RecallMethods(Handle):
             wait: If false, do not finish pending extraction first.
         """
         request = self._request("resume", now, None, also, {})
-        actor = validation.label("actor", actor)
-        budget = validation.whole_number("budget", budget, 0)
+        actor = validation.clean_label("actor", actor)
+        budget = validation.check_whole_number("budget", budget, 0)
         request = self._engine.prepare(request, wait=wait, embed=False)
         return self._with_origin(self._engine.retriever.resume(request, actor, budget))
 
@@ -109,7 +109,7 @@ class RecallMethods(Handle):
         now: Moment | None = None,
         as_of: Moment | None = None,
         also: Iterable[str] = (),
-        max_rung: int = RUNGS,
+        max_rung: int = MAX_RUNG,
         **filters: Unpack[Filters],
     ) -> Answer:
         """Have the LLM answer a question from memory, with citations.
@@ -129,9 +129,9 @@ class RecallMethods(Handle):
         Raises:
             LLMError: No LLM is configured, or a request failed.
         """
-        max_rung = validation.whole_number("max_rung", max_rung, 1)
+        max_rung = validation.check_whole_number("max_rung", max_rung, 1)
         request = self._request(question, now, as_of, also, filters)
-        meter = self._engine.model("ask")
+        meter = self._engine.require_llm("ask")
         return Ladder(meter, self._engine.retriever, self._engine.prepare(request)).climb(max_rung)
 
     def _with_origin(self, context: Context) -> Context:

@@ -14,12 +14,12 @@ from dataclasses import dataclass, field
 
 from bethink.errors import BethinkError, InputError
 from bethink.extraction.jobs import extract_pending
-from bethink.extraction.llm.jobs import Run
+from bethink.extraction.llm.jobs import EnrichmentRun
 from bethink.llm import remote
 from bethink.memory.engine import Engine
 from bethink.progress import silent
 from bethink.storage.db import jobs
-from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, Queue
+from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, JobQueue
 
 logger = logging.getLogger("bethink")
 
@@ -54,36 +54,36 @@ class _LocalWorker:
                 pause = 0 if self._round() else self.poll_seconds
             self.stopping.wait(pause)
 
-    def queues(self) -> Sequence[Queue]:
+    def queues(self) -> Sequence[JobQueue]:
         """Return the queues that this worker can serve now."""
         return (EXTRACTION, EMBEDDING) if self.engine.embedder.load() else (EXTRACTION,)
 
-    def work(self, scope: str, queue: Queue) -> int | None:
+    def work(self, scope: str, queue: JobQueue) -> int | None:
         """Do one batch of jobs, and return how many finished, or None if none could be tried."""
         database = self.engine.database
-        with jobs.held(database, scope, queue, _BATCH_SIZE, wary=True) as seqs:
+        with jobs.lease_jobs(database, scope, queue, _BATCH_SIZE, isolate_expired=True) as seqs:
             if not seqs:
                 return None
-            leased = queue.only(seqs)
+            leased = queue.restricted_to(seqs)
             if queue is EXTRACTION:
                 extract_pending(database, scope, silent, queue=leased)
             else:
                 self.engine.embedder.work(scope, queue=leased)
             with database.read(scope) as tx:
-                return len(seqs) - leased.pending(tx)
+                return len(seqs) - leased.count_pending(tx)
 
     def _round(self) -> bool:
         """Give each scope that has jobs a turn, and return whether any job finished."""
         queues, now, advanced = self.queues(), time.monotonic(), False
         self._paused_until = {key: end for key, end in self._paused_until.items() if end > now}
-        for scope, queue in jobs.waiting(self.engine.database, queues, self.scopes):
+        for scope, queue in jobs.iter_waiting_queues(self.engine.database, queues, self.scopes):
             if self.stopping.is_set():
                 break
             if (scope, queue.kind) not in self._paused_until:
                 advanced |= self._turn(scope, queue)
         return advanced
 
-    def _turn(self, scope: str, queue: Queue) -> bool:
+    def _turn(self, scope: str, queue: JobQueue) -> bool:
         finished: int | None = 0
         with self._logging_failures():  # One scope's failure must not hold up the others.
             finished = self.work(scope, queue)
@@ -111,12 +111,12 @@ class _LLMWorker(_LocalWorker):
     pause_seconds: float = 300.0
     _backoff: float = 0.0
 
-    def queues(self) -> Sequence[Queue]:
+    def queues(self) -> Sequence[JobQueue]:
         return (ENRICHMENT,)
 
-    def work(self, scope: str, queue: Queue) -> int | None:
-        run = Run(self.engine.model("background"), scope, self._raise_if_stopping)
-        finished = run.take_a_turn()
+    def work(self, scope: str, queue: JobQueue) -> int | None:
+        run = EnrichmentRun(self.engine.require_llm("background"), scope, self._raise_if_stopping)
+        finished = run.run_one_batch()
         if run.paused_by and remote.is_outage(run.paused_by):
             self._back_off(run.paused_by.retry_after or 0)
             return None
@@ -135,7 +135,7 @@ class _LLMWorker(_LocalWorker):
 
 
 @contextmanager
-def running(engine: Engine, scopes: Sequence[str] | None) -> Iterator[None]:
+def run_workers(engine: Engine, scopes: Sequence[str] | None) -> Iterator[None]:
     """Run workers for these scopes, or for all, until the block ends."""
     if engine.worker_started_at is not None:
         raise InputError(

@@ -13,15 +13,15 @@ from bethink.errors import EncoderError, InputError
 from bethink.knowledge.beliefs.records import Belief
 from bethink.knowledge.beliefs.state import Knowledge
 from bethink.knowledge.procedures.records import Procedure
-from bethink.nlp.dates.timestamps import Order, microseconds
+from bethink.nlp.dates.timestamps import DateOrder, to_microseconds
 from bethink.nlp.embeddings.encoder import ReadyEncoder, Vectors
-from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.nlp.embeddings.tokens import TokenCounter
 from bethink.nlp.text.terms import stem
 from bethink.retrieval.context import lines, resume
 from bethink.retrieval.context.beliefs import ContextDraft, FindUpdates, backlog_notices
 from bethink.retrieval.context.lines import Excerpt
 from bethink.retrieval.context.outdated import EmbeddedPassages, UpdateFinder
-from bethink.retrieval.context.packing import Reason, explain_rank, pack_context
+from bethink.retrieval.context.packing import RankReason, explain_rank, pack_context
 from bethink.retrieval.context.procedures import (
     MIN_SCORE_TO_FIND,
     MIN_SCORE_TO_OFFER,
@@ -36,13 +36,13 @@ from bethink.retrieval.index.arrays import Bools, Ints
 from bethink.retrieval.index.scope_index import IndexCache, ScopeIndex
 from bethink.retrieval.index.vectors import EncoderReadiness, FallbackWarning
 from bethink.retrieval.ranking import query
-from bethink.retrieval.ranking.ranker import Ranking, Weights, shipped
+from bethink.retrieval.ranking.ranker import Ranking, Weights, load_weights
 from bethink.retrieval.ranking.scan import Scan
 from bethink.retrieval.ranking.signals import Signals, gather_signals
 from bethink.retrieval.records import Context, Hit
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Transaction
-from bethink.storage.ledger.filters import Filter
+from bethink.storage.ledger.filters import MessageFilter
 
 _MIN_SHORTLIST = 800  # passages ranked in full for each scope; a large budget gets more
 _MAX_BELIEF_MESSAGES = 50  # the best messages, whose claims may answer a query for beliefs
@@ -52,18 +52,18 @@ Rearrange = Callable[[list[Excerpt]], list[Excerpt]]
 
 
 @dataclass(frozen=True)
-class Request:
+class RetrievalRequest:
     """A query, with the scopes, filter and time that decide which messages it may see."""
 
     text: str
     scopes: Sequence[str]
     """The scopes to read. The caller's own scope, called `home` elsewhere, comes first."""
-    filter: Filter
+    filter: MessageFilter
     now: datetime
     as_of: datetime | None = None
     without: frozenset[str] = frozenset()
     """Features to turn off to measure their worth, out of "beliefs", "decay" and "coupling"."""
-    date_order: Order | None = None
+    date_order: DateOrder | None = None
     """The order of day and month, where the text does not show one."""
     encoders: Mapping[str, EncoderReadiness] = field(default_factory=dict)
     """The encoder that each scope can be searched with. A scope without one uses keywords only."""
@@ -75,7 +75,9 @@ class Request:
     @property
     def time(self) -> QueryTime:
         """Return the time at which beliefs are evaluated."""
-        return QueryTime(microseconds(self.as_of or self.now), hides_later=self.as_of is not None)
+        return QueryTime(
+            to_microseconds(self.as_of or self.now), hides_later=self.as_of is not None
+        )
 
     def allowed_messages(self, tx: Transaction, index: ScopeIndex) -> Bools:
         """Return whether the request may see each message of the index.
@@ -83,11 +85,11 @@ class Request:
         System messages are hidden unless the filter asks for them by role.
         """
         indexed = index.messages.values
-        allowed: Bools = ~indexed["by_system"] | self.filter.names_roles
+        allowed: Bools = ~indexed["by_system"] | self.filter.has_role_filter
         if self.filter:
             allowed &= np.isin(indexed["seq"], list(self.filter.seqs(tx)))
         if self.as_of:
-            allowed &= indexed["at"] <= microseconds(self.as_of)
+            allowed &= indexed["at"] <= to_microseconds(self.as_of)
         return allowed
 
     def open_knowledge(
@@ -132,7 +134,7 @@ class Shortlist:
         return EmbeddedPassages(signals.position[own], signals.closeness[own])
 
 
-class Recalled(NamedTuple):
+class RecallResult(NamedTuple):
     """A context, with the passages and the ranking behind it."""
 
     context: Context
@@ -141,7 +143,7 @@ class Recalled(NamedTuple):
     ranking: Ranking | None
 
     @property
-    def reasons(self) -> list[Reason | None]:
+    def reasons(self) -> list[RankReason | None]:
         """Return why each excerpt ranked where it did, or None for one that a belief added."""
         return [
             explain_rank(self.ranking, each) if self.ranking else None for each in self.excerpts
@@ -158,7 +160,7 @@ class Retriever:
     def __init__(
         self,
         database: Database,
-        count: CountTokens,
+        count: TokenCounter,
         weights: Weights | None = None,
     ) -> None:
         self._attribute_vectors = AttributeVectors()
@@ -168,7 +170,7 @@ class Retriever:
         self.indexes = IndexCache(database)
         self.shortlist = Shortlister(self.indexes)
 
-    def search(self, request: Request, k: int) -> list[Hit]:
+    def search(self, request: RetrievalRequest, k: int) -> list[Hit]:
         """Return the `k` messages that best match the request, best first."""
         while True:
             shortlist = self.shortlist(request, 10 * k)
@@ -179,11 +181,13 @@ class Retriever:
                 break
         return list(map(_to_hit, excerpts, ranking.relevance()[best].tolist()))
 
-    def recall(self, request: Request, budget: int) -> Context:
+    def recall(self, request: RetrievalRequest, budget: int) -> Context:
         """Return the context for a request, within a budget of tokens."""
         return self.compose(request, budget).context
 
-    def compose(self, request: Request, budget: int, arrange: Rearrange | None = None) -> Recalled:
+    def compose(
+        self, request: RetrievalRequest, budget: int, arrange: Rearrange | None = None
+    ) -> RecallResult:
         """Build the context for a request, and return it with the ranking behind it.
 
         `arrange` may reorder or replace the ranked passages before they are packed.
@@ -220,9 +224,9 @@ class Retriever:
             notices=shortlist.notices + draft.notices,
             lines=packed.lines,
         )
-        return Recalled(context, list(packed.chosen.values()), ranking)
+        return RecallResult(context, list(packed.chosen.values()), ranking)
 
-    def beliefs(self, request: Request, known_at: int | None) -> list[Belief]:
+    def beliefs(self, request: RetrievalRequest, known_at: int | None) -> list[Belief]:
         """Return the first scope's beliefs that bear on the query, best first."""
         shortlist = self.shortlist(request)
         ranking = self._rank(shortlist)
@@ -233,13 +237,13 @@ class Retriever:
             )
         return [belief for topic in topics for belief in topic.beliefs]
 
-    def procedures(self, request: Request, k: int) -> list[Procedure]:
+    def procedures(self, request: RetrievalRequest, k: int) -> list[Procedure]:
         """Return up to `k` procedures that match the query, best first."""
         [(scope, matched)] = self.shortlist(request).scopes.items()
         with self._database.read(scope) as tx:
             return matching_procedures(tx, matched.procedures, MIN_SCORE_TO_FIND)[:k]
 
-    def resume(self, request: Request, actor: str | None, budget: int) -> Context:
+    def resume(self, request: RetrievalRequest, actor: str | None, budget: int) -> Context:
         """Return the context for the start of a conversation. The request's text is not used."""
         sections, notices = [], list[str]()
         for scope in request.scopes:
@@ -250,7 +254,7 @@ class Retriever:
                 notices = notices or backlog_notices(tx)
         return resume.pack_sections(sections, budget, self._count, notices)
 
-    def forget(self, scope: str) -> None:
+    def drop_caches(self, scope: str) -> None:
         """Drop everything that is cached in memory for a scope."""
         self.indexes.drop(scope)
         self._attribute_vectors = AttributeVectors()
@@ -259,7 +263,7 @@ class Retriever:
         """Score the shortlist, or return None if it is empty."""
         if shortlist.signals is None:
             return None
-        weights = self._weights or shipped(bool(shortlist.signals.has_vector.any()))
+        weights = self._weights or load_weights(bool(shortlist.signals.has_vector.any()))
         ranking = Ranking(shortlist.signals, shortlist.query, weights)
         for scope, matched in shortlist.scopes.items():
             ranking.follow_links(scope, matched.links)
@@ -277,7 +281,7 @@ class Retriever:
         return ranking, *ranking.worth_showing(budget * 3 // 2 + 300)
 
     def _draft_context(
-        self, request: Request, shortlist: Shortlist, excerpts: list[Excerpt], budget: int
+        self, request: RetrievalRequest, shortlist: Shortlist, excerpts: list[Excerpt], budget: int
     ) -> ContextDraft | None:
         """Add each scope's procedure and beliefs. Return None if an epoch has changed."""
         draft = ContextDraft(excerpts, home=request.scopes[0])
@@ -298,7 +302,7 @@ class Retriever:
         return draft
 
     def _select_topics(
-        self, knowledge: Knowledge, request: Request, shortlist: Shortlist, seqs: list[int]
+        self, knowledge: Knowledge, request: RetrievalRequest, shortlist: Shortlist, seqs: list[int]
     ) -> list[QueryTopic]:
         encoded = shortlist.scopes[knowledge.tx.scope].encoded
         compare = partial(self._attribute_vectors.similarities, *encoded) if encoded else None
@@ -332,7 +336,7 @@ class Shortlister:
     indexes: IndexCache
     warning: FallbackWarning = field(default_factory=FallbackWarning)
 
-    def __call__(self, request: Request, at_least: int = 0) -> Shortlist:
+    def __call__(self, request: RetrievalRequest, at_least: int = 0) -> Shortlist:
         """Return the shortlist, with room for `at_least` passages from each scope."""
         parts, queries, scopes, notices = [], [], {}, []
         for scope in request.scopes:
@@ -353,7 +357,9 @@ class Shortlister:
                     signals = gather_signals(scope, scan, allowed, max(at_least, _MIN_SHORTLIST))
                 scores = score_procedures(signals) if signals else {}
                 scopes[scope] = ScopeMatch(tx.head.epoch, encoded, scores, index.links.values)
-            if signals and not request.filter.names_kinds:  # Procedures are offered, not quoted.
+            if (
+                signals and not request.filter.has_kind_filter
+            ):  # Procedures are offered, not quoted.
                 signals = signals.where(~signals.is_procedure)
             queries.append(parsed)
             if signals:

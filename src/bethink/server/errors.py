@@ -8,7 +8,7 @@ from typing import NamedTuple
 from starlette.responses import Response
 
 from bethink import BethinkError, ConflictError, InputError, LLMError, NotFoundError
-from bethink.memory.internal import dumps
+from bethink.memory.internal import to_json
 from bethink.server.access import ForbiddenError
 
 _CODE_BY_STATUS = {
@@ -60,7 +60,9 @@ def json_response(
     value: object, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
     """Return a response that holds the value as the same JSON that the other adapters write."""
-    return Response(dumps(value), status, {**_JSON_HEADERS, **(headers or {})}, "application/json")
+    return Response(
+        to_json(value), status, {**_JSON_HEADERS, **(headers or {})}, "application/json"
+    )
 
 
 def error_response(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:

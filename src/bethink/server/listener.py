@@ -27,7 +27,7 @@ def listen(
     policy: Policy,
     paths: Sequence[str],
     *,
-    works: bool,
+    run_jobs: bool,
     announce: Callable[[str], object] | None = None,
 ) -> None:
     """Serve an app on an address until a signal stops it.
@@ -36,7 +36,7 @@ def listen(
         build: Creates the app from the final policy, which needs keys unless the address is a
             loopback address.
         paths: The paths whose URLs are logged at the start.
-        works: Whether to run the store's pending jobs in the background too.
+        run_jobs: Whether to run the store's pending jobs in the background too.
         announce: Called with the server's URL as soon as a request to it would be answered.
     """
     with _bind(*address) as listener:
@@ -59,7 +59,7 @@ def listen(
         )
         if announce:
             announce(url)
-        with memory.background(None if works else ()):
+        with memory.background(None if run_jobs else ()):
             uvicorn.Server(config).run([listener])
 
 

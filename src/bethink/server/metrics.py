@@ -80,7 +80,7 @@ class RequestTimer:
 
 
 @contextmanager
-def exposed(memory: Memory, host: str, port: int) -> Iterator[int]:
+def serve_metrics(memory: Memory, host: str, port: int) -> Iterator[int]:
     """Serve a worker's metrics on a port of their own within the block, and yield the port."""
     try:
         server, _ = start_http_server(port, host, ServerMetrics(memory).registry)
@@ -105,7 +105,7 @@ class _JobCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         """Yield whether the store responds, and its jobs by kind and state."""
         try:
-            backlog = internal.backlog(self._memory)
+            backlog = internal.count_backlog_jobs(self._memory)
         except BethinkError as error:
             logging.getLogger("bethink").error("%s", error)
             backlog = []

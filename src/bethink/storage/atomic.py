@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 @contextmanager
-def drafting(path: Path, *, keep_mode: bool = False) -> Iterator[Path]:
+def replacing_file(path: Path, *, keep_mode: bool = False) -> Iterator[Path]:
     """Yield an empty temporary file, which replaces `path` if the block ends without an error.
 
     The file is private to its owner, unless `keep_mode` gives it the mode of the one it replaces.
@@ -30,7 +30,7 @@ def drafting(path: Path, *, keep_mode: bool = False) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def replace(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     """Replace a file's content atomically. It keeps its mode, or is private if it is new."""
-    with drafting(path, keep_mode=True) as temporary:
+    with replacing_file(path, keep_mode=True) as temporary:
         temporary.write_bytes(content)

@@ -10,8 +10,8 @@ from datetime import UTC, date, datetime
 from bethink.errors import LLMError
 from bethink.llm import requests
 from bethink.llm.protocol import LLM, Completion, Prompt
-from bethink.llm.providers import name_of
-from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.llm.providers import get_llm_name
+from bethink.nlp.embeddings.tokens import TokenCounter
 from bethink.storage.db.database import Database
 from bethink.storage.db.schema import usage
 from bethink.storage.db.transaction import Transaction
@@ -35,7 +35,7 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Meter:
+class MeteredLLM:
     """An LLM whose requests are checked against the token cap and recorded.
 
     Every request that a store makes goes through this class.
@@ -43,7 +43,7 @@ class Meter:
 
     database: Database
     llm: LLM
-    count: CountTokens
+    count_tokens: TokenCounter
     window: int
     """The size of the model's context window, in tokens."""
     cap: int | None
@@ -52,14 +52,14 @@ class Meter:
     @property
     def name(self) -> str:
         """Return the model's name, as usage and findings record it."""
-        return name_of(self.llm)
+        return get_llm_name(self.llm)
 
     def complete(self, scope: str, prompt: Prompt) -> Completion:
         """Send a prompt on behalf of a scope, record its usage, and return the reply.
 
         Raises `LLMError` if the request fails, or if it could take the scope over the cap.
         """
-        prompt = requests.within(self.window, prompt, self.count)
+        prompt = requests.fit_to_window(self.window, prompt, self.count_tokens)
         with self.database.read(scope) as tx:
             had_entries = bool(tx.head.seq)
             self._check_cap(tx, prompt)
@@ -71,7 +71,7 @@ class Meter:
                     _record_request(tx, prompt.purpose, self.name, completion)
 
         try:
-            completion = requests.send(self.llm, prompt, self.count)
+            completion = requests.send_prompt(self.llm, prompt, self.count_tokens)
         except LLMError as error:
             if error.kind != "deferred":
                 record(Completion(""))
@@ -83,7 +83,7 @@ class Meter:
         if self.cap is None:
             return
         spent = sum(total.tokens for total in totals(tx))
-        max_cost = requests.size(prompt, self.count) + prompt.max_tokens
+        max_cost = requests.count_prompt_tokens(prompt, self.count_tokens) + prompt.max_tokens
         if spent + max_cost > self.cap:
             raise LLMError(
                 f"The token cap is reached: {spent:,} of {self.cap:,} are spent, and the next "

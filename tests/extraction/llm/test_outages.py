@@ -14,7 +14,7 @@ from staging import NOTHING, eventually, shown, sql
 
 from bethink import LLMError, Memory, ScriptedLLM
 from bethink.memory import worker
-from bethink.memory.internal import backlog
+from bethink.memory.internal import count_backlog_jobs
 
 pytestmark = pytest.mark.usefixtures("waits")
 
@@ -176,7 +176,10 @@ def test_what_an_outage_failed_in_version_0_1_goes_on_by_itself(store):
         assert (memory.status().awaiting_llm, memory.status().failed) == (3, 1)
         with memory.background():
             eventually(lambda: memory.status().enriched == 3)
-        assert (backlog(memory)[-1].pending, backlog(memory)[-1].failed) == (0, 1)
+        assert (count_backlog_jobs(memory)[-1].pending, count_backlog_jobs(memory)[-1].failed) == (
+            0,
+            1,
+        )
 
 
 def test_such_a_message_gets_its_attempts_back_once_though_errors_are_dropped(store):
@@ -203,7 +206,7 @@ def test_a_worker_backs_off_for_all_scopes_at_once_and_then_goes_on(path, outage
     def wait(seconds):
         if len(llm.prompts) > len(pauses):  # and not the pause between two rounds
             pauses.append(seconds)
-        if backlog(memory)[-1].done == 4:
+        if count_backlog_jobs(memory)[-1].done == 4:
             finished.set()
 
     with opened(path, llm) as memory:

@@ -24,7 +24,7 @@ class Claude:
     def install(self, *, store=None, encoder="none"):
         self.store = store or self.store
         path = install.settings_path(local=False)
-        install.install_hooks(path, install.command(store=self.store, encoder=encoder))
+        install.install_hooks(path, install.hook_command(store=self.store, encoder=encoder))
         self.hooks = json.loads(path.read_text())["hooks"]
 
     def command(self, event, *, settling=False):

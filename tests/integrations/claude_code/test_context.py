@@ -49,7 +49,7 @@ def test_what_is_in_view_is_no_reason_to_add_memory_and_hides_nothing_older():
 def test_a_prompt_that_was_often_said_gets_its_answer_and_not_its_repeats():
     repeat = {
         "text": "Run the tests",
-        "metadata": {entries.WORDING: entries.of_wording("Run the tests")},
+        "metadata": {entries.WORDING_KEY: entries.wording_digest("Run the tests")},
     }
     with Memory(":memory:", encoder=None) as memory:
         memory.add_many([{"text": "The tests run with make check."}, *[repeat] * 20])

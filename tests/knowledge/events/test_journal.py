@@ -112,7 +112,7 @@ def test_secrets_in_arguments_are_not_stored(memory):
     ("call", "error", "words"),
     [
         (lambda j: j.decide("x", based_on=99), NotFoundError, "not found"),
-        (lambda j: j.decide("x", based_on=object()), InputError, "names no message"),
+        (lambda j: j.decide("x", based_on=object()), InputError, "id or sequence number"),
         (lambda j: j.decide("x", replaces=1), InputError, "not one decision"),
         (lambda j: j.result(1, "x"), InputError, "not one action"),
         (lambda j: j.act("x", sesion="s"), InputError, "no argument 'sesion'"),

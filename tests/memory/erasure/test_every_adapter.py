@@ -17,7 +17,7 @@ from bethink.integrations.langgraph import BethinkStore
 from bethink.integrations.openai_agents import BethinkSession
 from bethink.server.access import Access, Policy
 from bethink.server.mcp import server
-from bethink.server.mcp.server import Seat
+from bethink.server.mcp.server import ClientScopes
 from bethink.server.rest.app import create_app
 from bethink.storage.db import schema
 
@@ -62,7 +62,7 @@ def test_what_any_door_destroys_is_in_no_row_and_no_file(memory, store, path, mo
 
     def by_hook():
         event = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": SAID}
-        command = install.command(store=None, encoder=None)
+        command = install.hook_command(store=None, encoder=None)
         given = json.dumps({**event, "cwd": str(project)})
         subprocess.check_output(command, input=given, text=True)
 
@@ -82,7 +82,7 @@ def test_what_any_door_destroys_is_in_no_row_and_no_file(memory, store, path, mo
 
     memory.add("My clinic is Harrowgate", id="kept")
     with (
-        agent_of(server.create_server(lambda _: Seat(Access(memory), None, []))) as agent,
+        agent_of(server.create_server(lambda _: ClientScopes(Access(memory), None, []))) as agent,
         rest_of(memory) as rest,
         mem0.Memory() as m0,
     ):
@@ -117,7 +117,7 @@ def test_a_model_forgets_one_message_at_a_time_and_only_where_it_may_write(local
     for scope in map(local.scoped, ("default", "personal", "team", "other")):
         scope.add_many([{"text": SAID}, {"text": "Zyxmoor, yes", "id": "echo"}])
     with agent_of(
-        server.create_server(lambda _: Seat(Access(local), None, ["personal", "team"]))
+        server.create_server(lambda _: ClientScopes(Access(local), None, ["personal", "team"]))
     ) as agent:
         for given in ({}, {"id": [1, 2]}, {"id": None}, {"id": 1, "all_scopes": True}):
             agent.refusal("forget", **given)

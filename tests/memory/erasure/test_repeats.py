@@ -3,7 +3,7 @@ from staging import sql
 
 from bethink import Citation, Memory, Message
 from bethink.memory.erasure import repeats
-from bethink.memory.internal import dumps
+from bethink.memory.internal import to_json
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_the_receipt_names_what_has_the_words_anywhere_in_the_ledger_and_quotes_
     assert named(receipt) == {"echo", "retracted", "corrected"}
     assert Citation("default", 2, "echo") in receipt.repeats
     assert not receipt.truncated
-    assert "zyxmoor" not in dumps(receipt).lower()
+    assert "zyxmoor" not in to_json(receipt).lower()
 
 
 def test_a_phrase_of_ordinary_words_counts_and_scattered_ones_do_not(local):

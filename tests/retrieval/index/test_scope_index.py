@@ -96,7 +96,7 @@ def test_a_reader_that_has_followed_every_write_agrees_with_a_new_one(path, seed
             at = START + timedelta(days=9 * step)
             change(fresh, rng, at)
             for question in QUESTIONS:
-                fresh._engine.retriever.forget(fresh.scope)
+                fresh._engine.retriever.drop_caches(fresh.scope)
                 assert following.recall(question, now=at) == fresh.recall(question, now=at)
 
 

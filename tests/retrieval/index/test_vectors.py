@@ -7,7 +7,7 @@ from staging import NOTHING, HashEncoder, eventually, ids, sql
 
 from bethink import EncoderError, Memory, Message, ScriptedLLM, StoreError
 from bethink.extraction import jobs
-from bethink.memory.internal import backlog
+from bethink.memory.internal import count_backlog_jobs
 from bethink.nlp.embeddings import encoder
 
 
@@ -107,7 +107,7 @@ def test_a_failure_beside_the_encoder_reaches_the_caller_and_loses_no_job(store,
     with Memory(store, encoder=encoder) as memory:
         memory.add("I live in Leeds")
         with monkeypatch.context() as patch:
-            patch.setattr(jobs, "commit", fail)
+            patch.setattr(jobs, "record_findings", fail)
             with pytest.raises(StoreError, match="full"):
                 memory.settle()
         assert memory.settle().pending == 0
@@ -260,7 +260,7 @@ def test_a_change_of_encoder_resumes_and_costs_neither_recall_nor_history(store)
     resumed = HashEncoder("large", dimensions=1024)
     with Memory(store, encoder=resumed, llm=llm) as new:
         with new.background():
-            eventually(lambda: not any(each.pending for each in backlog(new)))
+            eventually(lambda: not any(each.pending for each in count_backlog_jobs(new)))
         assert 0 < left == sum(text.startswith("note") for text in resumed.seen) < 300
         assert (new.recall("note 299").notices, new.usage()) == ([], [])
         assert (new.verify(), new.history("Emeric", "lives_in")) == before

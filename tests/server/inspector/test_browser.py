@@ -47,7 +47,7 @@ def site(browser, tmp_path_factory):
     store = tmp_path_factory.mktemp("site") / "memory.db"
     llm = citing(FIRST_DAY, "At Fernhollow Energy.")
     with Memory(store, scope="demo", encoder=None, llm=llm) as memory:
-        demo.furnish(memory)
+        demo.load_sample(memory)
         with (
             serving(create_app(memory, Policy())) as address,
             serving(create_app(memory, Policy(require_keys=True))) as locked,
@@ -311,8 +311,8 @@ def test_a_proposed_merge_is_accepted_or_refused(page, own, button, entities):
 
 
 def test_an_empty_scope_says_what_to_do_and_imports_a_dropped_file(page, own, monkeypatch):
-    seen, write = threading.Event(), duplicates.write
-    monkeypatch.setattr(duplicates, "write", lambda *given: seen.wait(60) and write(*given))
+    seen, write = threading.Event(), duplicates.write_batch
+    monkeypatch.setattr(duplicates, "write_batch", lambda *given: seen.wait(60) and write(*given))
     visit(page, own)
     says(page, re.compile("Nothing is remembered yet.*bethink add", re.S))
     drop = """text => {

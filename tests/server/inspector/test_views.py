@@ -44,7 +44,7 @@ def matching(pattern):
 
 
 def test_every_view_of_the_sample_has_the_figures_of_the_library(memory, serve):
-    demo.furnish(memory)
+    demo.load_sample(memory)
     client = serve(memory)
     shown = {name: Page(client.get(address)) for name, address in VIEWS.items()}
     assert {name for name, page in shown.items() if page.status != 200} == {"refusal"}
@@ -52,7 +52,7 @@ def test_every_view_of_the_sample_has_the_figures_of_the_library(memory, serve):
     for belief in memory.beliefs(as_of=demo.LAST_DAY):
         figure = f"{re.escape(belief.value)} [^%]* {format_percent(belief.probability)}"
         assert re.search(figure, shown["beliefs"].text)
-    for delta in memory.history(*demo.CHANGING):
+    for delta in memory.history(*demo.CHANGED_BELIEF):
         assert delta.evidence.quote in shown["why"].text
         assert f"{delta.surprise:.1f} bits" in shown["why"].text
     context = memory.recall("Where does Ilka work now?", budget=200)
@@ -275,5 +275,5 @@ def test_the_demo_serves_the_sample_and_a_saved_store_has_it_once(path):
         assert "Fernhollow Energy" in get(client, "/").text
     with Memory(path, scope="demo", encoder=None) as memory:
         before = memory.status().entries
-        demo.furnish(memory)
+        demo.load_sample(memory)
         assert memory.status().entries == before

@@ -3,12 +3,12 @@ from servers import agent_of
 
 from bethink.server.access import Access
 from bethink.server.mcp import server
-from bethink.server.mcp.server import Seat
+from bethink.server.mcp.server import ClientScopes
 
 
 @pytest.fixture
 def agent(local):
-    seat = Seat(Access(local), None, ["personal", "team"])
+    seat = ClientScopes(Access(local), None, ["personal", "team"])
     with agent_of(server.create_server(lambda _: seat)) as connected:
         yield connected
 

@@ -8,8 +8,8 @@ from sqlalchemy import create_engine, text
 from staging import NOTHING, eventually, sql
 
 from bethink import Memory, ScriptedLLM
-from bethink.extraction.llm.jobs import Run
-from bethink.memory.internal import backlog
+from bethink.extraction.llm.jobs import EnrichmentRun
+from bethink.memory.internal import count_backlog_jobs
 from bethink.progress import silent
 from bethink.storage.db import jobs
 from bethink.storage.db.jobs import EMBEDDING, EXTRACTION
@@ -18,7 +18,7 @@ from bethink.storage.db.jobs import EMBEDDING, EXTRACTION
 @pytest.fixture
 def hold(memory):
     memory.add_many({"text": f"note {n}"} for n in range(10))
-    return lambda queue, limit, **options: jobs.held(
+    return lambda queue, limit, **options: jobs.lease_jobs(
         memory._engine.database, "default", queue, limit, **options
     )
 
@@ -33,8 +33,8 @@ def test_workers_share_a_scopes_embedding_and_take_turns_at_its_extraction(memor
         assert (first, second, third) == ([1, 2, 3, 4], [5, 6, 7, 8, 9, 10], [])
         with hold(EXTRACTION, 2) as first, hold(EXTRACTION, 2) as second:
             assert (first, second) == ([1, 2], [])
-            assert [each.leased for each in backlog(memory)] == [2, 10, 0]
-    assert [(each.pending, each.leased) for each in backlog(memory)] == [
+            assert [each.leased for each in count_backlog_jobs(memory)] == [2, 10, 0]
+    assert [(each.pending, each.leased) for each in count_backlog_jobs(memory)] == [
         (10, 0),
         (10, 0),
         (0, 0),
@@ -45,10 +45,10 @@ def test_what_an_llm_finds_leaves_the_extractors_jobs_with_their_worker(store):
     with Memory(store, encoder=None, llm=ScriptedLLM(NOTHING)) as memory:
         memory.add_many({"text": f"note {n}"} for n in range(3))
         engine = memory._engine
-        with jobs.held(engine.database, "default", EXTRACTION, 3):
-            Run(engine.model("settle"), "default", silent).finish()
+        with jobs.lease_jobs(engine.database, "default", EXTRACTION, 3):
+            EnrichmentRun(engine.require_llm("settle"), "default", silent).finish()
             assert memory.status().enriched == 3
-            assert [each.leased for each in backlog(memory)] == [3, 0, 0]
+            assert [each.leased for each in count_backlog_jobs(memory)] == [3, 0, 0]
 
 
 def test_workers_that_ask_at_once_get_different_jobs(hold):
@@ -74,7 +74,7 @@ def test_locked_jobs_and_a_locked_scope_keep_no_worker_waiting(postgres):
         with engine.begin() as writer:
             writer.execute(text("SELECT 1 FROM bethink_scopes FOR UPDATE"))
             writer.execute(text("SELECT 1 FROM bethink_jobs WHERE seq <= 2 FOR UPDATE"))
-            with jobs.held(memory._engine.database, "default", EMBEDDING, 9) as seqs:
+            with jobs.lease_jobs(memory._engine.database, "default", EMBEDDING, 9) as seqs:
                 assert seqs == [3, 4]
     engine.dispose()
 
@@ -100,7 +100,7 @@ def test_a_dead_workers_jobs_wait_for_its_lease_to_expire_but_not_for_a_reader(m
 def test_a_job_that_kills_each_worker_is_tried_alone_and_then_fails(memory, store, hold):
     for _ in range(3):
         lease_to_a_dead_worker(store, "extract", until=1)
-        with hold(EXTRACTION, 9, wary=True) as seqs:
+        with hold(EXTRACTION, 9, isolate_expired=True) as seqs:
             assert seqs == [1]
     status = memory.settle()
     assert (status.pending, status.failed) == (0, 1)

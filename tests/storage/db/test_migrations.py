@@ -26,13 +26,13 @@ def new_layout(store):
         return stores.layout(new)
 
 
-@pytest.mark.parametrize("version", range(migrations.FIRST_FORMAT, migrations.latest() + 1))
+@pytest.mark.parametrize("version", range(migrations.FIRST_FORMAT, migrations.latest_format() + 1))
 def test_a_store_of_each_format_opens_whole_after_a_kill_and_from_two_processes(
     store, new_layout, version
 ):
     stores.load(version, store)
     before = (stores.layout(store), stores.entries(store))
-    if version < migrations.latest():
+    if version < migrations.latest_format():
         assert upgrading.exit_codes(upgrading.die_before_the_commit, store) == [-signal.SIGKILL]
         assert (stores.layout(store), stores.entries(store)) == before
     assert upgrading.exit_codes(upgrading.find_fridays, store, together=2) == [0, 0]
@@ -88,7 +88,7 @@ def test_steps_run_in_order_once_and_all_or_none(store, monkeypatch):
 
 
 def test_a_newer_format_is_refused_and_never_reads_as_empty(store):
-    stores.load(migrations.latest(), store)
+    stores.load(migrations.latest_format(), store)
     sql(store, "UPDATE bethink_store SET format = 999")
     with pytest.raises(StoreError, match=r"format 999.*Upgrade"):
         Memory(store)

@@ -15,7 +15,7 @@ from staging import HashEncoder, ids, run
 
 from bethink import Memory, Message
 from bethink.memory import internal
-from bethink.memory.internal import backlog
+from bethink.memory.internal import count_backlog_jobs
 
 NAMES = ["a b", "ab", "a-c", "Zoë", "zed", "Émile", "_x", "日本", "😀", "\uffe5", "%", "a\\b", "'"]
 QUERIES = ["Where does Halcyon live?", "allergies", "What did Zoë visit?", "wheel", "日本", "%"]
@@ -40,13 +40,18 @@ def fill_and_read(store, monkeypatch):
             "filtered": memory.messages(speaker=NAMES[3:], since="1950-01-01"),
             "hits": [memory.search(query, now=now, also=NAMES[:2]) for query in QUERIES],
             "contexts": [memory.recall(query, now=now, budget=900).text for query in QUERIES],
-            "rest": [memory.conflicts(), memory.usage(), memory.rejections(), backlog(memory)],
+            "rest": [
+                memory.conflicts(),
+                memory.usage(),
+                memory.rejections(),
+                count_backlog_jobs(memory),
+            ],
             "work": [memory.resume(now=now).text, memory.procedures.find("boat")],
             "checks": [vars(memory.status()) | {"store": ""}, memory.audit()],
         }
     del reads["known"]  # This depends on the current time.
     texts = {
-        name: _TIME_OR_HASH.sub(_mask_clock_time, internal.dumps(r)) for name, r in reads.items()
+        name: _TIME_OR_HASH.sub(_mask_clock_time, internal.to_json(r)) for name, r in reads.items()
     }
     return {name: re.sub(r"(\.\d{3})\d+", r"\1", text) for name, text in texts.items()}
 

@@ -12,7 +12,7 @@ from staging import HashEncoder, sql
 
 from benchmarks import stores
 from bethink import Memory, Message, StoreError
-from bethink.memory.internal import backlog
+from bethink.memory.internal import count_backlog_jobs
 from bethink.storage.db import migrations, schema
 
 SCOPED_TABLES = [table for table in schema.metadata.tables.values() if "scope" in table.c]
@@ -106,7 +106,7 @@ def test_no_thread_holds_two_transactions_at_once(path):
                 memory.settle()
             memory.export(io.BytesIO(), all_scopes=True)
             assert memory.scopes().items
-            assert backlog(memory)
+            assert count_backlog_jobs(memory)
     assert max(depths) == 1
 
 
@@ -167,6 +167,6 @@ def test_no_statement_reads_the_rows_of_other_scopes(store):
             seen(memory)
             memory.forget("bike")
         with measuring_statements() as work_across_scopes:
-            backlog(memory)
+            count_backlog_jobs(memory)
     assert len(work) > 100
     assert max(work) < 0.75 * CROWD_ROWS < max(work_across_scopes)

@@ -46,7 +46,7 @@ READS = {
     "search": lambda memory: memory.search(QUERY),
     "beliefs": lambda memory: memory.beliefs(min_probability=0),
     "events": lambda memory: memory.events(),
-    "inspector": lambda memory: Inspection(memory).everyone(datetime.now(UTC), None, None),
+    "inspector": lambda memory: Inspection(memory).overview(datetime.now(UTC), None, None),
     "mem0": lambda memory: mem0.Memory(store=memory).search(QUERY, **USER),
 }
 

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from bethink import Memory
-from bethink.transfer.agent_logs.projects import keep_scope, project_scope
+from bethink.transfer.agent_logs.projects import pin_project_scope, project_scope
 
 
 def git(folder, *arguments):
@@ -71,7 +71,7 @@ def test_every_clone_has_the_scope_of_its_origin_without_credentials(tmp_path, o
 
 def test_a_scope_outlives_git_init_a_move_and_a_first_remote(tmp_path):
     scope = project_scope(tmp_path / "shop")
-    keep_scope(new_repository(tmp_path / "shop"))
+    pin_project_scope(new_repository(tmp_path / "shop"))
     moved = (tmp_path / "shop").rename(tmp_path / "store")
     git(moved, "remote", "add", "origin", "https://example.org/acme/store")
     assert project_scope(moved) == scope

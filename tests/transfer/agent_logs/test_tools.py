@@ -11,8 +11,8 @@ KEY = "ghp_" + "a1B2" * 9
 
 
 def use(tool, arguments, response=None, error="", is_interrupt=False):
-    answer = tools.Answer(response, error, bool(error), is_interrupt)
-    return tools.read(tool, arguments, answer, "/shop/")
+    answer = tools.ToolResponse(response, error, bool(error), is_interrupt)
+    return tools.summarise_tool_use(tool, arguments, answer, "/shop/")
 
 
 def bash(command, stdout=""):
@@ -36,7 +36,7 @@ def bash(command, stdout=""):
     ],
 )
 def test_a_tool_that_handles_a_file_leaves_only_its_name(tool, arguments, response):
-    assert use(tool, arguments, response) == tools.Use(tool, "a.py", "success", "")
+    assert use(tool, arguments, response) == tools.ToolUse(tool, "a.py", "success", "")
     for error in (f"Not found.\nString: {BODY}", f"Not found: {BODY}", f"Not found '{BODY}'"):
         failed = use(tool, arguments, error=f"<tool_use_error>{error}</tool_use_error>")
         assert (failed.outcome, failed.output.rstrip(".")) == ("failure", "Not found")
@@ -114,7 +114,7 @@ def test_what_a_command_writes_to_a_file_is_not_kept(command, kept):
     ],
 )
 def test_any_other_command_is_kept_with_its_output(command):
-    assert bash(command, "\x1b[32m3 passed\x1b[0m\n") == tools.Use(
+    assert bash(command, "\x1b[32m3 passed\x1b[0m\n") == tools.ToolUse(
         "Bash", command, "success", "3 passed"
     )
 
@@ -184,7 +184,7 @@ def test_what_powershell_writes_to_a_file_is_not_kept(command, kept):
     ],
 )
 def test_any_other_powershell_command_is_kept_with_its_output(command):
-    assert powershell(command, "3 passed") == tools.Use(
+    assert powershell(command, "3 passed") == tools.ToolUse(
         "PowerShell", command, "success", "3 passed"
     )
 

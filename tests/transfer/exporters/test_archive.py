@@ -64,9 +64,9 @@ def chained(scope, entries):
     found, previous = [], bytes(32)
     for seq, (kind, target, payload) in enumerate(entries, 1):
         stored = None if payload is None else json.dumps(payload).encode()
-        digest = chain.digest(b"salt", stored or b"")
+        digest = chain.payload_digest(b"salt", stored or b"")
         row = EntryRow(seq, kind, 1, target, seq, digest, b"", stored and b"salt", stored)
-        previous = chain.link(previous, row._asdict())
+        previous = chain.entry_hash(previous, row._asdict())
         found.append(row._replace(hash=previous))
     return archive.ScopeChain(scope, len(found), previous, iter(found))
 
@@ -191,7 +191,7 @@ def test_an_export_that_was_saved_again_restores(source, export, empty, resave):
 
 @given(VALUES)
 def test_any_payload_comes_back_byte_for_byte(value):
-    payload = chain.encode({"value": value})
+    payload = chain.encode_payload({"value": value})
     row = EntryRow(1, "message", 1, None, 1_700_000_000_000_001, b"d", b"h", b"s", payload)
     line = json.dumps(archive.encode_entry(row), allow_nan=False)
     assert (

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from bethink.knowledge.procedures.definition import address
+from bethink.knowledge.procedures.definition import hash_content
 from bethink.transfer.exporters.payloads import find_payload_problem
 
 MESSAGE = {
@@ -26,7 +26,7 @@ def extraction(**changes):
 
 
 def procedure(content, hash=None):
-    details = {"content": content, "hash": hash or address(content), "version": 1}
+    details = {"content": content, "hash": hash or hash_content(content), "version": 1}
     return "message", MESSAGE | {"kind": "procedure", "details": details}
 
 

@@ -2,7 +2,7 @@
 
 prose → tokens → tagging → phrases → clauses → stance give each clause its structure, and discourse
 says whom its phrases mean. The rules then read clauses, never strings. What they know of particular
-words is in grammar.toml, frames.txt and language/words.
+words is in grammar.toml, frames.txt and nlp/text/words.
 """
 
 from bethink.extraction.english.reading import Reader

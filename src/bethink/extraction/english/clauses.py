@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from bethink.extraction.english import words
 from bethink.extraction.english.phrases import Item, Phrase, Verb, tag_of, word_of
-from bethink.nlp.dates import Mention
+from bethink.nlp.dates import DateMention
 
 EXCLUDING = {"instead_of", "rather_than", "in_place_of", "except", "nor"}
 
@@ -87,7 +87,7 @@ class Clause:
         return self.subjects + [each.phrase for each in self.arguments]
 
     @property
-    def date(self) -> Mention | None:
+    def date(self) -> DateMention | None:
         """Its own, or that of an infinitive which it governs."""
         for each in self.arguments:
             if own := each.phrase.tokens[0].date:

@@ -10,7 +10,7 @@ from bethink.extraction.english.kinds import Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.stance import GUESSED, Stance
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.findings import ClaimKind
 
 _OF_A_PERSON = {"age": "age", "diet": "diet", "condition": "health", "job": "job"}
 _OF_PEOPLES = ("ian", "ish", "ese", "can")  # endings that tell "Peruvian" from a name
@@ -127,7 +127,7 @@ def _whereabouts(page: Page, clause: Clause, told: Told) -> None:
     is_settled = clause.has("settled") or ("now" in clause.adverbs and elsewhere)
     is_bare = len(clause.arguments) == 1 and named and named[0].is_a("place")
     is_passing = page.notes.is_about_travel or clause.opener in ("while", "when")
-    if not is_settled and is_bare and not is_passing and told.kind != Effect.ENDING:
+    if not is_settled and is_bare and not is_passing and told.kind != ClaimKind.ENDING:
         told, is_settled = (
             Told(certainty=min(told.certainty, GUESSED)),
             clause.has_subject("i", "we"),

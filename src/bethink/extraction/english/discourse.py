@@ -165,7 +165,7 @@ class Discourse:
         role = relation.name if relation else words.singular(phrase.head)
         if phrase.is_bare and role in ("mother", "father"):
             owner = owner or self.speaker
-        singles_out = relation.singles_out if relation else is_animal
+        singles_out = relation.identifies_person if relation else is_animal
         is_known = owner and singles_out and not phrase.is_plural and not phrase.has("former")
         given = phrase.name or _predicated_name(phrase, clause)
         name = proper(given) if given else role_name(owner, role) if is_known else ""

@@ -7,10 +7,10 @@ from bethink.extraction.english.discourse import Referent
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase, text_of
 from bethink.extraction.english.stance import IMPLIED, Stance
-from bethink.extraction.turns import days_of
+from bethink.extraction.turns import event_days
 from bethink.knowledge.beliefs.entities import PROJECT
-from bethink.nlp.dates import Mention
-from bethink.storage.ledger.findings import Occurrence
+from bethink.nlp.dates import DateMention
+from bethink.storage.ledger.findings import ExtractedEvent
 
 _NO_ENTITY = "words"  # the kind of an agent such as "the boiler" or "they"
 
@@ -25,10 +25,10 @@ def read(page: Page, clause: Clause, stance: Stance) -> None:
     if who is None:
         return
     is_ahead = clause.is_a("arranging") and mention is not None and mention.future.first > today
-    days = None if is_ahead else mention and days_of(mention, today, is_over=is_over)
+    days = None if is_ahead else mention and event_days(mention, today, is_over=is_over)
     parts = _with_infinitives(clause)
     named = [each for part in parts for phrase in part.phrases for each in _named(page, phrase)]
-    event = Occurrence(
+    event = ExtractedEvent(
         agent=who.name,
         action=_action(clause),
         patient=_patient(page, clause, parts[-1]),
@@ -42,7 +42,7 @@ def read(page: Page, clause: Clause, stance: Stance) -> None:
     page.notes.events.append(event)
 
 
-def _date(page: Page, clause: Clause) -> Mention | None:
+def _date(page: Page, clause: Clause) -> DateMention | None:
     """Its own, or one that opens the sentence or the clause that it is joined to."""
     at = page.sentence.clauses.index(clause)
     if clause.date or not at or clause.verb is None:

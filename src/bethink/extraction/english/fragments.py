@@ -10,7 +10,7 @@ from bethink.extraction.english.kinds import Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Verb
 from bethink.extraction.english.stance import GUESSED, IMPLIED, REPORTED, Stance
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.findings import ClaimKind
 
 _AGE_AND_SEX = re.compile(r"\d\d[mf]")
 _MARKS_THE_SELF = {"by_trade", "by_profession", "since", "myself"}
@@ -92,7 +92,7 @@ def _first_or_last_day(page: Page, slot: Slot) -> None:
         date is not None and stance.tense != "past" and date.future.first > today
     )
     if is_edge and is_own and stance.certainty and not is_ahead and not stance.phase:
-        kind = Effect.ENDING if before[-1] == "last" else Effect.CHANGE
+        kind = ClaimKind.ENDING if before[-1] == "last" else ClaimKind.CHANGE
         attribute = "school" if where.phrase.has("academy") else "employer"
         told = Told(kind, stance.certainty, date.past if date else None)
         page.claim(page.speaker, attribute, kinds.value("name", where), told)

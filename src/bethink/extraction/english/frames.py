@@ -13,9 +13,9 @@ from bethink.extraction.english.kinds import ANY, Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.stance import IMPLIED, Stance
-from bethink.knowledge.beliefs.attributes import undeclared
+from bethink.knowledge.beliefs.attributes import default_attribute
 from bethink.knowledge.beliefs.entities import PROJECT
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.findings import ClaimKind
 
 _PHRASAL = {"out", "off", "up", "down", "away"}
 _PLACING = {"in", "at"}
@@ -50,7 +50,7 @@ def read(page: Page, clause: Clause, stance: Stance) -> bool:
     filled: set[tuple[str, bool]] = set()
     for frame in sorted(each for name in names for each in _frames().get(name, ())):
         for match in _matches(page, clause, frame):
-            attribute = undeclared(frame.attributes[0])
+            attribute = default_attribute(frame.attributes[0])
             has_one = (attribute.name, frame.closes or match.is_denied) in filled
             is_spare = has_one and (match.phrase is None or not attribute.several)
             if is_spare or (match.phrase in taken and not frame.closes):
@@ -62,7 +62,7 @@ def read(page: Page, clause: Clause, stance: Stance) -> bool:
                 filled.add((attribute.name, frame.closes or match.is_denied))
     # The old goes first, or "I traded my Kia for a Kia Niro" would end both.
     claims = page.notes.claims
-    claims[start:] = sorted(claims[start:], key=lambda each: each.kind != Effect.ENDING)
+    claims[start:] = sorted(claims[start:], key=lambda each: each.kind != ClaimKind.ENDING)
     return bool(taken)
 
 
@@ -128,7 +128,7 @@ def _listed(clause: Clause, frame: Frame) -> Iterator[Argument]:
         is_the_predicate = frame.predicate == f"be_{words.singular(argument.phrase.head)}"
         if is_the_predicate or (frame.predicate == "be" and not _is_predicated(clause, position)):
             continue
-        is_open = frame.kind in kinds.OPEN or not undeclared(frame.attributes[0]).several
+        is_open = frame.kind in kinds.OPEN or not default_attribute(frame.attributes[0]).several
         if not ((is_open or clause.is_negated) and _is_stray(clause.arguments[position:])):
             yield argument
 
@@ -199,7 +199,9 @@ def _affected(page: Page, clause: Clause) -> list[Referent]:
 
 def _turned(frame: Frame, clause: Clause, stance: Stance, told: Told) -> tuple[Frame, Told]:
     """ "I don't like olives" says more than that a liking is absent."""
-    is_denial = frame.attributes == ["likes"] and stance.is_negated and told.kind == Effect.ENDING
+    is_denial = (
+        frame.attributes == ["likes"] and stance.is_negated and told.kind == ClaimKind.ENDING
+    )
     if is_denial and clause.is_a("liking") and clause.lemma != "love" and not clause.is_inverted:
         return frame._replace(attributes=["dislikes"]), Told(certainty=min(told.certainty, IMPLIED))
     return frame, told
@@ -214,8 +216,8 @@ def _is_a_version(phrase: Phrase, frame: Frame) -> bool:
 
 def _note(page: Page, match: Match, frame: Frame, told: Told) -> bool:
     phrase = match.phrase and Slot(match.phrase, "", Clause(), page.discourse).meant
-    if told.kind == Effect.CHANGE and phrase and _is_a_version(phrase, frame):
-        product, over = Phrase(phrase.tokens[:-1]).text, told._replace(kind=Effect.ENDING)
+    if told.kind == ClaimKind.CHANGE and phrase and _is_a_version(phrase, frame):
+        product, over = Phrase(phrase.tokens[:-1]).text, told._replace(kind=ClaimKind.ENDING)
         for who in match.people:
             page.claim(who, "uses", product, over, match.phrase)
     noted = [

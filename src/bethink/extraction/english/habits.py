@@ -7,7 +7,7 @@ from bethink.extraction.english.discourse import is_personal_name
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import proper
 from bethink.extraction.english.stance import IMPLIED, Stance, is_order
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.findings import ClaimKind
 
 _LONGEST_INSTRUCTION = 40  # words
 
@@ -22,9 +22,9 @@ def pastime(page: Page, clause: Clause, stance: Stance) -> None:
     if not told or not _is_habitual(clause, stance) or (goals and not is_commute):
         return
     for who in (each for each in page.discourse.subjects(clause) if each.kind == "person"):
-        if is_commute or (is_ride and told.kind == Effect.ENDING):
+        if is_commute or (is_ride and told.kind == ClaimKind.ENDING):
             page.claim(who, "commute", activity, told)
-        if not clause.is_a("chores") and not (is_commute and told.kind == Effect.ENDING):
+        if not clause.is_a("chores") and not (is_commute and told.kind == ClaimKind.ENDING):
             page.claim(who, "practices", activity, told)
 
 
@@ -64,7 +64,7 @@ def plan(page: Page, clause: Clause, stance: Stance) -> None:
         is_ahead and is_set and not stance.phase and not clause.parent
     )
     if is_planned and not clause.is_a("planning"):
-        kind = Effect.ENDING if stance.is_negated else Effect.STATEMENT
+        kind = ClaimKind.ENDING if stance.is_negated else ClaimKind.STATEMENT
         told = Told(kind, min(stance.certainty, IMPLIED), due=due)
         named = [each.text for each in clause.phrases if each.is_name or each.is_a("outing")]
         deed = named[-1] if stance.is_negated and named else deeds.deed(clause)

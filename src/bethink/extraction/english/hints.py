@@ -17,7 +17,7 @@ from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.sentences import Sentence
 from bethink.extraction.english.stance import REPORTED
 from bethink.knowledge.beliefs.entities import PROJECT
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.findings import ClaimKind
 
 _LONGEST_IDIOM = 4  # words
 _LEFT_BEHIND = ("from", "out_of", "than", "like", "of")
@@ -47,7 +47,7 @@ def endings(page: Page, clause: Clause) -> None:
     if not (attributes := _ANYTHING if is_over else _hinted(page.sentence, clause, "ends")):
         return
     told = Told(
-        Effect.ENDING, min(stance.certainty, REPORTED), clause.date.past if clause.date else None
+        ClaimKind.ENDING, min(stance.certainty, REPORTED), clause.date.past if clause.date else None
     )
     for phrase in _undergoing(page, clause):
         slot = Slot(phrase, "subject", clause, page.discourse)
@@ -68,16 +68,16 @@ def arrivals(notes: Notes, sentences: Sequence[Sentence]) -> None:
         ]
         for attribute in dict.fromkeys(news):
             told = [each for each in notes.claims if each.attribute in (attribute, "plans")]
-            left = {each.value for each in notes.claims if each.kind == Effect.ENDING}
+            left = {each.value for each in notes.claims if each.kind == ClaimKind.ENDING}
             nearby = sentences[max(at - 1, 0) : at + 2]
             named = {v: s for s in nearby for v in _names(notes, s, attribute) if v not in left}
             if len(named) == 1 and all(
-                e.kind == Effect.ENDING or e.certainty < REPORTED for e in told
+                e.kind == ClaimKind.ENDING or e.certainty < REPORTED for e in told
             ):
                 [(value, other)] = named.items()
                 page = Page(notes, max(sentence, other, key=lambda each: each.end))
                 speaker = Referent(page.speaker.name, start=min(sentence.start, other.start))
-                page.claim(speaker, attribute, value, Told(Effect.CHANGE, REPORTED))
+                page.claim(speaker, attribute, value, Told(ClaimKind.CHANGE, REPORTED))
 
 
 @cache

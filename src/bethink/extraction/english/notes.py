@@ -7,7 +7,7 @@ from bethink.extraction.english.discourse import Discourse, Referent
 from bethink.extraction.english.kinds import ANY
 from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.sentences import Sentence
-from bethink.storage.ledger.findings import Alias, Claim, Effect, Occurrence
+from bethink.storage.ledger.findings import Alias, Claim, ClaimKind, ExtractedEvent
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Notes:
     claims: list[Claim] = field(default_factory=list)
     presumed: list[Claim] = field(default_factory=list)
     """What is only taken for granted, as a rabbit is by "my rabbit". Other claims overrule it."""
-    events: list[Occurrence] = field(default_factory=list)
+    events: list[ExtractedEvent] = field(default_factory=list)
     aliases: list[Alias] = field(default_factory=list)
     premises: set[int] = field(default_factory=set)
     is_parse_intact: bool = True
@@ -53,7 +53,7 @@ class Page:
         phrase: Phrase | None = None,
     ) -> bool:
         """False if there is nothing to note, as when nobody knows whom it is about."""
-        if not about.name or not value or (value == ANY and told.kind != Effect.ENDING):
+        if not about.name or not value or (value == ANY and told.kind != ClaimKind.ENDING):
             return False
         if told.due and told.due.last <= self.discourse.message.at.date():  # then, of the booking
             told = told._replace(due=None)

@@ -9,7 +9,7 @@ from bethink.extraction.english.kinds import Slot
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.stance import IMPLIED, REPORTED
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.findings import ClaimKind
 
 _HAD = {"allergy": "allergic_to", "condition": "health", "diet": "diet", "goods": "owns"}
 
@@ -29,10 +29,12 @@ def read(page: Page, clause: Clause, phrase: Phrase) -> None:
     if phrase.name and (
         referent.role == "ex" or (referent.role == "partner" and phrase.has("former"))
     ):
-        page.claim(referent.called(referent.owner), "partner", referent.name, Told(Effect.ENDING))
+        page.claim(
+            referent.called(referent.owner), "partner", referent.name, Told(ClaimKind.ENDING)
+        )
     elif phrase.has("former") and not (phrase.name and "old" in phrase.words):
         for attribute, value in _placed(slot):
-            page.claim(owner or page.speaker, attribute, value, Told(Effect.ENDING, REPORTED))
+            page.claim(owner or page.speaker, attribute, value, Told(ClaimKind.ENDING, REPORTED))
     elif phrase.name and (owner or (stance.certainty and not stance.is_negated)):
         roles.relate(
             page, referent, referent.name, Told(is_presumed=True), is_new="new" in phrase.words
@@ -41,7 +43,7 @@ def read(page: Page, clause: Clause, phrase: Phrase) -> None:
         found = [*(_placed(slot) if stance.tense != "past" else ()), *_had(slot)]
         attribute, value = next((each for each in found if each[1]), ("", None))
         is_news = "new" in phrase.words and attribute in ("lives_in", "employer")
-        told = Told(Effect.CHANGE if is_news else Effect.STATEMENT, IMPLIED, is_presumed=True)
+        told = Told(ClaimKind.CHANGE if is_news else ClaimKind.STATEMENT, IMPLIED, is_presumed=True)
         page.claim(owner, attribute, value, told)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from bethink.extraction.english import words
 from bethink.extraction.english.tagging import NOMINAL, VERBAL
 from bethink.extraction.english.tokens import Token
-from bethink.nlp.text.lexicon import Relation, relations
+from bethink.nlp.text.lexicon import Relation, relations_by_word
 
 
 @dataclass(eq=False)
@@ -46,9 +46,11 @@ class Phrase:
 
     @property
     def relation(self) -> Relation | None:
-        found = relations().get(self.head) or relations().get(words.singular(self.head))
+        found = relations_by_word().get(self.head) or relations_by_word().get(
+            words.singular(self.head)
+        )
         if self.head == "partner" and (pursuit := self._pursuit):  # a lab partner is no spouse
-            return Relation(f"{pursuit}_partner", "", sole=False, singles_out=True)
+            return Relation(f"{pursuit}_partner", "", is_exclusive=False, identifies_person=True)
         return found
 
     @property

@@ -8,7 +8,7 @@ from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase, proper
 from bethink.knowledge.beliefs.attributes import attribute_key
 from bethink.knowledge.beliefs.entities import PROJECT
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.findings import ClaimKind
 
 _LONGEST_NOUN = 3  # words
 
@@ -46,11 +46,11 @@ def assign(page: Page, owner: Referent, noun: Phrase, slot: Slot, told: Told) ->
     if noun.possessive == "our" and noun.has("project", "setting"):
         owner, is_known = Referent(PROJECT), is_known or kinds.value("software", slot) is not None
         attribute = "uses" if kinds.value("software", slot) else attribute
-    if is_new and told.kind == Effect.STATEMENT:
-        told = told._replace(kind=Effect.CHANGE)
+    if is_new and told.kind == ClaimKind.STATEMENT:
+        told = told._replace(kind=ClaimKind.CHANGE)
     attribute, value = _value(noun, slot, attribute, is_known=is_known)
-    if attribute == "owns" and value and told.kind == Effect.CHANGE and noun.is_a("personal"):
-        page.claim(owner, "owns", noun.without("latest").text, told._replace(kind=Effect.ENDING))
+    if attribute == "owns" and value and told.kind == ClaimKind.CHANGE and noun.is_a("personal"):
+        page.claim(owner, "owns", noun.without("latest").text, told._replace(kind=ClaimKind.ENDING))
     return page.claim(owner, attribute, value, told, slot.phrase)
 
 

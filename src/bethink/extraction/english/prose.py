@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from bethink.extraction.english import words
 from bethink.nlp.text.caches import cached
 from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.passages import Span, sentences
-from bethink.nlp.text.terms import words as split_words
+from bethink.nlp.text.passages import Span, split_sentences
+from bethink.nlp.text.terms import split_words
 
 BLANK = "¤"
 _LONGEST_TITLE = 6  # words; a longer quotation is somebody's speech
@@ -48,7 +48,7 @@ def readable(text: str, most: int) -> Iterator[tuple[Span, bool]]:
         [(0, len(text))] if len(text) <= most else [(0, most // 2), (len(text) - most // 2, None)]
     )
     for start, end in cuts:
-        for span in sentences(text[start:end]):
+        for span in split_sentences(text[start:end]):
             sentence = text[start + span.start : start + span.end]
             if span.words and len(_CODE.findall(sentence)) < 3:
                 yield Span(start + span.start, start + span.end, span.words), _is_english(sentence)

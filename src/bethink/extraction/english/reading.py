@@ -24,8 +24,8 @@ from bethink.extraction.english.notes import Notes, Page
 from bethink.extraction.english.sentences import Sentence, own_sentences
 from bethink.extraction.english.stance import Stance, is_order
 from bethink.extraction.turns import Turn
-from bethink.nlp.text.terms import terms
-from bethink.storage.ledger.findings import ENGLISH, Claim, Effect, Findings
+from bethink.nlp.text.terms import extract_terms
+from bethink.storage.ledger.findings import ENGLISH_EXTRACTOR, Claim, ClaimKind, Findings
 from bethink.storage.ledger.records import StoredMessage
 
 VERSION = 3
@@ -71,7 +71,7 @@ class Reader:
 def _findings(notes: Notes, *, is_unread: bool) -> Findings:
     claims = _reconciled(notes)
     return Findings(
-        ENGLISH,
+        ENGLISH_EXTRACTOR,
         VERSION,
         claims=claims,
         events=notes.events,
@@ -114,14 +114,14 @@ def _read_clause(page: Page, clause: Clause, stance: Stance) -> None:
 def _reconciled(notes: Notes) -> list[Claim]:
     """One claim for each thing said. What is asserted overrules what is presumed or hinted."""
     claims = notes.claims
-    asserted = [each for each in claims if each.kind != Effect.ENDING and each.value]
+    asserted = [each for each in claims if each.kind != ClaimKind.ENDING and each.value]
     wrong = [replace(each, value=each.replaces) for each in claims if each.replaces]
     presumed = [
         each for each in notes.presumed if not any(_covers(c, each) for c in claims + wrong)
     ]
 
     def stands(claim: Claim) -> bool:
-        if claim.kind == Effect.ENDING:
+        if claim.kind == ClaimKind.ENDING:
             stronger = [each for each in asserted if each.certainty > claim.certainty]
             return not any(_covers(claim, each) for each in wrong + stronger)
         return bool(claim.value) or all(
@@ -135,5 +135,7 @@ def _reconciled(notes: Notes) -> list[Claim]:
 def _covers(claim: Claim, other: Claim) -> bool:
     if (claim.entity, claim.attribute) != (other.entity, other.attribute):
         return False
-    ours, theirs = set(terms(claim.value)), set(terms(other.value))
-    return theirs <= ours or (claim.kind in (Effect.ENDING, Effect.CORRECTION) and ours <= theirs)
+    ours, theirs = set(extract_terms(claim.value)), set(extract_terms(other.value))
+    return theirs <= ours or (
+        claim.kind in (ClaimKind.ENDING, ClaimKind.CORRECTION) and ours <= theirs
+    )

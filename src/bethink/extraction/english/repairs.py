@@ -11,9 +11,9 @@ from bethink.extraction.english.notes import Notes, Page
 from bethink.extraction.english.phrases import Phrase, proper
 from bethink.extraction.english.sentences import Sentence
 from bethink.extraction.turns import Turn
-from bethink.knowledge.beliefs.attributes import undeclared
-from bethink.nlp.text.terms import terms
-from bethink.storage.ledger.findings import Claim, Effect
+from bethink.knowledge.beliefs.attributes import default_attribute
+from bethink.nlp.text.terms import extract_terms
+from bethink.storage.ledger.findings import Claim, ClaimKind
 
 _A_MOMENT = timedelta(hours=1)
 _NEAR_MISS = 0.5
@@ -50,7 +50,9 @@ def read(
         for each in notes.claims + near
     ]
     has_its_say = any(
-        each.value and each.attribute != "name" and (each.replaces or each.kind == Effect.STATEMENT)
+        each.value
+        and each.attribute != "name"
+        and (each.replaces or each.kind == ClaimKind.STATEMENT)
         for each in notes.claims
     )
     is_about_else = not named and any(map(slips.could_be_a_value, denied))
@@ -64,34 +66,34 @@ def _said_in(turns: Sequence[Turn]) -> Iterator[Said]:
     for turn in reversed(turns):
         claims = turn.findings.claims if turn.findings else ()
         yield from (
-            Said(each, turn) for each in claims if each.kind != Effect.ENDING and each.value
+            Said(each, turn) for each in claims if each.kind != ClaimKind.ENDING and each.value
         )
 
 
 def _is_of(text: str, claim: Claim) -> bool:
-    found = set(terms(text))
-    return bool(found) and found <= set(terms(claim.value))
+    found = set(extract_terms(text))
+    return bool(found) and found <= set(extract_terms(claim.value))
 
 
 def _corrected(
     notes: Notes, claim: Claim, candidates: Sequence[Said], *, admits: bool, is_sure: bool
 ) -> Claim:
-    several = undeclared(claim.attribute).several
-    if claim.kind == Effect.ENDING:  # after "my mistake", "I don't have a cat" means I never had
+    several = default_attribute(claim.attribute).several
+    if claim.kind == ClaimKind.ENDING:  # after "my mistake", "I don't have a cat" means I never had
         was_said = any(_is_of(claim.value, each.claim) for each in _about(claim, candidates))
         is_never = admits and was_said and claim.days is None
         return (
-            replace(claim, kind=Effect.CORRECTION, value="", replaces=claim.value)
+            replace(claim, kind=ClaimKind.CORRECTION, value="", replaces=claim.value)
             if is_never
             else claim
         )
-    if claim.kind == Effect.CHANGE and not admits:
+    if claim.kind == ClaimKind.CHANGE and not admits:
         return claim
     if (rivals := _rivals(claim, candidates)) and (is_sure or not several):
         wrong = max(rivals, key=lambda each: _likeness(each.claim.value, claim.value))
         _lean_on(notes, wrong)
-        return replace(claim, kind=Effect.CORRECTION, replaces=wrong.claim.value)
-    return replace(claim, kind=Effect.CORRECTION) if admits and not several else claim
+        return replace(claim, kind=ClaimKind.CORRECTION, replaces=wrong.claim.value)
+    return replace(claim, kind=ClaimKind.CORRECTION) if admits and not several else claim
 
 
 def _has_near_miss(claim: Claim, candidates: Sequence[Said]) -> bool:
@@ -117,7 +119,9 @@ def _repeats(text: str, value: str) -> bool:
     """Say whether a text has the words of a value, and gives them no other accents or capitals."""
     if text.lower() == value.lower():
         return text == value or text.islower() or text.istitle()
-    return (text + value).isascii() and set(terms(text)) == set(terms(value)) != set()
+    return (text + value).isascii() and set(extract_terms(text)) == set(
+        extract_terms(value)
+    ) != set()
 
 
 def _mend(
@@ -138,9 +142,13 @@ def _mend(
     fit, sentence, phrase, wrong = max(scored, key=lambda each: each[0])
     if fit >= (_NEAR_MISS if is_sure else 1):
         old, quote = wrong.claim, Page(notes, sentence).quote()
-        value = proper(phrase.tokens) if undeclared(old.attribute).is_of_entities else phrase.text
+        value = (
+            proper(phrase.tokens)
+            if default_attribute(old.attribute).is_of_entities
+            else phrase.text
+        )
         notes.claims.append(
-            replace(old, value=value, quote=quote, kind=Effect.CORRECTION, replaces=old.value)
+            replace(old, value=value, quote=quote, kind=ClaimKind.CORRECTION, replaces=old.value)
         )
         _lean_on(notes, wrong)
 
@@ -170,9 +178,9 @@ def _fit(phrase: Phrase, claim: Claim, *, is_alone: bool) -> float:
     )
     is_alike |= phrase.tag in ("number", "time") and has_digit
     is_alike |= phrase.is_name and (
-        undeclared(claim.attribute).is_of_entities or claim.value.istitle()
+        default_attribute(claim.attribute).is_of_entities or claim.value.istitle()
     )
-    is_named = undeclared(claim.attribute).is_of_entities
+    is_named = default_attribute(claim.attribute).is_of_entities
     is_only_choice = is_alone and phrase.tag in ("noun", "name") and not is_named
     return _likeness(phrase.text, claim.value) + is_alike + 0.3 * is_only_choice
 

@@ -18,7 +18,7 @@ from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase, Verb
 from bethink.extraction.english.stance import Stance
 from bethink.knowledge.beliefs.entities import PROJECT
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.findings import ClaimKind
 
 
 class Exchange(NamedTuple):
@@ -43,7 +43,7 @@ def announcements(page: Page) -> None:
         if clause.is_a("finding"):
             told = _told(clause, stance)
         elif clause.verb is None and len(clause.phrases) == 1 and stance.certainty:
-            told = Told(Effect.CHANGE, stance.certainty)
+            told = Told(ClaimKind.CHANGE, stance.certainty)
         for noun in filter(_is_news, clause.after("object", "to")):
             if told and (value := _announced(noun, following)):
                 _assign(page, clause, replace(noun, name=[]), value, told)
@@ -61,12 +61,14 @@ def _told(clause: Clause, stance: Stance) -> Told | None:
     """ "I have Bea as my manager" is so now, and "I hired her" must have happened."""
     effect = "state" if clause.lemma in ("have", "see", "use") else "begins"
     told = aspect.told(effect, clause, stance)
-    return told if told and told.kind != Effect.ENDING else None
+    return told if told and told.kind != ClaimKind.ENDING else None
 
 
 def _is_news(noun: Phrase) -> bool:
     """Not every heading is about its writer: "New feature: Teams"."""
-    is_personal = noun.owner or "favorite" in noun.words or (noun.relation and noun.relation.sole)
+    is_personal = (
+        noun.owner or "favorite" in noun.words or (noun.relation and noun.relation.is_exclusive)
+    )
     return "new" in noun.words and bool(is_personal)
 
 
@@ -95,7 +97,9 @@ def _can_change(noun: Phrase, goal: Phrase, clause: Clause) -> bool:
     if goal.is_a("software") and not noun.is_a("setting", "tools"):
         return False
     is_one_of_a_kind = noun.is_bare and noun.is_plural and clause.lemma in ("change", "switch")
-    is_kin = noun.relation and not noun.relation.sole  # "I switched my daughter to Oakfield"
+    is_kin = (
+        noun.relation and not noun.relation.is_exclusive
+    )  # "I switched my daughter to Oakfield"
     is_agent = noun in clause.subjects and (noun.relation or noun.is_a("animal", "firm"))
     return bool(noun.owner or is_one_of_a_kind) and not (is_kin or is_agent)
 
@@ -156,7 +160,7 @@ def _retool(page: Page, clause: Clause, told: Told) -> bool:
         return False
     user = Referent(PROJECT) if places[0].possessive == "our" else page.speaker
     for tool in old:
-        page.claim(user, "uses", tool, told._replace(kind=Effect.ENDING))
+        page.claim(user, "uses", tool, told._replace(kind=ClaimKind.ENDING))
     for tool in new:
         page.claim(user, "uses", tool, told)
     return True

@@ -14,8 +14,8 @@ from bethink.extraction.english.sentences import Sentence, own_sentences
 from bethink.extraction.english.stance import PLAIN, Stance
 from bethink.extraction.english.tokens import Token
 from bethink.extraction.turns import Turn
-from bethink.nlp.text.lexicon import relations
-from bethink.storage.ledger.findings import Effect
+from bethink.nlp.text.lexicon import relations_by_word
+from bethink.storage.ledger.findings import ClaimKind
 
 ReadClause = Callable[[Page, Clause, Stance], object]
 
@@ -53,9 +53,11 @@ def _is_elliptical(clause: Clause) -> bool:
 
 def _echo(page: Page, before: Turn) -> None:
     claims = before.findings.claims if before.findings else ()
-    own = [e for e in claims if e.entity == before.message.speaker and e.kind == Effect.STATEMENT]
+    own = [
+        e for e in claims if e.entity == before.message.speaker and e.kind == ClaimKind.STATEMENT
+    ]
     for claim in (each for each in own if each.quote == own[-1].quote):
-        if claim.attribute != "name" and claim.attribute not in relations():
+        if claim.attribute != "name" and claim.attribute not in relations_by_word():
             page.claim(page.speaker, claim.attribute, claim.value, Told(certainty=claim.certainty))
 
 

@@ -8,25 +8,25 @@ from bethink.extraction.english.kinds import ANY
 from bethink.extraction.english.notes import Page
 from bethink.extraction.english.phrases import Phrase, proper
 from bethink.extraction.english.stance import Stance
-from bethink.knowledge.beliefs.attributes import attribute_key, role_name, undeclared
-from bethink.nlp.text.lexicon import Relation, relations
-from bethink.storage.ledger.findings import Alias, Effect, Tie
+from bethink.knowledge.beliefs.attributes import attribute_key, default_attribute, role_name
+from bethink.nlp.text.lexicon import Relation, relations_by_word
+from bethink.storage.ledger.findings import Alias, AliasKind, ClaimKind
 
 
 def relate(page: Page, role: Referent, name: str, told: Told, *, is_new: bool) -> bool:
-    owner, is_over = role.called(role.owner), told.kind == Effect.ENDING
+    owner, is_over = role.called(role.owner), told.kind == ClaimKind.ENDING
     if role.kind == "animal" and role.phrase:
         if role.owner and not is_over:
-            page.notes.aliases.append(Alias(role_name(role.owner, role.role), name, Tie.ROLE))
+            page.notes.aliases.append(Alias(role_name(role.owner, role.role), name, AliasKind.ROLE))
         return page.claim(owner, "pets", kinds.belongings.pet(role.phrase, name), told)
-    relation = relations().get(role.role)
+    relation = relations_by_word().get(role.role)
     if relation is None:
         return False
     attribute = _attribute(relation, role.phrase)
-    if relation.sole and not is_over and (is_new or told.kind == Effect.CHANGE):
-        told = told._replace(kind=Effect.CHANGE, is_presumed=False)
-        if undeclared(attribute).several:
-            page.claim(owner, attribute, ANY, told._replace(kind=Effect.ENDING))
+    if relation.is_exclusive and not is_over and (is_new or told.kind == ClaimKind.CHANGE):
+        told = told._replace(kind=ClaimKind.CHANGE, is_presumed=False)
+        if default_attribute(attribute).several:
+            page.claim(owner, attribute, ANY, told._replace(kind=ClaimKind.ENDING))
     return page.claim(owner, attribute, name, told)
 
 
@@ -45,7 +45,7 @@ def naming(page: Page, clause: Clause, stance: Stance) -> bool:
 def departure(page: Page, clause: Clause, stance: Stance) -> None:
     """In "I fired my accountant", "my dentist retired" and "I stopped seeing my therapist"."""
     told = aspect.told("state" if clause.is_a("consulting") else "ends", clause, stance)
-    if told is None or told.kind != Effect.ENDING:
+    if told is None or told.kind != ClaimKind.ENDING:
         return
     for phrase in _leaving(clause, stance):
         role = page.discourse[phrase]
@@ -70,7 +70,9 @@ def _leaving(clause: Clause, stance: Stance) -> list[Phrase]:
 def _is_hired(phrase: Phrase) -> bool:
     """A partner who retires is still one."""
     return (
-        phrase.relation is not None and phrase.relation.sole and phrase.relation.name != "partner"
+        phrase.relation is not None
+        and phrase.relation.is_exclusive
+        and phrase.relation.name != "partner"
     )
 
 

@@ -11,8 +11,8 @@ from bethink.extraction.english.phrases import Phrase
 from bethink.extraction.english.stance import UNREAL, Stance, is_order, stances
 from bethink.extraction.english.tagging import tag
 from bethink.extraction.english.tokens import Token, tokenize
-from bethink.extraction.turns import date_order_of
-from bethink.storage.ledger.findings import HEDGED
+from bethink.extraction.turns import message_date_order
+from bethink.storage.ledger.findings import HEDGED_CERTAINTY
 from bethink.storage.ledger.records import StoredMessage
 
 _MOST_CHARACTERS = {"user": 40_000, "tool": 4000, "assistant": 600}
@@ -58,7 +58,7 @@ def own_sentences(
 ) -> tuple[list[Sentence], bool]:
     """What the speaker says in their own voice, and whether most of the text was beyond us."""
     text = prose.own_words(message.text)
-    today, order = message.at.date(), date_order_of(message, earlier)
+    today, order = message.at.date(), message_date_order(message, earlier)
     found, balance, is_borrowed = list[Sentence](), 0, False
     for span, is_english in prose.readable(text, _MOST_CHARACTERS[message.role]):
         balance += span.words if is_english else -span.words
@@ -124,7 +124,7 @@ def _take_back(sentences: Sequence[Sentence]) -> None:
         for sentence in before if last.opens_with("joking") else [last]:
             sentence.weaken(UNREAL)
     elif before and last.clauses and _says_no_more(last) and hedging.is_aside(last.clauses, 0):
-        before[0].weaken(HEDGED)
+        before[0].weaken(HEDGED_CERTAINTY)
 
 
 def _says_no_more(sentence: Sentence) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bethink.extraction.english import hedging, words
 from bethink.extraction.english.clauses import Clause
-from bethink.storage.ledger.findings import HEDGED
+from bethink.storage.ledger.findings import HEDGED_CERTAINTY
 
 PLAIN = 1.0
 IMPLIED = 0.85
@@ -36,7 +36,7 @@ def stances(clauses: Sequence[Clause], *, asks: bool) -> dict[Clause, Stance]:
         if clause.parent:
             stance = _governed(clause, stance, clause.parent, found[clause.parent])
         if hedging.is_hedged(clauses, at, asides):
-            stance = stance.at_most(HEDGED)
+            stance = stance.at_most(HEDGED_CERTAINTY)
         elif asks and _is_asked(clause, clauses[at + 1 :]):
             stance = stance.at_most(UNREAL)
         found[clause] = stance
@@ -114,7 +114,7 @@ def _governed(clause: Clause, own: Stance, parent: Clause, outer: Stance) -> Sta
     if parent.is_a("learning") and clause.is_a("tastes") and outer.tense in ("past", "perfect"):
         return Stance(outer.certainty * (not is_negated), "past", "start")
     if parent.is_a("seeming") or (parent.lemma == "suppose" and parent.is_passive):
-        return outer._replace(is_negated=is_negated).at_most(HEDGED)
+        return outer._replace(is_negated=is_negated).at_most(HEDGED_CERTAINTY)
     if parent.is_a("continuing") and not clause.link and not is_infinitive:
         is_distaste = parent.is_a("liking") and outer.is_negated
         tense = "present" if parent.lemma == "grow" else outer.tense
@@ -131,7 +131,7 @@ def _vouched(clause: Clause, parent: Clause, outer: Stance) -> float:
         return UNREAL  # explain it like I'm five
     if parent.is_a("opining") and not is_order(parent):
         holds = is_own and outer.tense != "past" and not outer.is_negated
-        return min(outer.certainty, HEDGED) * holds
+        return min(outer.certainty, HEDGED_CERTAINTY) * holds
     if parent.is_a("reporting"):
         if parent.lemma == "tell" and parent.is_inverted:
             return PLAIN
@@ -146,14 +146,14 @@ def _vouched(clause: Clause, parent: Clause, outer: Stance) -> float:
     if parent.is_a("imagining") or not parent.is_a("factive"):
         return UNREAL
     if parent.has("hedges") or (parent.parent and parent.parent.lemma == "seem"):
-        return HEDGED
+        return HEDGED_CERTAINTY
     return PLAIN * (not outer.is_negated or parent.lemma not in ("mean", "remember", "recall"))
 
 
 def _vouched_by_noun(parent: Clause, outer: Stance) -> float:
     """After "the thing is", "my guess is", "my hope is" and "I'm fairly sure"."""
     if any(each.is_a("surmise") for each in parent.phrases):
-        return min(outer.certainty, HEDGED)
+        return min(outer.certainty, HEDGED_CERTAINTY)
     if any(each.is_a("sureness") for each in parent.objects) and (
         parent.has("softening") or len(parent.objects[0].tokens) > 1
     ):

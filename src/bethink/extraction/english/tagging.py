@@ -13,7 +13,7 @@ from bethink.extraction.english.verbhood import (
     is_verb,
 )
 from bethink.nlp.text.caches import cached
-from bethink.nlp.text.lexicon import relations
+from bethink.nlp.text.lexicon import relations_by_word
 
 NOMINAL = ("noun", "name", "number", "adjective")
 VERBAL = ("verb", "auxiliary", "modal")
@@ -193,7 +193,7 @@ def _settle_open(token: Token, around: Around) -> None:
 
 
 def _is_a_title(word: str) -> bool:
-    return words.is_a(word, "job") or word in relations() or word in words.of("praise")
+    return words.is_a(word, "job") or word in relations_by_word() or word in words.of("praise")
 
 
 def _opens_subject(token: Token) -> bool:

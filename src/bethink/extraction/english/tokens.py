@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from bethink.extraction.english import words
-from bethink.nlp.dates import Mention, find_dates
-from bethink.nlp.dates.timestamps import Order
+from bethink.nlp.dates import DateMention, find_dates
+from bethink.nlp.dates.timestamps import DateOrder
 from bethink.nlp.text.caches import cached
 from bethink.nlp.text.terms import fold
 
@@ -35,7 +35,7 @@ class Token:
     tag: str = ""
     lemma: str = ""
     form: str = ""
-    date: Mention | None = None
+    date: DateMention | None = None
 
     @property
     def is_capital(self) -> bool:
@@ -47,7 +47,7 @@ class Token:
         return self.tag == "name" or (self.tag == "noun" and not words.is_ordinary(self.word))
 
 
-def tokenize(text: str, start: int, end: int, today: date, order: Order | None) -> list[Token]:
+def tokenize(text: str, start: int, end: int, today: date, order: DateOrder | None) -> list[Token]:
     """Offsets are those of the whole text."""
     tokens, position = [], start
     for found in find_dates(text[start:end], today, order):

@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from bethink.nlp.text.caches import cached
-from bethink.nlp.text.lexicon import relations, rows, word_set
+from bethink.nlp.text.lexicon import relations_by_word, word_rows, word_set
 from bethink.nlp.text.terms import stem
 
 LISTS = {
@@ -66,7 +66,7 @@ def inverted(section: str) -> dict[str, str]:
 def nouns() -> frozenset[str]:
     """The common nouns. Places, languages and software are names."""
     kinds = (of(name) for name in ("job", "animal", "condition", "activity", "goods", "diet"))
-    return word_set("nouns").union(relations(), inverted("attributes"), *kinds)
+    return word_set("nouns").union(relations_by_word(), inverted("attributes"), *kinds)
 
 
 @cache
@@ -164,7 +164,7 @@ def _lemmas(bare: str, ending: str) -> tuple[str, ...]:
 @cache
 def _verbs() -> frozenset[str]:
     return word_set("verbs").union(
-        grammar()["auxiliaries"], (row[0] for row in rows("conjugations"))
+        grammar()["auxiliaries"], (row[0] for row in word_rows("conjugations"))
     )
 
 
@@ -172,7 +172,7 @@ def _verbs() -> frozenset[str]:
 def _irregular() -> dict[str, VerbForm]:
     listed = [
         (base, {"base": base, "past": past, "participle": participle})
-        for base, past, participle in rows("conjugations")
+        for base, past, participle in word_rows("conjugations")
     ]
     listed += [("bear", {"participle": "born"}), ("have", {"participle": "had"})]
     found: dict[str, VerbForm] = {}

@@ -9,22 +9,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from bethink.errors import LLMError
-from bethink.extraction.jobs import commit
+from bethink.extraction.jobs import record_findings
 from bethink.extraction.llm.prompt import PromptBatch, build_batch, build_probe, build_prompt
 from bethink.extraction.llm.replies import parse_reply
 from bethink.extraction.projection import EVIDENCE_ROLES, enriched_seqs, is_evidence
 from bethink.knowledge.beliefs.attributes import Vocabulary
 from bethink.llm import remote, requests
-from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.nlp.embeddings.tokens import TokenCounter
 from bethink.nlp.redaction import redact
 from bethink.progress import Progress
 from bethink.storage.db import jobs
 from bethink.storage.db.jobs import ENRICHMENT, LLM_ERROR_PREFIX
 from bethink.storage.db.transaction import Transaction, batches
 from bethink.storage.ledger import catalogue, findings, messages
-from bethink.storage.ledger.findings import CALLER, LLM_EXTRACTOR
+from bethink.storage.ledger.findings import CALLER_EXTRACTOR, LLM_EXTRACTOR
 from bethink.storage.ledger.records import StoredMessage
-from bethink.storage.usage import Meter
+from bethink.storage.usage import MeteredLLM
 
 logger = logging.getLogger("bethink")
 
@@ -50,7 +50,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Enrichment:
+class EnrichmentProjection:
     """The projection that keeps the LLM's queue in step with the ledger.
 
     Only a `Memory` that has an LLM queues anything, so nobody pays for old history without asking.
@@ -82,15 +82,15 @@ class Enrichment:
         return 0
 
 
-def estimate(tx: Transaction, count_tokens: CountTokens) -> Estimate:
+def estimate_enrichment(tx: Transaction, count_tokens: TokenCounter) -> Estimate:
     """Return the cost of enriching the scope, by building every prompt without sending it."""
-    seqs, vocabulary = list(_iter_unenriched(tx)), Vocabulary.of(tx)
+    seqs, vocabulary = list(_iter_unenriched(tx)), Vocabulary.load(tx)
     done = request_count = input_tokens = output_tokens = 0
     while done < len(seqs):
         batch = build_batch(tx, seqs[done : done + _LOOKAHEAD_JOBS])
         done += len(batch.seqs)
         request_count += 1
-        input_tokens += requests.size(build_prompt(batch, vocabulary), count_tokens)
+        input_tokens += requests.count_prompt_tokens(build_prompt(batch, vocabulary), count_tokens)
         output_tokens += sum(count_tokens(line.text) for line in batch.lines if line.is_target)
     return Estimate(len(seqs), request_count, input_tokens, output_tokens)
 
@@ -103,7 +103,7 @@ def queue_unenriched(tx: Transaction) -> None:
 
 
 @dataclass
-class Run:
+class EnrichmentRun:
     """One run through a scope's LLM queue.
 
     Messages that have failed least go first, so a batch that fails holds up no other.
@@ -112,7 +112,7 @@ class Run:
     server. So such a failure does count, if the model answers a probe both before and after it.
     """
 
-    meter: Meter
+    meter: MeteredLLM
     scope: str
     progress: Progress
     paused_by: LLMError | None = None
@@ -133,7 +133,7 @@ class Run:
         if self._done:
             self.progress("Enriching", self._done, self._done)
 
-    def take_a_turn(self) -> int | None:
+    def run_one_batch(self) -> int | None:
         """Work until one batch succeeds, and return its number of messages.
 
         Returns 0 if none succeeds, and None if another worker holds the scope's queue.
@@ -155,10 +155,10 @@ class Run:
                     if not seqs:
                         break
                     batch = build_batch(tx, seqs, failures)
-                    vocabulary, pending = Vocabulary.of(tx), ENRICHMENT.pending(tx)
+                    vocabulary, pending = Vocabulary.load(tx), ENRICHMENT.count_pending(tx)
                 self.progress("Enriching", self._done, self._done + pending)
-                wanted = ENRICHMENT.only(batch.seqs)
-                with jobs.held(database, self.scope, wanted, len(batch.seqs)) as leased:
+                wanted = ENRICHMENT.restricted_to(batch.seqs)
+                with jobs.lease_jobs(database, self.scope, wanted, len(batch.seqs)) as leased:
                     has_lease = leased == list(batch.seqs)
                     if has_lease and self._attempt(batch, vocabulary):
                         after = batch.seqs[-1]
@@ -191,14 +191,14 @@ class Run:
         with self.meter.database.write(self.scope) as tx:
             if batch.is_unchanged(tx):
                 still_queued = ENRICHMENT.remove(tx, batch.seqs)
-                self._done += commit(tx, {seq: found[seq] for seq in still_queued})
+                self._done += record_findings(tx, {seq: found[seq] for seq in still_queued})
             tx.set_head(paused=None)
         self._failed_batches.clear()
 
     def _handle_outage(self, batch: PromptBatch, vocabulary: Vocabulary, error: LLMError) -> bool:
         """Wait, probe or pause. Return whether the failure turned out to be the batch's fault."""
         self._outage_streak += 1
-        may_be_at_fault = remote.may_be_due_to_prompt(error)
+        may_be_at_fault = remote.may_be_caused_by_prompt(error)
         if may_be_at_fault and self._suspects.issuperset(batch.seqs):
             is_at_fault = self._probe(batch, vocabulary, error)
             if is_at_fault:
@@ -223,7 +223,7 @@ class Run:
         if error.retry_after == 0:
             return self._outage_streak < _MAX_IMMEDIATE_RETRIES
         waits = _OUTAGE_WAIT_SECONDS[self._outage_streak - 1 :]
-        return bool(waits) and requests.wait_out(error, waits[0])
+        return bool(waits) and requests.wait_before_retry(error, waits[0])
 
     def _probe(self, batch: PromptBatch, vocabulary: Vocabulary, error: LLMError) -> bool:
         """Return whether the model answers a request with no messages. If not, pause the run."""
@@ -240,7 +240,7 @@ class Run:
         with self.meter.database.write(self.scope) as tx:
             reason = LLM_ERROR_PREFIX + _storable_error(tx, batch, error)
             for seq in batch.seqs:
-                ENRICHMENT.fail(tx, seq, reason)
+                ENRICHMENT.record_failure(tx, seq, reason)
         self._failed_batches.add(batch.seqs[0])
         if len(self._failed_batches) >= _MAX_FAILED_BATCHES and not self._done:
             self._pause(batch, error)
@@ -254,7 +254,7 @@ class Run:
 
 def _iter_unenriched(tx: Transaction) -> Iterator[int]:
     """Yield the messages that no LLM has read, whether or not they are queued."""
-    candidates = catalogue.walk(tx, roles=EVIDENCE_ROLES, excluding=enriched_seqs(tx))
+    candidates = catalogue.iter_seqs(tx, roles=EVIDENCE_ROLES, excluding=enriched_seqs(tx))
     for seqs in batches(candidates, 256):
         yield from _needing_enrichment(tx, list(messages.load(tx, seqs).values()))
 
@@ -263,8 +263,8 @@ def _needing_enrichment(tx: Transaction, stored: Sequence[StoredMessage]) -> lis
     """Return the messages for an LLM to read. Observations are skipped, even once corrected."""
     done = {
         extraction.message.seq
-        for extraction in findings.load(tx, stored)
-        if extraction.findings.extractor == CALLER
+        for extraction in findings.load_extractions(tx, stored)
+        if extraction.findings.extractor == CALLER_EXTRACTOR
         or (extraction.findings.extractor == LLM_EXTRACTOR and extraction.known_until is None)
     }
     return [message.seq for message in stored if is_evidence(message) and message.seq not in done]

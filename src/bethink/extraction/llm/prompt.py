@@ -8,16 +8,16 @@ import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from bethink.knowledge.beliefs.attributes import Vocabulary, built_in
+from bethink.knowledge.beliefs.attributes import Vocabulary, built_in_attributes
 from bethink.llm.protocol import Prompt
-from bethink.llm.requests import FLAG, TEXT, list_of, strict_object
-from bethink.nlp.text.passages import passages
+from bethink.llm.requests import BOOLEAN_SCHEMA, STRING_SCHEMA, array_schema, object_schema
+from bethink.nlp.text.passages import split_passages
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import catalogue, messages
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.findings import ClaimKind
 from bethink.storage.ledger.records import StoredMessage
 
-REPORTABLE_KINDS = (Effect.STATEMENT, Effect.CHANGE, Effect.ENDING, Effect.CORRECTION)
+REPORTABLE_KINDS = (ClaimKind.STATEMENT, ClaimKind.CHANGE, ClaimKind.ENDING, ClaimKind.CORRECTION)
 """The kinds of claim that a model or an agent may report."""
 
 EXAMPLE = {
@@ -83,24 +83,26 @@ Reply with one JSON object and nothing else. Had Zebulon said "I moved to Quorva
 would be:
 {json.dumps(EXAMPLE)}"""
 
-_SOURCE_PROPERTIES = {"message": {"type": "integer"}, "quote": TEXT}
-_CLAIM_SCHEMA = strict_object(
+_SOURCE_PROPERTIES = {"message": {"type": "integer"}, "quote": STRING_SCHEMA}
+_CLAIM_SCHEMA = object_schema(
     **_SOURCE_PROPERTIES,
-    **dict.fromkeys(("entity", "attribute", "value"), TEXT),
+    **dict.fromkeys(("entity", "attribute", "value"), STRING_SCHEMA),
     kind={"type": "string", "enum": list(map(str, REPORTABLE_KINDS))},
-    replaces=TEXT,
-    when=TEXT,
-    sure=FLAG,
+    replaces=STRING_SCHEMA,
+    when=STRING_SCHEMA,
+    sure=BOOLEAN_SCHEMA,
 )
-_EVENT_SCHEMA = strict_object(
+_EVENT_SCHEMA = object_schema(
     **_SOURCE_PROPERTIES,
-    **dict.fromkeys(("agent", "action", "patient"), TEXT),
-    names=list_of(TEXT),
-    when=TEXT,
-    upcoming=FLAG,
-    sure=FLAG,
+    **dict.fromkeys(("agent", "action", "patient"), STRING_SCHEMA),
+    names=array_schema(STRING_SCHEMA),
+    when=STRING_SCHEMA,
+    upcoming=BOOLEAN_SCHEMA,
+    sure=BOOLEAN_SCHEMA,
 )
-_REPLY_SCHEMA = strict_object(claims=list_of(_CLAIM_SCHEMA), events=list_of(_EVENT_SCHEMA))
+_REPLY_SCHEMA = object_schema(
+    claims=array_schema(_CLAIM_SCHEMA), events=array_schema(_EVENT_SCHEMA)
+)
 
 # The most messages in a batch, by how often they have failed. One that always fails ends up alone.
 _BATCH_SIZE_BY_FAILURES = (24, 6, 2, 1, 1)
@@ -157,7 +159,7 @@ def build_batch(tx: Transaction, seqs: Sequence[int], failures: int = 0) -> Prom
     chars_left = _FULL_BATCH_CHARS * max_messages // _BATCH_SIZE_BY_FAILURES[0]
     is_last_attempt = failures == len(_BATCH_SIZE_BY_FAILURES) - 1
     lines: list[BatchLine] = []
-    for message in messages.load_all(tx, set(seqs[:max_messages])).values():
+    for message in messages.load_required(tx, set(seqs[:max_messages])).values():
         new_lines = list(_lines_for(tx, message, lines[-1].message.seq if lines else 0))
         if is_last_attempt:  # Leave out the context, in case that is what the model refuses.
             new_lines = new_lines[-1:]
@@ -171,7 +173,9 @@ def build_batch(tx: Transaction, seqs: Sequence[int], failures: int = 0) -> Prom
 def build_prompt(batch: PromptBatch, vocabulary: Vocabulary) -> Prompt:
     """Return the prompt that asks a model for the claims and events in a batch."""
     data: dict[str, object] = {"messages": list(_format_lines(batch))}
-    if declared := [each for name, each in vocabulary.attributes.items() if name not in built_in()]:
+    if declared := [
+        each for name, each in vocabulary.attributes.items() if name not in built_in_attributes()
+    ]:
         newest = declared[-_MAX_DECLARED_ATTRIBUTES:]
         data["attributes"] = {attribute.name: attribute.about[:100] for attribute in newest}
     if batch.failures:  # Vary the prompt, so that no cache can return the same bad reply.
@@ -212,7 +216,7 @@ def _lines_for(tx: Transaction, message: StoredMessage, last_shown: int) -> Iter
 def _load_previous_turn(tx: Transaction, message: StoredMessage) -> StoredMessage | None:
     if (seq := catalogue.previous_turn(tx, message)) is None:
         return None
-    previous = messages.load_all(tx, {seq})[seq]
+    previous = messages.load_required(tx, {seq})[seq]
     return None if previous.state == "retracted" else previous
 
 
@@ -222,7 +226,7 @@ def _shorten(text: str, max_chars: int) -> str:
     pieces = []
     for part in parts:
         position = 0
-        for span in passages(part):
+        for span in split_passages(part):
             between = part[position : span.start]
             pieces += [_OMISSION if between.strip() else between, part[span.start : span.end]]
             position = span.end

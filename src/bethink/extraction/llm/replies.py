@@ -13,24 +13,24 @@ from typing import Any
 
 from bethink.extraction.grounding import ClaimOrEvent, ground_findings
 from bethink.extraction.llm.prompt import REPORTABLE_KINDS, BatchLine, PromptBatch
-from bethink.extraction.turns import date_order_of, days_of
-from bethink.knowledge.beliefs.attributes import attribute_key, built_in, role_name
+from bethink.extraction.turns import event_days, message_date_order
+from bethink.knowledge.beliefs.attributes import attribute_key, built_in_attributes, role_name
 from bethink.knowledge.beliefs.entities import PROJECT, USER
 from bethink.knowledge.beliefs.observations import MAX_NAME_CHARS, MAX_VALUE_CHARS
 from bethink.llm import requests
 from bethink.llm.protocol import Completion
-from bethink.llm.requests import as_flag
-from bethink.nlp.dates import Days, Mention, find_dates
+from bethink.llm.requests import coerce_bool
+from bethink.nlp.dates import DateMention, Days, find_dates
 from bethink.nlp.redaction import redact
-from bethink.nlp.text.lexicon import relations, word_set
-from bethink.nlp.text.terms import terms, words
+from bethink.nlp.text.lexicon import relations_by_word, word_set
+from bethink.nlp.text.terms import extract_terms, split_words
 from bethink.storage.ledger.findings import (
-    HEDGED,
+    HEDGED_CERTAINTY,
     LLM_EXTRACTOR,
     Claim,
-    Effect,
+    ClaimKind,
+    ExtractedEvent,
     Findings,
-    Occurrence,
 )
 from bethink.storage.ledger.records import StoredMessage
 
@@ -59,9 +59,9 @@ def parse_reply(completion: Completion, batch: PromptBatch, model: str) -> dict[
 
     Raises `LLMError` if the reply is not the JSON that was asked for.
     """
-    reply = requests.json_object(completion, ("claims", "events"))
+    reply = requests.parse_json_reply(completion, ("claims", "events"))
     claims: dict[int, list[Claim]] = defaultdict(list)
-    events: dict[int, list[Occurrence]] = defaultdict(list)
+    events: dict[int, list[ExtractedEvent]] = defaultdict(list)
     for item, message in _match_items_to_messages(reply.get("claims"), "attribute", batch):
         claims[message.seq].append(parse_claim(item, message))
     for item, message in _match_items_to_messages(reply.get("events"), "action", batch):
@@ -81,7 +81,7 @@ def parse_claim(item: ReportedItem, message: StoredMessage) -> Claim:
     """Return the claim that an item reports about a message. It has yet to be grounded."""
     attribute = attribute_key(_clean_text(item.get("attribute"), MAX_NAME_CHARS))
     value = _clean_text(item.get("value"))
-    kind = _clean_text(item.get("kind")).lower() or Effect.STATEMENT
+    kind = _clean_text(item.get("kind")).lower() or ClaimKind.STATEMENT
     mention, today = _find_date(item, message), message.at.date()
     days: Days | None = None
     due: Days | None = None
@@ -96,26 +96,28 @@ def parse_claim(item: ReportedItem, message: StoredMessage) -> Claim:
         quote=_locate_quote(item, message),
         # Grounding rejects an unknown kind. An ending without a value would end every value.
         kind=kind if value and kind in REPORTABLE_KINDS else "unknown",
-        certainty=HEDGED if as_flag(item.get("sure")) is False else 1.0,
-        days=None if kind == Effect.CORRECTION else days,
+        certainty=HEDGED_CERTAINTY if coerce_bool(item.get("sure")) is False else 1.0,
+        days=None if kind == ClaimKind.CORRECTION else days,
         due=due,
-        replaces=_clean_text(item.get("replaces")) if kind == Effect.CORRECTION else "",
+        replaces=_clean_text(item.get("replaces")) if kind == ClaimKind.CORRECTION else "",
     )
 
 
-def _parse_event(item: ReportedItem, message: StoredMessage) -> Occurrence:
+def _parse_event(item: ReportedItem, message: StoredMessage) -> ExtractedEvent:
     agent, listed = _resolve_entity(item.get("agent"), message), item.get("names")
     names = [_resolve_entity(name, message) for name in listed] if isinstance(listed, list) else []
     if agent in names or agent == message.speaker:
         names.insert(0, agent)
-    is_over, mention = not as_flag(item.get("upcoming")), _find_date(item, message)
-    return Occurrence(
+    is_over, mention = not coerce_bool(item.get("upcoming")), _find_date(item, message)
+    return ExtractedEvent(
         agent=agent,
         action=_clean_text(item.get("action"), MAX_NAME_CHARS).lower(),
         patient=_clean_text(item.get("patient")),
         quote=_locate_quote(item, message),
-        days=days_of(mention, message.at.date(), is_over=is_over) if mention else None,
-        certainty=HEDGED if as_flag(item.get("sure")) is False or not is_over else 1.0,
+        days=event_days(mention, message.at.date(), is_over=is_over) if mention else None,
+        certainty=HEDGED_CERTAINTY
+        if coerce_bool(item.get("sure")) is False or not is_over
+        else 1.0,
         names=list(dict.fromkeys(filter(None, names))),
     )
 
@@ -143,10 +145,10 @@ def _iter_items(listed: object, required_key: str) -> Iterator[ReportedItem]:
     one item. Anything else without the required key makes the reply malformed.
     """
     for item in listed if isinstance(listed, list) else [listed]:
-        if not item or requests.as_text(item).lower() in ("", "none", "null"):
+        if not item or requests.coerce_text(item).lower() in ("", "none", "null"):
             continue
         if not isinstance(item, dict) or required_key not in item:
-            raise requests.malformed()
+            raise requests.malformed_reply_error()
         if isinstance(values := item.get("value"), list) and values:
             yield from (item | {"value": value} for value in values)
         else:
@@ -193,7 +195,7 @@ def _search_loosely(phrase: str, text: str, start: int = 0) -> re.Match[str] | N
     return whole_words or re.compile(pattern, re.IGNORECASE).search(text, start)
 
 
-def _find_date(item: ReportedItem, message: StoredMessage) -> Mention | None:
+def _find_date(item: ReportedItem, message: StoredMessage) -> DateMention | None:
     """Find the words of an item's `when` in the message, and resolve them against its own day.
 
     The model only points at the words. It is never trusted to work out a date.
@@ -206,7 +208,7 @@ def _find_date(item: ReportedItem, message: StoredMessage) -> Mention | None:
     offset = max(match.start() - _DATE_CONTEXT_CHARS, 0)
     start, end = match.start() - offset, match.end() - offset
     excerpt = text[offset : match.end() + _DATE_CONTEXT_CHARS]
-    mentions = find_dates(excerpt, message.at.date(), date_order_of(message))
+    mentions = find_dates(excerpt, message.at.date(), message_date_order(message))
     return next((each for each in mentions if each.start < end and start < each.end), None)
 
 
@@ -220,7 +222,7 @@ def _resolve_entity(given: object, message: StoredMessage) -> str:
     if name.lower() in _PRONOUNS and not name.isupper():  # "US" and "IT" are names.
         return ""
     if possessive := _POSSESSIVE.fullmatch(name):
-        if relation := relations().get(attribute_key(possessive["noun"])):
+        if relation := relations_by_word().get(attribute_key(possessive["noun"])):
             return role_name(_resolve_entity(possessive["owner"] or "me", message), relation.name)
         if possessive["my"]:
             return role_name(_resolve_entity("me", message), possessive["noun"])
@@ -239,7 +241,7 @@ def _ground_in_batch(reported: Findings, lines: Sequence[BatchLine], index: int)
     earlier = [line.as_shown for line in lines[:index] if _may_borrow_from(line.message, message)]
 
     def replied_to(record: ClaimOrEvent) -> Sequence[StoredMessage]:
-        refers_back = not _BACK_REFERENCES.isdisjoint(words(record.quote))
+        refers_back = not _BACK_REFERENCES.isdisjoint(split_words(record.quote))
         return [previous for previous in earlier[-1:] if refers_back or "?" in previous.text]
 
     others = [line.as_shown for line in (*reversed(lines[:index]), *lines[index + 1 :])]
@@ -259,11 +261,15 @@ def _find_premises(
 
     Forgetting any of those messages must destroy these findings too.
     """
-    borrowed = {term for record in records for text in _free_text(record) for term in terms(text)}
-    borrowed -= {*terms(f"{message.speaker} {message.text}"), *word_set("function")}
+    borrowed = {
+        term for record in records for text in _free_text(record) for term in extract_terms(text)
+    }
+    borrowed -= {*extract_terms(f"{message.speaker} {message.text}"), *word_set("function")}
     premises = []
     for other in others:
-        if borrowed and (lent := borrowed.intersection(terms(f"{other.speaker} {other.text}"))):
+        if borrowed and (
+            lent := borrowed.intersection(extract_terms(f"{other.speaker} {other.text}"))
+        ):
             premises.append(other.seq)
             borrowed -= lent
     return sorted(premises)
@@ -271,7 +277,7 @@ def _find_premises(
 
 def _free_text(record: ClaimOrEvent) -> tuple[str, ...]:
     """Return the fields of a record in which the model could have copied a message's words."""
-    if isinstance(record, Occurrence):
+    if isinstance(record, ExtractedEvent):
         return record.quote, record.agent, record.action, record.patient, *record.names
-    custom_attribute = "" if record.attribute in built_in() else record.attribute
+    custom_attribute = "" if record.attribute in built_in_attributes() else record.attribute
     return record.quote, record.entity, custom_attribute, record.value, record.replaces

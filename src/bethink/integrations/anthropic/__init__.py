@@ -1,8 +1,8 @@
 """A backend for Anthropic's memory tool that stores Claude's files as bethink messages."""
 
-from bethink.errors import needing
+from bethink.errors import requiring_extra
 
-with needing("anthropic"):
+with requiring_extra("anthropic"):
     from bethink.integrations.anthropic.memory_tool import AsyncMemoryTool, MemoryTool
 
 __all__ = ["AsyncMemoryTool", "MemoryTool"]

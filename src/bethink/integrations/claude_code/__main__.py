@@ -21,7 +21,7 @@ import time
 from datetime import datetime
 
 from bethink.integrations.claude_code import failures
-from bethink.integrations.claude_code.payloads import MAX_PAYLOAD_BYTES, Payload
+from bethink.integrations.claude_code.payloads import MAX_PAYLOAD_BYTES, HookPayload
 
 _TIMEOUT_SECONDS = 5
 _BACKGROUND_TIMEOUT_SECONDS = 30  # Nobody is waiting, and a build may be using every core.
@@ -29,7 +29,7 @@ _RECORD_AS_OF = "--record-as-of"  # Tells the second process when the first one 
 _TIMEOUT_REMEDY = "Check that the store is reachable, and that no other process keeps it locked."
 
 
-class Run(logging.Handler):
+class HookWatchdog(logging.Handler):
     """A watchdog that runs one hook under a deadline, and holds its results so far.
 
     It is also a log handler, because a warning counts as a failure.
@@ -115,7 +115,7 @@ class Run(logging.Handler):
         self._input = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
         as_of = self._options.get(_RECORD_AS_OF)
         started_at = datetime.fromisoformat(as_of) if as_of else self._started_at
-        payload = Payload.parse(self._input, started_at)
+        payload = HookPayload.parse(self._input, started_at)
         is_settling = "--settle" in self._options
         if is_settling:
             self.hook_name = "settling"
@@ -131,9 +131,11 @@ class Run(logging.Handler):
             from bethink.integrations.claude_code.encoder import preload_encoder
 
             preload_encoder(encoder)  # The model loads while the rest is being imported.
-        from bethink.integrations.claude_code.events import Hook
+        from bethink.integrations.claude_code.events import HookEventHandler
 
-        handler = Hook(payload, store, encoder, self._set_timeout, self._prompt_is_stored.set)
+        handler = HookEventHandler(
+            payload, store, encoder, self._set_timeout, self._prompt_is_stored.set
+        )
         if is_settling:
             gc.enable()  # This may run for minutes.
             handler.settle()
@@ -150,7 +152,7 @@ def main() -> None:
     # Anything on standard output reaches the model, so send libraries' output to standard error.
     stdout = os.fdopen(os.dup(1), "w", encoding="ascii")
     os.dup2(2, 1)
-    watchdog = Run(sys.argv[1:])
+    watchdog = HookWatchdog(sys.argv[1:])
     logging.getLogger("bethink").addHandler(watchdog)
     watchdog.watch()
     try:

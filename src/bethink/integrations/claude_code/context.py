@@ -17,7 +17,7 @@ from numpy.linalg import norm
 from bethink import Context, Hit, Memory
 from bethink.nlp.embeddings.encoder import OnnxEncoder, Vectors
 from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.terms import stem, words
+from bethink.nlp.text.terms import split_words, stem
 from bethink.settings import PERSONAL_SCOPE
 from bethink.transfer.agent_logs import entries
 
@@ -39,7 +39,7 @@ _MIN_SHARE_OF_BEST_SCORE = 0.12
 
 _QUESTION = re.compile(r"[?？]|^\W*(?:wh(?:at|ere|en|ich|o|y)|how)\b", re.IGNORECASE)
 _FILLER_WORDS = word_set("function").union(
-    words(
+    split_words(
         "yes yeah yep yup nope ok okay sure fine good great nice perfect cool awesome excellent "
         "right correct wrong exactly agreed lgtm thanks thank thx cheers sorry hi hello hey "
         "morning bye hmm oh ah well quite really go going ahead continue proceed carry keep next "
@@ -79,7 +79,7 @@ def for_prompt(
     if said_at:
         options["as_of"] = said_at - timedelta(microseconds=1)
     # A filter slows a search down, so this one is added only when it turns out to be needed.
-    without_repeats = {"metadata": {entries.WORDING: {"ne": entries.of_wording(prompt)}}}
+    without_repeats = {"metadata": {entries.WORDING_KEY: {"ne": entries.wording_digest(prompt)}}}
 
     hits = memory.search(prompt, k=_MAX_HITS, **options)
     if any(map(relevance.is_repeat, hits)):
@@ -103,7 +103,7 @@ def has_subject(prompt: str) -> bool:
     terms = _content_terms(prompt)
     if len(terms) == 1 and _is_terse(prompt):
         everyday_words = word_set("verbs") | word_set("adjectives")
-        forms = terms | (set(words(prompt)) - _FILLER_WORDS)
+        forms = terms | (set(split_words(prompt)) - _FILLER_WORDS)
         return not any(form in everyday_words or form.isdigit() for form in forms)
     return bool(terms)
 
@@ -123,13 +123,13 @@ class _RelevanceTest:
     def __init__(self, prompt: str, encoder: OnnxEncoder | None) -> None:
         self._prompt = prompt
         self._encoder = encoder
-        self._words = words(prompt)
+        self._words = split_words(prompt)
         self._terms = _content_terms(prompt)
         self._is_terse = _is_terse(prompt)
 
     def is_repeat(self, hit: Hit) -> bool:
         """Return whether a hit is the user saying the same prompt, or a long passage of it."""
-        hit_words = words(hit.text)
+        hit_words = split_words(hit.text)
         is_long = len(hit_words) >= _MIN_REPEATED_PASSAGE_WORDS
         is_passage = is_long and " ".join(hit_words) in " ".join(self._words)
         return hit.role == "user" and (hit_words == self._words or is_passage)
@@ -173,8 +173,8 @@ def _cites_message_at(moment: datetime, context: Context, memory: Memory) -> boo
 
 def _is_terse(prompt: str) -> bool:
     """Return whether a prompt has only a few words, and is not a question."""
-    return len(words(prompt)) <= _MAX_TERSE_WORDS and not _QUESTION.search(prompt)
+    return len(split_words(prompt)) <= _MAX_TERSE_WORDS and not _QUESTION.search(prompt)
 
 
 def _content_terms(text: str) -> set[str]:
-    return {stem(word) for word in set(words(text)) - _FILLER_WORDS}
+    return {stem(word) for word in set(split_words(text)) - _FILLER_WORDS}

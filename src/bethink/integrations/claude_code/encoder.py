@@ -46,7 +46,7 @@ def preload_encoder(choice: str | None) -> PreloadedEncoder | None:
     This never downloads a model, because the user is waiting.
     """
     name = resolve_encoder_name(choice)
-    location = encoder.on_disk(name) if name else None
+    location = encoder.find_local_model(name) if name else None
     return PreloadedEncoder(*location) if location else None
 
 
@@ -57,7 +57,7 @@ def resolve_encoder_name(choice: str | None) -> str | None:
     """
     name = settings.default_encoder() if choice is None or choice == "auto" else choice
     try:
-        return name if LazyEncoder.chosen(name) else None
+        return name if LazyEncoder.from_choice(name) else None
     except InputError as error:
         logging.getLogger("bethink").warning("Using keywords only. %s", error)
         return None

@@ -20,13 +20,13 @@ from typing import TYPE_CHECKING
 from bethink import Encoder, Hit, Memory, NotFoundError, Status, StoredMessage, settings
 from bethink.integrations.claude_code import context
 from bethink.integrations.claude_code.encoder import preload_encoder, resolve_encoder_name
-from bethink.integrations.claude_code.payloads import Payload, read_last_reply
+from bethink.integrations.claude_code.payloads import HookPayload, read_last_reply
 from bethink.memory import internal
 from bethink.settings import PERSONAL_SCOPE
 from bethink.transfer.agent_logs import entries, projects
 
 if TYPE_CHECKING:
-    from bethink.transfer.agent_logs.tools import Use
+    from bethink.transfer.agent_logs.tools import ToolUse
 
 _AGENT = entries.CLAUDE_CODE
 
@@ -45,10 +45,10 @@ _MAX_SESSION_AGE_SECONDS = 30 * 86_400  # This is how long Claude Code keeps a s
 
 
 @dataclass(frozen=True)
-class Hook:
+class HookEventHandler:
     """Handles one event from Claude Code."""
 
-    payload: Payload
+    payload: HookPayload
     store: str | None
     encoder: str | None
     set_timeout: Callable[[float], None]
@@ -115,7 +115,7 @@ class Hook:
             try:
                 wait([storing], _STORE_PROMPT_WAIT_SECONDS)
                 # Advancing by no messages does no jobs, but makes each scope adopt the encoder.
-                statuses = [internal.advance(scope, 0) for scope in _both_scopes(memory)]
+                statuses = [internal.do_local_work(scope, 0) for scope in _both_scopes(memory)]
                 # A message has a job to extract it, and one to embed it if there is an encoder.
                 # The prompt's own jobs are last in the queue, and can wait.
                 jobs_each = 2 if encoder else 1
@@ -133,9 +133,11 @@ class Hook:
             if catching_up and catching_up.done():
                 catching_up.result()  # Raise its error, if it had one.
 
-    def _user_prompt(self) -> entries.Prompt | None:
+    def _user_prompt(self) -> entries.UserPrompt | None:
         """Return the user's own words, or None if Claude Code or an agent wrote the prompt."""
-        prompt = entries.read(self.payload.require_text("prompt"), self.payload.get_text("source"))
+        prompt = entries.parse_user_prompt(
+            self.payload.require_text("prompt"), self.payload.get_text("source")
+        )
         return None if self.payload.get_text("agent_id") else prompt
 
     def _is_in_view(self, hit: Hit) -> bool:
@@ -143,7 +145,7 @@ class Hook:
         session = self.payload.session
         return hit.session == session and hit.at.timestamp() > conversation_start(session)
 
-    def _record_prompt(self, memory: Memory, prompt: entries.Prompt) -> None:
+    def _record_prompt(self, memory: Memory, prompt: entries.UserPrompt) -> None:
         target = memory.scoped(PERSONAL_SCOPE) if prompt.is_personal else memory
         _store_message(target, self.payload, "user", prompt.text)
         self.on_prompt_stored()
@@ -152,15 +154,15 @@ class Hook:
         from bethink.transfer.agent_logs import tools
 
         payload, fields = self.payload, self.payload.fields
-        response = tools.Answer(
+        response = tools.ToolResponse(
             fields.get("tool_response"),
             payload.get_text("error"),
             has_failed=payload.event == "PostToolUseFailure",
             is_interrupted=bool(fields.get("is_interrupt")),
         )
-        root = projects.top(payload.folder, payload.project)
+        root = projects.path_prefix(payload.folder, payload.project)
         tool = payload.require_text("tool_name")
-        if call := tools.read(tool, fields.get("tool_input"), response, root):
+        if call := tools.summarise_tool_use(tool, fields.get("tool_input"), response, root):
             with self._open_memory() as memory:
                 _store_tool_call(memory, payload, call)
 
@@ -176,7 +178,8 @@ class Hook:
     def _open_memory(self, encoder: Encoder | str | None = None) -> Memory:
         return Memory(
             self.store,
-            scope=os.environ.get("BETHINK_SCOPE") or projects.keep_scope(self.payload.project),
+            scope=os.environ.get("BETHINK_SCOPE")
+            or projects.pin_project_scope(self.payload.project),
             encoder=encoder,
             count_tokens=context.count_tokens,
             timezone=self.payload.at.tzinfo or "UTC",
@@ -220,9 +223,11 @@ def _mtime_or_infinity(path: Path) -> float:
         return math.inf
 
 
-def _store_message(memory: Memory, payload: Payload, role: str, text: str) -> None:
+def _store_message(memory: Memory, payload: HookPayload, role: str, text: str) -> None:
     turn = payload.get_text("prompt_id") or _infer_turn_id(memory, payload.session, role, text)
-    memory.add(**entries.message(_AGENT, role, text, turn), session=payload.session, at=payload.at)
+    memory.add(
+        **entries.message_fields(_AGENT, role, text, turn), session=payload.session, at=payload.at
+    )
 
 
 def _infer_turn_id(memory: Memory, session: str, role: str, text: str) -> str:
@@ -232,34 +237,36 @@ def _infer_turn_id(memory: Memory, session: str, role: str, text: str) -> str:
     """
     last: StoredMessage | None = None
     for repeats in count():
-        turn = entries.numbered_turn(session, repeats)
+        turn = entries.numbered_turn_id(session, repeats)
         try:
-            last = memory.get(entries.of_message(_AGENT, role, text, turn))
+            last = memory.get(entries.message_id(_AGENT, role, text, turn))
         except NotFoundError:
             break
     if last and memory.messages(session=session, kind="message", since=last.at).items == [last]:
         repeats -= 1
-    return entries.numbered_turn(session, repeats)
+    return entries.numbered_turn_id(session, repeats)
 
 
-def _store_tool_call(memory: Memory, payload: Payload, call: "Use") -> None:
+def _store_tool_call(memory: Memory, payload: HookPayload, call: "ToolUse") -> None:
     """Record a tool call in the journal as an action, and its output as the action's result."""
-    id = payload.get_text("tool_use_id") or entries.timed_use(
+    id = payload.get_text("tool_use_id") or entries.fallback_tool_use_id(
         payload.session, payload.at.isoformat()
     )
-    subagent = entries.subagent(payload.get_text("agent_id"), payload.get_text("agent_type"))
-    source = entries.deed(_AGENT, subagent)
+    subagent = entries.subagent_metadata(
+        payload.get_text("agent_id"), payload.get_text("agent_type")
+    )
+    source = entries.tool_use_fields(_AGENT, subagent)
     source.update(session=payload.session, at=payload.at)
     action = memory.journal.act(
         call.text,
         tool=call.tool,
-        outcome=call.own_outcome,
-        id=entries.of_action(_AGENT, id),
+        outcome=call.action_outcome,
+        id=entries.action_id(_AGENT, id),
         **source,
     )
     if call.output and action.state != "forgotten":
         memory.journal.result(
-            action, call.output, outcome=call.outcome, id=entries.of_result(_AGENT, id), **source
+            action, call.output, outcome=call.outcome, id=entries.result_id(_AGENT, id), **source
         )
 
 
@@ -277,6 +284,6 @@ def _run_pending_jobs(memory: Memory, statuses: Iterable[Status], limit: int) ->
     finished = 0
     for status in statuses:
         if status.pending:
-            remaining = internal.advance(memory.scoped(status.scope), limit).pending
+            remaining = internal.do_local_work(memory.scoped(status.scope), limit).pending
             finished += status.pending - remaining
     return finished > 0

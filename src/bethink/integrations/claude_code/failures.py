@@ -42,7 +42,7 @@ def record(hook: str, cause: str) -> None:
     """Save a failure, replacing any earlier one."""
     _recovery_path().unlink(missing_ok=True)
     content = json.dumps({"hook": hook, "cause": cause[:_MAX_CAUSE_CHARS]})
-    atomic.replace(_failure_path(), content.encode())
+    atomic.write_bytes(_failure_path(), content.encode())
 
 
 def record_success(hook: str) -> None:

@@ -14,10 +14,10 @@ from typing import Any, NoReturn
 from urllib.parse import unquote
 
 from bethink import settings
-from bethink.errors import InputError, at_place
-from bethink.nlp.text.decoding import text_of
+from bethink.errors import InputError, prefix_errors
+from bethink.nlp.text.decoding import wrap_as_text
 from bethink.storage import atomic
-from bethink.transfer.agent_logs.projects import repository
+from bethink.transfer.agent_logs.projects import find_repository
 
 _HookSettings = dict[str, list[Any]]
 """The "hooks" setting: a list of groups for each event. A group has a matcher and handlers."""
@@ -59,12 +59,14 @@ def uninstall_hooks(path: Path) -> bool:
 def settings_path(*, local: bool) -> Path:
     """Return the path of the user's Claude Code settings, or with `local`, of the project's."""
     if local:
-        repo = repository(Path.cwd())
+        repo = find_repository(Path.cwd())
         return (repo.checkout if repo else Path.cwd()) / ".claude" / "settings.local.json"
-    return settings.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "settings.json"
+    return (
+        settings.absolute_path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "settings.json"
+    )
 
 
-def command(*, store: str | None, encoder: str | None) -> list[str]:
+def hook_command(*, store: str | None, encoder: str | None) -> list[str]:
     """Return the program and arguments that run a hook.
 
     A hook may run in any folder, so paths are made absolute, and `-P` stops Python from importing
@@ -74,7 +76,7 @@ def command(*, store: str | None, encoder: str | None) -> list[str]:
     if store is not None:
         argv.append(f"--store={_resolve_store(store)}")
     if encoder is not None:
-        folder = settings.absolute(encoder)
+        folder = settings.absolute_path(encoder)
         is_folder = encoder != "" and folder.is_dir()
         argv.append(f"--encoder={folder.as_posix() if is_folder else encoder}")
     return argv
@@ -106,7 +108,7 @@ def _resolve_store(store: str) -> str:
     if store in ("", ":memory:"):
         raise InputError("The hooks need a persistent store. Name a file or a postgresql:// URL.")
     if settings.url_scheme(store) is None:
-        return settings.absolute(store).as_posix()
+        return settings.absolute_path(store).as_posix()
     if _URL_PASSWORD.search(unquote(store)):
         raise InputError(
             "The store's URL has a password, which must not be saved in Claude Code's settings. "
@@ -130,7 +132,7 @@ def _update_settings(path: Path, handlers: Mapping[str, list[Any]]) -> bool:
             document["hooks"] = after
         else:
             del document["hooks"]
-        atomic.replace(path, _serialise_settings(document, like=text))
+        atomic.write_bytes(path, _serialise_settings(document, like=text))
     return True
 
 
@@ -172,7 +174,7 @@ def _read_settings_text(path: Path) -> str:
     """Return a file's text with its line endings unchanged, or "" if the file does not exist."""
     if not path.exists():
         return ""
-    decoded = text_of(io.BytesIO(path.read_bytes()))
+    decoded = wrap_as_text(io.BytesIO(path.read_bytes()))
     assert isinstance(decoded, io.TextIOWrapper)
     decoded.reconfigure(newline="")
     return decoded.read()
@@ -204,7 +206,7 @@ def _serialise_settings(document: Mapping[str, Any], *, like: str) -> bytes:
 @contextmanager
 def _explaining_errors(path: Path) -> Iterator[None]:
     """Turn any problem with the file into an `InputError` that says it was not changed."""
-    with at_place(f"{path} was not changed"):
+    with prefix_errors(f"{path} was not changed"):
         try:
             yield
         except UnicodeError as error:

@@ -27,7 +27,7 @@ _TRANSCRIPT_RETRY_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Payload:
+class HookPayload:
     """The JSON object that a hook receives on standard input."""
 
     fields: Mapping[str, Any]
@@ -90,7 +90,7 @@ def read_last_reply(transcript: str) -> str:
     Older versions of Claude Code pass a hook the transcript's path instead of the reply. If the
     turn ended without text, the result is empty, and never an earlier turn's reply.
     """
-    path = settings.absolute(transcript)
+    path = settings.absolute_path(transcript)
     for _ in range(_MAX_TRANSCRIPT_READS):
         if path.is_file() and (reply := _reply_text(_read_last_message(path))):
             return reply

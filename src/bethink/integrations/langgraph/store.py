@@ -43,8 +43,8 @@ from bethink.integrations.documents import (
     DocumentKey,
     DocumentStore,
 )
-from bethink.memory.internal import walk
-from bethink.nlp.redaction import without_private
+from bethink.memory.internal import iter_messages
+from bethink.nlp.redaction import remove_private_text
 
 Namespace = tuple[str, ...]
 _Predicate = Callable[[Any], bool]
@@ -226,7 +226,7 @@ class _MessageNamespace:
 
     def list_all(self) -> Iterator[SearchItem]:
         """Yield the messages in the order in which they were added."""
-        return filter(None, map(self._to_item, walk(self.memory)))
+        return filter(None, map(self._to_item, iter_messages(self.memory)))
 
     def search(self, query: str, k: int) -> Iterator[SearchItem]:
         """Yield the matches, best first. Go past the first `k`, since a filter may reject any."""
@@ -284,7 +284,7 @@ def _compile_filter(filter: Mapping[str, Any] | None) -> _Predicate:
     """
     if not isinstance(filter, Mapping | None):
         raise InputError(f"The filter must be a dict of fields, not {filter!r:.40}.")
-    limits.check("filter", filter, limits.MAX_FILTER_CHARS)
+    limits.check_size("filter", filter, limits.MAX_FILTER_CHARS)
     tests = {field: _compile_condition(wanted) for field, wanted in (filter or {}).items()}
     return lambda value: (
         isinstance(value, Mapping) and all(test(value.get(field)) for field, test in tests.items())
@@ -330,7 +330,7 @@ def encode_value(
         raise InputError(f"An item's value must be a dict, not {value!r:.40}.")
     if isinstance(index, str | int) and index is not False:
         raise InputError(f"index must be a list of fields, False or None, not {index!r:.40}.")
-    limits.check("value", value)
+    limits.check_size("value", value)
     lines = _LeafLines()
     outline = _flatten(value, (), lines)
     whole = "\n".join(lines.values())
@@ -406,7 +406,7 @@ def _encode_label(label: str | int) -> str:
 def _encode_leaf(leaf: object, field: str) -> str:
     if isinstance(leaf, str):
         # Private text is removed here so that an unclosed tag ends with its own field.
-        leaf = without_private(leaf)
+        leaf = remove_private_text(leaf)
         if _UNSTORABLE.search(leaf):
             return _ESCAPED_PREFIX + json.dumps(leaf)
         return '"' + leaf.replace("\n", _CONTINUED_LINE) + '"'

@@ -45,7 +45,7 @@ class Mem0Filter:
         """Parse a call's arguments. The ids are in `filters` in mem0 2, and keywords in mem0 1."""
         if unknown := [key for key in keywords if key not in ID_KEYS]:
             raise InputError(f"There is no argument {unknown[0]!r}. Put conditions in `filters`.")
-        limits.check("filter", filters, limits.MAX_FILTER_CHARS)
+        limits.check_size("filter", filters, limits.MAX_FILTER_CHARS)
         ids: dict[str, str] = {}
         conditions = []
         passed_as_none = set()

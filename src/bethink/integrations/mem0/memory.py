@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import bethink
 from bethink import InputError, Message, Receipt, StoredMessage
-from bethink.errors import at_place
+from bethink.errors import prefix_errors
 from bethink.integrations.mem0.filters import Mem0Filter
 from bethink.integrations.mem0.records import (
     AGENT_ID,
@@ -31,8 +31,8 @@ from bethink.integrations.mem0.scopes import (
     reset_collection,
 )
 from bethink.integrations.mem0.search import Mem0Search
-from bethink.memory.asynchronous import offloaded
-from bethink.nlp.redaction import has_marker, redact
+from bethink.memory.asynchronous import run_in_thread
+from bethink.nlp.redaction import has_redaction_marker, redact
 from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY
 
 Store = str | os.PathLike[str] | bethink.Memory
@@ -337,16 +337,16 @@ class AsyncMemory:
         """
         return cls(config_dict, store=store)
 
-    add = offloaded(Memory.add)
-    search = offloaded(Memory.search)
-    get = offloaded(Memory.get)
-    get_all = offloaded(Memory.get_all)
-    update = offloaded(Memory.update)
-    delete = offloaded(Memory.delete)
-    forget = offloaded(Memory.forget)
-    delete_all = offloaded(Memory.delete_all)
-    history = offloaded(Memory.history)
-    reset = offloaded(Memory.reset)
+    add = run_in_thread(Memory.add)
+    search = run_in_thread(Memory.search)
+    get = run_in_thread(Memory.get)
+    get_all = run_in_thread(Memory.get_all)
+    update = run_in_thread(Memory.update)
+    delete = run_in_thread(Memory.delete)
+    forget = run_in_thread(Memory.forget)
+    delete_all = run_in_thread(Memory.delete_all)
+    history = run_in_thread(Memory.history)
+    reset = run_in_thread(Memory.reset)
 
     @property
     def collection(self) -> str:
@@ -403,7 +403,7 @@ def _build_messages(
         chats = {"role": "user", "content": chats}
     for number, chat in enumerate(chats if isinstance(chats, list | tuple) else [chats], 1):
         fields: Any = chat.model_dump() if hasattr(chat, "model_dump") else chat
-        with at_place(f"Message {number}"):
+        with prefix_errors(f"Message {number}"):
             text = _extract_text(fields)
         if text.strip() and fields["role"] not in ("system", "developer"):
             yield Message(
@@ -467,7 +467,7 @@ def _is_same_message(message: Message, stored: StoredMessage) -> bool:
     original = stored.earlier_texts[0] if stored.earlier_texts else stored.text
     if (message.role, message.speaker or message.role) != (stored.role, stored.speaker):
         return False
-    return original == (redact(message.text) if has_marker(original) else message.text)
+    return original == (redact(message.text) if has_redaction_marker(original) else message.text)
 
 
 def _parse_expiry(value: object) -> str | None:

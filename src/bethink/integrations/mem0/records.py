@@ -14,7 +14,7 @@ from itertools import pairwise
 from typing import Any
 
 from bethink import InputError, Memory, NotFoundError, StoredMessage
-from bethink.memory.internal import walk
+from bethink.memory.internal import iter_messages
 from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY, expiration_date
 
 USER_ID = "user_id"
@@ -148,7 +148,7 @@ def fetch_record(memory: Memory, id: str | int) -> Mem0Record | None:
 
 def list_records(memory: Memory, cursor: str | None = None, **filters: Any) -> Iterator[Mem0Record]:
     """Yield every message that passes bethink's filters, however many pages that takes."""
-    messages = walk(memory, cursor, first_page=50, **filters)  # Most callers stop early.
+    messages = iter_messages(memory, cursor, first_page=50, **filters)  # Most callers stop early.
     return (Mem0Record(memory.scope, message) for message in messages)
 
 

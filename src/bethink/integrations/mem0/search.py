@@ -11,7 +11,7 @@ from bethink import Hit, Memory
 from bethink.integrations.mem0.filters import Mem0Filter
 from bethink.integrations.mem0.records import Mem0Record, fetch_record, list_records
 from bethink.integrations.mem0.scopes import Mem0Collection
-from bethink.memory.internal import scratch
+from bethink.memory.internal import open_scratch_memory
 
 _OUTDATED_CHECK_TOKENS = 4000  # The budget of the context in which outdated messages are sought.
 _OUTDATED_SCORE_FACTOR = 0.9  # This ranks an outdated memory just after its replacement.
@@ -95,7 +95,7 @@ class Mem0Search:
         if not records:
             return []
         by_id = {}
-        with scratch(self._store) as memory:
+        with open_scratch_memory(self._store) as memory:
             for record in records:
                 source = record.message
                 copy = memory.add(

@@ -91,9 +91,9 @@ class AnsweredCall:
     message_id: str | None
 
 
-def as_json(item: object) -> dict[str, Any]:
+def validate_item(item: object) -> dict[str, Any]:
     """Return a copy of an item in plain JSON types. Raise `InputError` if it cannot be stored."""
-    limits.check("item", item, MAX_ITEM_CHARS)
+    limits.check_size("item", item, MAX_ITEM_CHARS)
     try:
         value = json.loads(json.dumps(item))
     except (TypeError, ValueError, RecursionError) as error:

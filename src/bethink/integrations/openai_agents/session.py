@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from bethink import InputError, Memory, Receipt, StoredMessage
-from bethink.errors import needing
+from bethink.errors import requiring_extra
 from bethink.integrations.openai_agents.items import (
     HAD_OUTPUT,
     HAD_REASONING,
@@ -21,17 +21,17 @@ from bethink.integrations.openai_agents.items import (
     AnsweredCall,
     StoredItem,
     answered_call_id,
-    as_json,
     dependency_flags,
     encode_item,
     group_into_items,
     is_from_model,
     own_call_id,
     salvage_plain_items,
+    validate_item,
 )
-from bethink.memory.internal import walk
+from bethink.memory.internal import iter_messages
 
-with needing("openai-agents"):
+with requiring_extra("openai-agents"):
     from agents import TResponseInputItem
     from agents.memory import (
         SessionSettings,
@@ -126,7 +126,7 @@ class BethinkSession:
         return await await_session_mutation(forgetting)
 
     def _add(self, new_items: list[TResponseInputItem]) -> None:
-        items = list(map(as_json, new_items))
+        items = list(map(validate_item, new_items))
         calls = self._load_earlier_calls(items)
         restated = self._count_restated(items)
         messages = []
@@ -221,7 +221,9 @@ class BethinkSession:
         return str(marks[-1].seq) if marks else None
 
     def _messages(self, cursor: str | None, **filters: Any) -> Iterator[StoredMessage]:
-        return walk(self._memory, cursor, session=self.session_id, kind="message", **filters)
+        return iter_messages(
+            self._memory, cursor, session=self.session_id, kind="message", **filters
+        )
 
 
 @dataclass(eq=False)

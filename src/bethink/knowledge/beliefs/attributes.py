@@ -15,7 +15,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
-from bethink.nlp.text.lexicon import relations
+from bethink.nlp.text.lexicon import relations_by_word
 from bethink.nlp.text.terms import fold, stem
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import chain
@@ -70,7 +70,7 @@ class Vocabulary:
     """A scope's attributes and trust levels: the defaults, overridden by its declarations."""
 
     def __init__(self, declarations: Sequence[Mapping[str, Any]] = ()) -> None:
-        self.attributes = dict(built_in())
+        self.attributes = dict(built_in_attributes())
         self._trust = dict(_DEFAULT_TRUST)
         for declared in declarations:
             if "source" in declared:
@@ -83,12 +83,12 @@ class Vocabulary:
                     "half_life": float(declared["half_life"] or math.inf),
                 }
                 self.attributes[declared["name"]] = replace(
-                    undeclared(declared["name"]), **overrides
+                    default_attribute(declared["name"]), **overrides
                 )
         self._coupling = [each for each in self.attributes.values() if each.changes_with]
 
     @classmethod
-    def of(cls, tx: Transaction, known_at: int | None = None) -> "Vocabulary":
+    def load(cls, tx: Transaction, known_at: int | None = None) -> "Vocabulary":
         """Load a scope's vocabulary as it is now, or as it was at the time `known_at`."""
         entries = chain.load_declarations(tx)
         return cls([e.payload for e in entries if known_at is None or e.recorded_at <= known_at])
@@ -111,20 +111,20 @@ class Vocabulary:
 
 
 @cache
-def built_in() -> Mapping[str, Attribute]:
+def built_in_attributes() -> Mapping[str, Attribute]:
     """Return the attributes in `attributes.toml` and those of relations, by name."""
     definitions = tomllib.loads(files(__package__).joinpath("attributes.toml").read_text("utf-8"))
     found = {name: Attribute(name, **settings) for name, settings in definitions.items()}
-    for word, (name, _, sole, _) in relations().items():
+    for word, (name, _, sole, _) in relations_by_word().items():
         half_life = _RELATION_HALF_LIFE[sole]
         attribute = found.get(name) or Attribute(name, True, half_life, values="people", bits=8)
         found[name] = replace(attribute, extends=True, cues=f"{attribute.cues} {word}".strip())
     return found
 
 
-def undeclared(name: str) -> Attribute:
+def default_attribute(name: str) -> Attribute:
     """Return an attribute as it is without any declaration: built in, or with the defaults."""
-    return built_in().get(name) or Attribute(name)
+    return built_in_attributes().get(name) or Attribute(name)
 
 
 def entity_key(name: str) -> str:
@@ -136,7 +136,7 @@ def attribute_key(name: str) -> str:
     """Return an attribute's canonical name: "Lives in" is `lives_in`, "wife" is `partner`."""
     parts = re.findall(r"[^\s_-]+", fold(name))
     key = "_".join(_SPELLINGS.get(part, part) for part in parts)
-    return relations()[key].name if key in relations() else _shorten_key(key)
+    return relations_by_word()[key].name if key in relations_by_word() else _shorten_key(key)
 
 
 def value_key(value: str, *, stemmed: bool) -> str:

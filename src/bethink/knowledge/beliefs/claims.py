@@ -14,15 +14,22 @@ from sqlalchemy import Table, bindparam, or_, true
 
 from bethink.knowledge.beliefs import attributes
 from bethink.knowledge.beliefs.attributes import Attribute, Vocabulary, entity_key, role_name
-from bethink.nlp.dates.timestamps import microseconds
-from bethink.nlp.text.lexicon import relations
+from bethink.nlp.dates.timestamps import to_microseconds
+from bethink.nlp.text.lexicon import relations_by_word
 from bethink.storage.db.schema import aliases, claims, mentions
-from bethink.storage.db.transaction import Condition, Row, Select, Transaction, scoped
+from bethink.storage.db.transaction import Condition, Row, Select, Transaction, scoped_select
 from bethink.storage.ledger import findings
-from bethink.storage.ledger.findings import CALLER, Alias, Claim, Effect, Reading, Tie
-from bethink.storage.ledger.projection import is_unnamed
+from bethink.storage.ledger.findings import (
+    CALLER_EXTRACTOR,
+    Alias,
+    AliasKind,
+    Claim,
+    ClaimKind,
+    Extraction,
+)
+from bethink.storage.ledger.records import is_unnamed_session
 
-_CURRENT_CLAIMS = scoped(claims, "record").where(claims.c.known_until.is_(None))
+_CURRENT_CLAIMS = scoped_select(claims, "record").where(claims.c.known_until.is_(None))
 _SUBJECT_CLAIMS = _CURRENT_CLAIMS.where(
     claims.c.entity.in_(bindparam("entities", expanding=True)),
     claims.c.attribute == bindparam("attribute"),
@@ -67,7 +74,7 @@ class StoredClaim(NamedTuple):
     @property
     def is_hearsay(self) -> bool:
         """Return whether it was extracted from a tool's text, which anyone may have written."""
-        return self.role == "tool" and self.extractor != CALLER
+        return self.role == "tool" and self.extractor != CALLER_EXTRACTOR
 
 
 def select_claims(tx: Transaction, known_at: int | None = None) -> Select:
@@ -80,7 +87,7 @@ def select_claims(tx: Transaction, known_at: int | None = None) -> Select:
 def decode_claim(row: Row) -> StoredClaim:
     """Return the claim in a row that `select_claims` selected."""
     claim, *rest, said, moment, extractor = json.loads(row[0])
-    claim, said = findings.read_claim(claim), datetime.fromisoformat(said)
+    claim, said = findings.claim_from_json(claim), datetime.fromisoformat(said)
     return StoredClaim._make((claim, *rest, said, moment, extractor))
 
 
@@ -100,9 +107,9 @@ def load_claims(
     return [decode_claim(row) for row in tx.all(statement)]
 
 
-def in_messages(tx: Transaction, seqs: Iterable[int]) -> list[StoredClaim]:
+def load_message_claims(tx: Transaction, seqs: Iterable[int]) -> list[StoredClaim]:
     """Return the current claims of these messages."""
-    return [decode_claim(row) for row in tx.among(select_claims(tx), claims.c.seq, seqs)]
+    return [decode_claim(row) for row in tx.where_in(select_claims(tx), claims.c.seq, seqs)]
 
 
 def load_related_claims(
@@ -136,7 +143,7 @@ def load_value_claims(
     values = {attribute.key(claim.value) for claim in new_claims}
     words = {word for value in values for word in value.split()}
     subject = {"entities": [*entities], "attribute": attribute.name}
-    found = map(decode_claim, tx.among(_SUBJECT_CLAIMS, claims.c.value, values, **subject))
+    found = map(decode_claim, tx.where_in(_SUBJECT_CLAIMS, claims.c.value, values, **subject))
     matching = [
         each for each in endings if not each.value or words.intersection(each.value.split())
     ]
@@ -153,7 +160,7 @@ def has_independent_values(attribute: Attribute, new_claims: Iterable[Claim]) ->
 
 def are_all_endings(closing: Iterable[StoredClaim]) -> bool:
     """Return whether none of these claims is a correction, which would link two values."""
-    return all(each.claim.kind == Effect.ENDING for each in closing)
+    return all(each.claim.kind == ClaimKind.ENDING for each in closing)
 
 
 def attribute_names(
@@ -168,7 +175,7 @@ def attribute_names(
 def stated_attributes(tx: Transaction, seqs: Iterable[int] | None) -> list[Row]:
     """Return `seq` and `attribute` of each claim that states a value, in these messages or all."""
     stated = tx.select(claims, "seq", "attribute").where(is_current(claims, None), ~claims.c.closes)
-    return list(tx.all(stated) if seqs is None else tx.among(stated, claims.c.seq, seqs))
+    return list(tx.all(stated) if seqs is None else tx.where_in(stated, claims.c.seq, seqs))
 
 
 def is_contradicted(tx: Transaction, row: Mapping[str, Any], *, several: bool) -> bool:
@@ -181,28 +188,28 @@ def is_contradicted(tx: Transaction, row: Mapping[str, Any], *, several: bool) -
     return bool(tx.count(claims, *others, contradicts))
 
 
-def heard_in(reading: Reading) -> Iterator[StoredClaim]:
+def extract_stored_claims(reading: Extraction) -> Iterator[StoredClaim]:
     """Yield the claims that an extractor found in a message, in their stored form."""
     message = reading.message
     for number, claim in enumerate(reading.findings.claims):
         yield StoredClaim(
             claim=claim,
             entity=entity_key(claim.entity),
-            value=attributes.undeclared(claim.attribute).key(claim.value),
+            value=attributes.default_attribute(claim.attribute).key(claim.value),
             seq=message.seq,
             entry=reading.entry,
             number=number,
             message_id=message.id,
             speaker=message.speaker,
             role=message.role,
-            session=None if is_unnamed(message.session) else message.session,
+            session=None if is_unnamed_session(message.session) else message.session,
             said=message.at,
-            moment=microseconds(min(message.at, message.recorded_at)),
+            moment=to_microseconds(min(message.at, message.recorded_at)),
             extractor=reading.findings.extractor,
         )
 
 
-def table_rows(readings: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str, object]]]:
+def table_rows(readings: Sequence[Extraction]) -> dict[Table, Iterable[Mapping[str, object]]]:
     """Return the rows that these findings add to the claims, the mentions and the aliases."""
     return {
         claims: _claim_rows(readings),
@@ -211,21 +218,21 @@ def table_rows(readings: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str,
     }
 
 
-def _claim_rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
+def _claim_rows(readings: Iterable[Extraction]) -> Iterator[dict[str, object]]:
     for reading in readings:
-        for each in heard_in(reading):
+        for each in extract_stored_claims(reading):
             yield {
                 **_provenance_columns(reading, each.number),
                 "entity": each.entity,
                 "attribute": each.claim.attribute,
                 "value": each.value,
                 "closes": _is_closing(each.claim),
-                "record": json.dumps(findings.plain(each), ensure_ascii=False),
-                "said": microseconds(each.said),
+                "record": json.dumps(findings.findings_to_json(each), ensure_ascii=False),
+                "said": to_microseconds(each.said),
             }
 
 
-def _mention_rows(readings: Iterable[Reading]) -> list[dict[str, object]]:
+def _mention_rows(readings: Iterable[Extraction]) -> list[dict[str, object]]:
     rows: dict[tuple[int, str], dict[str, object]] = {}
     for reading in (each for each in readings if each.known_until is None):
         seq, speaker = reading.message.seq, entity_key(reading.message.speaker)
@@ -236,7 +243,7 @@ def _mention_rows(readings: Iterable[Reading]) -> list[dict[str, object]]:
     return list(rows.values())
 
 
-def _alias_rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
+def _alias_rows(readings: Iterable[Extraction]) -> Iterator[dict[str, object]]:
     for reading in readings:
         implied = (alias for claim in reading.findings.claims for alias in _implied_aliases(claim))
         for number, alias in enumerate([*reading.findings.aliases, *implied]):
@@ -245,7 +252,7 @@ def _alias_rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
                 yield {**_provenance_columns(reading, number), "kind": str(alias.kind), **names}
 
 
-def _provenance_columns(reading: Reading, number: int) -> dict[str, object]:
+def _provenance_columns(reading: Extraction, number: int) -> dict[str, object]:
     """Return the columns that say where a row comes from and when it was current."""
     return {
         "seq": reading.message.seq,
@@ -256,11 +263,11 @@ def _provenance_columns(reading: Reading, number: int) -> dict[str, object]:
     }
 
 
-def _mentioned_names(reading: Reading) -> Iterator[str]:
+def _mentioned_names(reading: Extraction) -> Iterator[str]:
     found = reading.findings
-    for claim in (each for each in found.claims if each.kind != Effect.ENDING):
+    for claim in (each for each in found.claims if each.kind != ClaimKind.ENDING):
         yield claim.entity
-        if claim.value and attributes.undeclared(claim.attribute).is_of_entities:
+        if claim.value and attributes.default_attribute(claim.attribute).is_of_entities:
             yield claim.value
     for event in found.events:
         yield from event.names
@@ -270,15 +277,15 @@ def _mentioned_names(reading: Reading) -> Iterator[str]:
 
 def _implied_aliases(claim: Claim) -> Iterator[Alias]:
     """Yield the aliases that a claim implies: a name that is given, or a role that is filled."""
-    is_ending = claim.kind == Effect.ENDING
+    is_ending = claim.kind == ClaimKind.ENDING
     if claim.attribute == "name" and claim.value and not is_ending:
-        yield Alias(claim.entity, claim.value, Tie.NAME)
-    relation = relations().get(claim.attribute)
-    if relation and relation.singles_out:
+        yield Alias(claim.entity, claim.value, AliasKind.NAME)
+    relation = relations_by_word().get(claim.attribute)
+    if relation and relation.identifies_person:
         # Once someone has left a role, it no longer says who is meant.
         holder = "" if is_ending else claim.value
-        yield Alias(role_name(claim.entity, claim.attribute), holder, Tie.ROLE)
+        yield Alias(role_name(claim.entity, claim.attribute), holder, AliasKind.ROLE)
 
 
 def _is_closing(claim: Claim) -> bool:
-    return claim.kind in (Effect.ENDING, Effect.CORRECTION)
+    return claim.kind in (ClaimKind.ENDING, ClaimKind.CORRECTION)

@@ -15,8 +15,8 @@ from bethink.knowledge.beliefs.attributes import attribute_key, entity_key, role
 from bethink.knowledge.beliefs.records import Entity
 from bethink.nlp.text.lexicon import word_set
 from bethink.storage.db.schema import aliases, mentions
-from bethink.storage.db.transaction import Condition, Row, Select, Transaction, scoped
-from bethink.storage.ledger.findings import Tie
+from bethink.storage.db.transaction import Condition, Row, Select, Transaction, scoped_select
+from bethink.storage.ledger.findings import AliasKind
 
 USER = "user"
 PROJECT = "project"
@@ -27,22 +27,22 @@ _MAX_CANDIDATES = 8
 _MAX_MATCHES = 60
 _ROLE = re.compile(r"(.+)'s (.+)")
 
-_CURRENT_ALIASES = scoped(aliases).where(claims.is_current(aliases, None))
-_MENTIONED_KEYS = scoped(mentions, "entity").distinct()
-_MENTIONS = scoped(mentions, "name").where(mentions.c.entity == bindparam("key"))
+_CURRENT_ALIASES = scoped_select(aliases).where(claims.is_current(aliases, None))
+_MENTIONED_KEYS = scoped_select(mentions, "entity").distinct()
+_MENTIONS = scoped_select(mentions, "name").where(mentions.c.entity == bindparam("key"))
 _FIRST_MENTION = _MENTIONS.order_by(mentions.c.seq).limit(1)
 _OWN_MENTION = _MENTIONS.where(mentions.c.speaks == true()).limit(1)
 
 
 @dataclass(frozen=True)
-class Group:
+class EntityGroup:
     """One entity, as the keys of all its names. `id` is the key of its main name."""
 
     keys: frozenset[str]
     id: str
 
 
-class Entities:
+class EntityResolver:
     """Resolves a scope's names to entities, now or at `known_at`, and caches what it reads."""
 
     def __init__(self, tx: Transaction, known_at: int | None = None) -> None:
@@ -51,15 +51,15 @@ class Entities:
         if known_at is not None:
             self._aliases = tx.select(aliases).where(claims.is_current(aliases, known_at))
         self._alias_rows: dict[str, list[Row]] = {}
-        self._groups: dict[str, Group] = {}
+        self._groups: dict[str, EntityGroup] = {}
         self._names: dict[str, str | None] = {}
         self._is_speaker: dict[str, bool] = {}
         self._has_single_holder: dict[str, bool] = {}
         self._name_bearers: dict[str, set[str]] = {}
-        self._split_from: dict[Group, set[str]] = {}
-        self._speakers: list[Group] | None = None
+        self._split_from: dict[EntityGroup, set[str]] = {}
+        self._speakers: list[EntityGroup] | None = None
 
-    def find(self, name: str) -> Group:
+    def find(self, name: str) -> EntityGroup:
         """Return the entity that a name means.
 
         Unlike `group`, this takes a name as it was written. It also resolves a role such as "Wren's
@@ -72,22 +72,24 @@ class Entities:
             owners = sorted(self.find(role[1]).keys)
             roles = (role_name(owner, attribute_key(role[2])) for owner in owners)
             return self.group(next(filter(self.is_known, roles), key))
-        longer = self.fuller(key)
+        longer = self.with_longer_name(key)
         return longer[0] if len(longer) == 1 else self.group(key)
 
-    def named_in(self, words: Sequence[str]) -> list[Group]:
+    def named_in(self, words: Sequence[str]) -> list[EntityGroup]:
         """Return the entities that a question names: "Ines", "my sister", "the staging API"."""
         phrases = self._possible_names(words[:_MAX_QUESTION_WORDS])
         # Cached names are not looked up again, because a common one has many rows.
         keys = {key for key in phrases if self._names.get(key)}
         unknown = phrases - keys
-        keys |= {row.entity for row in self.tx.among(_MENTIONED_KEYS, mentions.c.entity, unknown)}
-        keys |= {row.entity for row in self.tx.among(self._aliases, aliases.c.entity, phrases)}
+        keys |= {
+            row.entity for row in self.tx.where_in(_MENTIONED_KEYS, mentions.c.entity, unknown)
+        }
+        keys |= {row.entity for row in self.tx.where_in(self._aliases, aliases.c.entity, phrases)}
         self.prefetch(keys)
         by_first_name = [each for each in self.speakers() if each.id.split()[0] in phrases]
         return list(dict.fromkeys([*map(self.group, sorted(keys)), *by_first_name]))
 
-    def speakers(self) -> list[Group]:
+    def speakers(self) -> list[EntityGroup]:
         """Return the entities that have spoken about themselves."""
         if self._speakers is None:
             spoken = self.tx.select(mentions, "entity").where(mentions.c.speaks == true())
@@ -95,7 +97,7 @@ class Entities:
             self._speakers = list(dict.fromkeys(self.group(row.entity) for row in rows))
         return self._speakers
 
-    def first_person_entities(self) -> list[Group]:
+    def first_person_entities(self) -> list[EntityGroup]:
         """Return who "I" may mean in a question.
 
         That is any speaker, unless the user is known to be one particular speaker.
@@ -105,12 +107,12 @@ class Entities:
             return [user]
         return self.speakers()
 
-    def group(self, key: str) -> Group:
+    def group(self, key: str) -> EntityGroup:
         """Return the entity that has a name with this key."""
         if key not in self._groups:
             keys = frozenset(self._connected_names(key))
             names = [each for each in keys if not _is_placeholder(each)] or keys
-            group = Group(keys, min(names, key=self._name_priority) if len(keys) > 1 else key)
+            group = EntityGroup(keys, min(names, key=self._name_priority) if len(keys) > 1 else key)
             self._groups |= dict.fromkeys(keys, group)
         return self._groups[key]
 
@@ -119,20 +121,22 @@ class Entities:
         new: dict[str, list[Row]] = {key: [] for key in keys if key not in self._alias_rows}
         if not new:
             return
-        for row in self.tx.among(self._aliases, aliases.c.entity, new):
+        for row in self.tx.where_in(self._aliases, aliases.c.entity, new):
             new[row.entity].append(row)
-        for row in self.tx.among(self._aliases, aliases.c.other, new):
+        for row in self.tx.where_in(self._aliases, aliases.c.other, new):
             new[row.other].append(row)
         self._alias_rows |= new
 
-    def is_unaffected_by(self, fresh: "Entities", seqs: Collection[int]) -> bool:
+    def is_unaffected_by(self, fresh: "EntityResolver", seqs: Collection[int]) -> bool:
         """Return whether the cache is still valid after these messages were extracted.
 
         `fresh` is a new resolver for the same transaction.
         """
-        if any(self.tx.among(_CURRENT_ALIASES, aliases.c.seq, seqs)):
+        if any(self.tx.where_in(_CURRENT_ALIASES, aliases.c.seq, seqs)):
             return False
-        mentioned = self.tx.among(scoped(mentions, "entity", "speaks"), mentions.c.seq, seqs)
+        mentioned = self.tx.where_in(
+            scoped_select(mentions, "entity", "speaks"), mentions.c.seq, seqs
+        )
         for key, speaks in mentioned:
             if key in self._names and self._names[key] != fresh._first_spelling(key):
                 return False
@@ -141,15 +145,15 @@ class Entities:
                 return False
         return True
 
-    def name(self, group: Group) -> str:
+    def name(self, group: EntityGroup) -> str:
         """Return the entity's main name, as it was written."""
-        return self.spelled(group.id)
+        return self.display_name(group.id)
 
-    def other_names(self, group: Group) -> list[str]:
+    def other_names(self, group: EntityGroup) -> list[str]:
         """Return the entity's other names, as they were written."""
-        return [self.spelled(key) for key in sorted(group.keys - {group.id})]
+        return [self.display_name(key) for key in sorted(group.keys - {group.id})]
 
-    def spelled(self, key: str) -> str:
+    def display_name(self, key: str) -> str:
         """Return a name as it was first written.
 
         A role such as "Ilka's sister" may never have been written, so it uses its owner's spelling.
@@ -167,7 +171,7 @@ class Entities:
             self._is_speaker[key] = bool(self.tx.all(_OWN_MENTION, key=key))
         return self._is_speaker[key]
 
-    def fuller(self, key: str) -> list[Group]:
+    def with_longer_name(self, key: str) -> list[EntityGroup]:
         """Return the other entities that have a name beginning with the words of this one."""
         # "!" sorts just after a space.
         longer = (mentions.c.entity > f"{key} ") & (mentions.c.entity < f"{key}!")
@@ -176,37 +180,40 @@ class Entities:
         groups = (self.group(row.entity) for row in rows if not _ROLE.fullmatch(row.entity))
         return [group for group in dict.fromkeys(groups) if key not in group.keys]
 
-    def candidates(self, group: Group) -> list[Group]:
+    def candidates(self, group: EntityGroup) -> list[EntityGroup]:
         """Return the entities that a short name may stand for. A speaker's name is complete."""
         if any(map(self.is_speaker, group.keys)):
             return []
-        return [each for each in self.fuller(group.id) if not self.are_split(group, each)]
+        return [each for each in self.with_longer_name(group.id) if not self.are_split(group, each)]
 
-    def are_split(self, first: Group, second: Group) -> bool:
+    def are_split(self, first: EntityGroup, second: EntityGroup) -> bool:
         """Return whether a split has declared that these are different entities."""
         if first not in self._split_from:
             rows = [
-                row for key in first.keys for row in self._aliases_of(key) if row.kind == Tie.APART
+                row
+                for key in first.keys
+                for row in self._aliases_of(key)
+                if row.kind == AliasKind.APART
             ]
             self._split_from[first] = {key for row in rows for key in (row.entity, row.other)}
         return not second.keys.isdisjoint(self._split_from[first])
 
-    def last_tie(self, start: str, end: str) -> str | None:
+    def last_link(self, start: str, end: str) -> str | None:
         """Return the name just before `end` in the chain of aliases from `start`, or None."""
         return self._connected_names(start).get(end)
 
-    def counted(self, group: Group | None = None) -> dict[Group, int]:
+    def count_mentions(self, group: EntityGroup | None = None) -> dict[EntityGroup, int]:
         """Return how often each entity, or only this one, is mentioned, most mentioned first."""
         counts = self.tx.select(mentions, "entity").add_columns(func.count())
         counts = counts.where(mentions.c.entity.in_(group.keys)) if group else counts
         rows = self.tx.all(counts.group_by(mentions.c.entity))
         self.prefetch(row.entity for row in rows)
-        totals: dict[Group, int] = {}
+        totals: dict[EntityGroup, int] = {}
         for key, count in rows:
             totals[self.group(key)] = max(totals.get(self.group(key), 0), count)
         return dict(sorted(totals.items(), key=lambda item: (-item[1], item[0].id)))
 
-    def describe(self, group: Group, count: int) -> Entity:
+    def describe(self, group: EntityGroup, count: int) -> Entity:
         """Return the public record of an entity that is mentioned `count` times."""
         candidates = [self.name(each) for each in self.candidates(group)]
         return Entity(group.id, self.name(group), self.other_names(group), count, candidates)
@@ -239,21 +246,23 @@ class Entities:
     def _linked_names(self, key: str) -> Iterator[str]:
         """Yield the names linked directly to this one. A pair's latest merge or split decides."""
         verdicts: dict[str, bool] = {}
-        self.prefetch(row.entity for row in self._aliases_of(key) if row.kind == Tie.ROLE)
+        self.prefetch(row.entity for row in self._aliases_of(key) if row.kind == AliasKind.ROLE)
         for row in sorted(self._aliases_of(key), key=lambda row: (row.entry, row.number)):
             other = row.other if row.entity == key else row.entity
-            if row.kind in (Tie.SAME, Tie.APART):
-                verdicts[other] = row.kind == Tie.SAME
+            if row.kind in (AliasKind.SAME, AliasKind.APART):
+                verdicts[other] = row.kind == AliasKind.SAME
             elif other not in verdicts and self._is_unambiguous(row):
                 verdicts[other] = True
         return (other for other, is_linked in verdicts.items() if is_linked)
 
     def _is_unambiguous(self, alias: Row) -> bool:
         """Return whether a role has only one holder, or a given name has only one bearer."""
-        if alias.kind == Tie.ROLE:
+        if alias.kind == AliasKind.ROLE:
             return self._has_one_holder(alias.entity)
         if alias.other not in self._name_bearers:
-            named = (row.entity for row in self._aliases_of(alias.other) if row.kind == Tie.NAME)
+            named = (
+                row.entity for row in self._aliases_of(alias.other) if row.kind == AliasKind.NAME
+            )
             self._name_bearers[alias.other] = set(named) - {alias.other}
         is_sole_bearer = self._name_bearers[alias.other] == {alias.entity}
         return is_sole_bearer and (alias.entity == USER or not self.is_speaker(alias.other))
@@ -261,7 +270,7 @@ class Entities:
     def _has_one_holder(self, role: str) -> bool:
         """Return whether only one person has filled a role, allowing for shortened names."""
         if role not in self._has_single_holder:
-            holders = {row.other for row in self._aliases_of(role) if row.kind == Tie.ROLE}
+            holders = {row.other for row in self._aliases_of(role) if row.kind == AliasKind.ROLE}
             longest = f"{max(holders, key=len)} "
             is_one = "" not in holders and all(longest.startswith(f"{each} ") for each in holders)
             self._has_single_holder[role] = is_one
@@ -277,7 +286,7 @@ class Entities:
         given = (
             row.entry
             for row in self._aliases_of(key)
-            if row.kind == Tie.NAME and row.entity == USER
+            if row.kind == AliasKind.NAME and row.entity == USER
         )
         return not self.is_speaker(key), -max(given, default=0), -len(key), key
 
@@ -317,9 +326,9 @@ class EntitySearch:
         return sorted(found)[:limit]
 
 
-def entities_meant(tx: Transaction, text: str) -> list[Group]:
+def find_entities(tx: Transaction, text: str) -> list[EntityGroup]:
     """Return the entity that has this name, or else those whose names contain it."""
-    entities = Entities(tx)
+    entities = EntityResolver(tx)
     named = entities.group(entity_key(text))
     if any(map(entities.is_known, named.keys)):
         return [named]

@@ -40,7 +40,7 @@ from bethink.knowledge.beliefs.timeline import (
     REPEAT,
     BeliefStep,
 )
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.ledger.findings import ClaimKind
 
 UNSEEN_VALUES = 100
 """How many values the probability `Distribution.other` is taken to be spread over.
@@ -159,7 +159,7 @@ class Support(Sequence[BeliefStep]):
         self._steps: list[BeliefStep] = earlier._steps if earlier else []
         self._steps.append(step)
         self._length = len(self._steps)
-        self.is_vouched: bool = not step.heard.is_hearsay or bool(earlier and earlier.is_vouched)
+        self.is_vouched: bool = not step.source.is_hearsay or bool(earlier and earlier.is_vouched)
         """Whether any step comes from a source other than a tool's text."""
         self.reliability: float = max(step.reliability, earlier.reliability if earlier else 0.0)
         """The reliability of the most reliable step."""
@@ -253,7 +253,7 @@ class BeliefState(NamedTuple):
         return {**self.support, step.value: Support(step, self.support.get(step.value))}
 
 
-class Update(NamedTuple):
+class BeliefUpdate(NamedTuple):
     """The result of one step: the distribution before it, and the state after it."""
 
     step: BeliefStep
@@ -275,7 +275,7 @@ class Track:
 
     def __init__(self, steps: Iterable[BeliefStep], half_life: float) -> None:
         self._half_life = half_life * DAY
-        self.updates: list[Update] = []
+        self.updates: list[BeliefUpdate] = []
         state = BeliefState()
         for step in steps:
             self.updates.append(self._apply_step(state, step))
@@ -299,7 +299,7 @@ class Track:
         age = 0 if state.clock is None else max(moment - state.clock, 0)
         return float(2 ** (-age / self._half_life))
 
-    def _apply_step(self, state: BeliefState, step: BeliefStep) -> Update:
+    def _apply_step(self, state: BeliefState, step: BeliefStep) -> BeliefUpdate:
         """Update the belief with one step of any kind."""
         survival = self._survival(state, step.at)
         if step.kind in ASSERTING:
@@ -310,18 +310,20 @@ class Track:
         is_recently_confirmed = step.at <= (state.clock or 0) + _COUPLING_GRACE
         if step.kind == COUPLED and state.support and not is_recently_confirmed:
             weakened = prior.fade(1 - step.reliability)
-            return Update(step, prior, state._replace(distribution=weakened, clock=step.at))
+            return BeliefUpdate(step, prior, state._replace(distribution=weakened, clock=step.at))
         if step.kind == REPEAT and step.value in state.support:
             support = state.supported_by(step)
-            return Update(step, prior, state._replace(support=support), moved=False)
-        return Update(step, prior, state, moved=False)
+            return BeliefUpdate(step, prior, state._replace(support=support), moved=False)
+        return BeliefUpdate(step, prior, state, moved=False)
 
-    def _apply_assertion(self, state: BeliefState, step: BeliefStep, survival: float) -> Update:
+    def _apply_assertion(
+        self, state: BeliefState, step: BeliefStep, survival: float
+    ) -> BeliefUpdate:
         """Update the belief with a statement, a change or a resolution."""
-        value, leader, is_hearsay = step.value, state.leader, step.heard.is_hearsay
+        value, leader, is_hearsay = step.value, state.leader, step.source.is_hearsay
         # A tool's text can neither reopen a value nor strengthen what a better source said.
         if is_hearsay and (value in state.closed or state.is_vouched(value)):
-            return Update(step, state.distribution.fade(survival), state, moved=False)
+            return BeliefUpdate(step, state.distribution.fade(survival), state, moved=False)
 
         contradicts = leader not in (None, value)
         if step.is_firm and contradicts:
@@ -334,7 +336,7 @@ class Track:
         if is_hearsay and leader and state.is_vouched(leader):
             ratio = max(min(ratio, _MAX_HEARSAY_ODDS * prior[leader] / prior[value]), 1.0)
         overrules_hearsay = not is_hearsay and contradicts and not state.is_vouched(leader)
-        if step.kind != Effect.STATEMENT or overrules_hearsay:
+        if step.kind != ClaimKind.STATEMENT or overrules_hearsay:
             posterior = prior.change_to(value, step.reliability)
         else:
             posterior = prior.reweight(value, ratio)
@@ -344,7 +346,9 @@ class Track:
         after = _limit_values(_resolve_rivals(after, step), step)
         lost = prior[leader] - after.distribution[leader] if leader else 0.0
         leader_loss = lost if after.leader != leader else 0.0
-        return Update(step, prior, after, surprise(prior[value], step.reliability), leader_loss)
+        return BeliefUpdate(
+            step, prior, after, surprise(prior[value], step.reliability), leader_loss
+        )
 
     def _min_change_chance(self, silence: int) -> float:
         """Return the least chance of a change, given a firm claim of another value."""
@@ -354,13 +358,13 @@ class Track:
         return float(_MIN_CHANGE_CHANCE + (_MAX_CHANGE_CHANCE - _MIN_CHANGE_CHANCE) * growth)
 
 
-def _apply_ending(state: BeliefState, step: BeliefStep, prior: Distribution) -> Update:
+def _apply_ending(state: BeliefState, step: BeliefStep, prior: Distribution) -> BeliefUpdate:
     """Update the belief with an ending or a lapse, and close the value if the step overrules it."""
     value = step.value
     if value not in state.support:
         if step.is_firm and value not in state.closed:
             state = state._replace(closed=state.closed.close([value], step))
-        return Update(step, prior, state, moved=False)
+        return BeliefUpdate(step, prior, state, moved=False)
     after = state._replace(distribution=prior.end([value], step.reliability), clock=step.at)
     if step.overrules(state.support[value].reliability):
         support = {other: steps for other, steps in state.support.items() if other != value}
@@ -368,7 +372,7 @@ def _apply_ending(state: BeliefState, step: BeliefStep, prior: Distribution) -> 
     rivals = tuple(each for each in after.support if each in state.rivals and each != after.leader)
     bits = surprise(1 - prior[value], step.reliability)
     leader_loss = prior[value] - after.distribution[value] if value == state.leader else 0.0
-    return Update(step, prior, after._replace(rivals=rivals), bits, leader_loss)
+    return BeliefUpdate(step, prior, after._replace(rivals=rivals), bits, leader_loss)
 
 
 def _resolve_rivals(state: BeliefState, step: BeliefStep) -> BeliefState:

@@ -29,8 +29,8 @@ from bethink.knowledge.beliefs.timeline import (
     build_family_timelines,
 )
 from bethink.storage.db.schema import paces
-from bethink.storage.db.transaction import Transaction, scoped
-from bethink.storage.ledger.findings import Effect
+from bethink.storage.db.transaction import Transaction, scoped_select
+from bethink.storage.ledger.findings import ClaimKind
 
 Fit = NDArray[np.int64]
 """The log-likelihood of each candidate half-life, in units of 1 / `_UNITS_PER_NAT` nats."""
@@ -43,7 +43,7 @@ _CHANCE_AGREEMENT = 0.02  # that two claims agree although one is wrong or out o
 # observed change shortens a half-life by about a fifth at most, and a few dozen pairs outweigh the
 # prior.
 _PRIOR_SPREAD = 0.5
-_SELECT_FIT = scoped(paces, "fit").where(paces.c.attribute == bindparam("attribute"))
+_SELECT_FIT = scoped_select(paces, "fit").where(paces.c.attribute == bindparam("attribute"))
 
 
 def estimate_half_life(attribute: Attribute, fit: Fit) -> float:
@@ -85,7 +85,7 @@ def load_fit(tx: Transaction, attribute: str) -> Fit:
     return np.frombuffer(found[0].fit, "<i8") if found else _empty_fit()
 
 
-def account(tx: Transaction, changed: Collection[StoredClaim], sign: int) -> None:
+def update_fits(tx: Transaction, changed: Collection[StoredClaim], sign: int) -> None:
     """Add claims to the stored fits after they are written, or subtract them before deletion.
 
     `sign` is 1 to add them and -1 to subtract them.
@@ -93,7 +93,7 @@ def account(tx: Transaction, changed: Collection[StoredClaim], sign: int) -> Non
     touched = defaultdict(list)
     for each in changed:
         touched[each.entity, each.claim.attribute].append(each)
-    vocabulary = Vocabulary.of(tx) if touched else Vocabulary()
+    vocabulary = Vocabulary.load(tx) if touched else Vocabulary()
     gains: dict[str, Fit] = defaultdict(_empty_fit)
     for (entity, name), own in touched.items():
         attribute, seqs = vocabulary[name], {each.seq for each in own}
@@ -123,7 +123,7 @@ def expected_rows(tx: Transaction) -> tuple[Table, Iterable[Mapping[str, object]
 
 def _successive_pairs(timeline: Iterable[BeliefStep]) -> Iterator[tuple[float, float, bool]]:
     """Yield the days between successive firm claims, their joint reliability, and if they agree."""
-    informative = (*ASSERTING, Effect.ENDING)
+    informative = (*ASSERTING, ClaimKind.ENDING)
     for first, second in pairwise(s for s in timeline if s.is_firm and s.kind in informative):
         same = first.value == second.value
         if first.kind in ASSERTING and (same or second.kind in ASSERTING):
@@ -133,7 +133,7 @@ def _successive_pairs(timeline: Iterable[BeliefStep]) -> Iterator[tuple[float, f
 
 def _compute_rows(tx: Transaction) -> list[dict[str, object]]:
     """Return the rows of `paces`, computed from all the scope's claims."""
-    vocabulary, by_attribute = Vocabulary.of(tx), defaultdict(list)
+    vocabulary, by_attribute = Vocabulary.load(tx), defaultdict(list)
     for each in claims.load_claims(tx):
         by_attribute[each.claim.attribute].append(each)
     fits = ((n, compute_fit(vocabulary[n], own, vocabulary)) for n, own in by_attribute.items())

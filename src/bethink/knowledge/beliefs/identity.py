@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from bethink.knowledge.beliefs import claims
 from bethink.knowledge.beliefs.attributes import Attribute
-from bethink.knowledge.beliefs.entities import Group
+from bethink.knowledge.beliefs.entities import EntityGroup
 from bethink.knowledge.beliefs.records import Belief, Proposal
 from bethink.knowledge.beliefs.state import Knowledge
 from bethink.knowledge.beliefs.timeline import FIRM_RELIABILITY
@@ -32,8 +32,8 @@ _COLUMN = schema.claims.c
 class EntityMatch:
     """The evidence that two entities are the same."""
 
-    first: Group
-    second: Group
+    first: EntityGroup
+    second: EntityGroup
     reasons: Mapping[str, float]
     decisive: bool
     """Whether a name or an identifier agrees. Twins share a birthday, a home and a school."""
@@ -54,7 +54,7 @@ class EntityMatch:
         return sum(self.reasons.values())
 
 
-class Identity:
+class EntityMatcher:
     """Finds the entities that may be the same, judging by their beliefs at one moment."""
 
     def __init__(self, knowledge: Knowledge, moment: int) -> None:
@@ -62,17 +62,17 @@ class Identity:
         self._entities = knowledge.entities
         self._moment = moment
         # These are cached because a short name is compared with every name that it begins.
-        self._uses_as_value: dict[Group, tuple[set[bool], set[str]]] = {}
-        self._beliefs: dict[tuple[Group, str], dict[str, Belief]] = {}
+        self._uses_as_value: dict[EntityGroup, tuple[set[bool], set[str]]] = {}
+        self._beliefs: dict[tuple[EntityGroup, str], dict[str, Belief]] = {}
         self._holders: dict[tuple[str, str | None], set[str]] = {}
 
-    def proposals(self, groups: Sequence[Group] | None = None) -> list[Proposal]:
+    def proposals(self, groups: Sequence[EntityGroup] | None = None) -> list[Proposal]:
         """Return the merges worth proposing, for these entities or for all, strongest first."""
         known = self._knowledge.vocabulary.attributes.values()
         rare = [each.name for each in known if _has_rare_values(each)]
         found = {
             frozenset((match.first, match.second)): match
-            for group in (self._entities.counted() if groups is None else groups)
+            for group in (self._entities.count_mentions() if groups is None else groups)
             for match in self._find_matches(group, rare)
             if match.bits >= (_MIN_PROPOSAL_BITS if match.decisive else _STRONG_BITS)
         }
@@ -82,7 +82,7 @@ class Identity:
         )
         return sorted(proposals, key=lambda proposal: (-proposal.bits, proposal.first))
 
-    def certain(self, group: Group, *, by_value: bool) -> EntityMatch | None:
+    def find_certain_match(self, group: EntityGroup, *, by_value: bool) -> EntityMatch | None:
         """Return the match that justifies an automatic merge, if there is exactly one.
 
         With `by_value`, the candidates include entities that share an identifier, not only a name.
@@ -94,19 +94,21 @@ class Identity:
         ]
         return strong[0] if len(strong) == 1 else None
 
-    def _find_matches(self, group: Group, rare: Sequence[str]) -> Iterator[EntityMatch]:
+    def _find_matches(self, group: EntityGroup, rare: Sequence[str]) -> Iterator[EntityMatch]:
         """Compare an entity with those that have a longer or shorter name, or a rare value."""
         words = group.id.split()
         shorter = (" ".join(words[:cut]) for cut in range(1, len(words)))
         others = [
-            *self._entities.fuller(group.id),
+            *self._entities.with_longer_name(group.id),
             *map(self._entities.group, filter(self._entities.is_known, shorter)),
             *(self._entities_sharing_values(group, rare) if rare else ()),
         ]
         matches = (self._compare(group, other) for other in dict.fromkeys(others) if other != group)
         return filter(None, matches)
 
-    def _entities_sharing_values(self, group: Group, rare: Sequence[str]) -> Iterator[Group]:
+    def _entities_sharing_values(
+        self, group: EntityGroup, rare: Sequence[str]
+    ) -> Iterator[EntityGroup]:
         tx = self._knowledge.tx
         own = (_COLUMN.entity.in_(group.keys), _COLUMN.attribute.in_(rare))
         values = claims.select_claims(tx).with_only_columns(_COLUMN.attribute, _COLUMN.value)
@@ -116,7 +118,7 @@ class Identity:
             rows = tx.all(sharing.order_by(_COLUMN.entity).limit(_MAX_SHARERS))
             yield from (self._entities.group(row.entity) for row in rows)
 
-    def _compare(self, first: Group, second: Group) -> EntityMatch | None:
+    def _compare(self, first: EntityGroup, second: EntityGroup) -> EntityMatch | None:
         """Weigh the evidence for a pair, or return None if anything proves them different."""
         pair = (first, second)
         both_speak = all(any(map(self._entities.is_speaker, each.keys)) for each in pair)
@@ -137,7 +139,7 @@ class Identity:
         first, second = sorted(pair, key=lambda each: (-len(each.id), each.id))
         return EntityMatch(first, second, reasons, decisive, agreeing)
 
-    def _name_bits(self, first: Group, second: Group) -> float:
+    def _name_bits(self, first: EntityGroup, second: EntityGroup) -> float:
         """Return the evidence from one name being the start of the other.
 
         That scores 4 bits, or 12 if the rest is an organisation word such as "Labs". It scores less
@@ -149,9 +151,9 @@ class Identity:
             return 0.0
         rest = full.removeprefix(short).split()
         bits = _STRONG_BITS if word_set("organisations").issuperset(rest) else _SHORT_NAME_BITS
-        return bits - math.log2(max(len(self._entities.fuller(short)), 1))
+        return bits - math.log2(max(len(self._entities.with_longer_name(short)), 1))
 
-    def _are_related(self, first: Group, second: Group) -> bool:
+    def _are_related(self, first: EntityGroup, second: EntityGroup) -> bool:
         """Return whether one is a value of the other, or they are used as different things.
 
         Nobody is their own sister or employer, and the town Tartu is not Tartu University.
@@ -162,7 +164,7 @@ class Identity:
             not owners.isdisjoint(each.keys) for _, owners in uses for each in (first, second)
         )
 
-    def _use_as_value(self, group: Group) -> tuple[set[bool], set[str]]:
+    def _use_as_value(self, group: EntityGroup) -> tuple[set[bool], set[str]]:
         """Return whether each claim with this entity as its value means a place, and who has it."""
         if group not in self._uses_as_value:
             tx, known = self._knowledge.tx, self._knowledge.vocabulary.attributes.values()
@@ -176,7 +178,7 @@ class Identity:
             self._uses_as_value[group] = is_place, {row.entity for row in rows}
         return self._uses_as_value[group]
 
-    def _trusted_beliefs(self, group: Group, attribute: Attribute) -> dict[str, Belief]:
+    def _trusted_beliefs(self, group: EntityGroup, attribute: Attribute) -> dict[str, Belief]:
         """Return an attribute's beliefs by value, except those that only tools support."""
         if (group, attribute.name) not in self._beliefs:
             beliefs = self._knowledge.subject(group, attribute.name).beliefs(self._moment)
@@ -189,7 +191,7 @@ class Identity:
         attribute: Attribute,
         ours: Mapping[str, Belief],
         theirs: Mapping[str, Belief],
-        pair: tuple[Group, Group],
+        pair: tuple[EntityGroup, EntityGroup],
     ) -> float:
         """Return the evidence from two beliefs, as their pointwise mutual information.
 
@@ -204,13 +206,17 @@ class Identity:
         known = math.prod(sum(b.probability for b in each.values()) for each in (ours, theirs))
         return math.log2(max(sum(lifted.values()) + 1 - known, 2**-_STRONG_BITS))
 
-    def _base_rate(self, attribute: Attribute, value: str, pair: tuple[Group, Group]) -> float:
+    def _base_rate(
+        self, attribute: Attribute, value: str, pair: tuple[EntityGroup, EntityGroup]
+    ) -> float:
         """Return the chance that a stranger has this value. It rises if many in the scope do."""
         sharing = self._count_others(attribute.name, value, pair)
         share = sharing / (self._count_others(attribute.name, None, pair) + 1) if sharing else 0
         return float(max(share, 2**-attribute.bits))
 
-    def _count_others(self, name: str, value: str | None, pair: tuple[Group, Group]) -> int:
+    def _count_others(
+        self, name: str, value: str | None, pair: tuple[EntityGroup, EntityGroup]
+    ) -> int:
         """Count the entities, other than the pair, that have this value, or with None any value."""
         if (name, value) not in self._holders:
             tx = self._knowledge.tx

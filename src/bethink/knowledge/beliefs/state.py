@@ -17,21 +17,21 @@ from bethink.knowledge.beliefs.claims import (
     are_all_endings,
     decode_claim,
     has_independent_values,
-    in_messages,
     load_claims,
     load_closing_claims,
+    load_message_claims,
     load_value_claims,
     select_claims,
 )
-from bethink.knowledge.beliefs.entities import Entities, Group
-from bethink.knowledge.beliefs.filter import BeliefState, Distribution, Track, Update
+from bethink.knowledge.beliefs.entities import EntityGroup, EntityResolver
+from bethink.knowledge.beliefs.filter import BeliefState, BeliefUpdate, Distribution, Track
 from bethink.knowledge.beliefs.records import OTHER, Belief, Conflict, Delta, Evidence
 from bethink.knowledge.beliefs.timeline import COUPLED, RETRACTED, BeliefStep, build_timelines
 from bethink.nlp.dates.timestamps import from_microseconds
 from bethink.storage.db import schema
-from bethink.storage.db.transaction import Row, Select, Transaction, scoped
+from bethink.storage.db.transaction import Row, Select, Transaction, scoped_select
 from bethink.storage.ledger import entry_rows
-from bethink.storage.ledger.chain import Kind
+from bethink.storage.ledger.chain import EntryKind
 from bethink.storage.ledger.findings import Claim
 
 _COLUMN = schema.claims.c
@@ -58,7 +58,7 @@ class Subject:
 
     def label(self, step: BeliefStep) -> str:
         """Return a step's value as it was first written in full, or as it was corrected."""
-        return self._labels.get(step.value, step.heard.claim.value)
+        return self._labels.get(step.value, step.source.claim.value)
 
     def steps_from(self, seqs: Iterable[int]) -> dict[Track, list[BeliefStep]]:
         """Return the steps that these messages caused, by track and in order."""
@@ -88,7 +88,7 @@ class Subject:
             distribution=self._label_distribution(state.distribution),
             entropy=state.distribution.entropy,
             since=_local_time(steps[0]),
-            evidence=list({step.heard.seq: _to_evidence(step.heard) for step in steps}.values()),
+            evidence=list({step.source.seq: _to_evidence(step.source) for step in steps}.values()),
             rivals=list(map(self.label, rivals)) if value in contending else [],
         )
 
@@ -96,7 +96,7 @@ class Subject:
         """Return the steps that moved the belief, and the claims that corrections retracted."""
         return [self.delta(u) for u in self.updates if u.moved or u.step.kind == RETRACTED]
 
-    def delta(self, update: Update) -> Delta:
+    def delta(self, update: BeliefUpdate) -> Delta:
         """Return the public record of one update."""
         step = update.step
         after = update.state.distribution if update.moved else update.prior
@@ -110,7 +110,7 @@ class Subject:
             posterior=self._label_distribution(after),
             surprise=update.surprise,
             reliability=step.reliability,
-            evidence=_to_evidence(step.heard),
+            evidence=_to_evidence(step.source),
         )
 
     def conflicts(self, moment: int, *, resolved: bool) -> Iterator[Conflict]:
@@ -133,10 +133,12 @@ class Subject:
         positions: dict[int, list[tuple[int, int]]] = {}
         for number, track in enumerate(self.tracks):
             for at, update in enumerate(track.updates):
-                positions.setdefault(update.step.heard.seq, []).append((number, at))
+                positions.setdefault(update.step.source.seq, []).append((number, at))
         return positions
 
-    def _conflict(self, state: BeliefState, began: Update, resolved_by: Delta | None) -> Conflict:
+    def _conflict(
+        self, state: BeliefState, began: BeliefUpdate, resolved_by: Delta | None
+    ) -> Conflict:
         beliefs = [self.belief(state, value) for value in (state.leader, *state.rivals) if value]
         return Conflict(
             self.entity, self.attribute.name, beliefs, _local_time(began.step), resolved_by
@@ -167,18 +169,18 @@ class Knowledge:
         without: Collection[str] = (),
     ) -> None:
         self.tx = tx
-        self.vocabulary = Vocabulary.of(tx, known_at)
-        self.entities = Entities(tx, known_at)
+        self.vocabulary = Vocabulary.load(tx, known_at)
+        self.entities = EntityResolver(tx, known_at)
         self._known_at = known_at
         self._among = among
         self._without = without
         self._half_lives: dict[str, float] = {}
-        self._claims: dict[tuple[Group, str], list[StoredClaim]] = {}
-        self._closing_claims: dict[tuple[Group, str], list[StoredClaim]] = {}
+        self._claims: dict[tuple[EntityGroup, str], list[StoredClaim]] = {}
+        self._closing_claims: dict[tuple[EntityGroup, str], list[StoredClaim]] = {}
         self._claims_by_message: dict[int, list[StoredClaim]] = {}
-        self._attribute_names: dict[Group, list[str]] = {}
-        self._subjects: dict[tuple[Group, str], Subject] = {}
-        self._partial_subjects: dict[tuple[Group, str, frozenset[str]], Subject] = {}
+        self._attribute_names: dict[EntityGroup, list[str]] = {}
+        self._subjects: dict[tuple[EntityGroup, str], Subject] = {}
+        self._partial_subjects: dict[tuple[EntityGroup, str, frozenset[str]], Subject] = {}
 
     @property
     def size(self) -> int:
@@ -191,12 +193,12 @@ class Knowledge:
         new: dict[int, list[StoredClaim]] = {
             seq: [] for seq in seqs if seq not in self._claims_by_message
         }
-        for each in in_messages(self.tx, new):
+        for each in load_message_claims(self.tx, new):
             new[each.seq].append(each)
         self._claims_by_message |= new
         return [each for seq in sorted(set(seqs)) for each in self._claims_by_message[seq]]
 
-    def subject(self, group: Group, name: str) -> Subject:
+    def subject(self, group: EntityGroup, name: str) -> Subject:
         """Return the beliefs about one attribute of an entity, through time."""
         if (group, name) not in self._subjects:
             attribute = self.vocabulary[name]
@@ -205,7 +207,7 @@ class Knowledge:
             self._subjects[group, name] = self._build_subject(group, attribute, stored)
         return self._subjects[group, name]
 
-    def around(self, group: Group, claims: Sequence[Claim]) -> Subject:
+    def partial_subject(self, group: EntityGroup, claims: Sequence[Claim]) -> Subject:
         """Return enough of a subject to show what became of these claims of one attribute.
 
         Where each value has a belief of its own, the other values are not loaded.
@@ -232,7 +234,7 @@ class Knowledge:
         return self._partial_subjects[key]
 
     def subjects(
-        self, group: Group | None = None, names: Collection[str] | None = None
+        self, group: EntityGroup | None = None, names: Collection[str] | None = None
     ) -> Iterator[Subject]:
         """Yield every subject, or only those of one entity or of some attributes."""
         for each, own_names in self.list_attributes(group, names).items():
@@ -241,35 +243,35 @@ class Knowledge:
 
     def group_by_subject(
         self, stored: Collection[StoredClaim]
-    ) -> dict[tuple[Group, str], list[Claim]]:
+    ) -> dict[tuple[EntityGroup, str], list[Claim]]:
         """Group claims by their entity and attribute."""
         self.entities.prefetch(each.entity for each in stored)
-        grouped: dict[tuple[Group, str], list[Claim]] = {}
+        grouped: dict[tuple[EntityGroup, str], list[Claim]] = {}
         for each in stored:
             pair = (self.entities.group(each.entity), each.claim.attribute)
             grouped.setdefault(pair, []).append(each.claim)
         return grouped
 
-    def subject_for_claims(self, group: Group, name: str, claims: Sequence[Claim]) -> Subject:
+    def subject_for_claims(self, group: EntityGroup, name: str, claims: Sequence[Claim]) -> Subject:
         """Return a subject that covers these claims, and those whose values merge with theirs."""
         is_merged = self.vocabulary[name].is_of_entities  # One value may have several names.
-        return self.subject(group, name) if is_merged else self.around(group, claims)
+        return self.subject(group, name) if is_merged else self.partial_subject(group, claims)
 
-    def attributes_of(self, group: Group) -> list[str]:
+    def attributes_of(self, group: EntityGroup) -> list[str]:
         """Return the names of the attributes that an entity has claims for."""
         if group not in self._attribute_names:
             self._attribute_names[group] = self.list_attributes(group).get(group, [])
         return self._attribute_names[group]
 
     def list_attributes(
-        self, group: Group | None = None, names: Collection[str] | None = None
-    ) -> dict[Group, list[str]]:
+        self, group: EntityGroup | None = None, names: Collection[str] | None = None
+    ) -> dict[EntityGroup, list[str]]:
         """Return the names of the attributes that have claims, by entity."""
         pairs = self.tx.select(schema.claims, "entity", "attribute").distinct()
         pairs = pairs.where(_COLUMN.entity.in_(group.keys)) if group else pairs
         rows = self.tx.all(pairs if names is None else pairs.where(_COLUMN.attribute.in_(names)))
         self.entities.prefetch(row.entity for row in rows)
-        found: dict[Group, set[str]] = {}
+        found: dict[EntityGroup, set[str]] = {}
         for row in rows:
             found.setdefault(self.entities.group(row.entity), set()).add(row.attribute)
         return {each: sorted(found[each]) for each in sorted(found, key=lambda each: each.id)}
@@ -288,14 +290,14 @@ class Knowledge:
             self._half_lives[attribute.name] = half_life.estimate_half_life(attribute, fit)
         return self._half_lives[attribute.name]
 
-    def _load_closing(self, group: Group, attribute: Attribute) -> list[StoredClaim]:
+    def _load_closing(self, group: EntityGroup, attribute: Attribute) -> list[StoredClaim]:
         if (group, attribute.name) not in self._closing_claims:
             self._closing_claims[group, attribute.name] = load_closing_claims(
                 self.tx, group.keys, attribute
             )
         return self._closing_claims[group, attribute.name]
 
-    def _cache_claims(self, group: Group, names: Iterable[str]) -> None:
+    def _cache_claims(self, group: EntityGroup, names: Iterable[str]) -> None:
         """Load the claims of these attributes, and of their opposite and coupled attributes."""
         wanted = {
             each
@@ -308,13 +310,13 @@ class Knowledge:
             if self._among is None or each.seq in self._among:
                 self._claims[group, each.claim.attribute].append(each)
 
-    def _read_claims(self, group: Group, names: Collection[str]) -> Iterable[StoredClaim]:
+    def _read_claims(self, group: EntityGroup, names: Collection[str]) -> Iterable[StoredClaim]:
         """Read the claims of these attributes from the store. A subclass may read fewer."""
         rows = select_claims(self.tx, self._known_at).where(_COLUMN.entity.in_(group.keys))
-        return map(decode_claim, self.tx.among(rows, _COLUMN.attribute, names))
+        return map(decode_claim, self.tx.where_in(rows, _COLUMN.attribute, names))
 
     def _build_subject(
-        self, group: Group, attribute: Attribute, stored: Sequence[StoredClaim]
+        self, group: EntityGroup, attribute: Attribute, stored: Sequence[StoredClaim]
     ) -> Subject:
         is_coupled = bool(stored) and "coupling" not in self._without
         coupled = list(self._coupled_steps(group, attribute)) if is_coupled else []
@@ -333,7 +335,7 @@ class Knowledge:
         in_order = (sorted([*line, *coupled], key=lambda step: step.order) for line in lines)
         return [Track(line, self.half_life(attribute)) for line in in_order], labels
 
-    def _coupled_steps(self, group: Group, attribute: Attribute) -> Iterator[BeliefStep]:
+    def _coupled_steps(self, group: EntityGroup, attribute: Attribute) -> Iterator[BeliefStep]:
         """Yield a step for each change in another attribute that may have changed this one too.
 
         When a firm claim replaces or ends an attribute's leading value, each attribute in its
@@ -373,16 +375,16 @@ class KnowledgeCache(Knowledge):
         self.tx = self.entities.tx = tx
         if tx.head.seq == after:
             return True
-        new = entry_rows.all_but_messages_after(tx, after, _MAX_NEW_ENTRIES)
+        new = entry_rows.non_messages_after(tx, after, _MAX_NEW_ENTRIES)
         if not new:
             return True
-        if len(new) == _MAX_NEW_ENTRIES or any(row.kind != Kind.EXTRACTION for row in new):
+        if len(new) == _MAX_NEW_ENTRIES or any(row.kind != EntryKind.EXTRACTION for row in new):
             return False
         seqs = {row.target for row in new}
         is_first = entry_rows.count_extractions(tx, seqs) == len(seqs)
-        if not is_first or not self.entities.is_unaffected_by(Entities(tx), seqs):
+        if not is_first or not self.entities.is_unaffected_by(EntityResolver(tx), seqs):
             return False
-        rows = tx.among(scoped(schema.claims, "attribute"), _COLUMN.seq, seqs)
+        rows = tx.where_in(scoped_select(schema.claims, "attribute"), _COLUMN.seq, seqs)
         self._invalidate(seqs, {row.attribute for row in rows})
         return True
 
@@ -409,7 +411,7 @@ class KnowledgeCache(Knowledge):
         }
 
 
-class Nearest(Knowledge):
+class BoundedKnowledge(Knowledge):
     """Knowledge from a bounded number of claims, so that an often-stated fact costs no more.
 
     If an attribute has too many claims, only those made nearest to `moment` are read, and its
@@ -419,9 +421,9 @@ class Nearest(Knowledge):
     def __init__(self, tx: Transaction, moment: int) -> None:
         super().__init__(tx)
         self._moment = moment
-        self.abridged: set[tuple[Group, str]] = set()
+        self.abridged: set[tuple[EntityGroup, str]] = set()
 
-    def _read_claims(self, group: Group, names: Collection[str]) -> Iterable[StoredClaim]:
+    def _read_claims(self, group: EntityGroup, names: Collection[str]) -> Iterable[StoredClaim]:
         if not names:
             return ()
         own = select_claims(self.tx).where(_COLUMN.entity.in_(group.keys))
@@ -430,7 +432,7 @@ class Nearest(Knowledge):
             rows = [row for name in names for row in self._read_nearest(own, group, name)]
         return map(decode_claim, rows)
 
-    def _read_nearest(self, own: Select, group: Group, name: str) -> list[Row]:
+    def _read_nearest(self, own: Select, group: EntityGroup, name: str) -> list[Row]:
         statement = own.where(_COLUMN.attribute == name)
         if (rows := self._read_if_few(statement)) is not None:
             return rows
@@ -447,7 +449,7 @@ class Nearest(Knowledge):
 
 
 def _local_time(step: BeliefStep) -> datetime:
-    return from_microseconds(step.at).astimezone(step.heard.said.tzinfo)
+    return from_microseconds(step.at).astimezone(step.source.said.tzinfo)
 
 
 def _to_evidence(stored: StoredClaim) -> Evidence:

@@ -15,9 +15,9 @@ from typing import NamedTuple
 from bethink.knowledge.beliefs.attributes import Attribute, Vocabulary
 from bethink.knowledge.beliefs.claims import StoredClaim
 from bethink.knowledge.beliefs.values import ValueFamilies, ValueVariants
-from bethink.nlp.dates.timestamps import microseconds
+from bethink.nlp.dates.timestamps import to_microseconds
 from bethink.nlp.text.terms import fold
-from bethink.storage.ledger.findings import CALLER, Effect
+from bethink.storage.ledger.findings import CALLER_EXTRACTOR, ClaimKind
 
 DAY = 86_400_000_000  # in microseconds, the unit of all times in this package
 FIRM_RELIABILITY = 0.8
@@ -25,8 +25,8 @@ FIRM_RELIABILITY = 0.8
 
 # The kinds of step that are not kinds of claim.
 RETRACTED, REPEAT, LAPSE, COUPLED = "retracted", "repeat", "lapse", "coupled"
-ASSERTING = (Effect.STATEMENT, Effect.CHANGE, Effect.RESOLUTION)
-CLOSING = (Effect.ENDING, LAPSE)
+ASSERTING = (ClaimKind.STATEMENT, ClaimKind.CHANGE, ClaimKind.RESOLUTION)
+CLOSING = (ClaimKind.ENDING, LAPSE)
 
 _MAX_UNNAMED_SESSION_GAP = DAY // 24
 _MAX_SESSION_LENGTH = 30 * DAY  # Some programs use one session for ever.
@@ -44,7 +44,7 @@ class BeliefStep(NamedTuple):
     """When it takes effect, which may be before the claim was made."""
     confirmed_until: int
     """A claim about the past also confirms its value up to the time when it was made."""
-    heard: StoredClaim
+    source: StoredClaim
     corrected_by: StoredClaim | None = None
     """For a retracted step, the correction that retracted it."""
     corrects: StoredClaim | None = None
@@ -53,7 +53,7 @@ class BeliefStep(NamedTuple):
     @property
     def stated_order(self) -> tuple[int, ...]:
         """Return the key that sorts steps in the order in which their claims were made."""
-        return (self.corrects or self.heard).order
+        return (self.corrects or self.source).order
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -63,7 +63,7 @@ class BeliefStep(NamedTuple):
     @property
     def is_firm(self) -> bool:
         """Return whether it has `FIRM_RELIABILITY` and does not come from a tool's text."""
-        return self.reliability >= FIRM_RELIABILITY and not self.heard.is_hearsay
+        return self.reliability >= FIRM_RELIABILITY and not self.source.is_hearsay
 
     def overrules(self, reliability: float) -> bool:
         """Return whether it can end or correct claims of this reliability.
@@ -148,21 +148,21 @@ class _StepBuilder:
         }
         for old, new in self._corrections:
             wrong, right = steps[old], steps[new]
-            claim, wrong_claim = right.heard.claim, wrong.heard.claim
+            claim, wrong_claim = right.source.claim, wrong.source.claim
             dated = replace(
                 claim, days=claim.days or wrong_claim.days, due=claim.due or wrong_claim.due
             )
-            origin = wrong.corrects or wrong.heard
-            steps[new] = right._replace(heard=right.heard._replace(claim=dated), corrects=origin)
+            origin = wrong.corrects or wrong.source
+            steps[new] = right._replace(source=right.source._replace(claim=dated), corrects=origin)
             if self._inherits_endings(new):
                 own = endings.setdefault(right.value, [])
-                taken = {each.heard.order for each in own}
+                taken = {each.source.order for each in own}
                 inherited = [
                     each._replace(value=right.value)
                     for each in endings.get(wrong.value, ())
-                    if origin.order < each.heard.order < right.heard.order
-                    and each.heard.seq != right.heard.seq
-                    and each.heard.order not in taken
+                    if origin.order < each.source.order < right.source.order
+                    and each.source.seq != right.source.seq
+                    and each.source.order not in taken
                 ]
                 own += inherited
                 steps += inherited
@@ -175,27 +175,31 @@ class _StepBuilder:
         values that was also stated in its own right does not end with another.
         """
         step = self.steps[position]
-        claim = step.heard.claim
-        is_named = step.heard.extractor == CALLER or fold(claim.replaces) in fold(claim.quote)
+        claim = step.source.claim
+        is_named = step.source.extractor == CALLER_EXTRACTOR or fold(claim.replaces) in fold(
+            claim.quote
+        )
         stated = self._assertions_by_value[step.value]
         is_held_anyway = self._attribute.several and bool(stated) and stated[0] < position
         return bool(claim.replaces) and is_named and not is_held_anyway
 
     def _add_claim(self, step: BeliefStep) -> None:
         """Add the steps of one claim. A tool's text can only state a value."""
-        stored, claim = step.heard, step.heard.claim
+        stored, claim = step.source, step.source.claim
         is_own = claim.attribute == self._attribute.name
         if stored.is_hearsay:
-            if is_own and claim.kind != Effect.ENDING and stored.value:
+            if is_own and claim.kind != ClaimKind.ENDING and stored.value:
                 value = self._values.stated_value(stored, is_firm=False)
-                self._append(step._replace(kind=Effect.STATEMENT, value=value))
+                self._append(step._replace(kind=ClaimKind.STATEMENT, value=value))
         elif not is_own:
-            for value in self._values.opposed_values(stored) if claim.kind != Effect.ENDING else ():
-                self._append(step._replace(kind=Effect.ENDING, value=value))
-        elif claim.kind == Effect.ENDING:
+            for value in (
+                self._values.opposed_values(stored) if claim.kind != ClaimKind.ENDING else ()
+            ):
+                self._append(step._replace(kind=ClaimKind.ENDING, value=value))
+        elif claim.kind == ClaimKind.ENDING:
             for value in self._values_ended_by(step) or [self._values.family(stored.value)]:
                 self._append(step._replace(value=value))
-        elif claim.kind == Effect.CORRECTION:
+        elif claim.kind == ClaimKind.CORRECTION:
             self._apply_correction(step)
         else:
             value = self._values.stated_value(stored, is_firm=step.is_firm)
@@ -205,7 +209,7 @@ class _StepBuilder:
         if step.kind in ASSERTING:
             self._assertions.append(len(self.steps))
             self._assertions_by_value[step.value].append(len(self.steps))
-        elif step.kind == Effect.ENDING:
+        elif step.kind == ClaimKind.ENDING:
             self._endings_by_value[step.value].append(len(self.steps))
         self.steps.append(step)
 
@@ -215,15 +219,15 @@ class _StepBuilder:
         When "I quit my job" is said after each of many jobs, it need only close the values that
         were stated since it was last said.
         """
-        wording = (ending.heard.value, ending.reliability)
+        wording = (ending.source.value, ending.reliability)
         if wording in self._broad_endings:
             since, families = self._broad_endings[wording]
             start = bisect_left(self._assertions, since)
             stated = (self.steps[at] for at in self._assertions[start:])
-            matching = (s.value for s in stated if self._values.family(s.heard.value) in families)
+            matching = (s.value for s in stated if self._values.family(s.source.value) in families)
             self._broad_endings[wording] = (len(self.steps), families)
             return list(dict.fromkeys(matching))
-        matched = self._values.ended_values(ending.heard)
+        matched = self._values.ended_values(ending.source)
         if len(matched) > _MAX_VALUES_ENDED_AGAIN:
             self._broad_endings[wording] = (len(self.steps), set(matched))
         return matched
@@ -232,19 +236,19 @@ class _StepBuilder:
         """Retract the wrong value, and assert the new one from when the wrong one was stated."""
         has_last = bool(self._assertions) and not self._attribute.several
         last = self.steps[self._assertions[-1]].value if has_last else None
-        correction = self._values.resolve_correction(step.heard, last, is_firm=step.is_firm)
+        correction = self._values.resolve_correction(step.source, last, is_firm=step.is_firm)
         step = step._replace(value=correction.value)
         wrong = self._latest_period(set(correction.mistaken) - {step.value})
         if not wrong or not step.overrules(max(self.steps[at].reliability for at in wrong)):
             if step.value:
                 is_repeat = correction.is_familiar and not wrong
-                self._append(step._replace(kind=REPEAT if is_repeat else Effect.STATEMENT))
+                self._append(step._replace(kind=REPEAT if is_repeat else ClaimKind.STATEMENT))
             return
         first = self.steps[wrong[0]]
         for at in reversed(wrong):
             self._assertions_by_value[self.steps[at].value].pop()
             del self._assertions[bisect_left(self._assertions, at)]
-            self.steps[at] = self.steps[at]._replace(kind=RETRACTED, corrected_by=step.heard)
+            self.steps[at] = self.steps[at]._replace(kind=RETRACTED, corrected_by=step.source)
         if step.value:
             self._corrections.append((wrong[0], len(self.steps)))
             self._append(step._replace(kind=first.kind, at=first.at))
@@ -285,14 +289,14 @@ def _apply_dates(stated: Sequence[BeliefStep]) -> list[BeliefStep]:
     claim that contradicts it, unless it reports a change that was well before that claim.
     """
     steps, earlier = [], _Contradictions()
-    has_dates = any(step.heard.claim.days for step in stated)
+    has_dates = any(step.source.claim.days for step in stated)
     for step in stated:
-        claim, at = step.heard.claim, step.at
-        if claim.days and step.kind != RETRACTED and not step.heard.is_hearsay:
+        claim, at = step.source.claim, step.at
+        if claim.days and step.kind != RETRACTED and not step.source.is_hearsay:
             first = _start_of_day(claim.days.first, step)
             last = _start_of_day(claim.days.last, step) + DAY
             latest = first if (contrary := earlier.greatest(step)) is None else contrary
-            is_history = step.kind == Effect.CHANGE and latest > last + _DATING_TOLERANCE
+            is_history = step.kind == ClaimKind.CHANGE and latest > last + _DATING_TOLERANCE
             at = min(at, first if is_history else max(first, latest))
         if has_dates:
             earlier.add(step, step.at)
@@ -351,20 +355,21 @@ class _Contradictions:
 
 
 def _start_of_day(day: date, step: BeliefStep) -> int:
-    return microseconds(datetime.combine(day, time.min, step.heard.said.tzinfo))
+    return to_microseconds(datetime.combine(day, time.min, step.source.said.tzinfo))
 
 
 def _mark_repeats(steps: Sequence[BeliefStep]) -> list[BeliefStep]:
     """Mark what one source says again in one session as a repeat, which is no new evidence."""
     marked, latest = [], dict[tuple[str, str, str | None], BeliefStep]()
     for step in steps:
-        origin = (step.heard.role, step.heard.speaker, step.heard.session)
+        origin = (step.source.role, step.source.speaker, step.source.session)
         last = latest.get(origin)
         is_repeat = (
             last is not None
             and last.value == step.value
-            and step.kind in (last.kind, Effect.STATEMENT if last.kind in ASSERTING else last.kind)
-            and step.kind not in (Effect.RESOLUTION, RETRACTED)
+            and step.kind
+            in (last.kind, ClaimKind.STATEMENT if last.kind in ASSERTING else last.kind)
+            and step.kind not in (ClaimKind.RESOLUTION, RETRACTED)
             and step.reliability <= last.reliability
             and _is_same_session(last, step)
         )
@@ -383,6 +388,6 @@ def _is_same_session(last: BeliefStep, step: BeliefStep) -> bool:
 
     Unnamed sessions depend on the order of arrival, so for them only the time between steps counts.
     """
-    if step.heard.session is None:
+    if step.source.session is None:
         return abs(step.confirmed_until - last.confirmed_until) <= _MAX_UNNAMED_SESSION_GAP
-    return abs(step.heard.moment - last.heard.moment) <= _MAX_SESSION_LENGTH
+    return abs(step.source.moment - last.source.moment) <= _MAX_SESSION_LENGTH

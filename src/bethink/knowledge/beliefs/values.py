@@ -17,7 +17,7 @@ from typing import NamedTuple
 from bethink.knowledge.beliefs.attributes import Attribute
 from bethink.knowledge.beliefs.claims import StoredClaim
 from bethink.nlp.text.lexicon import word_set
-from bethink.storage.ledger.findings import CALLER, Effect
+from bethink.storage.ledger.findings import CALLER_EXTRACTOR, ClaimKind
 
 _NEWS_PERIOD = timedelta(days=31)  # how long after a change people still report it as news
 
@@ -47,7 +47,7 @@ class ValueFamilies:
         self._attribute = attribute
         self._merged = merged
         own = (each for each in ordered if each.claim.attribute == attribute.name)
-        asserted = (each.value for each in own if each.claim.kind != Effect.ENDING)
+        asserted = (each.value for each in own if each.claim.kind != ClaimKind.ENDING)
         self._full_forms = _full_forms(attribute, (merged.get(key, key) for key in asserted if key))
         self._matches: dict[str, list[str]] = {}
 
@@ -83,7 +83,7 @@ class ValueFamilies:
 
         A caller of `observe` must name the value exactly. An empty key refers to every family.
         """
-        if key and stored.extractor == CALLER:
+        if key and stored.extractor == CALLER_EXTRACTOR:
             return [key] if key in self._ranks else []
         if key not in self._matches:
             found = self._match_words(key.split()) if key else self._ranks.keys()
@@ -152,7 +152,7 @@ class ValueVariants(ValueFamilies):
         self._endings = {
             (each.seq, self.family(each.value)): each
             for each in ordered
-            if each.claim.kind == Effect.ENDING and each.claim.attribute == attribute.name
+            if each.claim.kind == ClaimKind.ENDING and each.claim.attribute == attribute.name
         }
 
     @property
@@ -254,7 +254,7 @@ class ValueVariants(ValueFamilies):
     ) -> _Variant:
         """Return the variant that a differently worded claim confirms, and improve its label."""
         family, shown = self.family(stored.value), current.named_by
-        is_statement = stored.is_hearsay or stored.claim.kind == Effect.STATEMENT
+        is_statement = stored.is_hearsay or stored.claim.kind == ClaimKind.STATEMENT
         for each in self._variants[family].values():
             if each is current or not each.is_set_apart:
                 continue
@@ -270,7 +270,9 @@ class ValueVariants(ValueFamilies):
         if is_statement or not may_rename:
             renames = is_better and not current.is_set_apart
         else:
-            renames = is_better or (stored.extractor == CALLER and not stored.claim.replaces)
+            renames = is_better or (
+                stored.extractor == CALLER_EXTRACTOR and not stored.claim.replaces
+            )
         if renames:
             current.named_by = stored
         return current
@@ -280,13 +282,13 @@ class ValueVariants(ValueFamilies):
         if ending := self._endings.get((stored.seq, self.family(stored.value))):
             return _differ(stored, ending) and ending.claim.days in (None, stored.claim.days)
         shown = self._current[self.family(stored.value)].named_by
-        is_change = stored.claim.kind == Effect.CHANGE and not self._attribute.several
-        return is_change and stored.extractor == CALLER and _differ(stored, shown)
+        is_change = stored.claim.kind == ClaimKind.CHANGE and not self._attribute.several
+        return is_change and stored.extractor == CALLER_EXTRACTOR and _differ(stored, shown)
 
     def _is_change(self, stored: StoredClaim, current: _Variant) -> bool:
         """Return whether words of change mean a new value, and not how the current one began."""
         claim, shown, first = stored.claim, current.named_by, current.first
-        if claim.kind != Effect.CHANGE or self._attribute.several or not _differ(stored, shown):
+        if claim.kind != ClaimKind.CHANGE or self._attribute.several or not _differ(stored, shown):
             return False
         if claim.days and claim.days.last < first.said.date():
             return False
@@ -294,7 +296,7 @@ class ValueVariants(ValueFamilies):
             is_related = _extends(stored.value, shown.value) or _extends(shown.value, stored.value)
             if self._attribute.extends or not is_related:  # It may be a person's other name.
                 return False
-        was_news = first.claim.kind == Effect.CHANGE and stored.said - first.said <= _NEWS_PERIOD
+        was_news = first.claim.kind == ClaimKind.CHANGE and stored.said - first.said <= _NEWS_PERIOD
         return not was_news
 
     @staticmethod
@@ -303,7 +305,7 @@ class ValueVariants(ValueFamilies):
 
         An apology may be for something else, and only mention the value in a short form.
         """
-        if stored.extractor == CALLER or stored.claim.replaces:
+        if stored.extractor == CALLER_EXTRACTOR or stored.claim.replaces:
             return stored.claim.value != mistaken.label
         shown = mistaken.named_by
         return _differ(stored, shown) and (

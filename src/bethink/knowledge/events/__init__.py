@@ -10,12 +10,12 @@ from sqlalchemy import Table
 
 from bethink.errors import InputError
 from bethink.knowledge.beliefs.attributes import entity_key
-from bethink.knowledge.beliefs.entities import Entities, Group, messages_naming
+from bethink.knowledge.beliefs.entities import EntityGroup, EntityResolver, messages_naming
 from bethink.nlp.dates import find_dates, timestamps
 from bethink.storage.db.schema import events
 from bethink.storage.db.transaction import Condition, Row, Transaction, sorts_before
 from bethink.storage.ledger import findings
-from bethink.storage.ledger.findings import Reading
+from bethink.storage.ledger.findings import Extraction
 
 SEQ = events.c.seq
 """The column with the number of an event's message, for conditions that other modules build."""
@@ -46,9 +46,9 @@ class Event:
     """The entities that a short name in the event may refer to, if there are several."""
 
 
-def find(
+def find_events(
     tx: Transaction,
-    group: Group | None,
+    group: EntityGroup | None,
     since: date | None,
     until: date | None,
     among: set[int] | None,
@@ -66,14 +66,14 @@ def find(
     return _decode_events(tx, (row for row in rows if among is None or row.seq in among), group)
 
 
-def latest(
+def latest_events(
     tx: Transaction,
     days: tuple[date | None, date | None],
     conditions: Sequence[Condition],
     *,
     start: Sequence[int] | None,
     limit: int,
-    reach: int,
+    max_rows: int,
 ) -> tuple[list[Event], Sequence[int] | None]:
     """Return a page of events, latest first, and where the next page starts, if there is one.
 
@@ -88,7 +88,7 @@ def latest(
     earlier = earlier.where(*_overlap_conditions(None, until), sorts_before(start, *_SORT_KEY))
     conditions = [*_overlap_conditions(since, None), *conditions]
     last_scanned = (
-        tx.first(earlier.with_only_columns(*_SORT_KEY).offset(reach)) if conditions else None
+        tx.first(earlier.with_only_columns(*_SORT_KEY).offset(max_rows)) if conditions else None
     )
     if last_scanned:
         conditions += [
@@ -103,16 +103,18 @@ def latest(
 
 def in_messages(tx: Transaction, seqs: Iterable[int]) -> list[Event]:
     """Return the events that the given messages report."""
-    return _decode_events(tx, tx.among(tx.select(events), events.c.seq, seqs), None)
+    return _decode_events(tx, tx.where_in(tx.select(events), events.c.seq, seqs), None)
 
 
 def day_spans(tx: Transaction, seqs: Iterable[int] | None) -> list[Row]:
     """Return `seq`, `first_day` and `last_day` of each event in these messages, or in all."""
     spans = tx.select(events, "seq", "first_day", "last_day")
-    return list(tx.all(spans) if seqs is None else tx.among(spans, events.c.seq, seqs))
+    return list(tx.all(spans) if seqs is None else tx.where_in(spans, events.c.seq, seqs))
 
 
-def narrowed(filters: Mapping[str, Any], when: object, now: object, zone: tzinfo) -> dict[str, Any]:
+def add_date_filters(
+    filters: Mapping[str, Any], when: object, now: object, zone: tzinfo
+) -> dict[str, Any]:
     """Return the filters with `since` and `until` set from words such as "last week".
 
     The words are resolved against `now`, or else the current time, in the given zone.
@@ -121,8 +123,8 @@ def narrowed(filters: Mapping[str, Any], when: object, now: object, zone: tzinfo
         return dict(filters)
     if filters.get("since") or filters.get("until"):
         raise InputError("Pass either `when`, or `since` and `until`, but not both.")
-    today = timestamps.aware(now or datetime.now(zone), zone).astimezone(zone).date()
-    date_order = timestamps.usual_in(zone)
+    today = timestamps.to_aware_datetime(now or datetime.now(zone), zone).astimezone(zone).date()
+    date_order = timestamps.customary_date_order(zone)
     dates = []
     if isinstance(when, str):
         dates = find_dates(when, today, date_order) or find_dates(f"in {when}", today, date_order)
@@ -132,13 +134,13 @@ def narrowed(filters: Mapping[str, Any], when: object, now: object, zone: tzinfo
             f'"2025-03-04", but got {when!r:.60}.'
         )
     if dates[0].is_ambiguous:
-        raise timestamps.ambiguous(str(when))
+        raise timestamps.ambiguous_date_error(str(when))
     (first, last), bound = dates[0].past, dates[0].bound
     since, until = (None if bound == "until" else first), (None if bound == "since" else last)
     return {**filters, "since": since, "until": until}
 
 
-def table_rows(readings: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str, object]]]:
+def table_rows(readings: Sequence[Extraction]) -> dict[Table, Iterable[Mapping[str, object]]]:
     """Return the rows that these findings add to the table of events."""
     return {events: _event_rows(readings)}
 
@@ -153,21 +155,23 @@ def _overlap_conditions(since: date | None, until: date | None) -> list[Conditio
     return bounds
 
 
-def _decode_events(tx: Transaction, rows: Iterable[Row], group: Group | None) -> list[Event]:
+def _decode_events(tx: Transaction, rows: Iterable[Row], group: EntityGroup | None) -> list[Event]:
     """Decode rows into events, each once even if two extractors found it.
 
     With a group, only the events that involve that entity are returned.
     """
-    entities, candidate_names = Entities(tx), dict[Group, list[str]]()
+    entities, candidate_names = EntityResolver(tx), dict[EntityGroup, list[str]]()
     decoded = (_decode_event(row, entities, candidate_names) for row in rows)
     distinct = {(e.seq, e.agent, e.action, e.patient): e for e in decoded}
     return [each for each in distinct.values() if group is None or group.id in each.entity_ids]
 
 
-def _decode_event(row: Row, entities: Entities, candidate_names: dict[Group, list[str]]) -> Event:
+def _decode_event(
+    row: Row, entities: EntityResolver, candidate_names: dict[EntityGroup, list[str]]
+) -> Event:
     """Decode one row. `candidate_names` caches what each ambiguous short name may refer to."""
     stored, message_id, said_at = json.loads(row.record)
-    occurrence = findings.read_occurrence(stored)
+    occurrence = findings.event_from_json(stored)
     groups = list(dict.fromkeys(entities.group(entity_key(n)) for n in occurrence.names))
     for group in groups:
         if group not in candidate_names:
@@ -194,13 +198,13 @@ def _decode_event(row: Row, entities: Entities, candidate_names: dict[Group, lis
     )
 
 
-def _event_rows(readings: Iterable[Reading]) -> Iterator[dict[str, object]]:
+def _event_rows(readings: Iterable[Extraction]) -> Iterator[dict[str, object]]:
     """Yield a row for each event. An undated event is filed under the day of its message."""
     for reading in (each for each in readings if each.known_until is None):
         message = reading.message
         for number, event in enumerate(reading.findings.events):
             first, last = event.days or (message.at.date(), message.at.date())
-            record = [findings.plain(event), message.id, message.at.isoformat()]
+            record = [findings.findings_to_json(event), message.id, message.at.isoformat()]
             yield {
                 "seq": message.seq,
                 "entry": reading.entry,

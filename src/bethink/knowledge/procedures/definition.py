@@ -139,7 +139,7 @@ def from_content(stored: Mapping[str, Any]) -> Definition:
     return Definition(**{**stored, **lists, "steps": steps, "parts": parts})
 
 
-def address(stored: Mapping[str, Any]) -> str:
+def hash_content(stored: Mapping[str, Any]) -> str:
     """Return the SHA-256 hash that identifies a procedure's stored content."""
     canonical = json.dumps(stored, sort_keys=True, separators=(",", ":"), default=repr)
     return hashlib.sha256(canonical.encode()).hexdigest()
@@ -154,7 +154,7 @@ def resolve_arguments(
     """
     if not isinstance(given, Mapping | None):
         raise InputError(f"The arguments must be a dict, but got {given!r:.40}.")
-    limits.check("dict of arguments", given, _MAX_ARGUMENT_CHARS)
+    limits.check_size("dict of arguments", given, _MAX_ARGUMENT_CHARS)
     arguments, known = {**definition.defaults, **(given or {})}, definition.parameters
     if unknown := [name for name in arguments if name not in known]:
         raise InputError(
@@ -261,7 +261,7 @@ def parse_precondition(text: str) -> Precondition:
         return Precondition(text, "==", True)
     subject, relation, written = comparison.groups()
     expected = _parse_literal(written)
-    limits.check("precondition", expected)
+    limits.check_size("precondition", expected)
     if not subject or not written or (relation.endswith("in") and not isinstance(expected, list)):
         raise InputError(
             f"The precondition {text!r:.80} cannot be read. Use a form such as `branch == main` or "
@@ -270,7 +270,7 @@ def parse_precondition(text: str) -> Precondition:
     return Precondition(subject, "==" if relation == "=" else relation, expected)
 
 
-def is_readable(text: object) -> bool:
+def is_valid_precondition(text: object) -> bool:
     """Return whether the value is text that can be parsed as a precondition."""
     try:
         return isinstance(text, str) and bool(parse_precondition(text).subject)

@@ -12,7 +12,7 @@ from typing import Any
 from unicodedata import category
 
 from bethink import limits
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.knowledge.events import journal
 from bethink.knowledge.events.journal import SUCCESS, JournalEntry
 from bethink.knowledge.procedures import definition
@@ -27,7 +27,7 @@ from bethink.knowledge.procedures.definition import (
 )
 from bethink.llm import requests
 from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.requests import TEXT, list_of, strict_object
+from bethink.llm.requests import STRING_SCHEMA, array_schema, object_schema
 from bethink.nlp.redaction import redact
 from bethink.nlp.text.terms import fold
 from bethink.storage.ledger import validation
@@ -53,12 +53,12 @@ _INSTRUCTIONS = (
     "- preconditions: at most three things that must be true beforehand, each in a few words.\n"
     "- failure_modes: at most three ways in which it may fail."
 )
-_PARAMETER_SCHEMA = strict_object(name=TEXT, meaning=TEXT, example=TEXT)
-_REPLY_SCHEMA = strict_object(
-    description=TEXT,
-    parameters=list_of(_PARAMETER_SCHEMA),
-    preconditions=list_of(TEXT),
-    failure_modes=list_of(TEXT),
+_PARAMETER_SCHEMA = object_schema(name=STRING_SCHEMA, meaning=STRING_SCHEMA, example=STRING_SCHEMA)
+_REPLY_SCHEMA = object_schema(
+    description=STRING_SCHEMA,
+    parameters=array_schema(_PARAMETER_SCHEMA),
+    preconditions=array_schema(STRING_SCHEMA),
+    failure_modes=array_schema(STRING_SCHEMA),
 )
 _MAX_PROMPT_STEP_CHARS = 600
 
@@ -68,11 +68,11 @@ def validate_definition(given: Definition) -> Definition:
 
     Steps may also be given as text or as dicts, and parameters as a list of names.
     """
-    if limits.size("procedure", given, MAX_INPUT_CHARS) > MAX_INPUT_CHARS:
+    if limits.measure("procedure", given, MAX_INPUT_CHARS) > MAX_INPUT_CHARS:
         raise InputError(_TOO_LONG)
     steps = []
     for number, each in enumerate(_validate_list("steps", given.steps), 1):
-        with at_place(f"Step {number}"):
+        with prefix_errors(f"Step {number}"):
             steps.append(_validate_step(each))
     parts = list(map(_validate_part, given.parts))
     if bool(steps) == bool(parts):
@@ -82,18 +82,18 @@ def validate_definition(given: Definition) -> Definition:
             f"`combine` must be {' or '.join(COMBINATIONS)}, but got {given.combine!r:.40}."
         )
     normalised = Definition(
-        name=name(given.name),
+        name=normalise_name(given.name),
         description=_validate_description(given.description),
         steps=tuple(steps),
         parts=tuple(parts),
         combine=given.combine if parts else None,
         parameters=_validate_parameters(given.parameters),
-        defaults=validation.json_object("defaults", given.defaults),
+        defaults=validation.clean_json_object("defaults", given.defaults),
         preconditions=_validate_lines("precondition", given.preconditions),
         failure_modes=_validate_lines("failure mode", given.failure_modes),
-        outcome=validation.outcome(given.outcome),
+        outcome=validation.clean_outcome(given.outcome),
         notes=_validate_text("notes", given.notes) if given.notes else "",
-        metadata=validation.json_object("metadata", given.metadata),
+        metadata=validation.clean_json_object("metadata", given.metadata),
     )
     if undeclared := normalised.defaults.keys() - normalised.parameters.keys():
         raise InputError(f"{min(undeclared)!r} has a default, but is not a parameter. Declare it.")
@@ -104,7 +104,7 @@ def validate_definition(given: Definition) -> Definition:
     return normalised
 
 
-def name(given: object) -> str:
+def normalise_name(given: object) -> str:
     """Return a name in the form of a skill's folder: "Deploy the site" gives deploy-the-site."""
     text = fold(redact(given)) if isinstance(given, str) and len(given) <= MAX_LINE_CHARS else ""
     # Combining marks are not letters, but many scripts write their vowels with them.
@@ -117,7 +117,7 @@ def name(given: object) -> str:
     return slug
 
 
-def own(actions: Iterable[JournalEntry]) -> list[JournalEntry]:
+def learnable_actions(actions: Iterable[JournalEntry]) -> list[JournalEntry]:
     """Return the actions that may be learned from: those not retracted and not from a tool.
 
     A tool's account of what it did may have been written by a stranger.
@@ -125,7 +125,9 @@ def own(actions: Iterable[JournalEntry]) -> list[JournalEntry]:
     return [each for each in actions if each.role != "tool" and each.state != "retracted"]
 
 
-def as_done(name: str, description: str | None, actions: Sequence[JournalEntry]) -> Definition:
+def draft_from_actions(
+    name: str, description: str | None, actions: Sequence[JournalEntry]
+) -> Definition:
     """Return a draft with the successful actions as steps, and the failed ones as failure modes."""
     steps = [
         Step(each.text, each.details.get("tool"), each.details.get("arguments", {}))
@@ -142,7 +144,7 @@ def as_done(name: str, description: str | None, actions: Sequence[JournalEntry])
     )
 
 
-def with_parameters(
+def parameterise(
     draft: Definition, examples: Mapping[str, Any], meanings: Mapping[str, str]
 ) -> Definition:
     """Return the draft with a parameter wherever one of the example values occurs.
@@ -166,7 +168,7 @@ def with_parameters(
     )
 
 
-def generalised(
+def generalise_with_llm(
     draft: Definition,
     examples: Mapping[str, Any],
     complete: Callable[[Prompt], Completion],
@@ -178,7 +180,7 @@ def generalised(
     The model only points out values that vary, so it can neither add a step nor change one. Its
     description is used unless `is_described` says that the caller gave one.
     """
-    reply = requests.json_object(complete(_build_prompt(draft)), _REPLY_SCHEMA["required"])
+    reply = requests.parse_json_reply(complete(_build_prompt(draft)), _REPLY_SCHEMA["required"])
     all_examples, meanings = dict(examples), {}
     for item in _reply_items(reply, "parameters", dict):
         name, example = str(item.get("name")), _recorded_value(item.get("example"), draft.steps)
@@ -196,11 +198,13 @@ def generalised(
     draft = replace(
         draft,
         preconditions=[
-            each for each in _reply_lines(reply, "preconditions") if definition.is_readable(each)
+            each
+            for each in _reply_lines(reply, "preconditions")
+            if definition.is_valid_precondition(each)
         ],
         failure_modes=[*draft.failure_modes, *_reply_lines(reply, "failure_modes")],
     )
-    return with_parameters(draft, all_examples, meanings)
+    return parameterise(draft, all_examples, meanings)
 
 
 def _validate_description(given: object) -> str:
@@ -220,14 +224,18 @@ def _validate_step(given: object) -> Step:
     return Step(
         _validate_text("text", fields.get("text")),
         None if tool is None else _validate_line("tool", tool, validation.MAX_NAME_CHARS),
-        validation.json_object("arguments", fields.get("arguments")),
+        validation.clean_json_object("arguments", fields.get("arguments")),
     )
 
 
 def _validate_part(given: Part) -> Part:
     if not HASH.fullmatch(given.hash):
         raise InputError(f"The part {given.name!r:.80} needs its version's hash, of 64 hex digits.")
-    return Part(name(given.name), given.hash, validation.json_object("arguments", given.arguments))
+    return Part(
+        normalise_name(given.name),
+        given.hash,
+        validation.clean_json_object("arguments", given.arguments),
+    )
 
 
 def _validate_parameters(given: object) -> dict[str, str]:

@@ -123,11 +123,11 @@ def format_procedure(procedure: Definition) -> str:
     Searches match on the first line, so the name is written there as plain words.
     """
     return "\n".join(
-        [f"{procedure.name.replace('-', ' ')}: {procedure.description}", *body(procedure)]
+        [f"{procedure.name.replace('-', ' ')}: {procedure.description}", *format_body(procedure)]
     )
 
 
-def body(procedure: Definition) -> list[str]:
+def format_body(procedure: Definition) -> list[str]:
     """Return lines that list the parameters, preconditions, parts, steps and failure modes."""
     how = "Try in turn until one works" if procedure.combine == FALLBACK else "Run in turn"
     lists = {
@@ -146,11 +146,11 @@ def body(procedure: Definition) -> list[str]:
 
 def format_ruling(verb: str, procedure: Procedure, reason: str) -> str:
     """Return the text of a decision to approve or retire a version."""
-    text = f"{verb} the procedure {title(procedure)}"
+    text = f"{verb} the procedure {format_title(procedure)}"
     return f"{text}: {reason}" if reason else f"{text}."
 
 
-def title(procedure: Procedure) -> str:
+def format_title(procedure: Procedure) -> str:
     """Return the name and the version of a procedure, as in "deploy v2"."""
     return f"{procedure.name} v{procedure.version}"
 

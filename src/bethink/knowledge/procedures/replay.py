@@ -26,13 +26,13 @@ from bethink.knowledge.procedures.definition import (
     Part,
     Step,
 )
-from bethink.knowledge.procedures.records import Procedure, Run, title
-from bethink.nlp.dates.timestamps import microseconds
+from bethink.knowledge.procedures.records import Procedure, Run, format_title
+from bethink.nlp.dates.timestamps import to_microseconds
 from bethink.nlp.redaction import redact
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import chain, links, messages, records, validation
 from bethink.storage.ledger.ledger import Ledger
-from bethink.storage.ledger.links import Relation
+from bethink.storage.ledger.links import LinkRelation
 from bethink.storage.ledger.records import StoredMessage
 
 _MIN_BELIEF_PROBABILITY = 0.7
@@ -104,7 +104,7 @@ class ReplayDetails:
 
 
 @dataclass(frozen=True)
-class Checker:
+class PreconditionChecker:
     """Checks preconditions against the caller's facts, and then against the scope's beliefs."""
 
     open_knowledge: Callable[[], AbstractContextManager[Knowledge]]
@@ -117,20 +117,20 @@ class Checker:
             raise InputError(
                 f"The facts must be a dict or a function that returns one, but got {facts!r:.40}."
             )
-        limits.check("dict of facts", facts, limits.MAX_TEXT_BYTES)
+        limits.check_size("dict of facts", facts, limits.MAX_TEXT_BYTES)
         with self.open_knowledge() as knowledge:
-            moment = microseconds(datetime.now(UTC))
+            moment = to_microseconds(datetime.now(UTC))
             return [
                 check for plan in plans for check in plan.checks(knowledge, facts or {}, moment)
             ]
 
 
 @dataclass(frozen=True)
-class Replay:
+class Replayer:
     """Passes the steps of a plan to an executor, and records the run of each procedure in it."""
 
     ledger: Ledger
-    check: Checker
+    check: PreconditionChecker
     executor: Executor
     allow_unknown: bool
     source: Mapping[str, Any]
@@ -142,7 +142,7 @@ class Replay:
         """
         if not callable(self.executor):
             raise InputError("The executor must be a function that takes a Step.")
-        probe = journal.draft(records.RUN, "-", self.source, self.ledger.zone, {})
+        probe = journal.draft_entry(records.RUN, "-", self.source, self.ledger.zone, {})
         if probe.role == "tool" or probe.id:
             raise InputError("A replay cannot have an id or the role tool. Leave them out.")
         checks = self.check(plan)
@@ -156,7 +156,7 @@ class Replay:
         Facts from a function may change as parts run, so later parts are then checked in their
         turn.
         """
-        label = title(plan.procedure)
+        label = format_title(plan.procedure)
         if plan.procedure.state == "retired":
             return f"{label} is retired. Approve it again, or use another."
         for check in checks:
@@ -181,7 +181,7 @@ class Replay:
         parts = list[Run]()
         result = self._run_parts(plan, parts) if plan.parts else self._run_steps(plan)
         replayed = ReplayDetails(checks, parts)
-        return record(self.ledger, plan.procedure, result, self.source, replayed)
+        return record_run(self.ledger, plan.procedure, result, self.source, replayed)
 
     def _run_parts(self, plan: Plan, runs: list[Run]) -> RunResult:
         """Run a composition's parts, and append their runs to `runs`.
@@ -218,7 +218,7 @@ class Replay:
         return RunResult(expected)
 
 
-def make(tx: Transaction, reference: object, arguments: object, *, strictly: bool) -> Plan:
+def build_plan(tx: Transaction, reference: object, arguments: object, *, require_all: bool) -> Plan:
     """Return the plan for the version that `reference` means, with the given arguments.
 
     Unless `require_all` is true, some parameters may have no argument.
@@ -228,11 +228,13 @@ def make(tx: Transaction, reference: object, arguments: object, *, strictly: boo
     """
     if isinstance(reference, Procedure) and _current_hash(reference) != reference.hash:
         raise ReplayError(f"This copy of {reference.name} was altered. Save it as a new version.")
-    procedure = _load_verified(tx, versions.current(tx, versions.resolve_version(tx, reference)))
-    return _plan_version(tx, procedure, arguments, require_all=strictly)
+    procedure = _load_verified(
+        tx, versions.current_seq(tx, versions.resolve_version(tx, reference))
+    )
+    return _plan_version(tx, procedure, arguments, require_all=require_all)
 
 
-def record(
+def record_run(
     ledger: Ledger,
     procedure: Procedure,
     result: RunResult,
@@ -252,27 +254,27 @@ def record(
     if replayed:
         details["checks"] = {each.precondition: each.state for each in replayed.checks}
         details["replayed"] = True
-    entry = journal.draft(
+    entry = journal.draft_entry(
         records.RUN, _format_run(procedure, result, detail), source, ledger.zone, details
     )
     if entry.role == "tool":
         raise InputError(
             "A run that a tool reports earns no trust. Use the role user or assistant."
         )
-    with ledger.writing() as tx:
+    with ledger.write() as tx:
         # The version may have been forgotten while it ran.
         seq = versions.resolve_version(tx, procedure)[-1]
         verdict = {"success" if as_expected else "failure": [seq]}
         parts = replayed.parts if replayed else ()
         failed = [each.seq for each in parts[-1:] if not each.as_expected]
-        entry = journal.linked(entry, grounds=[p.seq for p in parts], repeats=failed, **verdict)
+        entry = journal.with_links(entry, grounds=[p.seq for p in parts], repeats=failed, **verdict)
         [message] = ledger.append_in(tx, [entry]).messages
     if message.kind != records.RUN:
         raise InputError(f"The id {message.id!r} was used before. Use another id, or leave it out.")
-    return read(message)
+    return decode_run(message)
 
 
-def reported(
+def validate_report(
     procedure: Procedure, outcome: object, part: object, step: object, detail: object
 ) -> RunResult:
     """Validate a caller's report of a run that it carried out itself.
@@ -280,7 +282,7 @@ def reported(
     The outcome "success" means whichever class of outcome the procedure expects.
     """
     names = [each.name for each in procedure.parts]
-    outcome_class = validation.outcome(outcome)
+    outcome_class = validation.clean_outcome(outcome)
     outcome_class = procedure.outcome if outcome_class == journal.SUCCESS else outcome_class
     if outcome_class == procedure.outcome and (part, step) != (None, None):
         raise InputError("A run that went as expected has no failed part or step. Leave them out.")
@@ -290,25 +292,28 @@ def reported(
             f"Name the part that failed. {procedure.name} has these parts: "
             f"{', '.join(names) or 'none'}."
         )
-    number = None if step is None else validation.whole_number("failed_step", step, 1)
+    number = None if step is None else validation.check_whole_number("failed_step", step, 1)
     if number and not names and number > len(procedure.steps):
         raise InputError(f"{procedure.name} has no step {number}. Steps are counted from 1.")
     return RunResult(outcome_class, None if part is None else str(part), number, str(detail or ""))
 
 
-def of(tx: Transaction, seqs: Sequence[int]) -> list[Run]:
+def load_runs(tx: Transaction, seqs: Sequence[int]) -> list[Run]:
     """Return the runs of these versions, and of any others with the same content."""
-    return [read(each) for each in messages.load_all(tx, set(versions.runs_of(tx, seqs))).values()]
+    return [
+        decode_run(each)
+        for each in messages.load_required(tx, set(versions.run_seqs(tx, seqs))).values()
+    ]
 
 
-def read(message: StoredMessage) -> Run:
+def decode_run(message: StoredMessage) -> Run:
     """Return the run that a ledger message records."""
     details = message.details
     return Run(
         procedure=details["procedure"],
         version=details["version"],
         outcome=details["outcome"],
-        as_expected=any(links.of(message, Relation.SUCCESS)),
+        as_expected=any(links.links_from(message, LinkRelation.SUCCESS)),
         failed_part=details.get("failed_part"),
         failed_step=details.get("failed_step"),
         detail=details.get("detail", ""),
@@ -333,9 +338,9 @@ def _plan_version(
 
 
 def _load_pinned(tx: Transaction, composition: Procedure, part: Part) -> Procedure:
-    if not (seqs := versions.with_hash(tx, part.hash)):
+    if not (seqs := versions.seqs_with_hash(tx, part.hash)):
         raise ReplayError(
-            f"The version of {part.name} that {title(composition)} pins is "
+            f"The version of {part.name} that {format_title(composition)} pins is "
             "gone. Compose the procedure again."
         )
     version = _load_verified(tx, seqs[-1])
@@ -351,13 +356,13 @@ def _load_verified(tx: Transaction, seq: int) -> Procedure:
     altered = ReplayError(
         f"The procedure in entry {seq} was altered after it was saved. {_ALTERED_REMEDY}"
     )
-    if not chain.holds_at(tx, seq):
+    if not chain.verify_entry(tx, seq):
         raise altered
     try:
         [procedure] = versions.load_without_parts(tx, [seq])
     except (KeyError, StoreError) as error:  # The indexed entry is not a procedure.
         raise altered from error
-    if _current_hash(procedure) != procedure.hash or seq not in versions.with_hash(
+    if _current_hash(procedure) != procedure.hash or seq not in versions.seqs_with_hash(
         tx, procedure.hash
     ):
         raise altered
@@ -366,7 +371,7 @@ def _load_verified(tx: Transaction, seq: int) -> Procedure:
 
 def _current_hash(procedure: Procedure) -> str | None:
     try:
-        return definition.address(definition.to_content(procedure))
+        return definition.hash_content(definition.to_content(procedure))
     except TypeError:  # Its steps were replaced with something else.
         return None
 
@@ -398,7 +403,7 @@ def _firm_beliefs(knowledge: Knowledge, moment: int, entity: str, attribute: str
 
 
 def _format_run(procedure: Procedure, result: RunResult, detail: str) -> str:
-    text = f"Ran the procedure {title(procedure)}: {result.outcome}"
+    text = f"Ran the procedure {format_title(procedure)}: {result.outcome}"
     if result.outcome != procedure.outcome:
         text += f", where {procedure.outcome} was expected"
     if result.failed_part:
@@ -423,7 +428,7 @@ def _mark_unexpected(failure: RunResult, expected: str) -> RunResult:
 def _outcome_class(returned: object) -> str:
     """Return the class of outcome that an executor's return value stands for."""
     if isinstance(returned, str) and 0 < len(returned.strip()) <= validation.MAX_OUTCOME_CHARS:
-        return validation.outcome(returned)
+        return validation.clean_outcome(returned)
     if returned is None or isinstance(returned, bool):
         return "failure" if returned is False else journal.SUCCESS
     if isinstance(returned, int):

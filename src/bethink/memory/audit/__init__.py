@@ -27,11 +27,13 @@ def audit(engine: Engine, scopes: Sequence[str], *, repair: bool) -> Audit:
             found, size = _examine(engine, scope)
         breaches += (_breach(scope, each) for each in found)
         count += size
-    for name in database.missing(engine.database):  # Last, as a unique index needs sound rows.
+    for name in database.missing_indexes(
+        engine.database
+    ):  # Last, as a unique index needs sound rows.
         problem = f"The database's index {name} is missing."
         breach = Breach(Invariant.PROVENANCE.value, "", None, problem, repairable=True)
         if repair:
-            database.create(engine.database, name)
+            database.create_index(engine.database, name)
             repaired.append(breach)
             operations += 1
         else:
@@ -74,7 +76,10 @@ def _message_faults(tx: Transaction, progress: Progress) -> list[Fault]:
     found = list(checks.entry_faults(tx))
     unsound = {each.seq for each in found if each.seq and each.invariant == Invariant.APPEND_ONLY}
     found += _altered_procedure_faults(tx, unsound)
-    checker, suspect = MessageChecker(unsound | chain.forgotten(tx)), _suspect_messages(tx, unsound)
+    checker, suspect = (
+        MessageChecker(unsound | chain.destroyed_seqs(tx)),
+        _suspect_messages(tx, unsound),
+    )
     seqs = [row.seq for row in checks.walk_entries(tx, "seq")]
     first, last_unknown = None, _last_unknown(tx, found)
     for some in batches(seqs, _BATCH_SIZE):
@@ -102,18 +107,20 @@ def _last_unknown(tx: Transaction, found: Sequence[Fault]) -> int:
     left of that revision, so they must not be repaired.
     """
     gaps = [each.lost for each in found if each.lost]
-    listed = set(catalogue.walk(tx)) if gaps else set()
+    listed = set(catalogue.iter_seqs(tx)) if gaps else set()
     return max((next((n for n in reversed(gap) if n not in listed), 0) for gap in gaps), default=0)
 
 
 def _suspect_messages(tx: Transaction, unsound: set[int]) -> set[int]:
     """Return the altered entries and their targets. They may be forged, so nothing is rederived."""
-    return {seq for row in entry_rows.among(tx, unsound) for seq in (row.seq, row.target)}
+    return {
+        seq for row in entry_rows.kinds_and_targets(tx, unsound) for seq in (row.seq, row.target)
+    }
 
 
 def _altered_procedure_faults(tx: Transaction, unsound: set[int]) -> Iterator[Fault]:
-    for seq, kind in catalogue.values(tx, "kind", sorted(unsound)).items():
-        if kind in records.GENERATED:
+    for seq, kind in catalogue.column_values(tx, "kind", sorted(unsound)).items():
+        if kind in records.GENERATED_KINDS:
             problem = f"The {kind} in entry {seq} is not as it was recorded."
             yield Fault(Invariant.REPLAY_INTEGRITY, seq, problem)
 

@@ -15,7 +15,7 @@ from sqlalchemy import Boolean, Table, type_coerce
 from sqlalchemy.types import NullType
 
 from bethink.errors import StoreError
-from bethink.extraction.projection import is_evidence, still_to_read
+from bethink.extraction.projection import is_evidence, needing_extraction
 from bethink.knowledge.beliefs import claims, half_life
 from bethink.knowledge.beliefs.attributes import Vocabulary
 from bethink.knowledge.procedures import definition, replay
@@ -24,16 +24,16 @@ from bethink.memory.engine import TABULAR_PROJECTIONS
 from bethink.memory.reports import Invariant
 from bethink.retrieval.index import vectors
 from bethink.storage.db import jobs
-from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, Queue
+from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, JobQueue
 from bethink.storage.db.transaction import Condition, Head, Row, Transaction
 from bethink.storage.ledger import chain, entry_rows, findings, links, messages, records
-from bethink.storage.ledger.chain import Kind
-from bethink.storage.ledger.findings import Reading
-from bethink.storage.ledger.links import Relation
+from bethink.storage.ledger.chain import EntryKind
+from bethink.storage.ledger.findings import Extraction
+from bethink.storage.ledger.links import LinkRelation
 from bethink.storage.ledger.projection import Rows
 from bethink.storage.ledger.records import StoredMessage
 
-_REVISIONS = (Kind.CORRECTION, Kind.RETRACTION)
+_REVISIONS = (EntryKind.CORRECTION, EntryKind.RETRACTION)
 
 
 class Fault(NamedTuple):
@@ -57,7 +57,7 @@ def walk_entries(tx: Transaction, *columns: str) -> Iterator[Row]:
 
 def entry_faults(tx: Transaction) -> Iterator[Fault]:
     """Yield every altered, missing or misplaced entry, where `verify` stops at the first."""
-    forgotten, messages = chain.forgotten(tx), set[int]()
+    forgotten, messages = chain.destroyed_seqs(tx), set[int]()
     seq, hash = 0, Head().hash
     for row in walk_entries(tx):
         if row.seq != seq + 1:
@@ -67,14 +67,14 @@ def entry_faults(tx: Transaction) -> Iterator[Fault]:
             yield Fault(
                 Invariant.ORDERING, row.seq, f"Entry {row.seq} does not follow entry {seq}."
             )
-        if problem := chain.alteration(row, hash if row.seq == seq + 1 else None, forgotten):
+        if problem := chain.find_alteration(row, hash if row.seq == seq + 1 else None, forgotten):
             is_chained = _is_chained(row, hash)
             lost = range(0) if is_chained else range(row.seq, row.seq + 1)
             yield Fault(Invariant.APPEND_ONLY, row.seq, f"Entry {row.seq} {problem}.", lost=lost)
             if not is_chained:
                 yield from _moved_entry_faults(tx, row)
         yield from _target_faults(row, messages)
-        if row.kind == Kind.MESSAGE:
+        if row.kind == EntryKind.MESSAGE:
             messages.add(row.seq)
         seq, hash = row.seq, row.hash
     yield from _head_faults(tx.head, seq, hash)
@@ -97,7 +97,7 @@ def _is_chained(row: Row, previous: object, **instead: int) -> bool:
     """Return whether an entry's number, kind and target are those that it was hashed with."""
     if not (isinstance(previous, bytes) and isinstance(row.digest, bytes)):
         return False
-    return bool(chain.link(previous, {**row._mapping, **instead}) == row.hash)
+    return bool(chain.entry_hash(previous, {**row._mapping, **instead}) == row.hash)
 
 
 def _moved_entry_faults(tx: Transaction, row: Row) -> Iterator[Fault]:
@@ -109,7 +109,7 @@ def _moved_entry_faults(tx: Transaction, row: Row) -> Iterator[Fault]:
 
 
 def _target_faults(row: Row, messages: set[int]) -> Iterator[Fault]:
-    if row.kind not in (*_REVISIONS, Kind.EXTRACTION) or row.target in messages:
+    if row.kind not in (*_REVISIONS, EntryKind.EXTRACTION) or row.target in messages:
         return
     if isinstance(row.target, int) and row.target >= row.seq:
         yield Fault(Invariant.ORDERING, row.seq, f"Entry {row.seq} is about a later entry.")
@@ -134,7 +134,7 @@ class Batch:
     first: int | None
     last: int | None
     messages: list[StoredMessage] = field(default_factory=list)
-    readings: list[Reading] = field(default_factory=list)
+    readings: list[Extraction] = field(default_factory=list)
     rows: dict[Table, list[Mapping[str, object]]] = field(default_factory=lambda: defaultdict(list))
     unreadable: list[int] = field(default_factory=list)
     """Entries whose derived rows cannot be worked out, and so are left alone."""
@@ -159,7 +159,7 @@ class Batch:
         """Load the messages and derive their rows, halving the list to find any that fail."""
         try:
             stored = list(messages.load(tx, seqs).values())
-            readings = findings.load(tx, stored)
+            readings = findings.load_extractions(tx, stored)
             expected = {
                 t: list(rows)
                 for each in TABULAR_PROJECTIONS
@@ -192,7 +192,7 @@ class MessageChecker:
         seq = message.seq
         if not (message.actor and message.speaker and message.role):
             yield Fault(Invariant.PROVENANCE, seq, f"Entry {seq} names no source.")
-        if any(not 0 < link.target < seq for link in links.of(message)):
+        if any(not 0 < link.target < seq for link in links.links_from(message)):
             yield Fault(
                 Invariant.ORDERING, seq, f"Entry {seq} links to an entry that is not earlier."
             )
@@ -210,7 +210,7 @@ class MessageChecker:
         details = message.details
         content = details["content"]
         saved = definition.from_content(content)
-        if definition.address(content) != details["hash"]:
+        if definition.hash_content(content) != details["hash"]:
             yield Invariant.CONTENT_ADDRESSING, "does not match its hash"
             yield Invariant.REPLAY_INTEGRITY, "was altered, and cannot be replayed"
         if message.state != "retracted":
@@ -219,11 +219,11 @@ class MessageChecker:
             self._numbers[saved.name] = details["version"]
         if not isinstance(content.get("preconditions"), list):
             yield Invariant.STATED_PRECONDITIONS, "does not state its preconditions"
-        elif not all(map(definition.is_readable, saved.preconditions)):
+        elif not all(map(definition.is_valid_precondition, saved.preconditions)):
             yield Invariant.STATED_PRECONDITIONS, "has a precondition that cannot be checked"
         if saved.parts and saved.combine not in COMBINATIONS:
             yield Invariant.COMPOSITION_TRACKING, "does not say how its parts combine"
-        targets = [link.target for link in links.of(message, Relation.PART)]
+        targets = [link.target for link in links.links_from(message, LinkRelation.PART)]
         linked = (self._versions[seq].details for seq in targets if seq in self._versions)
         pins = {(part.name, part.hash) for part in saved.parts}
         loose = pins - {(each["content"]["name"], each["hash"]) for each in linked}
@@ -232,14 +232,17 @@ class MessageChecker:
         self._versions[message.seq] = message
 
     def _run_faults(self, message: StoredMessage) -> Iterator[tuple[Invariant, str]]:
-        targets = [link.target for link in links.of(message, Relation.SUCCESS, Relation.FAILURE)]
+        targets = [
+            link.target
+            for link in links.links_from(message, LinkRelation.SUCCESS, LinkRelation.FAILURE)
+        ]
         if self._gone.intersection(targets):
             return
         version = self._versions.get(targets[0]) if len(targets) == 1 else None
         if version is None or version.details["hash"] != message.details["hash"]:
             yield Invariant.REPLAY_INTEGRITY, "does not belong to a saved version"
             return
-        run, ran = replay.read(message), definition.from_content(version.details["content"])
+        run, ran = replay.decode_run(message), definition.from_content(version.details["content"])
         if run.as_expected != (run.outcome == ran.outcome):
             yield Invariant.REPLAY_INTEGRITY, "is counted against its own class of outcome"
         checks = message.details.get("checks", {})
@@ -253,7 +256,7 @@ class MessageChecker:
             yield Invariant.COMPOSITION_TRACKING, "failed, and names no part"
 
 
-def quote_faults(readings: Sequence[findings.Reading]) -> Iterator[Fault]:
+def quote_faults(readings: Sequence[findings.Extraction]) -> Iterator[Fault]:
     """Yield a fault for each extraction with a quote that is not in its message."""
     for each in (reading for reading in readings if reading.known_until is None):
         quotes = [
@@ -344,10 +347,10 @@ def _broken_invariant(difference: Difference) -> Invariant:
     table, row, columns = difference.table_name, difference.row, difference.columns
     if columns & _KEY_COLUMNS or (table == "procedures" and "name" in columns):
         return Invariant.CONTENT_ADDRESSING
-    is_past = row.get("known_until") is not None or row.get("relation") == Relation.REPLACES
+    is_past = row.get("known_until") is not None or row.get("relation") == LinkRelation.REPLACES
     if is_past or columns & {*_VALIDITY_COLUMNS, "version"} or table == "paces":
         return Invariant.REVISION_HISTORY
-    if table == "procedures" or row.get("relation") in (Relation.SUCCESS, Relation.FAILURE):
+    if table == "procedures" or row.get("relation") in (LinkRelation.SUCCESS, LinkRelation.FAILURE):
         return Invariant.REPLAY_INTEGRITY
     return Invariant.PROVENANCE
 
@@ -357,7 +360,7 @@ def _hides_a_rival(tx: Transaction, difference: Difference) -> bool:
     row = difference.row
     if row["known_until"] is not None or difference.columns == {"known_from"}:
         return False
-    return claims.is_contradicted(tx, row, several=Vocabulary.of(tx)[row["attribute"]].several)
+    return claims.is_contradicted(tx, row, several=Vocabulary.load(tx)[row["attribute"]].several)
 
 
 def _restore(difference: Difference, tx: Transaction) -> int:
@@ -382,7 +385,7 @@ def derived_faults(tx: Transaction, batch: Batch) -> Iterator[Fault]:
     for table, expected in batch.rows.items():
         for difference in _differences(tx, table, expected, *batch.bounds(table)):
             yield from _row_faults(tx, difference)
-    queued = jobs.queued(tx, batch.bounds)
+    queued = jobs.list_jobs(tx, batch.bounds)
     yield from _extraction_faults(batch, queued)
     yield from _vector_faults(tx, batch, queued)
 
@@ -404,7 +407,7 @@ def scope_faults(
 
 
 def _extraction_faults(batch: Batch, queued: set[tuple[str, int]]) -> Iterator[Fault]:
-    for seq in still_to_read(batch.messages, batch.readings):
+    for seq in needing_extraction(batch.messages, batch.readings):
         if (EXTRACTION.kind, seq) not in queued:
             problem = f"Entry {seq} is neither read nor queued for extraction."
             yield Fault(Invariant.PROVENANCE, seq, problem, partial(_queue, EXTRACTION, seq))
@@ -419,7 +422,7 @@ def _vector_faults(tx: Transaction, batch: Batch, queued: set[tuple[str, int]]) 
     """Yield the missing and damaged vectors. With no encoder loaded, size and length must tell."""
     probe = tx.head.probe
     width = len(probe) // 4 if isinstance(probe, bytes) else 0
-    found = vectors.stored(tx, batch.bounds)
+    found = vectors.load_vectors(tx, batch.bounds)
     wanted = {
         m.seq: len(vectors.texts_to_embed(m)) for m in batch.messages if vectors.is_embedded(m)
     }
@@ -437,10 +440,10 @@ def _vector_faults(tx: Transaction, batch: Batch, queued: set[tuple[str, int]]) 
 
 
 def _are_vectors(stored: object, count: int, width: int) -> bool:
-    size = count * width * vectors.COMPONENT.itemsize
+    size = count * width * vectors.VECTOR_DTYPE.itemsize
     if not (size and isinstance(stored, bytes) and len(stored) == size):
         return False
-    matrix = np.frombuffer(stored, vectors.COMPONENT).reshape(count, width)
+    matrix = np.frombuffer(stored, vectors.VECTOR_DTYPE).reshape(count, width)
     if not np.isfinite(matrix).all():
         return False
     return bool(
@@ -448,15 +451,15 @@ def _are_vectors(stored: object, count: int, width: int) -> bool:
     )
 
 
-def _queue(queue: Queue, seq: int, tx: Transaction) -> int:
+def _queue(queue: JobQueue, seq: int, tx: Transaction) -> int:
     queue.add(tx, [seq])
     return 1
 
 
-def _unqueue(queue: Queue, seq: int, tx: Transaction) -> int:
+def _unqueue(queue: JobQueue, seq: int, tx: Transaction) -> int:
     return len(queue.remove(tx, [seq]))
 
 
 def _embed_again(seq: int, tx: Transaction, *, is_wanted: bool) -> int:
     """Discard a message's vectors and queue it again. The job counts as the row it will write."""
-    return vectors.discard(tx, seq) + (_queue(EMBEDDING, seq, tx) if is_wanted else 0)
+    return vectors.discard_vectors(tx, seq) + (_queue(EMBEDDING, seq, tx) if is_wanted else 0)

@@ -17,14 +17,14 @@ from bethink.memory.engine import TABULAR_PROJECTIONS, Engine
 from bethink.memory.erasure import repeats
 from bethink.memory.erasure.repeats import RepeatFinder
 from bethink.memory.reports import MAX_REPEATS, Receipt
-from bethink.nlp.dates.timestamps import microseconds
+from bethink.nlp.dates.timestamps import to_microseconds
 from bethink.progress import Progress, silent
-from bethink.retrieval.index.vectors import Vectors
+from bethink.retrieval.index.vectors import VectorProjection
 from bethink.retrieval.records import Citation
 from bethink.storage.db import keys
 from bethink.storage.db.transaction import Transaction, batches
 from bethink.storage.ledger import erasure, links, messages
-from bethink.storage.ledger.filters import Filter
+from bethink.storage.ledger.filters import MessageFilter
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import Ref
 
@@ -39,7 +39,7 @@ _MAX_AGE = timedelta(days=10_000 * 365)  # No message is older, and the cutoff s
 
 _DERIVED_TABLES = (
     *(table for each in TABULAR_PROJECTIONS for table in each.tables),
-    *Vectors.tables,
+    *VectorProjection.tables,
 )
 
 
@@ -55,7 +55,7 @@ class ByIds(NamedTuple):
 class ByFilter(NamedTuple):
     """A selection of the messages that match a filter."""
 
-    filter: Filter
+    filter: MessageFilter
     all_scopes: bool = False
     spares_used_since: int | None = None
     """For `older_than`, the time in microseconds since which any use of a message spares it."""
@@ -75,7 +75,7 @@ def parse_selection(
     filters = dict(given)
     age = filters.pop("older_than", None)
     before = None if age is None else _cutoff(_parse_age(age))
-    filter = Filter(filters, zone, before=before, exact=True)
+    filter = MessageFilter(filters, zone, before=before, exact=True)
     if not isinstance(all_scopes, bool):  # The string "false" would count as true.
         raise InputError(f"all_scopes must be True or False, not {all_scopes!r:.40}.")
     _refuse_empty(given)
@@ -118,7 +118,7 @@ def _parse_age(given: object) -> timedelta:
 
 
 def _cutoff(age: timedelta) -> int:
-    return microseconds(datetime.now(UTC)) - min(age, _MAX_AGE) // timedelta(microseconds=1)
+    return to_microseconds(datetime.now(UTC)) - min(age, _MAX_AGE) // timedelta(microseconds=1)
 
 
 class Sweep:
@@ -147,7 +147,7 @@ class Sweep:
         """
         after, end = 0, None
         while True:
-            with self._ledger.reading() as tx:
+            with self._ledger.read() as tx:
                 end = tx.head.seq if end is None else end
                 batch = list(islice(selection.filter.seqs(tx, after, end), BATCH_SIZE))
             if not batch:
@@ -167,18 +167,18 @@ class Sweep:
         """Return a receipt with no counts that lists the repeats, the retracted replies first."""
         if self._repeats is None or not self.receipt.messages:
             return Receipt(0, 0, 0, truncated=bool(self.receipt.messages))
-        with self._ledger.reading() as tx:
+        with self._ledger.read() as tx:
             found = self._repeats.find(tx, self._is_counted)
         repeats = tuple(dict.fromkeys([*self.receipt.retracted, *found]))
         return Receipt(0, 0, 0, repeats, self._repeats.truncated)
 
     def _transaction(self) -> AbstractContextManager[Transaction]:
-        return self._ledger.reading() if self._dry_run else self._ledger.writing()
+        return self._ledger.read() if self._dry_run else self._ledger.write()
 
     def _forget_batch(
         self, tx: Transaction, seqs: set[int], goes_later: Callable[[int], bool]
     ) -> Receipt:
-        doomed = erasure.doomed(tx, seqs)
+        doomed = erasure.plan_forget(tx, seqs)
         if self._repeats:
             self._repeats.remember(tx, doomed.entries)
         listed = {each.seq for each in self.receipt.retracted}  # A dry run finds them again.
@@ -190,11 +190,11 @@ class Sweep:
         retracted = tuple(Citation(tx.scope, reply.seq, reply.id) for reply in echoes)
         if self._dry_run:
             return replace(self._count(tx, doomed), retracted=retracted)
-        derived = erasure.forget(tx, doomed, self._ledger.projections)
+        derived = erasure.forget_messages(tx, doomed, self._ledger.projections)
         self._ledger.retract_in(tx, [reply.seq for reply in echoes])
         return Receipt(len(doomed.messages), len(doomed.entries), derived, retracted=retracted)
 
-    def _count(self, tx: Transaction, doomed: erasure.Doomed) -> Receipt:
+    def _count(self, tx: Transaction, doomed: erasure.ForgetPlan) -> Receipt:
         forgotten = [seq for seq in doomed.messages if not self._is_counted(seq)]
         destroyed = [seq for seq in doomed.entries if not self._is_counted(seq)]
         self._counted += bytes(max(tx.head.seq + 1 - len(self._counted), 0))
@@ -214,7 +214,7 @@ def _matches(tx: Transaction, selection: ByFilter, first: int, last: int) -> set
     seqs = set(selection.filter.seqs(tx, first - 1, last))
     if selection.spares_used_since is None:
         return seqs
-    return seqs - links.in_use(tx, seqs, selection.spares_used_since)
+    return seqs - links.still_needed(tx, seqs, selection.spares_used_since)
 
 
 def forget(engine: Engine, scope: str, selection: ByIds | ByFilter, *, dry_run: bool) -> Receipt:
@@ -252,7 +252,7 @@ def _forget_everywhere(engine: Engine, selection: ByFilter, *, dry_run: bool) ->
                 causes[scope] = error
         total = _add_receipts(total, sweep.receipt)
         if sweep.receipt.messages and not dry_run:
-            engine.retriever.forget(scope)
+            engine.retriever.drop_caches(scope)
     try:
         if not dry_run:
             _clean_up(engine, None, total)
@@ -273,10 +273,10 @@ def erase(engine: Engine, scope: str) -> Receipt:
             # This comes first, so that a write between the two steps stays in the directory.
             listings = _remove_from_directory(engine, scope)
         finally:
-            with ledger.writing() as tx:
-                counts = erasure.erase(tx, ledger.projections)
+            with ledger.write() as tx:
+                counts = erasure.erase_scope(tx, ledger.projections)
             receipt = Receipt(*counts)
-        active_keys = keys.release(engine.database, scope)
+        active_keys = keys.remove_scope(engine.database, scope)
     finally:
         if receipt:
             _clean_up(engine, scope, receipt)
@@ -286,7 +286,7 @@ def erase(engine: Engine, scope: str) -> Receipt:
 def _remove_from_directory(engine: Engine, scope: str) -> int:
     """Forget the scope's listings in the mem0 adapter's directory, and return their number."""
     sweep = Sweep(engine.ledger(settings.DIRECTORY_SCOPE), dry_run=False, lists_repeats=False)
-    listings = Filter({"actor": settings.directory_digest(scope)}, engine.zone)
+    listings = MessageFilter({"actor": settings.directory_digest(scope)}, engine.zone)
     sweep.forget_matching(ByFilter(listings), silent)
     return sweep.receipt.messages
 
@@ -302,7 +302,7 @@ def _user_scopes(engine: Engine) -> Iterator[str]:
 def _clean_up(engine: Engine, scope: str | None, receipt: Receipt) -> None:
     """Tell every cache to drop the scope's text, and scrub the store's files."""
     if receipt.entries:
-        engine.database.watch.announce(scope)
+        engine.database.watch.notify(scope)
     engine.database.scrub()
 
 

@@ -18,12 +18,12 @@ from numpy.typing import NDArray
 from bethink.errors import StoreError
 from bethink.memory.reports import MAX_REPEATS
 from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.terms import WORD, stem, words
-from bethink.retrieval.index.keywords import latest_terms, term
+from bethink.nlp.text.terms import WORD, split_words, stem
+from bethink.retrieval.index.keywords import latest_terms, term_id
 from bethink.retrieval.records import Citation
 from bethink.storage.db.transaction import Row, Transaction, batches
 from bethink.storage.ledger import catalogue, chain, entry_rows, messages
-from bethink.storage.ledger.chain import Kind
+from bethink.storage.ledger.chain import EntryKind
 from bethink.storage.ledger.records import StoredMessage
 
 Hashes = NDArray[np.uint64]
@@ -65,8 +65,8 @@ class Fingerprint:
         A phrase is four words in a row, of which at least two are not function words, or the whole
         of a shorter text.
         """
-        said = words(text)
-        self._keep(1, [term(word) for word in _rare_words(text, said)])
+        said = split_words(text)
+        self._keep(1, [term_id(word) for word in _rare_words(text, said)])
         length = min(_PHRASE_WORDS, len(said))
         is_content = np.array([word not in word_set("function") for word in said], np.uint64)
         if length > 1:
@@ -80,7 +80,7 @@ class Fingerprint:
 
 
 def _hash_words(said: Sequence[str]) -> Hashes:
-    return np.array([term(word) for word in said], np.uint64)
+    return np.array([term_id(word) for word in said], np.uint64)
 
 
 def _hash_phrases(terms: Hashes, length: int) -> Hashes:
@@ -106,14 +106,14 @@ def _rare_words(text: str, said: Sequence[str]) -> set[str]:
     }
     if len(unlisted) <= _MAX_RARE_WORDS:
         return unlisted
-    names = words(" ".join(w for w in _WITHIN_A_SENTENCE.findall(text) if w[0].isupper()))
+    names = split_words(" ".join(w for w in _WITHIN_A_SENTENCE.findall(text) if w[0].isupper()))
     return unlisted & {*names, *(word for word in unlisted if not word.isalpha())}
 
 
 @cache
 def _ordinary_stems() -> frozenset[str]:
     listed = " ".join(word for name in _ORDINARY_LISTS for word in word_set(name)).replace("_", " ")
-    return frozenset(map(stem, words(listed)))
+    return frozenset(map(stem, split_words(listed)))
 
 
 _MAX_READ_CHARS = 500_000  # Of the forgotten texts, and again of the revised ones.
@@ -157,7 +157,7 @@ class RepeatFinder:
                     scores[seq] += _MAX_HOLDERS * 10 // len(holders)
         self.truncated |= len(scores) > MAX_REPEATS
         closest = sorted(scores, key=lambda seq: (-scores[seq], seq))[:MAX_REPEATS]
-        ids = catalogue.values(tx, "id", closest)
+        ids = catalogue.column_values(tx, "id", closest)
         return [Citation(tx.scope, seq, ids[seq]) for seq in closest if seq in ids]
 
     def _holders(self, survivors: Iterable[Survivor]) -> dict[tuple[int, int], set[int]]:
@@ -195,7 +195,7 @@ class RepeatFinder:
         """Yield the retracted and replaced texts, which the ledger has but the index does not."""
         rows = entry_rows.latest_revisions(tx, _MAX_SEARCHED)
         seqs = sorted({seq for row in rows for seq in row}, reverse=True)
-        return ((seq, _hash_words(words(text))) for seq, text in self._texts(tx, seqs))
+        return ((seq, _hash_words(split_words(text))) for seq, text in self._texts(tx, seqs))
 
     def _texts(self, tx: Transaction, seqs: Sequence[int]) -> Iterator[tuple[int, str]]:
         """Yield the entries' texts. A damaged one is skipped, as it must not stop a `forget`."""
@@ -203,11 +203,13 @@ class RepeatFinder:
             if not self._chars_left:
                 self.truncated = True
                 return
-            for row in entry_rows.kept_among(tx, some, [Kind.MESSAGE, Kind.CORRECTION]):
+            for row in entry_rows.unforgotten_among(
+                tx, some, [EntryKind.MESSAGE, EntryKind.CORRECTION]
+            ):
                 if not chain.is_intact(row):
                     self.truncated = True
                     continue
-                whole = chain.decode(row).payload["text"]
+                whole = chain.entry_from_row(row).payload["text"]
                 text = whole[: self._chars_left]
                 self._chars_left -= len(text)
                 self.truncated |= len(text) < len(whole)
@@ -246,7 +248,7 @@ def _exchanges(tx: Transaction, seqs: set[int]) -> Iterator[tuple[int, list[int]
     for batch in batches(catalogue.prompts_among(tx, seqs), 500):
         first, last = batch[0].seq, batch[-1].seq + _MAX_DISTANCE
         sessions = defaultdict(list)
-        for row in catalogue.turns_in(tx, {each.session for each in batch}, first, last):
+        for row in catalogue.turns_in_sessions(tx, {each.session for each in batch}, first, last):
             sessions[row.session].append(row)
         places = {row.seq: n for rows in sessions.values() for n, row in enumerate(rows, 1)}
         for original in batch:
@@ -284,20 +286,20 @@ def _is_echo(reply: StoredMessage, original: StoredMessage, ignored: set[str]) -
     if reply.role != "user":
         return not _roots(said).isdisjoint(_roots(text) - ignored)
     repeated = _roots(" ".join(filter(_is_not_about_self, _SENTENCE_END.split(text)))) - ignored
-    if not repeated.isdisjoint(_roots(" ".join(_rare_words(said, words(said))))):
+    if not repeated.isdisjoint(_roots(" ".join(_rare_words(said, split_words(said))))):
         return True
     sentences = filter(None, map(_roots, _SENTENCE_END.split(said)))
     return any(2 * len(roots & repeated) > len(roots) for roots in sentences)
 
 
 def _is_not_about_self(sentence: str) -> bool:
-    found = set(words(sentence))
+    found = set(split_words(sentence))
     return found.isdisjoint(word_set("first_person")) or not found.isdisjoint(_SECOND_PERSON)
 
 
 def _roots(text: str) -> set[str]:
     """Return the beginnings of the words that say something about a subject."""
-    stems = {stem(word) for word in words(text) if len(word) > 1}
+    stems = {stem(word) for word in split_words(text) if len(word) > 1}
     return {each[:_ROOT_CHARS] for each in stems - _empty_stems()}
 
 

@@ -13,7 +13,13 @@ from bethink.knowledge.beliefs import observations
 from bethink.knowledge.events import Event
 from bethink.memory import Memory
 from bethink.memory.inspection import beliefs, pages
-from bethink.memory.inspection.beliefs import Asked, BeliefHistory, Overview, OverviewBuilder, Point
+from bethink.memory.inspection.beliefs import (
+    BeliefHistory,
+    HistoryQuery,
+    Overview,
+    OverviewBuilder,
+    Point,
+)
 from bethink.memory.inspection.pages import AnnotatedMessage, Conversation, TimelinePages
 from bethink.nlp.dates import timestamps
 from bethink.progress import Progress
@@ -21,9 +27,10 @@ from bethink.storage.db.jobs import EXTRACTION, FailedJob
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import Page
-from bethink.transfer.importers.importer import Import, ImportSummary
+from bethink.transfer.importers.importer import Importer
+from bethink.transfer.summaries import ImportSummary
 
-__all__ = ["Asked", "Inspection", "Point"]
+__all__ = ["HistoryQuery", "Inspection", "Point"]
 
 
 class Inspection:
@@ -48,7 +55,7 @@ class Inspection:
     def moment(self, day: str | None) -> datetime:
         """Return the end of the given day, or the present time."""
         zone = self._engine.zone
-        return timestamps.aware(day or datetime.now(zone), zone, end_of_day=True)
+        return timestamps.to_aware_datetime(day or datetime.now(zone), zone, end_of_day=True)
 
     def is_day_to_come(self, moment: datetime) -> bool:
         """Return whether the moment falls on a later day than today."""
@@ -70,7 +77,7 @@ class Inspection:
         """
         at = self.acting_time(moment)
         subject = self._memory._subject(entity, attribute)
-        if (again := beliefs.next_period(subject, value, timestamps.microseconds(at))) is None:
+        if (again := beliefs.next_period(subject, value, timestamps.to_microseconds(at))) is None:
             return self.moment(None)
         return timestamps.from_microseconds(again - 1).astimezone(self.zone)
 
@@ -82,23 +89,25 @@ class Inspection:
     def is_behind(self) -> bool:
         """Return whether some messages are still waiting for extraction."""
         with self._engine.database.read(self._scope) as tx:
-            return bool(EXTRACTION.next(tx, 1))
+            return bool(EXTRACTION.next_seqs(tx, 1))
 
-    def everyone(self, moment: datetime, text: str | None, cursor: str | None) -> Overview:
+    def overview(self, moment: datetime, text: str | None, cursor: str | None) -> Overview:
         """Return a page of entities and their beliefs. A text narrows it to matching names."""
         with self._reading() as tx:
-            return OverviewBuilder(tx, timestamps.microseconds(moment)).everyone(text, cursor)
+            return OverviewBuilder(tx, timestamps.to_microseconds(moment)).all_entities(
+                text, cursor
+            )
 
     def entity(self, moment: datetime, name: str, cursor: str | None) -> Overview:
         """Return one entity's beliefs."""
         with self._reading() as tx:
-            return OverviewBuilder(tx, timestamps.microseconds(moment)).one(name, cursor)
+            return OverviewBuilder(tx, timestamps.to_microseconds(moment)).one_entity(name, cursor)
 
-    def story(self, moment: datetime, asked: Asked) -> BeliefHistory:
+    def belief_history(self, moment: datetime, asked: HistoryQuery) -> BeliefHistory:
         """Return how one belief came to be."""
-        asked = asked._replace(attribute=observations.attribute(asked.attribute))
+        asked = asked._replace(attribute=observations.clean_attribute_name(asked.attribute))
         with self._reading() as tx:
-            return beliefs.belief_history(tx, asked, timestamps.microseconds(moment))
+            return beliefs.belief_history(tx, asked, timestamps.to_microseconds(moment))
 
     def conversation(self, seq: int) -> Conversation:
         """Return the turns of its session on either side of a message."""
@@ -125,19 +134,19 @@ class Inspection:
         request = self._memory._request(query, now=None, as_of=day or None, also=(), filters={})
         recalled = engine.retriever.compose(engine.prepare(request), budget)
         with engine.database.read(self._scope) as tx:
-            return pages.explain(tx, recalled, engine.count, cursor)
+            return pages.explain(tx, recalled, engine.count_tokens, cursor)
 
     def procedure(self, named: str, versions: str | None, runs: str | None) -> pages.ProcedurePage:
         """Return a procedure, with a page each of its versions and its runs."""
         with self._reading() as tx:
             return pages.procedure_page(tx, named, versions, runs)
 
-    def failed(self, cursor: str | None) -> Page[FailedJob]:
+    def failed_jobs(self, cursor: str | None) -> Page[FailedJob]:
         """Return a page of the jobs that were given up."""
         with self._reading() as tx:
             return pages.failed(tx, cursor)
 
-    def rejected(self, cursor: str | None) -> Page[Rejection]:
+    def rejections(self, cursor: str | None) -> Page[Rejection]:
         """Return a page of the claims that their messages did not support."""
         with self._reading() as tx:
             return pages.rejected(tx, cursor)
@@ -154,7 +163,7 @@ class Inspection:
         `check` is called with each scope that the files name, and refuses one by raising.
         """
         ledger = _CheckedLedger(**vars(self._engine.ledger(self._scope)), check=check)
-        return Import(ledger, progress, **options).run(paths, dry_run=False)
+        return Importer(ledger, progress, **options).run(paths, dry_run=False)
 
     def _reading(self) -> AbstractContextManager[Transaction]:
         return self._engine.read_extracted(self._scope)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from bethink.errors import NotFoundError
 from bethink.knowledge.beliefs import claims
-from bethink.knowledge.beliefs.entities import EntitySearch, Group
-from bethink.knowledge.beliefs.filter import Track, Update
-from bethink.knowledge.beliefs.identity import Identity
+from bethink.knowledge.beliefs.entities import EntityGroup, EntitySearch
+from bethink.knowledge.beliefs.filter import BeliefUpdate, Track
+from bethink.knowledge.beliefs.identity import EntityMatcher
 from bethink.knowledge.beliefs.records import OTHER, Belief, Delta, Proposal
-from bethink.knowledge.beliefs.state import Knowledge, Nearest, Subject
+from bethink.knowledge.beliefs.state import BoundedKnowledge, Knowledge, Subject
 from bethink.knowledge.beliefs.timeline import ASSERTING, CLOSING, COUPLED, DAY, RETRACTED
 from bethink.memory.inspection import pages
 from bethink.nlp.dates.timestamps import from_microseconds
@@ -124,10 +124,10 @@ class OverviewBuilder:
 
     def __init__(self, tx: Transaction, moment: int) -> None:
         self._tx, self._moment = tx, moment
-        self._knowledge = Nearest(tx, moment)
+        self._knowledge = BoundedKnowledge(tx, moment)
         self._entities = self._knowledge.entities
 
-    def everyone(self, text: str | None, cursor: str | None) -> Overview:
+    def all_entities(self, text: str | None, cursor: str | None) -> Overview:
         """Return the speakers and then the others by name, or those whose names contain a text."""
         search = EntitySearch(self._tx, text)
         leading = [] if search.words else self._entities.speakers()[:_MAX_SPEAKERS]
@@ -144,13 +144,13 @@ class OverviewBuilder:
                 cards += [card] if (card := self._card(group)).topics else []
         return self._overview(groups, cards, None)
 
-    def one(self, name: str, cursor: str | None) -> Overview:
+    def one_entity(self, name: str, cursor: str | None) -> Overview:
         """Return the overview of one entity, with one page of its attributes."""
         group = self._entities.find(name)
         card = self._card(group, cursor or "")
         return self._overview([group], [card] if card.topics else [], card.cursor)
 
-    def _filed_under(self, group: Group, search: EntitySearch) -> str:
+    def _filed_under(self, group: EntityGroup, search: EntitySearch) -> str:
         """Return the one name under which an entity with several names is listed."""
         fitting = list(filter(search.matches, group.keys))
         if len(fitting) == 1:
@@ -158,7 +158,7 @@ class OverviewBuilder:
         is_known = self._entities.is_known
         return min(fitting, key=lambda key: (not is_known(key), key != group.id, key))
 
-    def _card(self, group: Group, after: str = "") -> EntityCard:
+    def _card(self, group: EntityGroup, after: str = "") -> EntityCard:
         names = claims.attribute_names(self._tx, group.keys, after=after, limit=_MAX_ATTRIBUTES + 1)
         if not names:
             return EntityCard(group.id, [], [], None)
@@ -170,7 +170,9 @@ class OverviewBuilder:
             cursor=names[_MAX_ATTRIBUTES - 1] if len(names) > _MAX_ATTRIBUTES else None,
         )
 
-    def _topics(self, group: Group, subjects: Sequence[Subject]) -> Iterator[AttributeSummary]:
+    def _topics(
+        self, group: EntityGroup, subjects: Sequence[Subject]
+    ) -> Iterator[AttributeSummary]:
         """Summarise each attribute. The curves all begin a little before the first claim."""
         end = self._moment
         first = min([end, *(each.updates[0].step.at for each in subjects if each.updates)])
@@ -189,11 +191,11 @@ class OverviewBuilder:
                 )
 
     def _overview(
-        self, groups: list[Group], cards: list[EntityCard], cursor: str | None
+        self, groups: list[EntityGroup], cards: list[EntityCard], cursor: str | None
     ) -> Overview:
         topics = (topic for card in cards for topic in card.topics)
         rivals = ([belief for belief, _ in topic.beliefs if belief.rivals] for topic in topics)
-        proposals = Identity(self._knowledge, self._moment).proposals(groups)
+        proposals = EntityMatcher(self._knowledge, self._moment).proposals(groups)
         return Overview(cards, list(filter(None, rivals)), proposals, cursor)
 
 
@@ -227,7 +229,7 @@ class BeliefHistory:
     is_abridged: bool
 
 
-class Asked(NamedTuple):
+class HistoryQuery(NamedTuple):
     """Which belief's history is asked for, and which page of it."""
 
     entity: str
@@ -241,9 +243,9 @@ class Asked(NamedTuple):
     """`values` and `moves` are the cursors of the two lists."""
 
 
-def belief_history(tx: Transaction, asked: Asked, moment: int) -> BeliefHistory:
+def belief_history(tx: Transaction, asked: HistoryQuery, moment: int) -> BeliefHistory:
     """Return the history of a belief up to a moment."""
-    nearest = Nearest(tx, moment)
+    nearest = BoundedKnowledge(tx, moment)
     knowledge = Knowledge(tx) if asked.whole else nearest
     group = knowledge.entities.find(asked.entity)
     subject = knowledge.subject(group, asked.attribute)
@@ -257,8 +259,8 @@ def belief_history(tx: Transaction, asked: Asked, moment: int) -> BeliefHistory:
         updates = [update for update in updates if _changed_value(subject, update) == asked.value]
     first = min((update.step.at for update in updates), default=moment)
     start = first - max((moment - first) // 20, DAY // 24)
-    shown = pages.cut(values, asked.values)
-    steps = pages.cut(list(enumerate(updates, 1))[::-1], asked.moves)
+    shown = pages.paginate(values, asked.values)
+    steps = pages.paginate(list(enumerate(updates, 1))[::-1], asked.moves)
     return BeliefHistory(
         entity=subject.entity,
         attribute=asked.attribute,
@@ -279,12 +281,12 @@ def next_period(subject: Subject, value: str, moment: int) -> int | None:
     held = (belief for belief in subject.beliefs(moment) if belief.value == value)
     evidence = {each.seq for belief in held for each in belief.evidence}
     has_begun = has_stopped = False
-    for step in sorted((u.step for u in subject.updates), key=lambda step: step.heard.order):
+    for step in sorted((u.step for u in subject.updates), key=lambda step: step.source.order):
         is_same = subject.label(step) == value
-        if is_same and step.heard.seq in evidence:
+        if is_same and step.source.seq in evidence:
             has_begun, has_stopped = True, False
         elif is_same and step.kind in ASSERTING and has_begun and has_stopped:
-            return step.heard.moment
+            return step.source.moment
         elif is_same:
             has_stopped |= step.kind in CLOSING
         elif not subject.attribute.several:
@@ -292,14 +294,14 @@ def next_period(subject: Subject, value: str, moment: int) -> int | None:
     return None
 
 
-def _change(subject: Subject, number: int, update: Update) -> BeliefChange:
+def _change(subject: Subject, number: int, update: BeliefUpdate) -> BeliefChange:
     delta, value = subject.delta(update), _changed_value(subject, update)
     return BeliefChange(
         delta, number, value, delta.prior.get(value, 0), delta.posterior.get(value, 0)
     )
 
 
-def _changed_value(subject: Subject, update: Update) -> str:
+def _changed_value(subject: Subject, update: BeliefUpdate) -> str:
     """Return the value that an update changed. A coupled step changes the leading value."""
     if update.step.kind != COUPLED:
         return subject.label(update.step)

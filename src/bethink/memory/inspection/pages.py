@@ -15,21 +15,21 @@ from bethink.extraction import grounding
 from bethink.extraction.grounding import Rejection
 from bethink.knowledge import events
 from bethink.knowledge.beliefs import claims
-from bethink.knowledge.beliefs.entities import entities_meant, is_named_in
+from bethink.knowledge.beliefs.entities import find_entities, is_named_in
 from bethink.knowledge.events import Event, journal
 from bethink.knowledge.events.journal import JournalEntry
 from bethink.knowledge.procedures import replay, versions
 from bethink.knowledge.procedures.records import Procedure, Run
 from bethink.nlp.dates import timestamps
-from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.nlp.embeddings.tokens import TokenCounter
 from bethink.retrieval.context.lines import Excerpt
-from bethink.retrieval.context.packing import Reason
+from bethink.retrieval.context.packing import RankReason
 from bethink.retrieval.records import Context
-from bethink.retrieval.retriever import Recalled
+from bethink.retrieval.retriever import RecallResult
 from bethink.storage.db.jobs import QUEUES, FailedJob
 from bethink.storage.db.transaction import Condition, Transaction
 from bethink.storage.ledger import catalogue, entry_rows, messages, records
-from bethink.storage.ledger.filters import Filter
+from bethink.storage.ledger.filters import MessageFilter
 from bethink.storage.ledger.findings import Claim
 from bethink.storage.ledger.records import Page, StoredMessage
 
@@ -45,9 +45,9 @@ _MAX_COUNTED_CHARS = 1000  # The rest of a message is assumed to be like its sta
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
-def cut(items: Sequence[T], cursor: str | None) -> Page[T]:
+def paginate(items: Sequence[T], cursor: str | None) -> Page[T]:
     """Return one page of a list that is already in memory."""
-    return Page(*records.cut(items, PAGE_SIZE, cursor))
+    return Page(*records.slice_page(items, PAGE_SIZE, cursor))
 
 
 def _cursor(numbers: Sequence[int] | None) -> str | None:
@@ -90,8 +90,8 @@ class TimelinePages:
     ) -> None:
         self._tx, self._zone = tx, zone
         self._days = {name: filters.get(name) for name in ("since", "until")}
-        self._tests = Filter({**filters, "since": None, "until": None}, zone).conditions
-        self._groups = None if entity is None else entities_meant(tx, entity)
+        self._tests = MessageFilter({**filters, "since": None, "until": None}, zone).conditions
+        self._groups = None if entity is None else find_entities(tx, entity)
 
     def messages(
         self, of_kinds: Sequence[str] | None, cursor: str | None
@@ -99,30 +99,31 @@ class TimelinePages:
         """Return a page of the messages of these kinds, or of any, latest first."""
         start = _parse_cursor(cursor, 2)
         ranges = [
-            Filter({**self._days, "kind": kind}, self._zone).conditions
-            for kind in of_kinds or records.KINDS
+            MessageFilter({**self._days, "kind": kind}, self._zone).conditions
+            for kind in of_kinds or records.MESSAGE_KINDS
         ]
         tests = [*self._tests, *self._naming(catalogue.SEQ)]
-        seqs, following = catalogue.latest(
-            self._tx, ranges, tests, start=start, limit=PAGE_SIZE, reach=MAX_SCANNED_ROWS
+        seqs, following = catalogue.latest_page(
+            self._tx, ranges, tests, start=start, limit=PAGE_SIZE, max_rows=MAX_SCANNED_ROWS
         )
         return Page(annotate(self._tx, seqs), _cursor(following))
 
     def events(self, cursor: str | None) -> Page[Event]:
         """Return a page of events, by the days on which they happened, latest first."""
         since, until = (
-            timestamps.aware(day, self._zone).date() if day else None for day in self._days.values()
+            timestamps.to_aware_datetime(day, self._zone).date() if day else None
+            for day in self._days.values()
         )
         tests = self._naming(events.SEQ)
         if self._tests:
-            tests.append(catalogue.passes(self._tx, events.SEQ, self._tests))
-        found, following = events.latest(
+            tests.append(catalogue.message_matches(self._tx, events.SEQ, self._tests))
+        found, following = events.latest_events(
             self._tx,
             (since, until),
             tests,
             start=_parse_cursor(cursor, 4),
             limit=PAGE_SIZE,
-            reach=MAX_SCANNED_ROWS,
+            max_rows=MAX_SCANNED_ROWS,
         )
         if self._groups is not None:
             ids = {group.id for group in self._groups}
@@ -139,8 +140,8 @@ class TimelinePages:
 def conversation(tx: Transaction, seq: int) -> Conversation:
     """Return the turns of its session on either side of a message."""
     message = messages.fetch(tx, f"[{seq}]")
-    earlier, later = catalogue.neighbours(
-        tx, message, reach=MAX_SCANNED_ROWS, limit=_MAX_NEIGHBOURS + 1
+    earlier, later = catalogue.session_neighbours(
+        tx, message, max_rows=MAX_SCANNED_ROWS, limit=_MAX_NEIGHBOURS + 1
     )
     turns = annotate(tx, sorted([*earlier[:_MAX_NEIGHBOURS], seq, *later[:_MAX_NEIGHBOURS]]))
     return Conversation(turns, *(next(iter(e[_MAX_NEIGHBOURS:]), None) for e in (earlier, later)))
@@ -148,9 +149,9 @@ def conversation(tx: Transaction, seq: int) -> Conversation:
 
 def annotate(tx: Transaction, seqs: Sequence[int]) -> list[AnnotatedMessage]:
     """Return these messages in the same order, each with its claims and events."""
-    entries = journal.entries(tx, list(messages.load_all(tx, set(seqs)).values()))
+    entries = journal.build_entries(tx, list(messages.load_required(tx, set(seqs)).values()))
     found = {entry.seq: AnnotatedMessage(entry, [], []) for entry in entries}
-    for heard in sorted(claims.in_messages(tx, seqs), key=lambda each: each.order):
+    for heard in sorted(claims.load_message_claims(tx, seqs), key=lambda each: each.order):
         found[heard.seq].claims.append(heard.claim)
     for event in events.in_messages(tx, seqs):
         found[event.seq].events.append(event)
@@ -179,12 +180,12 @@ def rejected(tx: Transaction, cursor: str | None) -> Page[Rejection]:
     rows = [row for row in rows if b'"rejected"' in row.payload]
     start = rows[PAGE_SIZE - 1].seq if len(rows) > PAGE_SIZE else start
     targets = {row.seq: row.target for row in rows[:PAGE_SIZE]}
-    found = grounding.of_messages(tx, targets.values(), within=targets)
+    found = grounding.load_rejections(tx, targets.values(), within=targets)
     return Page(found[::-1], str(start) if start > 1 else None)
 
 
 def _end(tx: Transaction, cursor: str | None) -> int:
-    return min(records.number(cursor) or tx.head.seq + 1, tx.head.seq + 1)
+    return min(records.parse_cursor(cursor) or tx.head.seq + 1, tx.head.seq + 1)
 
 
 @dataclass(frozen=True)
@@ -205,17 +206,21 @@ def procedure_page(
     tx: Transaction, named: str, of_versions: str | None, of_runs: str | None
 ) -> ProcedurePage:
     """Return a procedure's page. The last two arguments are the cursors of its two lists."""
-    procedure = versions.get(tx, named)
-    pinned = [seq for part in procedure.parts for seq in versions.with_hash(tx, part.hash)[-1:]]
-    others = cut(versions.named(tx, procedure.name)[::-1], of_versions)
-    ran = cut(versions.runs_of(tx, [procedure.seq])[::-1], of_runs)
-    stored = messages.load_all(tx, set(ran))
+    procedure = versions.get_version(tx, named)
+    pinned = [
+        seq for part in procedure.parts for seq in versions.seqs_with_hash(tx, part.hash)[-1:]
+    ]
+    others = paginate(versions.seqs_with_name(tx, procedure.name)[::-1], of_versions)
+    ran = paginate(versions.run_seqs(tx, [procedure.seq])[::-1], of_runs)
+    stored = messages.load_required(tx, set(ran))
     return ProcedurePage(
         procedure=procedure,
-        current=versions.get(tx, versions.current(tx, versions.named(tx, procedure.name))),
-        parts={part.hash: part for part in versions.load(tx, pinned)},
-        versions=Page(versions.load(tx, others.items), others.cursor),
-        runs=Page([replay.read(stored[seq]) for seq in ran], ran.cursor),
+        current=versions.get_version(
+            tx, versions.current_seq(tx, versions.seqs_with_name(tx, procedure.name))
+        ),
+        parts={part.hash: part for part in versions.load_versions(tx, pinned)},
+        versions=Page(versions.load_versions(tx, others.items), others.cursor),
+        runs=Page([replay.decode_run(stored[seq]) for seq in ran], ran.cursor),
     )
 
 
@@ -224,22 +229,22 @@ class ExplainedContext:
     """A context, with why each passage is in it and how many tokens the whole history has."""
 
     context: Context
-    lines: Page[tuple[Excerpt, Reason | None]]
+    lines: Page[tuple[Excerpt, RankReason | None]]
     """The quoted passages, best first. One with no reason is there because a belief cites it."""
     history_tokens: int
     is_estimate: bool
 
 
 def explain(
-    tx: Transaction, recalled: Recalled, count: CountTokens, cursor: str | None
+    tx: Transaction, recalled: RecallResult, count: TokenCounter, cursor: str | None
 ) -> ExplainedContext:
     """Return a recalled context with one page of the reasons for its passages."""
     pairs = zip(recalled.excerpts, recalled.reasons, strict=True)
     ranked = sorted(pairs, key=lambda pair: pair[1].rank if pair[1] else float("inf"))
-    return ExplainedContext(recalled.context, cut(ranked, cursor), *_history_tokens(tx, count))
+    return ExplainedContext(recalled.context, paginate(ranked, cursor), *_history_tokens(tx, count))
 
 
-def _history_tokens(tx: Transaction, count: CountTokens) -> tuple[int, bool]:
+def _history_tokens(tx: Transaction, count: TokenCounter) -> tuple[int, bool]:
     """Return the tokens of the whole history, and whether that is an estimate from a sample.
 
     The sample is seeded, so that the figure stays the same when the page is reloaded.

@@ -24,12 +24,12 @@ from bethink.nlp.dates.grammar import (
 )
 from bethink.nlp.dates.named import SHORT_WEEKDAYS, WEEKDAY_NAMES
 from bethink.nlp.dates.spans import Days
-from bethink.nlp.dates.timestamps import Figures, Order, order_of, weekday_in
-from bethink.nlp.text.lexicon import rows
+from bethink.nlp.dates.timestamps import DateOrder, NumericDate, find_weekday, infer_date_order
+from bethink.nlp.text.lexicon import word_rows
 
 # The words that change the meaning of a date beside them, by role. The list explains each role.
 _ROLES: dict[str, set[str]] = defaultdict(set)
-for _role, *_words in rows("date_neighbours"):
+for _role, *_words in word_rows("date_neighbours"):
     _ROLES[_role].update(_words)
 
 _BOUNDS = {
@@ -91,7 +91,7 @@ _MAYBE_NUMERIC_DATE = re.compile(r"\d\s*/\s*\d|\d\s*[-–]\s*\d\d?\s*[-–]\s*\d
 _HALF_A_YEAR = timedelta(days=183)
 
 
-class Mention(NamedTuple):
+class DateMention(NamedTuple):
     """A date found in a text, with the days that it means."""
 
     start: int
@@ -109,7 +109,7 @@ class Mention(NamedTuple):
     """Whether either number could be the month. The days then span both readings."""
 
 
-def find_dates(text: str, today: date, default_order: Order | None = None) -> list[Mention]:
+def find_dates(text: str, today: date, default_order: DateOrder | None = None) -> list[DateMention]:
     """Return the dates in the text, in order and without overlap.
 
     Args:
@@ -127,7 +127,7 @@ def find_dates(text: str, today: date, default_order: Order | None = None) -> li
     return [_span_both_orders(*pair) for pair in zip(month_first, day_first, strict=True)]
 
 
-def order_shown(text: str, today: date) -> Order | None:
+def detect_date_order(text: str, today: date) -> DateOrder | None:
     """Return the order of day and month that the text's own dates show, as "25/3/2024" does."""
     if not _MAYBE_NUMERIC_DATE.search(text):
         return None
@@ -272,7 +272,7 @@ class _Surroundings:
         return self._word(self._start + 1) in ("a", "one") and self._end - self._start == 3
 
 
-def _order_of_mentions(text: str, today: date, dates: set[Mention]) -> Order | None:
+def _order_of_mentions(text: str, today: date, dates: set[DateMention]) -> DateOrder | None:
     """Return the order that all the dates agree on, if there is one.
 
     Only numbers within a date count, so a score such as 15/10 shows nothing.
@@ -281,16 +281,16 @@ def _order_of_mentions(text: str, today: date, dates: set[Mention]) -> Order | N
     for mention in dates:
         words = text[mention.start : mention.end]
         written = list(_NUMERIC_DATE.finditer(words))
-        weekday = weekday_in(words) if len(written) == 1 else None
+        weekday = find_weekday(words) if len(written) == 1 else None
         nearest = min(mention.past.first, mention.future.first, key=lambda day: abs(day - today))
         for found in written:
             one, other, year, *_ = *filter(None, found.groups()), f"{nearest.year:04}"
-            orders.add(order_of(Figures((one, other, year), weekday=weekday)))
+            orders.add(infer_date_order(NumericDate((one, other, year), weekday=weekday)))
     orders.discard(None)
     return orders.pop() if len(orders) == 1 else None
 
 
-def _span_both_orders(one: Mention, other: Mention) -> Mention:
+def _span_both_orders(one: DateMention, other: DateMention) -> DateMention:
     """Merge the day-first and month-first readings of an ambiguous date into one span."""
     if one == other:
         return one
@@ -305,7 +305,7 @@ def _span_both_orders(one: Mention, other: Mention) -> Mention:
     return one._replace(past=past, future=future, is_ambiguous=True)
 
 
-def _find_in_order(text: str, today: date, order: Order) -> list[Mention]:
+def _find_in_order(text: str, today: date, order: DateOrder) -> list[DateMention]:
     """Return the dates in the text, with ambiguous numbers read in the given order."""
     if not has_any_token(text, _TRIGGERS):
         return []
@@ -323,7 +323,7 @@ def _find_in_order(text: str, today: date, order: Order) -> list[Mention]:
                 if reading.doubt is not Doubt.HABIT:
                     span = text_tokens[at].start, text_tokens[end - 1].end
                     days = reading.past, reading.future
-                    found.append(Mention(*span, *days, reading.relative, around.find_bound()))
+                    found.append(DateMention(*span, *days, reading.relative, around.find_bound()))
                 break
     return found
 

@@ -18,7 +18,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 from bethink.nlp.dates.spans import DAYS_PER_UNIT, Days, Unit, calendar_period
-from bethink.nlp.dates.timestamps import MONTHS, WEEKDAY, Order
+from bethink.nlp.dates.timestamps import MONTHS, WEEKDAY_PATTERN, DateOrder
 
 BREAK = "\n"
 """The word of a token that ends a sentence or a line."""
@@ -128,7 +128,9 @@ class Grammar:
 class PhraseParser:
     """Parses one text. It finds every reading of a symbol at a position, and memoises them."""
 
-    def __init__(self, grammar: Grammar, words: Sequence[str], today: date, order: Order) -> None:
+    def __init__(
+        self, grammar: Grammar, words: Sequence[str], today: date, order: DateOrder
+    ) -> None:
         self._grammar, self._today, self._order = grammar, today, order
         self._words = [*words, ""]
         self._memo: dict[tuple[str, int], list[Parse]] = {}
@@ -195,7 +197,9 @@ def tokenize(text: str) -> list[DateToken]:
             previous = found[-1].word if found else ""
             if previous in _SHORT_MONTHS and text[end : end + 2].lstrip(" ")[:1].isdigit():
                 continue
-            if WEEKDAY.fullmatch(previous) and _NUMERIC_DATE_AHEAD.match(text, end):  # "Tue., 3/4"
+            if WEEKDAY_PATTERN.fullmatch(previous) and _NUMERIC_DATE_AHEAD.match(
+                text, end
+            ):  # "Tue., 3/4"
                 continue
             if previous != "st" and not text[end : end + 1].isalnum():
                 word = BREAK

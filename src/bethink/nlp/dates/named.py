@@ -25,15 +25,15 @@ from bethink.nlp.dates.spans import (
     nth_weekday,
     single_day,
 )
-from bethink.nlp.dates.timestamps import MONTHS, WEEKDAYS, Order
-from bethink.nlp.text.lexicon import rows
+from bethink.nlp.dates.timestamps import MONTHS, WEEKDAYS, DateOrder
+from bethink.nlp.text.lexicon import word_rows
 
 # Vocabulary: numbers, names and amounts of time.
 
 vocabulary_rules = RuleSet()
 
-_CARDINALS = {word: int(number) for number, word, _ in rows("numbers")}
-ORDINALS = {word: int(number) for number, _, word in rows("numbers")}
+_CARDINALS = {word: int(number) for number, word, _ in word_rows("numbers")}
+ORDINALS = {word: int(number) for number, _, word in word_rows("numbers")}
 YEARS = {str(year): year for year in range(1900, 2100)}
 MONTH_NAMES = {name: number for number, name in enumerate(MONTHS, 1)}
 SHORT_MONTHS = {name[:3]: number for name, number in MONTH_NAMES.items()} | {"sept": 9}
@@ -208,7 +208,7 @@ def _day_of_month(today: date, day: int, month: int) -> Cycle:
 
 
 @calendar_rules.add("Yearly", "Digits:one / Digits:other Order")
-def _day_and_month_in_numbers(today: date, one: int, other: int, order: Order) -> Cycle | None:
+def _day_and_month_in_numbers(today: date, one: int, other: int, order: DateOrder) -> Cycle | None:
     if (one, other) in _IDIOMS:
         return None
     is_day_first = one > 12 or (order == "dmy" and other <= 12)
@@ -257,7 +257,7 @@ def _full_date(today: date, year: int, month: int, day: int) -> DateReading | No
 @calendar_rules.add("Simple", "Digits:one - Digits:other - Year Order")
 @calendar_rules.add("Simple", "Digits:one / Digits:other / ShortYear:year Order")
 def _in_either_order(
-    today: date, year: int, one: int, other: int, order: Order
+    today: date, year: int, one: int, other: int, order: DateOrder
 ) -> DateReading | None:
     """Read a date in numbers. `order` matters only if both orders give a valid day."""
     day_first, month_first = (
@@ -349,7 +349,7 @@ holiday_rules = RuleSet()
 
 HOLIDAY_KEYWORDS = frozenset(
     word
-    for _, *name in rows("holidays")
+    for _, *name in word_rows("holidays")
     for word in [item for item in name if item[0].isalpha() and item[-1] != "?"][-1].split("|")
 )
 """Every holiday's name contains at least one of these words."""
@@ -378,7 +378,7 @@ def _holiday_in_year(when: str, first: date) -> Days:
     return day_span(day + timedelta(int(later or 0)))
 
 
-for _when, *_name in rows("holidays"):
+for _when, *_name in word_rows("holidays"):
     holiday_rules.add_constant(
         "Holiday", Cycle("year", partial(_holiday_in_year, _when), Doubt.HOLIDAY), " ".join(_name)
     )

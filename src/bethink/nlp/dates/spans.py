@@ -100,7 +100,7 @@ def third_of_span(days: Days, which: int) -> Days | None:
     return Days(part.first, last) if which == 2 else part
 
 
-def spell(days: Days, today: date | None = None) -> str:
+def format_days(days: Days, today: date | None = None) -> str:
     """Format a span of days briefly, such as "21-27 Jul 2025" or "Jun-Aug 2023".
 
     If the whole span is in the year of `today`, the year is left out after a month.

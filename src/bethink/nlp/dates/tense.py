@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from datetime import date
 from functools import cache
 
-from bethink.nlp.dates import Days, Mention, find_dates
+from bethink.nlp.dates import DateMention, Days, find_dates
 from bethink.nlp.text.caches import cached
-from bethink.nlp.text.lexicon import rows
+from bethink.nlp.text.lexicon import word_rows
 
 _CLAUSE_BREAK = re.compile(r"[.!?;\n]|\bbut\b")
 _WORD = re.compile(r"[a-z]+")
@@ -19,7 +19,7 @@ _PRESENT_WORDS = {"do", "does", "has", "ve", "im", "ive", "can"}
 
 
 @cached(1 << 12)
-def relative_days(text: str, today: date) -> Sequence[tuple[Mention, Days]]:
+def find_relative_dates(text: str, today: date) -> Sequence[tuple[DateMention, Days]]:
     """Return the dates in the text that are relative to `today`, each with the days it means.
 
     Dates that include today are left out. So are those whose tense is unclear, because a wrong date
@@ -31,7 +31,7 @@ def relative_days(text: str, today: date) -> Sequence[tuple[Mention, Days]]:
     return [(each, days) for each, days in found if days and not days.first <= today <= days.last]
 
 
-def is_past(clause_words: Sequence[str]) -> bool:
+def is_past_tense(clause_words: Sequence[str]) -> bool:
     """Return whether a clause, given as lower-case words, seems to be in the past tense.
 
     Only the opening words count, because a later word that looks like a past form is seldom the
@@ -44,7 +44,7 @@ def is_past(clause_words: Sequence[str]) -> bool:
     return _is_past_form(next(tensed, ""))
 
 
-def _days_by_tense(text: str, mention: Mention) -> Days | None:
+def _days_by_tense(text: str, mention: DateMention) -> Days | None:
     """Return the reading that the nearest verb in the clause selects, or None if it is unclear."""
     if mention.past == mention.future or mention.bound == "since":
         return mention.past
@@ -65,6 +65,9 @@ def _is_past_form(word: str) -> bool:
 @cache
 def _past_forms() -> frozenset[str]:
     irregular = (
-        form for base, past, _ in rows("conjugations") for form in past.split("/") if form != base
+        form
+        for base, past, _ in word_rows("conjugations")
+        for form in past.split("/")
+        if form != base
     )
     return frozenset({"was", "were", "had", "did", *irregular})

@@ -20,21 +20,21 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from bethink.errors import InputError
 from bethink.nlp.text.caches import cached
-from bethink.nlp.text.lexicon import rows
+from bethink.nlp.text.lexicon import word_rows
 
 if TYPE_CHECKING:
     from dateutil.parser import parser
 
 Moment = datetime | date | str
-Order = Literal["dmy", "mdy", "ymd"]
-ORDERS: tuple[Order, ...] = get_args(Order)
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DATE_ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 
 MONTHS = (
     "january", "february", "march", "april", "may", "june",
     "july", "august", "september", "october", "november", "december",
 )  # fmt: skip
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-WEEKDAY = re.compile(
+WEEKDAY_PATTERN = re.compile(
     r"\b(?:mon|tues?|wed(?:nes|s)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\b", re.IGNORECASE
 )
 _WEEKDAY_PREFIXES = tuple(name[:3] for name in WEEKDAYS)
@@ -107,14 +107,14 @@ _DAY_FIRST_ZONES = re.compile(
 )
 
 
-def aware(value: object, default: tzinfo, *, end_of_day: bool = False) -> datetime:
+def to_aware_datetime(value: object, default: tzinfo, *, end_of_day: bool = False) -> datetime:
     """Parse a timestamp into a datetime with a fixed UTC offset, which decides its calendar day.
 
     A time without a zone is taken to be in `default`. Unix time and UTC do not say where the
     speaker was, so they are converted to that zone. Any other offset is preserved. A date without a
     time means the start of that day, or its end if `end_of_day` is set.
     """
-    moment = parse(value, usual_in(default))
+    moment = parse_timestamp(value, customary_date_order(default))
     if not isinstance(moment, datetime):
         moment = datetime.combine(moment, time.max if end_of_day else time.min)
     if moment.utcoffset() is None:
@@ -126,7 +126,7 @@ def aware(value: object, default: tzinfo, *, end_of_day: bool = False) -> dateti
     return moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta()), fold=0)
 
 
-def parse(value: object, default_order: Order | None = None) -> datetime | date:
+def parse_timestamp(value: object, default_order: DateOrder | None = None) -> datetime | date:
     """Parse a datetime, a date, Unix time, ISO 8601, or text such as "4 March 2025, 9:00".
 
     Args:
@@ -146,7 +146,7 @@ def parse(value: object, default_order: Order | None = None) -> datetime | date:
     raise _unreadable_error(value)
 
 
-def zone(name: tzinfo | str) -> tzinfo:
+def parse_timezone(name: tzinfo | str) -> tzinfo:
     """Return the time zone with this IANA name. A `tzinfo` is returned unchanged."""
     if isinstance(name, tzinfo):
         return name
@@ -158,7 +158,7 @@ def zone(name: tzinfo | str) -> tzinfo:
         ) from None
 
 
-def microseconds(moment: datetime) -> int:
+def to_microseconds(moment: datetime) -> int:
     """Return the number of microseconds from the Unix epoch to an aware datetime."""
     return (moment - _EPOCH) // timedelta(microseconds=1)
 
@@ -178,14 +178,14 @@ def from_unix(count: float) -> datetime:
         raise _unreadable_error(count) from error
 
 
-class Figures(NamedTuple):
+class NumericDate(NamedTuple):
     """A date written in numbers, such as "Tue 3/4/25", before its order has been decided."""
 
     parts: tuple[str, str, str]
     has_full_stops: bool = False
     weekday: int | None = None
 
-    def day(self, order: Order) -> date | None:
+    def to_date(self, order: DateOrder) -> date | None:
         """Return the date that the numbers make in this order, or None if there is no such day."""
         parts = dict(zip(order, self.parts, strict=True))
         if len(parts["y"]) < 2 or len(parts["d"]) > 2:
@@ -197,38 +197,38 @@ class Figures(NamedTuple):
             return None
 
 
-class Evidence:
+class DateOrderEvidence:
     """Collects what one writer's dates show about the order of day, month and year."""
 
-    def __init__(self, orders: tuple[Order, ...] = ("dmy", "mdy")) -> None:
+    def __init__(self, orders: tuple[DateOrder, ...] = ("dmy", "mdy")) -> None:
         self.possible = list(orders)
-        self._out_of_sequence = set[Order]()
-        self._on_wrong_weekday = set[Order]()
+        self._out_of_sequence = set[DateOrder]()
+        self._on_wrong_weekday = set[DateOrder]()
         self._extra_last_changes = 0
         """How many more times the last number has changed than the first."""
-        self._previous: Figures | None = None
+        self._previous: NumericDate | None = None
 
-    def add(self, written: Figures, *, is_later: bool = False) -> None:
+    def add(self, written: NumericDate, *, is_later: bool = False) -> None:
         """Take one more date into account. Set `is_later` if it cannot precede the previous one."""
         previous, self._previous = self._previous, written
         if written == previous:
             return
-        days = {order: day for order in self.possible if (day := written.day(order))}
+        days = {order: day for order in self.possible if (day := written.to_date(order))}
         self.possible = list(days) or self.possible
         for order, day in days.items():
             if written.weekday not in (None, day.weekday()):
                 self._on_wrong_weekday.add(order)
-            if previous and is_later and day < (previous.day(order) or day):
+            if previous and is_later and day < (previous.to_date(order) or day):
                 self._out_of_sequence.add(order)
         if previous and previous.parts[2] != written.parts[2]:
             self._extra_last_changes += 1
         if previous and previous.parts[0] != written.parts[0]:
             self._extra_last_changes -= 1
 
-    def likely(self, default_order: Order | None = None) -> list[Order]:
+    def likely_orders(self, default_order: DateOrder | None = None) -> list[DateOrder]:
         """Return the orders that best fit the dates so far. `default_order` breaks a tie."""
         has_full_stops = self._previous is not None and self._previous.has_full_stops
-        preferences: list[Callable[[Order], bool]] = [
+        preferences: list[Callable[[DateOrder], bool]] = [
             # Nobody writes 12.31.2025.
             lambda order: order != "mdy" or not has_full_stops,
             # A two-digit year seldom comes first, and the day changes more often than the year.
@@ -243,15 +243,17 @@ class Evidence:
         return orders
 
 
-def order_of(written: Figures, default_order: Order | None = None) -> Order | None:
+def infer_date_order(
+    written: NumericDate, default_order: DateOrder | None = None
+) -> DateOrder | None:
     """Return the order of a single date, or None if either number could be the month."""
-    evidence = Evidence()
+    evidence = DateOrderEvidence()
     evidence.add(written)
-    first, *others = evidence.likely(default_order)
+    first, *others = evidence.likely_orders(default_order)
     return None if others else first
 
 
-def usual_in(zone: tzinfo) -> Order | None:
+def customary_date_order(zone: tzinfo) -> DateOrder | None:
     """Return the date order that is customary in a time zone. UTC and bare offsets have none."""
     name = str(zone)
     if _MONTH_FIRST_ZONES.fullmatch(name):
@@ -261,34 +263,34 @@ def usual_in(zone: tzinfo) -> Order | None:
     return None
 
 
-def checked(order: object) -> Order:
+def parse_date_order(order: object) -> DateOrder:
     """Return the date order that a user named, in lower case, or raise `InputError`."""
-    if known := next((each for each in ORDERS if each == str(order).lower()), None):
+    if known := next((each for each in DATE_ORDERS if each == str(order).lower()), None):
         return known
     raise InputError(f"{order!r:.40} is not a date order. Use dmy, mdy or ymd.")
 
 
-def has_open_date(text: str) -> bool:
+def has_ambiguous_date(text: str) -> bool:
     """Return whether the text may contain a date in which either number could be the month."""
     return _AMBIGUOUS_DATE.search(text) is not None
 
 
-def weekday_in(text: str) -> int | None:
+def find_weekday(text: str) -> int | None:
     """Return the first weekday that the text names in English, with Monday as 0."""
-    match = WEEKDAY.search(text)
+    match = WEEKDAY_PATTERN.search(text)
     if match is None or not match[0].isascii():
         return None
     return _WEEKDAY_PREFIXES.index(match[0][:3].casefold())
 
 
-def ambiguous(text: str) -> InputError:
+def ambiguous_date_error(text: str) -> InputError:
     """Return the error for a date whose order of day and month cannot be decided."""
     return InputError(
         f"In {text!r:.100} either number could be the month. Write the date as YYYY-MM-DD."
     )
 
 
-def _parse_value(value: object, default_order: Order | None) -> datetime | date:
+def _parse_value(value: object, default_order: DateOrder | None) -> datetime | date:
     if isinstance(value, date):
         return value
     if compact := _COMPACT_DATE.fullmatch(str(value).strip()):
@@ -322,7 +324,7 @@ def _parse_number(count: float) -> datetime:
 
 
 @cached(64)  # The messages of one conversation often share a timestamp.
-def _parse_text(text: str, default_order: Order | None) -> datetime | date:
+def _parse_text(text: str, default_order: DateOrder | None) -> datetime | date:
     """Parse a timestamp that is neither ISO 8601 nor a number."""
     normalized, trailing_name = _normalize(text)
     clock = _CLOCK.search(normalized)
@@ -350,7 +352,7 @@ def _normalize(text: str) -> tuple[str, str]:
     return _DOTTED_CLOCK.sub(lambda match: ":".join(match.groups("00")), text), trailing_name
 
 
-def _prepare_date(text: str, original: str, default_order: Order | None) -> str:
+def _prepare_date(text: str, original: str, default_order: DateOrder | None) -> str:
     """Reduce a date to a day, a month and a full year that dateutil can read in only one way."""
     parts = _significant_parts(text)
     if re.fullmatch(r"(\d\d? [^\W\d]+|[^\W\d]+ \d\d?) \d\d", " ".join(parts)):
@@ -363,7 +365,7 @@ def _prepare_date(text: str, original: str, default_order: Order | None) -> str:
         return "-".join(str(int(p)) if p.isdecimal() and p not in years else p for p in parts)
     first, second = (part for part in parts if part not in years)
     has_full_stops = re.search(r"\d\. ?\d", text) is not None
-    written = Figures((first, second, years[0]), has_full_stops, weekday_in(text))
+    written = NumericDate((first, second, years[0]), has_full_stops, find_weekday(text))
     return _resolve_numeric_date(written, original, default_order).isoformat()
 
 
@@ -372,11 +374,13 @@ def _significant_parts(text: str) -> list[str]:
     return [part for part in re.findall(r"\d+|[^\W\d]+", text) if part not in _FILLER_WORDS]
 
 
-def _resolve_numeric_date(written: Figures, original: str, default_order: Order | None) -> date:
-    order = order_of(written, default_order)
-    days = {written.day(each) for each in ([order] if order else ("dmy", "mdy"))}
+def _resolve_numeric_date(
+    written: NumericDate, original: str, default_order: DateOrder | None
+) -> date:
+    order = infer_date_order(written, default_order)
+    days = {written.to_date(each) for each in ([order] if order else ("dmy", "mdy"))}
     if len(days) > 1:
-        raise ambiguous(original)
+        raise ambiguous_date_error(original)
     if (day := days.pop()) is None:
         raise _unreadable_error(original)
     return day
@@ -422,7 +426,7 @@ def _month_prefixes() -> dict[str, int]:
     English comes first. In other languages, a prefix counts only if it fits a single month.
     """
     numbers: dict[str, set[int]] = {}
-    for number, names in enumerate(rows("months"), 1):
+    for number, names in enumerate(word_rows("months"), 1):
         for name in names:
             for length in range(3, len(name) + 1):
                 numbers.setdefault(name[:length], set()).add(number)

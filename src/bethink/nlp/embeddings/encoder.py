@@ -67,7 +67,7 @@ class ReadyEncoder:
         self.dimensions = len(probe)
         self.probe = probe.astype("<f4").tobytes()
 
-    def made(self, name: str | None, probe: bytes | None) -> bool:
+    def is_compatible_with(self, name: str | None, probe: bytes | None) -> bool:
         """Return whether vectors stored under this name and probe are comparable with ours."""
         if name != self.name or probe is None or len(probe) != len(self.probe):
             return False
@@ -122,7 +122,7 @@ class LazyEncoder:
         self.loaded: ReadyEncoder | None = None
 
     @classmethod
-    def chosen(cls, choice: EncoderChoice | None) -> "LazyEncoder | None":
+    def from_choice(cls, choice: EncoderChoice | None) -> "LazyEncoder | None":
         """Return a lazy encoder for a choice. "auto" means the default, and "none" gives None."""
         if isinstance(choice, str) and choice == "auto":
             choice = settings.default_encoder()
@@ -235,9 +235,9 @@ def is_outage(error: EncoderError) -> bool:
     return status in (408, 429, 502, 503, 504) if status else errors.is_network_failure(error)
 
 
-def on_disk(choice: str) -> tuple[Path, str] | None:
+def find_local_model(choice: str) -> tuple[Path, str] | None:
     """Return the folder and name of the chosen model, or None if it would need a download."""
-    if (folder := settings.absolute(choice)).is_dir():
+    if (folder := settings.absolute_path(choice)).is_dir():
         return folder, folder.name
     cached = _find_cached_folder(choice)
     return (cached, choice) if cached else None
@@ -249,7 +249,7 @@ def _make_loader(choice: EncoderChoice) -> Callable[[], Encoder]:
         if not callable(getattr(choice, "encode", None)):
             raise InputError("An encoder must have a method encode(texts) that returns vectors.")
         return lambda: choice
-    folder = settings.absolute(choice)
+    folder = settings.absolute_path(choice)
     if folder.is_dir():
         return lambda: OnnxEncoder(folder, folder.name)
     if isinstance(choice, str) and re.fullmatch(r"\w[\w.-]{0,94}/\w([\w.-]{0,94}\w)?", choice):
@@ -293,7 +293,7 @@ def _download(repository: str) -> Path:
         ]
 
     hub.download(repository, choose)
-    tokens.download()
+    tokens.download_tokenizer()
     if folder := _find_cached_folder(repository):
         return folder
     raise _incomplete_model_error(repository)

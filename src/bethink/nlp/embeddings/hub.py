@@ -148,7 +148,7 @@ def _cache_folder() -> Path:
     variable = os.environ.get
     home = variable("HF_HOME") or f"{variable('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
     named = variable("HF_HUB_CACHE") or variable("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
-    return settings.absolute(os.path.expandvars(named))
+    return settings.absolute_path(os.path.expandvars(named))
 
 
 def _client() -> ModuleType:

@@ -11,7 +11,7 @@ from bethink.errors import EncoderError
 from bethink.nlp.embeddings import hub
 from bethink.nlp.text import caches
 
-CountTokens = Callable[[str], int]
+TokenCounter = Callable[[str], int]
 
 _GPT2 = ("openai-community/gpt2", "tokenizer.json")
 _PIECE = re.compile(r" ?(?:([A-Z]?[a-z]+)|([A-Z]+|[0-9]+)|(.))", re.DOTALL)
@@ -24,7 +24,7 @@ _MAX_CACHED_WORDS = 1 << 16
 _MAX_CACHED_WORD_CHARS = 64
 
 
-def download() -> None:
+def download_tokenizer() -> None:
     """Download GPT-2's tokenizer unless it is cached. A failure is only logged as a warning."""
     repository, filename = _GPT2
     if hub.find_cached_file(repository, filename):
@@ -35,16 +35,16 @@ def download() -> None:
         logging.getLogger("bethink").warning("Token counts will be estimates. %s", error)
 
 
-def default_counter() -> CountTokens:
+def default_counter() -> TokenCounter:
     """Return a counter that uses GPT-2's tokenizer, or an estimate if that is not downloaded.
 
     The tokenizer is downloaded together with the encoder.
     """
     path = hub.find_cached_file(*_GPT2)
-    return _load_counter(path) if path else estimate
+    return _load_counter(path) if path else estimate_tokens
 
 
-def estimate(text: str) -> int:
+def estimate_tokens(text: str) -> int:
     """Estimate the tokens in a text, erring high because too long a context does more harm."""
     return sum(
         math.ceil(len(word) / 3) + math.ceil(len(code) * 2 / 3) + len(other.encode())
@@ -55,7 +55,7 @@ def estimate(text: str) -> int:
 class _WordCountCache(dict[str, int]):
     """Token counts by word. A lookup takes a hundredth of the time of tokenising the word."""
 
-    def __init__(self, count: CountTokens) -> None:
+    def __init__(self, count: TokenCounter) -> None:
         self._count = count
 
     def __missing__(self, word: str) -> int:
@@ -72,7 +72,7 @@ class _WordCountCache(dict[str, int]):
 
 
 @cache
-def _load_counter(path: Path) -> CountTokens:
+def _load_counter(path: Path) -> TokenCounter:
     from tokenizers import Tokenizer
 
     try:

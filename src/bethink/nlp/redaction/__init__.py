@@ -14,7 +14,7 @@ from typing import Any
 from bethink.nlp.redaction import clues, patterns
 from bethink.nlp.redaction.clues import Secret
 
-FRAME = "memory"
+CONTEXT_TAG = "memory"
 """The tag around every context. It identifies a context that comes back inside a message."""
 
 SECRET_MARKER = "[secret removed]"
@@ -27,9 +27,10 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Angle brackets, either literal or escaped one or more times by JSON or HTML.
 _OPEN, _CLOSE = r"(?:<|&lt;|\\{1,4}u003[cC])", r"(?:>|&gt;|\\{1,4}u003[eE])"
 _ECHOED_CONTEXT = re.compile(
-    rf"(?<!#include ){_OPEN}{FRAME}{_CLOSE}(?=\s|\\+[rn])"
-    rf"(?P<body>(?:#include {_OPEN}(?={FRAME})|(?!{_OPEN}\\{{0,4}}/?{FRAME}{_CLOSE}).)*+)"  # C++
-    rf"{_OPEN}\\{{0,4}}/{FRAME}{_CLOSE}",
+    rf"(?<!#include ){_OPEN}{CONTEXT_TAG}{_CLOSE}(?=\s|\\+[rn])"
+    rf"(?P<body>(?:#include {_OPEN}(?={CONTEXT_TAG})"  # C++ has a header of that name.
+    rf"|(?!{_OPEN}\\{{0,4}}/?{CONTEXT_TAG}{_CLOSE}).)*+)"
+    rf"{_OPEN}\\{{0,4}}/{CONTEXT_TAG}{_CLOSE}",
     re.DOTALL,
 )
 _CITATION = re.compile(r"(?:\s|\\n)\[(?:[^\[\]\n]{1,200}:)?\d+\]")
@@ -76,26 +77,26 @@ def redact_field(name: str, value: Any, *, fingerprints: bool = False) -> Any:
     return redact_json(value, fingerprints=fingerprints)
 
 
-def has_marker(text: str) -> bool:
+def has_redaction_marker(text: str) -> bool:
     """Return whether the text contains a marker that redaction leaves."""
     return " removed]" in text and _MARKER.search(text) is not None
 
 
-def is_ambiguous(stored: str) -> bool:
+def is_ambiguously_redacted(stored: str) -> bool:
     """Return whether different values could have been redacted to this stored text."""
     return _WITHOUT_FINGERPRINT.search(stored) is not None
 
 
-def is_same_text(one: str, other: str) -> bool:
+def is_same_except_for_secrets(one: str, other: str) -> bool:
     """Return whether two texts differ at most in which words were taken for secrets."""
     pairs = ((one, other), (other, one))
     return one == other or any(
-        (pieces := removed_pieces(whole, redacted)) and all(" " not in each for each in pieces)
+        (pieces := find_removed_pieces(whole, redacted)) and all(" " not in each for each in pieces)
         for whole, redacted in pairs
     )
 
 
-def removed_pieces(original: str, redacted: str) -> list[str] | None:
+def find_removed_pieces(original: str, redacted: str) -> list[str] | None:
     """Return the text that each marker replaced, or None if `redacted` came from another text."""
     first, *rest = _MARKER.split(redacted)
     if not rest or not original.startswith(first) or not original.endswith(rest[-1]):
@@ -109,13 +110,13 @@ def removed_pieces(original: str, redacted: str) -> list[str] | None:
     return [*pieces, original[position:end]] if position <= end else None
 
 
-def restore(redacted: str, pieces: Sequence[str]) -> str:
+def restore_removed_pieces(redacted: str, pieces: Sequence[str]) -> str:
     """Replace the markers with the pieces that `find_removed_pieces` returned."""
     remaining = iter(pieces)
     return _MARKER.sub(lambda marker: next(remaining, marker[0]), redacted)
 
 
-def without_private(text: str) -> str:
+def remove_private_text(text: str) -> str:
     """Return the text with a marker in place of each `<private>` element."""
     if "private" not in text.lower():
         return text
@@ -124,7 +125,7 @@ def without_private(text: str) -> str:
     )
 
 
-def without_private_lines(lines: Iterable[str]) -> Iterator[str]:
+def remove_private_lines(lines: Iterable[str]) -> Iterator[str]:
     """Remove private text from a file that will be cut into messages, keeping its line numbers."""
     pending, depth = list[str](), 0
     for line in chain(lines, [None]):
@@ -133,7 +134,7 @@ def without_private_lines(lines: Iterable[str]) -> Iterator[str]:
             for tag in _PRIVATE_TAG.finditer(line):
                 depth = max(depth + (-1 if tag["closes"] else 1), 0)
         if pending and (line is None or not depth):
-            cleaned = without_private("".join(pending)).removesuffix("\n").split("\n")
+            cleaned = remove_private_text("".join(pending)).removesuffix("\n").split("\n")
             yield from (f"{each}\n" for each in cleaned)
             yield from repeat("\n", len(pending) - len(cleaned))
             pending = []
@@ -168,13 +169,15 @@ def _private_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _redact(text: str, *, fingerprints: bool) -> str:
-    text = without_private(_make_storable(text))
-    if FRAME in text:  # Other programs use the same tag, but their text has no citations.
+    text = remove_private_text(_make_storable(text))
+    if CONTEXT_TAG in text:  # Other programs use the same tag, but their text has no citations.
         text = _ECHOED_CONTEXT.sub(
             lambda m: _ECHO_MARKER if _CITATION.search(m["body"]) else m[0], text
         )
     for _ in range(_MAX_PASSES):  # Removing one secret can bring another within reach of its name.
-        markers = [match.span() for match in _MARKER.finditer(text)] if has_marker(text) else []
+        markers = (
+            [match.span() for match in _MARKER.finditer(text)] if has_redaction_marker(text) else []
+        )
         secrets = list(_outside_markers(_find_secrets(text), markers))
         if not secrets:
             break

@@ -50,7 +50,7 @@ def has_code(text: str) -> bool:
     return _CODE_LINE.search(text) is not None
 
 
-def pieces(text: str) -> Iterator[tuple[str, bool]]:
+def split_inline_code(text: str) -> Iterator[tuple[str, bool]]:
     """Split prose into pieces, and yield each with whether it is code between backticks."""
     start = 0
     for match in _INLINE_CODE.finditer(text) if "`" in text else ():
@@ -60,7 +60,7 @@ def pieces(text: str) -> Iterator[tuple[str, bool]]:
     yield text[start:], False
 
 
-def is_syntax(text: str, start: int, end: int, *, in_code: bool) -> bool:
+def is_code_bracket(text: str, start: int, end: int, *, in_code: bool) -> bool:
     """Return whether the square brackets at `text[start:end]` are a subscript or a list.
 
     A citation stands by itself, at the start of a line or after a word and a space. In prose only
@@ -81,20 +81,20 @@ def is_syntax(text: str, start: int, end: int, *, in_code: bool) -> bool:
     return bool(expects_operand and _OPERAND_ENDS.match(text, end))
 
 
-def citations(text: str, *, in_code: bool) -> Iterator[re.Match[str]]:
+def find_citations(text: str, *, in_code: bool) -> Iterator[re.Match[str]]:
     """Yield each `[7]` or `[acme:7]` that reads as a citation. Group 1 is inside the brackets."""
     last_end = None
     for match in _BRACKETED_NUMBERS.finditer(text) if "[" in text else ():
         start, end = match.span()
-        if start == last_end or not is_syntax(text, start, end, in_code=in_code):
+        if start == last_end or not is_code_bracket(text, start, end, in_code=in_code):
             last_end = end
             yield match
 
 
-def without_citations(text: str, *, in_code: bool) -> str:
+def escape_citations(text: str, *, in_code: bool) -> str:
     """Return the text with `⟦7⟧` in place of each `[7]` that could pass for a citation."""
     parts, position = [], 0
-    for match in citations(text, in_code=in_code):
+    for match in find_citations(text, in_code=in_code):
         parts += [text[position : match.start()], f"⟦{match[1]}⟧"]
         position = match.end()
     return "".join([*parts, text[position:]])

@@ -29,7 +29,7 @@ class EncodingError(InputError):
     """The bytes are not text in the encoding that they were read in."""
 
 
-def encoding_of(stream: IO[bytes], encoding: str | None = None) -> str:
+def detect_encoding(stream: IO[bytes], encoding: str | None = None) -> str:
     """Return the encoding of a seekable stream, and rewind the stream.
 
     A byte order mark takes precedence over `encoding`, and the default is UTF-8.
@@ -43,27 +43,27 @@ def encoding_of(stream: IO[bytes], encoding: str | None = None) -> str:
     )
 
 
-def text_of(stream: IO[bytes], encoding: str | None = None) -> io.TextIOWrapper:
+def wrap_as_text(stream: IO[bytes], encoding: str | None = None) -> io.TextIOWrapper:
     """Wrap the stream as text. Reading a byte that cannot be decoded raises `UnicodeError`."""
-    return io.TextIOWrapper(stream, encoding_of(stream, encoding))
+    return io.TextIOWrapper(stream, detect_encoding(stream, encoding))
 
 
 @contextmanager
-def opened(
+def open_text(
     stream: IO[bytes],
     encoding: str | None = None,
     *,
     remedy: str = SAVE_AS_UTF_8,
-    may_be_cut: bool = False,
+    allow_truncated: bool = False,
 ) -> Iterator[io.TextIOWrapper]:
     """Open the stream as text, and raise `EncodingError` for a byte that cannot be decoded.
 
     Args:
         remedy: What the error tells the user to do.
-        may_be_cut: Allow the last character to be incomplete, as in a log that is being written.
+        allow_truncated: Allow the last character to be incomplete, as in a live log.
     """
-    text = text_of(stream, encoding)
-    text.reconfigure(errors=_ALLOW_TRUNCATION if may_be_cut else "strict")
+    text = wrap_as_text(stream, encoding)
+    text.reconfigure(errors=_ALLOW_TRUNCATION if allow_truncated else "strict")
     try:
         yield text
     except UnicodeError as error:
@@ -78,12 +78,12 @@ def is_unicode(encoding: str) -> bool:
 
 def is_binary(stream: IO[bytes], encoding: str | None = None) -> bool:
     """Return whether the stream begins like a document, a picture or an archive."""
-    detected = encoding_of(stream, encoding)
+    detected = detect_encoding(stream, encoding)
     start = stream.read(4096).decode(detected, "replace")
     return start.startswith("%PDF-") or len(_CONTROL.findall(start)) * 30 > len(start)
 
 
-def checked(name: object) -> str:
+def normalize_encoding(name: object) -> str:
     """Return the standard name of the encoding that a user named, or raise `InputError`."""
     try:
         b"\xff".decode(str(name), "replace")  # This fails for non-text codecs, such as hex.

@@ -11,14 +11,14 @@ class Relation(NamedTuple):
     name: str
     gender: str
     """The letter f or m, or an empty string if the word implies no gender."""
-    sole: bool
+    is_exclusive: bool
     """Whether one person usually has this role, so that a new one replaces the previous one."""
-    singles_out: bool
+    identifies_person: bool
     """Whether it identifies one person, as "my sister" and "my dentist" do but not "my friend"."""
 
 
 @cache
-def rows(name: str) -> tuple[tuple[str, ...], ...]:
+def word_rows(name: str) -> tuple[tuple[str, ...], ...]:
     """Return the words on each line of a list, skipping comments and blank lines."""
     lines = (line.split() for line in _read_list(name).splitlines() if not line.startswith("#"))
     return tuple(tuple(line) for line in lines if line)
@@ -27,7 +27,7 @@ def rows(name: str) -> tuple[tuple[str, ...], ...]:
 @cache
 def word_set(name: str) -> frozenset[str]:
     """Return all the words of a list."""
-    return frozenset(word for row in rows(name) for word in row)
+    return frozenset(word for row in word_rows(name) for word in row)
 
 
 def words_under_heading(name: str, heading: str) -> list[str]:
@@ -38,10 +38,10 @@ def words_under_heading(name: str, heading: str) -> list[str]:
 
 
 @cache
-def relations() -> dict[str, Relation]:
+def relations_by_word() -> dict[str, Relation]:
     """Return the relation that each word names. A phrase has underscores for its spaces."""
     found = {}
-    for row in rows("relations"):
+    for row in word_rows("relations"):
         name, gendered, _ = row[0].partition("/")
         sole = name.endswith("*")
         for entry in row:

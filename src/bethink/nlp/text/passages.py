@@ -40,7 +40,7 @@ class Span(NamedTuple):
         return Span(self.start, other.end, self.words + other.words)
 
 
-def passages(text: str) -> list[Span]:
+def split_passages(text: str) -> list[Span]:
     """Split text into passages of whole sentences, leaving out encoded data such as base64."""
     return [
         passage
@@ -49,7 +49,7 @@ def passages(text: str) -> list[Span]:
     ]
 
 
-def sentences(text: str) -> list[Span]:
+def split_sentences(text: str) -> list[Span]:
     """Split text into sentences, however short. A very long sentence is split into pieces."""
     return [
         each for start, end in _readable_ranges(text) for each in _split_range(text, start, end)

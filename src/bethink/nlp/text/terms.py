@@ -13,7 +13,7 @@ import Stemmer
 
 from bethink.nlp.text import lexicon
 from bethink.nlp.text.caches import cached
-from bethink.nlp.text.lexicon import rows, word_set
+from bethink.nlp.text.lexicon import word_rows, word_set
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, in which spaces do not separate words.
 _UNSPACED = (
@@ -39,7 +39,7 @@ _IGNORABLE = re.compile(
 _UNACCENTED = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
 )
-_BASE_FORMS = {form: row[0] for row in rows("irregular") for form in row[1:]}
+_BASE_FORMS = {form: row[0] for row in word_rows("irregular") for form in row[1:]}
 
 # These lists have names such as Nice, Reading and Go, which are usually ordinary words.
 _NAME_LISTS = ("places", "software", "languages")
@@ -58,7 +58,7 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", bare.translate(_UNACCENTED))
 
 
-def words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     """Return the folded words of the text.
 
     A run in a script without spaces yields each of its characters, and then each adjacent pair.
@@ -95,19 +95,19 @@ def stem(word: str) -> str:
         return str(_stemmer.stemWord(_BASE_FORMS.get(word, word)))
 
 
-def terms(text: str) -> list[str]:
+def extract_terms(text: str) -> list[str]:
     """Return the stem of each word in the text, in order."""
-    return [stem(word) for word in words(text)]
+    return [stem(word) for word in split_words(text)]
 
 
-def asked_for(words: Iterable[str]) -> frozenset[str]:
+def find_categories(words: Iterable[str]) -> frozenset[str]:
     """Return the categories that a query's words ask about, as named in categories.txt."""
     cues = _categories_by_stem()
     return frozenset(category for word in words for category in cues.get(stem(word), ()))
 
 
 @cache
-def members(category: str) -> frozenset[str]:
+def category_members(category: str) -> frozenset[str]:
     """Return the members of a category that are single words."""
     name, _, heading = category.partition("/")
     listed = (
@@ -120,7 +120,7 @@ def members(category: str) -> frozenset[str]:
 
 @cache
 def _categories_by_stem() -> dict[str, tuple[str, ...]]:
-    rows = ((row, row.index("=")) for row in lexicon.rows("categories"))
+    rows = ((row, row.index("=")) for row in lexicon.word_rows("categories"))
     return {stem(cue): row[at + 1 :] for row, at in rows for cue in row[:at]}
 
 

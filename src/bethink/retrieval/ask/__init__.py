@@ -18,24 +18,24 @@ from functools import partial
 from bethink.errors import InputError, LLMError
 from bethink.llm import requests
 from bethink.llm.protocol import Completion
-from bethink.nlp.dates.timestamps import microseconds
-from bethink.nlp.text.passages import passages
+from bethink.nlp.dates.timestamps import to_microseconds
+from bethink.nlp.text.passages import split_passages
 from bethink.retrieval.ask import prompt
 from bethink.retrieval.ask.prompt import ABSENT, ANSWERED, AskReply
 from bethink.retrieval.context.lines import Excerpt
 from bethink.retrieval.records import Citation
-from bethink.retrieval.retriever import Rearrange, Recalled, Request, Retriever
+from bethink.retrieval.retriever import Rearrange, RecallResult, RetrievalRequest, Retriever
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import batches
 from bethink.storage.ledger import catalogue, messages
-from bethink.storage.usage import Meter
+from bethink.storage.usage import MeteredLLM
 
 _CHARS_PER_TOKEN = 4  # roughly; the packer makes the exact count
 _BEST_SHARE_DIVISOR = 3  # The best passages get a third of the room before any session.
 _OVERSUPPLY = 2  # times the budget, to leave the packer a choice
 _MESSAGE_SHARE_DIVISOR = 4  # No message gets more than a quarter of the room.
 
-RUNGS = 3
+MAX_RUNG = 3
 
 _RUNG_TOKENS = {1: 4000, 2: 12_000}  # for the whole prompt
 _SEARCH_TOKENS = 3000
@@ -85,7 +85,7 @@ class _EvidenceArranger:
     """Chooses what each attempt shows, by rearranging the passages that recall ranked."""
 
     database: Database
-    request: Request
+    request: RetrievalRequest
     cited: Sequence[Excerpt]
     """The excerpts that the model has cited so far."""
 
@@ -141,11 +141,11 @@ class _EvidenceArranger:
         for scope in request.scopes:
             with self.database.read(scope) as tx:
                 allowed = set(request.filter.seqs(tx)) if request.filter else None
-                sessions = catalogue.sessions(
+                sessions = catalogue.sessions_by_seq(
                     tx,
-                    with_system=request.filter.names_roles,
-                    with_procedures=request.filter.names_kinds,
-                    until=microseconds(request.as_of) if request.as_of else None,
+                    with_system=request.filter.has_role_filter,
+                    with_procedures=request.filter.has_kind_filter,
+                    until=to_microseconds(request.as_of) if request.as_of else None,
                 )
             for seq, session in sessions.items():
                 if allowed is None or seq in allowed:
@@ -158,7 +158,7 @@ class _EvidenceArranger:
                 stored = messages.load(tx, batch)
             for message in (stored[seq] for seq in batch if seq in stored):
                 if message.state != "retracted":
-                    spans = passages(message.text[:room])
+                    spans = split_passages(message.text[:room])
                     whole = (Excerpt(scope, message, span.start, span.end) for span in spans)
                     yield from _take_chars(whole, room // _MESSAGE_SHARE_DIVISOR)
 
@@ -167,9 +167,9 @@ class _EvidenceArranger:
 class Ladder:
     """Answers one question, and holds what the model has been shown and has replied so far."""
 
-    meter: Meter
+    meter: MeteredLLM
     retriever: Retriever
-    request: Request
+    request: RetrievalRequest
     _replies: list[AskReply] = field(default_factory=list)
     _seen: dict[tuple[str, int, int], Excerpt] = field(default_factory=dict)
     _notices: dict[str, None] = field(default_factory=dict)
@@ -185,7 +185,7 @@ class Ladder:
         question, now = self.request.text, self.request.now
         bare = prompt.build_ask_prompt(question, now, "-", prompt.UNCITED_REMINDER)
         # The margin is for the separators between the parts, which may add a token each.
-        self._overhead = requests.size(bare, self.meter.count) + 8
+        self._overhead = requests.count_prompt_tokens(bare, self.meter.count_tokens) + 8
         if self._overhead + _MIN_EVIDENCE_TOKENS > min(_SEARCH_TOKENS, self._max_prompt_tokens):
             raise InputError(
                 "The question is too long to leave room for any evidence in the prompt. "
@@ -261,7 +261,7 @@ class Ladder:
                 self._replies.append(reply)
                 return reply
 
-    def _is_worth_asking(self, attempt: _Attempt, shown: Recalled) -> bool:
+    def _is_worth_asking(self, attempt: _Attempt, shown: RecallResult) -> bool:
         """Return whether a context has new lines, or brings together lines shown separately."""
         if not shown.context.text:
             return False
@@ -275,7 +275,7 @@ class Ladder:
         last = self._replies[-1] if self._replies else None
         return bool(last and last.verdict == ANSWERED and not self._reminded)
 
-    def _ask(self, shown: Recalled) -> AskReply:
+    def _ask(self, shown: RecallResult) -> AskReply:
         """Ask the model, and ask once more if its reply cannot be read."""
         reminder = prompt.UNCITED_REMINDER if self._needs_citation_reminder else ""
         try:
@@ -287,7 +287,7 @@ class Ladder:
         self._reminded |= bool(reminder)
         return reply
 
-    def _ask_once(self, shown: Recalled, reminder: str) -> AskReply:
+    def _ask_once(self, shown: RecallResult, reminder: str) -> AskReply:
         request, home = self.request, self.request.scopes[0]
         asked = prompt.build_ask_prompt(request.text, request.now, shown.context.text, reminder)
 
@@ -296,7 +296,7 @@ class Ladder:
                 raise _ForgottenError
             return self.meter.complete(home, asked)
 
-        completion = requests.retry(send)
+        completion = requests.retry_while_busy(send)
         self._tokens += completion.tokens
         reply = prompt.parse_ask_reply(completion, shown.context, home)
         # The reply may repeat any line that it was shown, so all of them must still exist.

@@ -10,11 +10,11 @@ from bethink.llm.protocol import Completion, Prompt
 from bethink.llm.requests import (
     LONGER_REPLY_TOKENS,
     REPLY_TOKENS,
-    TEXT,
-    as_text,
-    encodable,
-    list_of,
-    strict_object,
+    STRING_SCHEMA,
+    array_schema,
+    coerce_text,
+    object_schema,
+    replace_surrogates,
 )
 from bethink.nlp.text import code
 from bethink.retrieval.context import lines
@@ -63,12 +63,12 @@ UNREADABLE_REMINDER = (
     "Your last reply could not be read. Keep it short, and give only the JSON object."
 )
 
-_SCHEMA = strict_object(
-    notes=TEXT,
-    citations=list_of(TEXT),
+_SCHEMA = object_schema(
+    notes=STRING_SCHEMA,
+    citations=array_schema(STRING_SCHEMA),
     verdict={"type": "string", "enum": list(VERDICTS)},
-    answer=TEXT,
-    missing=TEXT,
+    answer=STRING_SCHEMA,
+    missing=STRING_SCHEMA,
 )
 _MAX_SEARCH_CHARS = 300
 
@@ -88,7 +88,7 @@ class AskReply:
 def build_ask_prompt(question: str, now: datetime, memory: str, reminder: str = "") -> Prompt:
     """Return the prompt for a question, given the text of a context as `memory`."""
     today = lines.day_heading(now.date())
-    asked = f"Today is {today}.\nQuestion: {lines.sanitize(encodable(question))}"
+    asked = f"Today is {today}.\nQuestion: {lines.sanitize(replace_surrogates(question))}"
     return Prompt(
         purpose="ask",
         system=INSTRUCTIONS,
@@ -100,18 +100,20 @@ def build_ask_prompt(question: str, now: datetime, memory: str, reminder: str = 
 
 def parse_ask_reply(completion: Completion, context: Context, home: str) -> AskReply:
     """Parse a model's reply to a context. Raise `LLMError` if it is malformed."""
-    fields = requests.json_object(completion, ("verdict", "answer"))
+    fields = requests.parse_json_reply(completion, ("verdict", "answer"))
     parser = _CitationParser(context, home)
     listed = parser.parse_list(fields.get("citations"))
-    answer, inline = parser.extract_inline(as_text(fields.get("answer")), listed)
-    verdict = as_text(fields.get("verdict")).lower().strip(".") or (ANSWERED if answer else ABSENT)
+    answer, inline = parser.extract_inline(coerce_text(fields.get("answer")), listed)
+    verdict = coerce_text(fields.get("verdict")).lower().strip(".") or (
+        ANSWERED if answer else ABSENT
+    )
     if verdict not in VERDICTS or (verdict == ANSWERED and not answer):
-        raise requests.malformed()
+        raise requests.malformed_reply_error()
     return AskReply(
         verdict=verdict,
         answer=answer,
         citations=list(dict.fromkeys([*listed, *inline])),
-        missing=as_text(fields.get("missing"))[:_MAX_SEARCH_CHARS],
+        missing=coerce_text(fields.get("missing"))[:_MAX_SEARCH_CHARS],
     )
 
 
@@ -132,7 +134,7 @@ class _CitationParser:
         found: list[Citation] = []
         for item in given if isinstance(given, list) else [given]:
             named = [item.get(noun) for noun in _NOUNS] if isinstance(item, dict) else item
-            text = as_text(named)
+            text = coerce_text(named)
             for label in _BRACKETED.findall(text) or [text]:
                 found += filter(None, self._resolve(label))
         return found
@@ -185,4 +187,6 @@ class _CitationParser:
 def _is_code(match: re.Match[str], code_spans: Sequence[tuple[int, int]]) -> bool:
     start, end = match.start("inner") - 1, match.end("inner") + 1
     in_code = any(first < start < last for first, last in code_spans)
-    return match.string[start] == "[" and code.is_syntax(match.string, start, end, in_code=in_code)
+    return match.string[start] == "[" and code.is_code_bracket(
+        match.string, start, end, in_code=in_code
+    )

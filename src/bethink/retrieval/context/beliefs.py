@@ -8,16 +8,16 @@ from types import MappingProxyType
 from bethink.knowledge.beliefs.claims import StoredClaim
 from bethink.knowledge.beliefs.state import Knowledge, Subject
 from bethink.knowledge.beliefs.timeline import ASSERTING, LAPSE, REPEAT, RETRACTED, BeliefStep
-from bethink.nlp.dates import Days, spell
-from bethink.nlp.text.passages import passages
+from bethink.nlp.dates import Days, format_days
+from bethink.nlp.text.passages import split_passages
 from bethink.retrieval.context.lines import Excerpt, cite, sanitize, sanitize_label
 from bethink.retrieval.context.topics import Interest, QueryTime, QueryTopic, TopicValue
 from bethink.retrieval.records import Citation, ContextLine
 from bethink.storage.db.jobs import EXTRACTION
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import links, messages, records
-from bethink.storage.ledger.findings import CALLER, Effect
-from bethink.storage.ledger.links import Link, Relation
+from bethink.storage.ledger.findings import CALLER_EXTRACTOR, ClaimKind
+from bethink.storage.ledger.links import Link, LinkRelation
 from bethink.storage.ledger.records import StoredMessage
 
 FindUpdates = Callable[[Sequence[Excerpt]], Mapping[int, Excerpt]]
@@ -85,10 +85,10 @@ class ContextDraft:
     ) -> None:
         """Put the latest evidence for each asked value right after the best passage."""
         open_values = (each for topic in asked for each in topic.values if each.is_open)
-        latest = (each.steps[-1].heard for each in open_values)
+        latest = (each.steps[-1].source for each in open_values)
         visible = [each for each in latest if not time.hides_later or each.moment <= time.moment]
         last = visible[:_MAX_PROMOTED]
-        stored = messages.load_all(tx, {each.seq for each in last})
+        stored = messages.load_required(tx, {each.seq for each in last})
         quoted = [
             _passage_with_quote(tx.scope, stored[each.seq], each.claim.quote) for each in last
         ]
@@ -105,11 +105,11 @@ class ContextDraft:
 
         A mark with an empty quote applies to the whole message.
         """
-        claims = [h for h in knowledge.claims_in(seqs) if h.claim.kind != Effect.ENDING]
+        claims = [h for h in knowledge.claims_in(seqs) if h.claim.kind != ClaimKind.ENDING]
         marks = defaultdict(list)
         for link in self._revising_links(knowledge.tx, seqs):
             see = cite(knowledge.tx.scope, link.seq, self.home)
-            verdict = "outdated" if link.relation == Relation.REPLACES else "has a later result"
+            verdict = "outdated" if link.relation == LinkRelation.REPLACES else "has a later result"
             marks[link.target].append(("", f"{verdict}, see {see}"))
         for pair, own in knowledge.group_by_subject(claims).items():
             subject = knowledge.subject_for_claims(*pair, own)
@@ -128,8 +128,8 @@ class ContextDraft:
         shown = [each.message for each in self.excerpts if each.message.seq in seqs]
         decided = {each.seq for each in shown if each.kind == records.DECISION}
         ended = {e.seq for e in shown if e.kind == records.ACTION and "outcome" in e.details}
-        replacing = links.leading_to(tx, decided, Relation.REPLACES)
-        return replacing + links.leading_to(tx, ended, Relation.RESULT)
+        replacing = links.links_to(tx, decided, LinkRelation.REPLACES)
+        return replacing + links.links_to(tx, ended, LinkRelation.RESULT)
 
 
 def belief_line(
@@ -146,7 +146,7 @@ def belief_line(
     subject, cited = topic.subject, list[Citation]()
 
     def cite_steps(steps: Sequence[BeliefStep]) -> str:
-        stored = list({step.heard.seq: step.heard for step in steps}.values())
+        stored = list({step.source.seq: step.source for step in steps}.values())
         shown = (
             stored if len(stored) <= _MAX_CITATIONS else [stored[0], *stored[1 - _MAX_CITATIONS :]]
         )
@@ -155,7 +155,7 @@ def belief_line(
 
     def describe(value: TopicValue) -> str:
         text = f"{_describe_value(subject, value)} {cite_steps(value.steps)}"
-        if later := updates.get(value.steps[-1].heard.seq):
+        if later := updates.get(value.steps[-1].source.seq):
             cited.append(Citation(scope, later.message.seq, later.message.id))
             return f"{text} ({_perhaps_outdated_mark(later, home)})"
         return text
@@ -177,16 +177,20 @@ def belief_line(
 
 def backlog_notices(tx: Transaction) -> list[str]:
     """Return a notice if some of the scope's messages are still waiting for extraction."""
-    return ["The beliefs do not reflect the newest messages yet."] if EXTRACTION.next(tx, 1) else []
+    return (
+        ["The beliefs do not reflect the newest messages yet."]
+        if EXTRACTION.next_seqs(tx, 1)
+        else []
+    )
 
 
 def _describe_value(subject: Subject, value: TopicValue) -> str:
     """Return an open value with its probability and date, and its source if that is no user."""
     first, last = value.steps[0], value.steps[-1]
     percent = min(round(100 * value.probability), 99)
-    has_start = first.kind == Effect.CHANGE or first.heard.claim.days
+    has_start = first.kind == ClaimKind.CHANGE or first.source.claim.days
     notes = [f"{percent}%", f"since {_date_text(first)}" if has_start else _date_text(last)]
-    roles = {step.heard.role for step in value.steps}
+    roles = {step.source.role for step in value.steps}
     if "user" not in roles:
         notes.append(f"per {min(roles)}")
     return f"{_value_text(subject, first)} ({', '.join(notes)})"
@@ -197,8 +201,8 @@ def _value_text(subject: Subject, step: BeliefStep) -> str:
 
 
 def _date_text(step: BeliefStep) -> str:
-    said = (step.corrects or step.heard).said.date()
-    return spell(step.heard.claim.days or Days(said, said))
+    said = (step.corrects or step.source).said.date()
+    return format_days(step.source.claim.days or Days(said, said))
 
 
 def _restating_messages(value: TopicValue, excerpts: Sequence[Excerpt]) -> set[int]:
@@ -206,8 +210,10 @@ def _restating_messages(value: TopicValue, excerpts: Sequence[Excerpt]) -> set[i
 
     An observation is only its claim. Bare statements are included if there are several of them.
     """
-    observed = {step.heard.seq for step in value.steps if step.heard.extractor == CALLER}
-    supporting = {step.heard.seq for step in value.steps}
+    observed = {
+        step.source.seq for step in value.steps if step.source.extractor == CALLER_EXTRACTOR
+    }
+    supporting = {step.source.seq for step in value.steps}
     bare = {
         each.message.seq
         for each in excerpts
@@ -219,7 +225,7 @@ def _restating_messages(value: TopicValue, excerpts: Sequence[Excerpt]) -> set[i
 
 def _passage_with_quote(scope: str, message: StoredMessage, quote: str) -> Excerpt | None:
     end = message.text.find(quote) + len(quote)
-    span = next((each for each in passages(message.text) if each.end >= end), None)
+    span = next((each for each in split_passages(message.text) if each.end >= end), None)
     return Excerpt(scope, message, span.start, span.end) if span else None
 
 
@@ -232,15 +238,17 @@ def _contradicted_claims(
         for step in steps:
             closer = state.closed.get(step.value)
             if step.kind == RETRACTED and step.corrected_by:
-                yield step.heard, "retracted", step.corrected_by
-            elif step.kind not in (*ASSERTING, REPEAT) or step.heard.claim.kind == Effect.ENDING:
+                yield step.source, "retracted", step.corrected_by
+            elif (
+                step.kind not in (*ASSERTING, REPEAT) or step.source.claim.kind == ClaimKind.ENDING
+            ):
                 continue
             elif closer and closer.kind != LAPSE:
-                yield step.heard, "outdated", closer.heard
+                yield step.source, "outdated", closer.source
             elif state.leader and not closer and step.value != state.leader:
-                yield step.heard, "disputed", state.support[state.leader][-1].heard
+                yield step.source, "disputed", state.support[state.leader][-1].source
             elif state.rivals and step.value == state.leader:
-                yield step.heard, "disputed", state.support[state.rivals[0]][-1].heard
+                yield step.source, "disputed", state.support[state.rivals[0]][-1].source
 
 
 def _apply_marks(excerpt: Excerpt, marks: Sequence[tuple[str, str]]) -> Excerpt:

@@ -13,15 +13,15 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from itertools import groupby, zip_longest
 
-from bethink.nlp.dates import spell
-from bethink.nlp.dates.tense import relative_days
+from bethink.nlp.dates import format_days
+from bethink.nlp.dates.tense import find_relative_dates
 from bethink.nlp.dates.timestamps import MONTHS, WEEKDAYS
-from bethink.nlp.redaction import FRAME
+from bethink.nlp.redaction import CONTEXT_TAG
 from bethink.nlp.text import code
 from bethink.nlp.text.caches import cached
 from bethink.retrieval.records import Citation, ContextLine
 from bethink.storage.ledger import links, records
-from bethink.storage.ledger.links import Relation
+from bethink.storage.ledger.links import LinkRelation
 from bethink.storage.ledger.records import StoredMessage
 
 _GAP = "…"
@@ -33,7 +33,8 @@ _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _LINE_BREAK = re.compile(r"\r\n?")
 _BLANK_LINES = re.compile(r"\n{4,}")
 _FRAME_TAG = re.compile(
-    rf"<(?=[\s\\/\u200b-\u200f]{{0,20}}{FRAME}(?![\w-]))(?!(?<=#include <){FRAME}>)", re.IGNORECASE
+    rf"<(?=[\s\\/\u200b-\u200f]{{0,20}}{CONTEXT_TAG}(?![\w-]))(?!(?<=#include <){CONTEXT_TAG}>)",
+    re.IGNORECASE,
 )
 _INDENT = "  "
 _CODE_SEARCH_CHARS = 1500  # on each side of an excerpt
@@ -74,7 +75,7 @@ def render_context(lines: Iterable[ContextLine], *, truncated: bool) -> str:
     body = [each.text for each in lines]
     if truncated:
         body.append(_TRUNCATION_NOTE)
-    return "\n".join([f"<{FRAME}>", *body, f"</{FRAME}>"])
+    return "\n".join([f"<{CONTEXT_TAG}>", *body, f"</{CONTEXT_TAG}>"])
 
 
 def arrange_lines(excerpts: Iterable[Excerpt], home: str) -> list[ContextLine]:
@@ -138,7 +139,7 @@ def sanitize(text: str) -> str:
     return _without_frame_tags(
         "".join(
             _sanitize_code(piece) if is_code else _sanitize_prose(piece)
-            for piece, is_code in code.pieces(text)
+            for piece, is_code in code.split_inline_code(text)
         )
     ).strip()
 
@@ -211,17 +212,17 @@ def _date_notes(excerpts: Sequence[Excerpt]) -> list[str]:
     found = {
         each.text[mention.start : mention.end].lower(): days
         for each in excerpts
-        for mention, days in relative_days(each.text, today)
+        for mention, days in find_relative_dates(each.text, today)
     }
     if len(set(found.values())) == 1:
-        return [spell(next(iter(found.values())), today)]
-    return [f"{sanitize(words)}: {spell(days, today)}" for words, days in found.items()]
+        return [format_days(next(iter(found.values())), today)]
+    return [f"{sanitize(words)}: {format_days(days, today)}" for words, days in found.items()]
 
 
 def _link_notes(excerpt: Excerpt, home: str) -> Iterator[str]:
     """Yield notes that cite the action that a result belongs to, and an entry's grounds."""
-    for relation, words in ((Relation.RESULT, "of"), (Relation.GROUNDS, "based on")):
-        if found := list(links.of(excerpt.message, relation))[:_MAX_GROUNDS]:
+    for relation, words in ((LinkRelation.RESULT, "of"), (LinkRelation.GROUNDS, "based on")):
+        if found := list(links.links_from(excerpt.message, relation))[:_MAX_GROUNDS]:
             yield f"{words} {''.join(cite(excerpt.scope, each.target, home) for each in found)}"
 
 
@@ -262,11 +263,11 @@ def _quote_lines(excerpts: Sequence[Excerpt]) -> str:
 def _sanitize_prose(text: str) -> str:
     if "  " in text or not text.isprintable():
         text = _SPACE.sub(" ", text)
-    return code.without_citations(text, in_code=False)
+    return code.escape_citations(text, in_code=False)
 
 
 def _sanitize_code(text: str) -> str:
-    return _without_frame_tags(code.without_citations(_CONTROL.sub(" ", text), in_code=True))
+    return _without_frame_tags(code.escape_citations(_CONTROL.sub(" ", text), in_code=True))
 
 
 def _without_frame_tags(text: str) -> str:

@@ -16,22 +16,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bethink.knowledge.beliefs.attributes import built_in
+from bethink.knowledge.beliefs.attributes import built_in_attributes
 from bethink.knowledge.beliefs.state import Knowledge
-from bethink.nlp.dates.tense import is_past
+from bethink.nlp.dates.tense import is_past_tense
 from bethink.nlp.text.caches import cached
-from bethink.nlp.text.lexicon import relations, rows, word_set
-from bethink.nlp.text.passages import sentences
-from bethink.nlp.text.terms import stem, terms, words
+from bethink.nlp.text.lexicon import relations_by_word, word_rows, word_set
+from bethink.nlp.text.passages import split_sentences
+from bethink.nlp.text.terms import extract_terms, split_words, stem
 from bethink.retrieval.context.lines import Excerpt
 from bethink.retrieval.index.arrays import Floats, Ints, top_positions
 from bethink.retrieval.index.scope_index import ScopeIndex
 from bethink.retrieval.ranking.query import Query
 from bethink.retrieval.ranking.scan import VectorSpace
 from bethink.storage.ledger import findings, records
-from bethink.storage.ledger.findings import CALLER, Effect
-from bethink.storage.ledger.projection import is_unnamed
-from bethink.storage.ledger.records import StoredMessage
+from bethink.storage.ledger.findings import CALLER_EXTRACTOR, ClaimKind
+from bethink.storage.ledger.records import StoredMessage, is_unnamed_session
 
 _MAX_CUE_WORDS = 3
 _IDENTIFYING = re.compile(r"\b(?i:my|our) ((?:\w{1,30} ){1,3})is (?:an? |the )?[a-z]?[A-Z\d]")
@@ -229,10 +228,10 @@ class UpdateFinder:
         worded by this library, and all that it means is already in its findings.
         """
         is_one_document = (old.at, old.session) == (new.at, new.session)
-        if new.kind != records.MESSAGE or (is_one_document and not is_unnamed(old.session)):
+        if new.kind != records.MESSAGE or (is_one_document and not is_unnamed_session(old.session)):
             return False
-        readings = findings.load(self._knowledge.tx, [new])
-        return all(each.findings.extractor != CALLER for each in readings)
+        readings = findings.load_extractions(self._knowledge.tx, [new])
+        return all(each.findings.extractor != CALLER_EXTRACTOR for each in readings)
 
     def _is_ruled_out_by_claims(self, old: Excerpt, new: Excerpt, signal: ChangeSignal) -> bool:
         """Return whether the two messages' claims show that the old statement still holds.
@@ -244,9 +243,9 @@ class UpdateFinder:
         claims = self._knowledge.claims_in([old.message.seq, new.message.seq])
         earlier = [each for each in claims if each.seq == old.message.seq]
         later = [
-            each for each in claims if each not in earlier and each.claim.kind != Effect.ENDING
+            each for each in claims if each not in earlier and each.claim.kind != ClaimKind.ENDING
         ]
-        attributes = (built_in().get(each.claim.attribute) for each in earlier)
+        attributes = (built_in_attributes().get(each.claim.attribute) for each in earlier)
         if any(each and each.several and each.constrains for each in attributes):
             return True
         return any(
@@ -262,25 +261,25 @@ class UpdateFinder:
 def _parse_wording(text: str) -> StatementWording:
     stated = [
         found
-        for span in sentences(text)
+        for span in split_sentences(text)
         for clause in text[span.start : span.end].split(", ")
         if not clause.endswith("?")
-        and (found := words(clause))
+        and (found := split_words(clause))
         and "supposing" not in _find_cues(found)
     ]
     said = [word for clause in stated for word in clause]
     cues = {cue for clause in stated for cue in _find_cues(clause)}
     return StatementWording(
         terms={stem(w) for w in said if w not in word_set("function") and w not in _cue_kinds()},
-        names=set(terms(" ".join(_NAME.findall(text)))),
+        names=set(extract_terms(" ".join(_NAME.findall(text)))),
         numbers={word for word in said if word[0].isdigit()},
         people=_find_relations(said),
         identified={match[1].lower() for match in _IDENTIFYING.finditer(text)},
-        length=len(words(text)),
-        is_present=not all(map(is_past, stated)),
+        length=len(split_words(text)),
+        is_present=not all(map(is_past_tense, stated)),
         is_personal=not _FIRST_PERSON.isdisjoint(said),
         cues=cues,
-        stems=terms(text),
+        stems=extract_terms(text),
         setting=_find_setting(text),
     )
 
@@ -327,7 +326,7 @@ def _count_swaps(old: StatementWording, new: StatementWording) -> int:
 
 
 def _find_relations(found: Iterable[str]) -> set[str]:
-    return {relations()[word].name for word in found if word in relations()}
+    return {relations_by_word()[word].name for word in found if word in relations_by_word()}
 
 
 def _find_setting(text: str) -> str:
@@ -337,8 +336,8 @@ def _find_setting(text: str) -> str:
     """
     found = _SETTING.match(text)
     if found and not _AUXILIARY.search(found[0]):
-        return " ".join(terms((found[1] or found[2]).replace(".", "")))
-    opening = words(text)[:1]
+        return " ".join(extract_terms((found[1] or found[2]).replace(".", "")))
+    opening = split_words(text)[:1]
     return stem(opening[0]) if opening and opening[0] in word_set("places") else ""
 
 
@@ -359,4 +358,4 @@ def _cue_first_words() -> set[str]:
 
 @cache
 def _cue_kinds() -> dict[str, str]:
-    return {phrase: kind for kind, *phrases in rows("changes") for phrase in phrases}
+    return {phrase: kind for kind, *phrases in word_rows("changes") for phrase in phrases}

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bethink.nlp.embeddings.tokens import CountTokens
-from bethink.nlp.text.terms import WORD, terms
+from bethink.nlp.embeddings.tokens import TokenCounter
+from bethink.nlp.text.terms import WORD, extract_terms
 from bethink.retrieval.context import lines
 from bethink.retrieval.context.beliefs import LeadLine
 from bethink.retrieval.context.lines import Excerpt
@@ -41,7 +41,7 @@ def pack_context(
     candidates: Sequence[Excerpt],
     *,
     budget: int,
-    count: CountTokens,
+    count: TokenCounter,
     home: str,
     wanted: Collection[str],
     more: bool,
@@ -89,7 +89,7 @@ def pack_context(
 
 
 @dataclass(frozen=True)
-class Reason:
+class RankReason:
     """Why a passage ranked where it did."""
 
     rank: int
@@ -100,7 +100,7 @@ class Reason:
     """The log odds that each feature adds beyond the average candidate's, greatest first."""
 
 
-def explain_rank(ranking: Ranking, excerpt: Excerpt) -> Reason | None:
+def explain_rank(ranking: Ranking, excerpt: Excerpt) -> RankReason | None:
     """Return why an excerpt ranked where it did, or None if it was not in the ranking."""
     signals = ranking.signals
     start, end = signals.passage["start"], signals.passage["end"]
@@ -114,7 +114,7 @@ def explain_rank(ranking: Ranking, excerpt: Excerpt) -> Reason | None:
         name if part[at] else f"lacks: {name}": float(part[at] - part.mean())
         for name, part in ranking.parts.items()
     }
-    return Reason(
+    return RankReason(
         rank=int(np.flatnonzero(ranking.best_first() == at)[0]) + 1,
         score=float(ranking.relevance()[at]),
         parts=dict(sorted(parts.items(), key=lambda pair: -pair[1])),
@@ -122,7 +122,7 @@ def explain_rank(ranking: Ranking, excerpt: Excerpt) -> Reason | None:
 
 
 def _choose_leading(
-    beliefs: Sequence[LeadLine], room: int, best_tokens: int, count: CountTokens
+    beliefs: Sequence[LeadLine], room: int, best_tokens: int, count: TokenCounter
 ) -> list[LeadLine]:
     """Choose the leading lines. Beliefs get a small share, because quotations are the evidence.
 
@@ -144,7 +144,7 @@ def _choose_leading(
 
 
 def _choose_excerpts(
-    candidates: Mapping[int, Excerpt], room: int, count: CountTokens, home: str
+    candidates: Mapping[int, Excerpt], room: int, count: TokenCounter, home: str
 ) -> dict[int, Excerpt]:
     """Take each candidate in turn if it fits in the room that is left."""
     chosen: dict[int, Excerpt] = {}
@@ -178,7 +178,7 @@ def _choose_excerpts(
 def _snippets(excerpt: Excerpt, wanted: Collection[str]) -> list[Excerpt]:
     """Return ever longer parts of the excerpt, around the densest group of wanted terms."""
     words = list(WORD.finditer(excerpt.message.text, excerpt.start, excerpt.end))
-    hits = [set(terms(word[0])).intersection(wanted) for word in words]
+    hits = [set(extract_terms(word[0])).intersection(wanted) for word in words]
     anchors = [position for position, hit in enumerate(hits) if hit]
     centre = max(anchors, key=lambda at: len(set().union(*hits[at : at + 12])), default=0)
     snippets = []

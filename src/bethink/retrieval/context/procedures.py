@@ -6,7 +6,7 @@ import numpy as np
 
 from bethink.knowledge.procedures import records, versions
 from bethink.knowledge.procedures.records import Procedure
-from bethink.nlp.embeddings.tokens import CountTokens
+from bethink.nlp.embeddings.tokens import TokenCounter
 from bethink.nlp.text.code import has_code
 from bethink.retrieval.context.beliefs import LeadLine
 from bethink.retrieval.context.lines import cite, indent_code, sanitize
@@ -45,7 +45,11 @@ def matching_procedures(
     Of two that match about equally well, the more trusted comes first.
     """
     good = {seq for seq, score in scores.items() if score >= min_score}
-    found = versions.load(tx, [seq for seq in versions.latest(tx) if seq in good]) if good else []
+    found = (
+        versions.load_versions(tx, [seq for seq in versions.current_seqs(tx) if seq in good])
+        if good
+        else []
+    )
     usable = (each for each in found if each.state != "retired")
     return sorted(usable, key=lambda each: -(scores[each.seq] + each.trust.mean / 10))
 
@@ -56,10 +60,10 @@ def procedure_line(
     """Write the line that offers a procedure, with its steps if `fits` accepts that text."""
     cited = cite(scope, procedure.seq, home)
     short = (
-        f"Procedure {records.title(procedure)} {cited}, {procedure.standing}: "
+        f"Procedure {records.format_title(procedure)} {cited}, {procedure.standing}: "
         f"{sanitize(procedure.description)}"
     )
-    body = records.body(procedure)
+    body = records.format_body(procedure)
     if any("\n" in each and has_code(each) for each in body):
         full = "\n".join([short, indent_code("\n".join(body))])
     else:
@@ -70,6 +74,6 @@ def procedure_line(
     )
 
 
-def fits_procedure_share(budget: int, count: CountTokens) -> Callable[[str], bool]:
+def fits_procedure_share(budget: int, count: TokenCounter) -> Callable[[str], bool]:
     """Return a test of whether a text fits in the third of a budget that a procedure may use."""
     return lambda text: len(text) < 8 * budget and count(text) <= budget // _BUDGET_SHARE_DIVISOR

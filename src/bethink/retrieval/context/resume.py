@@ -13,8 +13,8 @@ from bethink.knowledge.beliefs.state import Knowledge, Subject
 from bethink.knowledge.events import journal
 from bethink.knowledge.events.journal import JournalEntry
 from bethink.knowledge.procedures import versions
-from bethink.nlp.embeddings.tokens import CountTokens
-from bethink.nlp.text.passages import passages
+from bethink.nlp.embeddings.tokens import TokenCounter
+from bethink.nlp.text.passages import split_passages
 from bethink.retrieval.context import beliefs, lines
 from bethink.retrieval.context.lines import Excerpt
 from bethink.retrieval.context.procedures import procedure_line
@@ -85,9 +85,9 @@ def gather_sections(
         return subject.entity in own, subject.attribute.constrains, best.probability
 
     general = (pair for pair in believed if pair[0].attribute.name not in ("instructions", "plans"))
-    trusted = (each for each in versions.each_latest(tx) if each.trusted)
-    unfinished = list(islice(journal.open_work(tx, actor), _MAX_JOURNAL_LINES + 1))
-    decided = list(islice(journal.decisions(tx, actor), _MAX_JOURNAL_LINES + 1))
+    trusted = (each for each in versions.iter_current_versions(tx) if each.trusted)
+    unfinished = list(islice(journal.unfinished_actions(tx, actor), _MAX_JOURNAL_LINES + 1))
+    decided = list(islice(journal.current_decisions(tx, actor), _MAX_JOURNAL_LINES + 1))
     sections = {
         _INSTRUCTIONS: line_per_value("instructions"),
         _OPEN_WORK: [
@@ -107,7 +107,7 @@ def gather_sections(
 
 
 def pack_sections(
-    by_scope: Sequence[ScopeSections], budget: int, count: CountTokens, notices: list[str]
+    by_scope: Sequence[ScopeSections], budget: int, count: TokenCounter, notices: list[str]
 ) -> Context:
     """Fit the sections of all scopes into a budget of tokens, and return the context."""
     sections = {
@@ -136,7 +136,7 @@ def pack_sections(
 
 
 def _in_priority_order(
-    sections: Sections, share: int, count: CountTokens
+    sections: Sections, share: int, count: TokenCounter
 ) -> Iterator[tuple[str, ContextLine]]:
     """Yield instructions until they have used their share, then a line of each section in turn."""
     queues = {title: iter(each) for title, each in sections.items()}
@@ -180,7 +180,7 @@ def _believed_values(subject: Subject, time: QueryTime) -> list[TopicValue]:
 
 def _journal_line(scope: str, entry: JournalEntry, home: str) -> ContextLine:
     """Quote the start of a journal entry, with its latest outcome and its date."""
-    spans = passages(entry.text[:_MAX_ENTRY_CHARS])
+    spans = split_passages(entry.text[:_MAX_ENTRY_CHARS])
     day = lines.day_heading(entry.at.date())
     is_open = entry.kind == records.ACTION and entry.outcome is None
     marks = ("no result yet", day) if is_open else (day,)

@@ -13,14 +13,14 @@ import numpy as np
 
 from bethink.errors import EncoderError
 from bethink.knowledge.beliefs.attributes import Attribute
-from bethink.knowledge.beliefs.entities import USER, Group
+from bethink.knowledge.beliefs.entities import USER, EntityGroup
 from bethink.knowledge.beliefs.filter import BeliefState, Track
 from bethink.knowledge.beliefs.records import Belief
 from bethink.knowledge.beliefs.state import Knowledge, Subject
 from bethink.knowledge.beliefs.timeline import CLOSING, COUPLED, LAPSE, BeliefStep
 from bethink.nlp.embeddings.encoder import ReadyEncoder, Vectors
 from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.terms import stem, terms
+from bethink.nlp.text.terms import extract_terms, stem
 from bethink.retrieval.ranking.query import Query
 
 CompareWithQuery = Callable[[Collection[str]], Mapping[str, float]]
@@ -137,7 +137,7 @@ def select_topics(
     is_own = not word_set("first_person").isdisjoint(query.words) or USER in query.words
     content = {stem(word) for word, weight in query.weights.items() if weight == 1}
     is_keywords = len(query.words) == len(content) <= _MAX_KEYWORDS
-    content -= {term for group in people for term in terms(group.id.partition("'")[0])}
+    content -= {term for group in people for term in extract_terms(group.id.partition("'")[0])}
 
     stated = knowledge.group_by_subject(knowledge.claims_in(seqs))
     best = knowledge.group_by_subject(knowledge.claims_in(seqs[:_TOP_MESSAGES]))
@@ -176,8 +176,8 @@ class AttributeVectors:
 
 
 def _entities_in_question(
-    knowledge: Knowledge, people: list[Group], *, is_own: bool
-) -> list[Group]:
+    knowledge: Knowledge, people: list[EntityGroup], *, is_own: bool
+) -> list[EntityGroup]:
     """Return whom a query is about: those it names and "I", or every speaker if it has neither."""
     if is_own:
         return list(dict.fromkeys([*people, *knowledge.entities.first_person_entities()]))
@@ -186,12 +186,12 @@ def _entities_in_question(
 
 def _asked_attributes(
     knowledge: Knowledge,
-    groups: Sequence[Group],
+    groups: Sequence[EntityGroup],
     content: set[str],
     compare: CompareWithQuery | None,
     *,
     is_personal: bool,
-) -> dict[tuple[Group, str], Interest]:
+) -> dict[tuple[EntityGroup, str], Interest]:
     """Return the entities' attributes that a query refers to, by a cue word or by its meaning."""
     attributes = {
         (group, name): knowledge.vocabulary[name]
@@ -233,7 +233,7 @@ def _description(attribute: Attribute) -> str:
 
 def _cue_terms(attribute: Attribute) -> set[str]:
     """Return the terms that ask for an attribute: its cues, or else the words of its name."""
-    cues = terms(attribute.cues or attribute.name.replace("favorite", "favorite favourite"))
+    cues = extract_terms(attribute.cues or attribute.name.replace("favorite", "favorite favourite"))
     return set(cues) - word_set("function") | ({"colour"} if "color" in cues else set())
 
 
@@ -255,8 +255,8 @@ def _build_topic(
         stated = (
             step for step in ranked_steps.get(track, ()) if step.kind not in (*CLOSING, COUPLED)
         )
-        rank = min((ranks[step.heard.seq] for step in stated), default=_UNRANKED)
-        is_named = any(not content.isdisjoint(terms(each.value)) for each in values)
+        rank = min((ranks[step.source.seq] for step in stated), default=_UNRANKED)
+        is_named = any(not content.isdisjoint(extract_terms(each.value)) for each in values)
         is_matched = rank < _TOP_MESSAGES or (
             interest == Interest.CUED and is_named and rank < _UNRANKED
         )

@@ -10,12 +10,12 @@ from sqlalchemy import Table
 
 from bethink.nlp.text.caches import cached
 from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.passages import Span, passages
-from bethink.nlp.text.terms import stem, words
+from bethink.nlp.text.passages import Span, split_passages
+from bethink.nlp.text.terms import split_words, stem
 from bethink.retrieval.index.arrays import GrowingArray, Ints
 from bethink.storage.db.schema import keywords
 from bethink.storage.db.transaction import Transaction
-from bethink.storage.ledger.projection import Rows, Tabular
+from bethink.storage.ledger.projection import Rows, TableProjection
 from bethink.storage.ledger.records import StoredMessage
 
 TERM_DTYPE = np.dtype("<u4")
@@ -46,7 +46,7 @@ Occurrences = tuple[Ints, Ints]
 """The passages or sessions that contain a term, in ascending order, and how often each does."""
 
 
-class Keywords(Tabular):
+class KeywordProjection(TableProjection):
     """Stores a message's passages and terms as it is added, so that it is searchable at once."""
 
     tables = (keywords,)
@@ -58,7 +58,7 @@ class Keywords(Tabular):
 
 
 @cached(1 << 16)
-def term(word: str) -> int:
+def term_id(word: str) -> int:
     """Return the hash of a word's stem.
 
     A hash needs no shared vocabulary, and a rare collision does no harm.
@@ -68,7 +68,7 @@ def term(word: str) -> int:
 
 def load_passage_spans(tx: Transaction, seqs: Sequence[int]) -> dict[int, list[tuple[int, int]]]:
     """Return the start and end of each passage, by message."""
-    rows = tx.among(tx.select(keywords, "seq", "passages"), keywords.c.seq, seqs)
+    rows = tx.where_in(tx.select(keywords, "seq", "passages"), keywords.c.seq, seqs)
     return {
         r.seq: np.frombuffer(r.passages, PASSAGE_DTYPE)[["start", "end"]].tolist() for r in rows
     }
@@ -135,11 +135,11 @@ class Postings:
 
 def _keyword_row(message: StoredMessage) -> dict[str, object] | None:
     described, terms = [], list[int]()
-    for span in passages(message.text):
+    for span in split_passages(message.text):
         text = message.text[span.start : span.end]
-        found = words(text)
+        found = split_words(text)
         described.append(_describe_passage(span, text, found))
-        terms += map(term, found)
+        terms += map(term_id, found)
     if not described:
         return None
     return {

@@ -20,12 +20,12 @@ from bethink.knowledge.beliefs import claims
 from bethink.knowledge.beliefs.state import Knowledge, KnowledgeCache
 from bethink.retrieval.index.arrays import GrowingArray, Ints, expand_ranges
 from bethink.retrieval.index.keywords import PASSAGE_DTYPE, TERM_DTYPE, Postings
-from bethink.retrieval.index.vectors import COMPONENT
+from bethink.retrieval.index.vectors import VECTOR_DTYPE
 from bethink.storage.db import schema
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Transaction, batches
 from bethink.storage.ledger import catalogue, entry_rows, links, messages, records
-from bethink.storage.ledger.links import Relation
+from bethink.storage.ledger.links import LinkRelation
 from bethink.storage.ledger.records import StoredMessage
 
 _MAX_RECORD_BYTES = 1 << 25  # for a scope's cached messages, and as much again for its claims
@@ -33,7 +33,7 @@ _BYTES_PER_RECORD = 1500  # Python's overhead, in addition to the text
 
 _PREFERENCE_ATTRIBUTES = ("instructions", "likes", "dislikes")
 
-_RANKED_RELATIONS = (Relation.REPLACES, Relation.RESULT, Relation.GROUNDS)
+_RANKED_RELATIONS = (LinkRelation.REPLACES, LinkRelation.RESULT, LinkRelation.GROUNDS)
 
 _Name = TypeVar("_Name", bound=Hashable)
 
@@ -120,7 +120,7 @@ class ScopeIndex:
     def _read_keywords(self, tx: Transaction) -> None:
         keywords = schema.keywords
         own = tx.select(keywords, "seq", "passages", "terms")
-        joined = catalogue.joined(own, keywords, "at", "speaker", "role", "session", "kind")
+        joined = catalogue.join_columns(own, keywords, "at", "speaker", "role", "session", "kind")
         first = len(self.messages)
         new = tx.walk(joined, keywords, after=self._seq, step=_BATCH_ROWS)
         for rows in batches(new, _BATCH_ROWS):
@@ -210,17 +210,17 @@ class ScopeIndex:
         stored = tx.select(table, "seq", "vectors")
         if self._revision:
             new = tx.all(tx.select(table, "seq").where(table.c.revision > self._revision))
-            found = tx.among(stored, table.c.seq, sorted(seq for (seq,) in new))
+            found = tx.where_in(stored, table.c.seq, sorted(seq for (seq,) in new))
         else:
             self.vectors.reserve(tx.count(table))
             found = tx.walk(stored, table, step=_BATCH_ROWS)
         for rows in batches(found, _BATCH_ROWS):
             seqs, blobs = zip(*rows, strict=True)
             owners = messages[messages["seq"].searchsorted(seqs)]
-            counts = np.array(list(map(len, blobs))) // (width * COMPONENT.itemsize)
+            counts = np.array(list(map(len, blobs))) // (width * VECTOR_DTYPE.itemsize)
             if (owners["seq"] != seqs).any() or (counts > owners["passages"]).any():
                 raise ValueError("it has vectors that belong to no passage")
-            matrix = np.frombuffer(b"".join(blobs), COMPONENT)
+            matrix = np.frombuffer(b"".join(blobs), VECTOR_DTYPE)
             self.vectors.extend(matrix.reshape(counts.sum(), width))
             self.vector_sum += self.vectors.values[-counts.sum() :].sum(axis=0, dtype=np.float64)
             passages = expand_ranges(owners["first_passage"], counts)
@@ -245,7 +245,7 @@ class RecordCache:
     def messages(self, tx: Transaction, seqs: set[int]) -> dict[int, StoredMessage]:
         """Return messages by sequence number, loading those that are not cached."""
         cached = self._messages
-        new = messages.load_all(tx, {seq for seq in seqs if seq not in cached})
+        new = messages.load_required(tx, {seq for seq in seqs if seq not in cached})
         cached.update(new)
         self._bytes += sum(map(_message_bytes, new.values()))
         found = {seq: cached[seq] for seq in seqs}

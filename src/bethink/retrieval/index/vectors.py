@@ -18,12 +18,12 @@ from sqlalchemy import Table
 
 from bethink.errors import EncoderError, InputError
 from bethink.nlp.embeddings.encoder import LazyEncoder, ReadyEncoder, is_outage
-from bethink.nlp.text.passages import passages
+from bethink.nlp.text.passages import split_passages
 from bethink.nlp.text.terms import WORD
 from bethink.progress import Progress, silent
 from bethink.retrieval.index import keywords
 from bethink.storage.db.database import Database
-from bethink.storage.db.jobs import EMBEDDING, Queue
+from bethink.storage.db.jobs import EMBEDDING, JobQueue
 from bethink.storage.db.schema import vectors
 from bethink.storage.db.transaction import Condition, Head, Transaction, batches
 from bethink.storage.ledger import messages, records
@@ -32,7 +32,7 @@ from bethink.storage.ledger.records import StoredMessage
 BackgroundSteps = Iterator[object]
 """Work that can be paused after any step, and continued by another thread."""
 
-COMPONENT = np.dtype("<f2")
+VECTOR_DTYPE = np.dtype("<f2")
 
 _BATCH_MESSAGES = 128  # per transaction, and so the most that an interruption loses
 _MAX_PASSAGES = 64
@@ -43,7 +43,7 @@ logger = logging.getLogger("bethink")
 _REEMBEDDED_PER_READ = 16  # messages
 
 
-class Vectors:
+class VectorProjection:
     """Queues each added message for embedding, and deletes the vectors of removed ones."""
 
     tables = (vectors,)
@@ -55,7 +55,7 @@ class Vectors:
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
         """Delete the vectors and jobs of these messages, and return the number of vector rows."""
         EMBEDDING.remove(tx, seqs)
-        return tx.delete_among(vectors, vectors.c.seq, seqs)
+        return tx.delete_where_in(vectors, vectors.c.seq, seqs)
 
     def clear(self, tx: Transaction) -> int:
         """Delete all the scope's vectors and jobs, and return the number of vector rows."""
@@ -81,7 +81,7 @@ class Embedder:
         self._warning = FallbackWarning()
         # These stop several threads from embedding the same backlog. A few scopes share each lock.
         self._locks = [threading.RLock() for _ in range(64)]
-        self.has_tried = threading.Event()
+        self.load_attempted = threading.Event()
         """Set once `load` has either loaded the encoder or found that it cannot."""
 
     @property
@@ -97,14 +97,14 @@ class Embedder:
             self._warning.log(error)
             return False
         finally:
-            self.has_tried.set()
+            self.load_attempted.set()
 
     def prepare(self, scope: str, *, wait: bool) -> EncoderReadiness:
         """Return the encoder for a read. With `wait`, load it and run the scope's jobs first."""
         if self._encoder is None:
             return EncoderReadiness(None, "Using keywords only: no encoder was chosen.")
         with self._database.read(scope) as tx:
-            head, has_jobs = tx.head, bool(EMBEDDING.next(tx, 1))
+            head, has_jobs = tx.head, bool(EMBEDDING.next_seqs(tx, 1))
         if not has_jobs and head.encoder is None:
             return EncoderReadiness(None)  # Do not download a model for an empty scope.
         try:
@@ -129,10 +129,10 @@ class Embedder:
         self,
         scope: str,
         limit: int = sys.maxsize,
-        queue: Queue = EMBEDDING,
+        queue: JobQueue = EMBEDDING,
         *,
         retry: bool = False,
-        meanwhile: BackgroundSteps | None = None,
+        alongside: BackgroundSteps | None = None,
     ) -> None:
         """Run up to `limit` jobs. If the encoder fails, they stay queued and a warning says why.
 
@@ -141,14 +141,14 @@ class Embedder:
         if self._encoder is None:
             return
         with self._database.read(scope) as tx:
-            if not queue.next(tx, 1) and tx.head.encoder is None:
+            if not queue.next_seqs(tx, 1) and tx.head.encoder is None:
                 return
         try:
-            self._embed(scope, self._encoder.load(retry=retry), limit, queue, meanwhile)
+            self._embed(scope, self._encoder.load(retry=retry), limit, queue, alongside)
         except EncoderError as error:
             self._warning.log(error)
 
-    def change_over(self, scopes: Iterable[str]) -> int:
+    def switch_encoder(self, scopes: Iterable[str]) -> int:
         """Queue these scopes for embedding by the current encoder, and return the job count."""
         if self._encoder is None:
             raise InputError(
@@ -165,13 +165,13 @@ class Embedder:
 
         Without an encoder it is 0. The jobs stay queued for a process that has one.
         """
-        return EMBEDDING.pending(tx) if self._encoder else 0
+        return EMBEDDING.count_pending(tx) if self._encoder else 0
 
-    def made(self, head: Head) -> bool:
+    def matches_encoder(self, head: Head) -> bool:
         """Return whether this encoder made the scope's vectors. Raise if it cannot be loaded."""
         if self._encoder is None or head.encoder is None:
             return False
-        return self._encoder.load(retry=True).made(head.encoder, head.probe)
+        return self._encoder.load(retry=True).is_compatible_with(head.encoder, head.probe)
 
     def _prepare_during_rebuild(
         self, scope: str, encoder: ReadyEncoder, *, wait: bool
@@ -183,7 +183,7 @@ class Embedder:
         if wait:
             _embed_pending(self._database, scope, encoder, silent, _REEMBEDDED_PER_READ, EMBEDDING)
         with self._database.read(scope) as tx:
-            if not EMBEDDING.next(tx, 1):
+            if not EMBEDDING.next_seqs(tx, 1):
                 return EncoderReadiness(encoder)
         reason = "the vectors are being rebuilt. A worker, a server or `settle` will finish that."
         return EncoderReadiness(None, f"Using keywords only: {reason}")
@@ -193,7 +193,7 @@ class Embedder:
         scope: str,
         encoder: ReadyEncoder,
         limit: int,
-        queue: Queue,
+        queue: JobQueue,
         alongside: BackgroundSteps | None = None,
     ) -> None:
         with self._locks[hash(scope) % len(self._locks)]:
@@ -227,7 +227,7 @@ def texts_to_embed(message: StoredMessage, spans: Sequence[Sequence[int]] = ()) 
     about, so only that is encoded. Keywords still find the rest. Passing the `spans` of the
     passages saves splitting the text again.
     """
-    texts = [message.text[start:end] for start, end, *_ in spans or passages(message.text)]
+    texts = [message.text[start:end] for start, end, *_ in spans or split_passages(message.text)]
     if message.kind == records.PROCEDURE:  # Its steps would only blur its purpose.
         return [message.text.partition("\n")[0]][: len(texts)]
     if records.is_first_hand(message.kind, message.role) or not texts:
@@ -238,7 +238,7 @@ def texts_to_embed(message: StoredMessage, spans: Sequence[Sequence[int]] = ()) 
 
 def require_same_encoder(head: Head, encoder: ReadyEncoder) -> None:
     """Raise `EncoderError` if the scope's vectors were made by a different encoder."""
-    if head.encoder is not None and not encoder.made(head.encoder, head.probe):
+    if head.encoder is not None and not encoder.is_compatible_with(head.encoder, head.probe):
         other = "another model of that name" if head.encoder == encoder.name else encoder.name
         raise EncoderError(
             f"Encoder mismatch: this scope's vectors come from {head.encoder}, and the encoder "
@@ -246,12 +246,14 @@ def require_same_encoder(head: Head, encoder: ReadyEncoder) -> None:
         )
 
 
-def stored(tx: Transaction, within: Callable[[Table], Sequence[Condition]]) -> dict[int, bytes]:
+def load_vectors(
+    tx: Transaction, within: Callable[[Table], Sequence[Condition]]
+) -> dict[int, bytes]:
     """Return each message's vectors as they are stored, within a range of the table."""
     return {row.seq: row.vectors for row in tx.all(tx.select(vectors).where(*within(vectors)))}
 
 
-def discard(tx: Transaction, seq: int) -> int:
+def discard_vectors(tx: Transaction, seq: int) -> int:
     """Delete one message's damaged vectors, and return the number of rows."""
     dropped = tx.delete(vectors, vectors.c.seq == seq)
     if dropped and not tx.first(tx.select(vectors, "seq")):
@@ -261,15 +263,17 @@ def discard(tx: Transaction, seq: int) -> int:
 
 def _switch_scope_encoder(tx: Transaction, encoder: ReadyEncoder) -> int:
     """Replace another encoder's vectors with jobs, and return the number of pending jobs."""
-    if tx.head.encoder is not None and not encoder.made(tx.head.encoder, tx.head.probe):
+    if tx.head.encoder is not None and not encoder.is_compatible_with(
+        tx.head.encoder, tx.head.probe
+    ):
         for rows in batches(tx.walk(tx.select(vectors, "seq"), vectors, step=5000), 5000):
             EMBEDDING.add(tx, (row.seq for row in rows))
-        EMBEDDING.revive(tx)
+        EMBEDDING.reset_attempts(tx)
         tx.delete(vectors)
-        has_jobs = bool(EMBEDDING.next(tx, 1))
+        has_jobs = bool(EMBEDDING.next_seqs(tx, 1))
         tx.set_head(encoder=encoder.name, probe=encoder.probe, rebuilding=has_jobs)
         tx.start_epoch()
-    return EMBEDDING.pending(tx)
+    return EMBEDDING.count_pending(tx)
 
 
 def _embed_pending(
@@ -278,7 +282,7 @@ def _embed_pending(
     encoder: ReadyEncoder,
     progress: Progress,
     limit: int,
-    queue: Queue,
+    queue: JobQueue,
     alongside: BackgroundSteps | None = None,
 ) -> None:
     """Run up to `limit` of a scope's jobs in batches, holding no transaction while encoding."""
@@ -286,10 +290,10 @@ def _embed_pending(
     while True:
         with database.read(scope) as tx:
             require_same_encoder(tx.head, encoder)
-            epoch, seqs = tx.head.epoch, queue.next(tx, min(_BATCH_MESSAGES, limit - done))
+            epoch, seqs = tx.head.epoch, queue.next_seqs(tx, min(_BATCH_MESSAGES, limit - done))
             batch, spans = messages.load(tx, seqs), keywords.load_passage_spans(tx, seqs)
             if done + len(seqs) > total:
-                total = done + queue.pending(tx)
+                total = done + queue.count_pending(tx)
         if not seqs:
             return
         progress("Embedding", done, total)
@@ -302,8 +306,8 @@ def _embed_pending(
                 finished = [seq for seq in seqs if seq in encoded or not texts.get(seq)]
                 _store_vectors(tx, encoder, finished, encoded)
                 for seq, error in errors.items():
-                    EMBEDDING.fail(tx, seq, error)
-                if tx.head.rebuilding and not EMBEDDING.next(tx, 1):
+                    EMBEDDING.record_failure(tx, seq, error)
+                if tx.head.rebuilding and not EMBEDDING.next_seqs(tx, 1):
                     tx.set_head(rebuilding=False)
                 done += len(finished)
         progress("Embedding", done, total)
@@ -326,7 +330,7 @@ def _encode(
             return {}, dict.fromkeys(texts, str(error))
         return _encode_each(encoder, texts)
     ends = np.cumsum([len(own) for own in texts.values()])
-    parts = np.split(matrix.astype(COMPONENT), ends[:-1])
+    parts = np.split(matrix.astype(VECTOR_DTYPE), ends[:-1])
     return {seq: part.tobytes() for seq, part in zip(texts, parts, strict=True)}, {}
 
 

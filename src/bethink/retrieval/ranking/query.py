@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bethink.nlp.dates import Days, find_dates
-from bethink.nlp.dates.tense import is_past
-from bethink.nlp.dates.timestamps import Order
+from bethink.nlp.dates.tense import is_past_tense
+from bethink.nlp.dates.timestamps import DateOrder
 from bethink.nlp.text import terms
 from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.terms import WORD, fold, stem, words
+from bethink.nlp.text.terms import WORD, fold, split_words, stem
 
 _MAX_QUERY_CHARS = 8000
 
@@ -59,7 +59,7 @@ class Query:
 
 
 def parse_query(
-    text: str, now: datetime, speakers: Collection[str], order: Order | None = None
+    text: str, now: datetime, speakers: Collection[str], order: DateOrder | None = None
 ) -> Query:
     """Parse a query, given the scope's named speakers and the time at which it is asked.
 
@@ -68,13 +68,16 @@ def parse_query(
     if len(text) > _MAX_QUERY_CHARS:  # A question about a long paste is at its start or end.
         text = f"{text[: _MAX_QUERY_CHARS // 2]} {text[-_MAX_QUERY_CHARS // 2 :]}"
     text = text.encode(errors="replace").decode()  # A lone surrogate would break a tokenizer.
-    found = words(text)
+    found = split_words(text)
     plain = " ".join(found)
     named = _named_speakers(found, speakers)
-    names = {word for speaker in named for word in words(speaker)}
+    names = {word for speaker in named for word in split_words(speaker)}
     content = [word for word in found if word not in word_set("function")] or found
     dates = find_dates(text, now.date(), order)
-    days, date_words = [each.past for each in dates], [words(text[e.start : e.end]) for e in dates]
+    days, date_words = (
+        [each.past for each in dates],
+        [split_words(text[e.start : e.end]) for e in dates],
+    )
     asks_assistant = bool(_ASKS_ABOUT_YOU.search(plain)) or _asks_what_you_said(found)
     about_source = names | {
         word for word in content if asks_assistant and stem(word) in _SPEECH_STEMS
@@ -86,12 +89,12 @@ def parse_query(
         weights={word: 0.1 if word in about_source | about_time else 1.0 for word in content},
         speakers=named,
         things={word for word in set(content) - about_source - about_time if _is_a_thing(word)},
-        categories=terms.asked_for(set(found) - names),
+        categories=terms.find_categories(set(found) - names),
         text_to_embed=_in_first_person(text, names) if set(content) - names else text,
         days=days,
         dates=[[word for word in each if word not in about_time] for each in date_words],
         now=now,
-        asks_present=not (days or asks_assistant or is_past(found)),
+        asks_present=not (days or asks_assistant or is_past_tense(found)),
         asks_when=bool(days or _ASKS_WHEN.search(plain)),
         asks_number=bool(_ASKS_NUMBER.search(plain)),
         asks_name=bool(_ASKS_NAME.search(plain)),
@@ -106,7 +109,7 @@ def _named_speakers(found: list[str], speakers: Collection[str]) -> list[str]:
     first_at = {word: position for position, word in reversed(list(enumerate(found)))}
     whole, partly = {}, {}
     for speaker in speakers:
-        name = [word for word in words(speaker) if word not in word_set("abbreviations")]
+        name = [word for word in split_words(speaker) if word not in word_set("abbreviations")]
         if name and name[0] in first_at and name[0] not in word_set("function"):
             if all(word in first_at for word in name):
                 whole[speaker] = first_at[name[0]]

@@ -53,7 +53,7 @@ class Weights:
 
 
 @cache
-def shipped(with_vectors: bool) -> Weights:
+def load_weights(with_vectors: bool) -> Weights:
     """Return the weights in `weights.json`, for ranking with vectors or by keywords only."""
     stored = json.loads(files(__package__).joinpath("weights.json").read_bytes())
     return Weights(**stored[VARIANTS[with_vectors]])
@@ -67,7 +67,7 @@ class Ranking:
         self._query, self._weights = query, weights
         self.parts: dict[str, Floats] = {
             name: weights.ranking[name] * np.asarray(column)
-            for name, column in table(signals, query).items()
+            for name, column in all_features(signals, query).items()
         }
         """What each feature adds to the scores."""
         self.scores: Floats = sum(self.parts.values(), np.zeros(len(signals)))
@@ -111,7 +111,7 @@ class Ranking:
         count = max(int(sizes[order].cumsum().searchsorted(tokens)), 1)
         return order[:count], count < len(order)
 
-    def answer_signs(self) -> dict[str, float]:
+    def answer_features(self) -> dict[str, float]:
         """Return the features from which `answerable` is predicted."""
         from_speaker = sum(self.parts[name] for name in _speaker_features(self.signals))
         unnamed_scores = self.scores - from_speaker
@@ -120,7 +120,7 @@ class Ranking:
     @cached_property
     def answerable(self) -> float:
         """Return the chance that the scope holds an answer."""
-        return _predict_probability(self.answer_signs(), self._weights.answerable)
+        return _predict_probability(self.answer_features(), self._weights.answerable)
 
     def relevance(self) -> Floats:
         """Return each passage's odds relative to the best, times the chance of an answer."""
@@ -132,16 +132,16 @@ class Ranking:
             return 0.0
         if len(shown) == len(self.scores):
             return self.answerable
-        features = of_the_whole(self.scores, shown)
+        features = completeness_features(self.scores, shown)
         return self.answerable * _predict_probability(features, self._weights.whole)
 
 
-def table(s: Signals, query: Query) -> dict[str, ArrayLike]:
+def all_features(s: Signals, query: Query) -> dict[str, ArrayLike]:
     """Return each feature's value for each passage, by the feature's name in `weights.json`."""
-    return matches(s) | traits(s, query)
+    return match_features(s) | trait_features(s, query)
 
 
-def matches(s: Signals) -> dict[str, ArrayLike]:
+def match_features(s: Signals) -> dict[str, ArrayLike]:
     """Return the features that show a passage fits the query. Their weights are never negative."""
     best_keywords, best_meaning = max(s.bm25.max(), 1e-9), max(s.closeness.max(), _WEAK_CLOSENESS)
     keywords, meaning = s.bm25 / best_keywords, s.closeness / best_meaning
@@ -185,7 +185,7 @@ def matches(s: Signals) -> dict[str, ArrayLike]:
     }
 
 
-def traits(s: Signals, query: Query) -> dict[str, ArrayLike]:
+def trait_features(s: Signals, query: Query) -> dict[str, ArrayLike]:
     """Return the features that say what kind of passage it is, and whether the query wants it."""
     passage, machine = s.passage, ~s.by_user
     return {
@@ -255,7 +255,7 @@ def _answerable_features(
     }
 
 
-def of_the_whole(scores: Floats, shown: Ints) -> dict[str, float]:
+def completeness_features(scores: Floats, shown: Ints) -> dict[str, float]:
     """Return the features that show whether the shown passages hold the whole answer.
 
     At least one passage must be shown, and at least one left out.

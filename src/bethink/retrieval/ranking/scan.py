@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bethink.nlp.embeddings.encoder import Vectors
 from bethink.retrieval.index.arrays import Bools, Floats, Ints, Scores, expand_ranges, top_positions
-from bethink.retrieval.index.keywords import Occurrences, term
+from bethink.retrieval.index.keywords import Occurrences, term_id
 from bethink.retrieval.index.scope_index import NO_POSITION, ScopeIndex
 from bethink.retrieval.ranking.query import Query
 
@@ -97,14 +97,14 @@ class KeywordMatch:
 
     def __init__(self, index: ScopeIndex, query: Query) -> None:
         self._index = index
-        weights = {term(word): weight for word, weight in query.weights.items()}
+        weights = {term_id(word): weight for word, weight in query.weights.items()}
         found = {key: index.postings.find(key) for key in weights}
         # For a long query, use only the rarest terms that occur in the scope.
         chosen = sorted(weights, key=lambda key: len(found[key][0]) or np.inf)[:_MAX_TERMS]
         found = {key: found[key] for key in chosen}
         for words in query.dates:
             found |= _keep_cooccurring(
-                {key: found[key] for key in map(term, words) if key in found}
+                {key: found[key] for key in map(term_id, words) if key in found}
             )
         self._found = list(found.values())
         self._messages = [index.passage_message.values[at] for at, _ in self._found]
@@ -113,7 +113,7 @@ class KeywordMatch:
         """Each term's share of the query. The shares sum to 1, and a rare term has more."""
         mean_length = len(index.postings.terms) / len(index.passages)
         self.bm25 = _bm25(self._found, index.passages.values["terms"], mean_length, self.shares)
-        self.is_thing = np.isin(chosen, [term(word) for word in query.things])
+        self.is_thing = np.isin(chosen, [term_id(word) for word in query.things])
         self.is_subject = self._weights == 1
         """Whether each term is about the query's subject, and not only who spoke or when."""
 

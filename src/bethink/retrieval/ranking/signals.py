@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from bethink.nlp.text import terms
 from bethink.nlp.text.lexicon import word_set
 from bethink.retrieval.index.arrays import Bools, Floats, Ints, expand_ranges, top_positions
-from bethink.retrieval.index.keywords import TERM_DTYPE, term
+from bethink.retrieval.index.keywords import TERM_DTYPE, term_id
 from bethink.retrieval.index.scope_index import NO_POSITION, ScopeIndex
 from bethink.retrieval.ranking.query import Query
 from bethink.retrieval.ranking.scan import Scan, idf
@@ -188,8 +188,8 @@ class _PassageTerms:
             if not function.issuperset(pair) and all(query.weights.get(w, 1) == 1 for w in pair)
         ]
         for first, second in pairs[:_MAX_PAIRS]:
-            at = np.flatnonzero(self._terms[:-1] == term(first))
-            at = at[self._terms[at + 1] == term(second)]
+            at = np.flatnonzero(self._terms[:-1] == term_id(first))
+            at = at[self._terms[at + 1] == term_id(second)]
             passages = self._ends.searchsorted(at, "right")
             found.append(np.unique(passages[at + 1 < self._ends[passages]]))
         scores = np.zeros(len(self._ends))
@@ -324,4 +324,4 @@ def _has_event_on_days(messages: NDArray[Any], query: Query) -> Bools:
 
 @cache
 def _member_terms(category: str) -> NDArray[np.uint32]:
-    return np.array(sorted(map(term, terms.members(category))), TERM_DTYPE)
+    return np.array(sorted(map(term_id, terms.category_members(category))), TERM_DTYPE)

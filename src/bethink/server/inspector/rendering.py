@@ -17,7 +17,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response, StreamingResponse
 
 from bethink import Event, __version__
-from bethink.nlp.dates import spell
+from bethink.nlp.dates import format_days
 from bethink.nlp.dates.spans import Days
 from bethink.nlp.text import code
 from bethink.server.errors import Refusal
@@ -100,7 +100,7 @@ def format_offset(moment: datetime) -> str:
 def format_event_days(event: Event) -> str:
     """Format the days on which an event happened, or return "" if its words name no time."""
     first, last = event.first_day, event.last_day
-    return spell(Days(first, last)) if first and last else ""
+    return format_days(Days(first, last)) if first and last else ""
 
 
 def format_duration(days: float) -> str:
@@ -183,7 +183,7 @@ def split_citations(context: str) -> Iterator[tuple[str, bool]]:
     """
     for line in context.splitlines(keepends=True):
         position = 0
-        for match in () if line.startswith(" ") else code.citations(line, in_code=True):
+        for match in () if line.startswith(" ") else code.find_citations(line, in_code=True):
             if match[1].isdecimal():
                 yield line[position : match.start()], False
                 yield match[1], True

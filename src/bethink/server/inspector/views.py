@@ -16,12 +16,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from bethink import BethinkError, InputError, Memory, StoredMessage
-from bethink.memory.inspection import Asked, Inspection
+from bethink.memory.inspection import HistoryQuery, Inspection
 from bethink.server.guard import get_access
 from bethink.server.inspector import rendering
 from bethink.server.rest.models import paginate
 from bethink.server.rest.routes import list_scopes
-from bethink.transfer.importers.importer import ImportSummary
+from bethink.transfer.summaries import ImportSummary
 
 _PAGE_SIZE = 25
 _DEFAULT_BUDGET = 500
@@ -151,13 +151,13 @@ def show_beliefs(visit: Visit) -> Response:
     if entity := visit.get("entity"):
         overview = inspection.entity(visit.moment, entity, cursor)
     else:
-        overview = inspection.everyone(visit.moment, visit.get("find"), cursor)
+        overview = inspection.overview(visit.moment, visit.get("find"), cursor)
     return visit.render("beliefs", overview=overview, is_behind=inspection.is_behind())
 
 
 def show_why(visit: Visit) -> Response:
     """Show how the probabilities of one attribute's values changed over time."""
-    query = Asked(
+    query = HistoryQuery(
         entity=visit.require("entity"),
         attribute=visit.require("attribute"),
         value=visit.get("value"),
@@ -165,7 +165,7 @@ def show_why(visit: Visit) -> Response:
         values=visit.get("values"),
         moves=visit.get("cursor"),
     )
-    return visit.render("why", story=visit.inspection.story(visit.moment, query))
+    return visit.render("why", story=visit.inspection.belief_history(visit.moment, query))
 
 
 def show_message(visit: Visit) -> Response:
@@ -234,8 +234,8 @@ def show_health(visit: Visit, **extra: object) -> Response:
     return visit.render(
         "health",
         status=memory.status(),
-        failed=visit.inspection.failed(visit.get("failed")),
-        rejected=visit.inspection.rejected(visit.get("rejected")),
+        failed=visit.inspection.failed_jobs(visit.get("failed")),
+        rejected=visit.inspection.rejections(visit.get("rejected")),
         usage=paginate(memory.usage(), _PAGE_SIZE, visit.get("usage")),
         **extra,
     )

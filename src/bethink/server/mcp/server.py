@@ -29,7 +29,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from bethink import BethinkError, Context, InputError, Memory, __version__, limits
-from bethink.memory.internal import dumps
+from bethink.memory.internal import to_json
 from bethink.server.access import (
     MAX_ALSO_SCOPES,
     MAX_BODY_BYTES,
@@ -45,7 +45,7 @@ from bethink.server.mcp.tools import TOOLS, Tool, ToolCall
 from bethink.server.validation import describe_errors
 from bethink.settings import PERSONAL_SCOPE
 
-PATH = "/mcp"
+MCP_PATH = "/mcp"
 
 _INSTRUCTIONS = (
     "This server is your long-term memory, shared with the user's other conversations. Call "
@@ -70,7 +70,7 @@ RequestContext = ServerRequestContext[Any, Any]
 
 
 @dataclass(frozen=True)
-class Seat:
+class ClientScopes:
     """The scopes that a client was configured with. The model cannot name any other."""
 
     access: Access
@@ -94,7 +94,7 @@ class Seat:
 
 
 def create_server(
-    get_scopes: Callable[[RequestContext], Seat], limiter: CapacityLimiter | None = None
+    get_scopes: Callable[[RequestContext], ClientScopes], limiter: CapacityLimiter | None = None
 ) -> Server[Any]:
     """Return the MCP server that both transports run.
 
@@ -164,7 +164,7 @@ def _simplify_schema(schema: Any, definitions: Any = None) -> Any:
 
 
 def _run_tool(
-    scopes: Seat, params: types.CallToolRequestParams, client: str
+    scopes: ClientScopes, params: types.CallToolRequestParams, client: str
 ) -> types.CallToolResult:
     """Run a tool. An error is returned as a result, so that the model gets to read it."""
     try:
@@ -179,7 +179,7 @@ def _run_tool(
         return _text_result(str(error), is_error=True)
     if isinstance(result, Context):
         return _context_result(result)
-    data = json.loads(dumps({**result, "scope": call.memory.scope}))
+    data = json.loads(to_json({**result, "scope": call.memory.scope}))
     return _text_result(json.dumps(data, ensure_ascii=False), structured_content=data)
 
 
@@ -206,7 +206,7 @@ def create_http_app(memory: Memory, also: Sequence[str], policy: Policy) -> Star
     endpoint = McpEndpoint([memory.scoped(name).scope for name in also])
     probes = [Route(path, probe) for path, probe in create_probes(memory).items()]
     guard = Middleware(Guard, memory=memory, policy=policy)
-    routes = [Route(PATH, endpoint), *probes]
+    routes = [Route(MCP_PATH, endpoint), *probes]
     return Starlette(routes=routes, middleware=[guard], lifespan=endpoint.lifespan)
 
 
@@ -240,7 +240,7 @@ class McpEndpoint:
             return await error_response(*refusal_for(error))(scope, receive, send)
         return await self._transport.handle_request(scope, receive, send)
 
-    def _scopes_for(self, request: Request) -> Seat:
+    def _scopes_for(self, request: Request) -> ClientScopes:
         access, query = get_access(request), request.query_params
         if query.keys() - {"scope", "also"} or len(query.getlist("also")) > MAX_ALSO_SCOPES:
             raise InputError(
@@ -248,22 +248,24 @@ class McpEndpoint:
             )
         refuse_repeated_parameters(request, repeatable=["also"])
         also = query.getlist("also") or list(filter(access.allows, self._also))
-        return Seat(access, access.open(query.get("scope"), write=False, also=also).scope, also)
+        return ClientScopes(
+            access, access.open(query.get("scope"), write=False, also=also).scope, also
+        )
 
 
 # Standard input and output
 
 
-def serve(memory: Memory, also: Sequence[str] = ()) -> None:
+def serve_stdio(memory: Memory, also: Sequence[str] = ()) -> None:
     """Serve MCP on stdio until stdin closes. Whatever else the process prints goes to stderr."""
     names = [memory.scope, *(memory.scoped(name).scope for name in also)]
     with _take_stdin() as stdin, _take_stdout() as stdout, ExitStack() as stack:
 
         @cache
-        def start() -> Seat:
+        def start() -> ClientScopes:
             """Start background work on first use, so that no model loads before `initialize`."""
             stack.enter_context(memory.background(names))
-            return Seat(Access(memory), memory.scope, also)
+            return ClientScopes(Access(memory), memory.scope, also)
 
         # Run one call at a time, so that a read sees the write that was sent before it.
         server = create_server(lambda _: start(), anyio.CapacityLimiter(1))

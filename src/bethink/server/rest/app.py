@@ -12,7 +12,7 @@ from bethink.server.errors import INTERNAL_ERROR, Failure, error_response, refus
 from bethink.server.guard import Guard
 from bethink.server.inspector.app import Inspector
 from bethink.server.listener import create_probes
-from bethink.server.mcp.server import PATH, McpEndpoint
+from bethink.server.mcp.server import MCP_PATH, McpEndpoint
 from bethink.server.metrics import METRICS_PATH, RequestTimer, ServerMetrics
 from bethink.server.rest.routes import ROUTERS
 from bethink.server.validation import describe_errors
@@ -44,7 +44,7 @@ def create_app(memory: Memory, policy: Policy) -> FastAPI:
     for path, probe in create_probes(memory).items():
         app.add_api_route(path, probe, tags=["probes"], response_model=dict[str, str])
         app.add_api_route(path, probe, methods=["HEAD"], include_in_schema=False)
-    app.router.add_route(PATH, mcp, include_in_schema=False)  # type: ignore[arg-type]
+    app.router.add_route(MCP_PATH, mcp, include_in_schema=False)  # type: ignore[arg-type]
     app.add_api_route(METRICS_PATH, metrics.scrape, include_in_schema=False)
     for kind in (BethinkError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _handle_error)

@@ -15,7 +15,7 @@ from pydantic.json_schema import SkipJsonSchema
 from bethink import Context, ContextLine, Page
 from bethink.server.access import MAX_ALSO_SCOPES, MAX_ARGUMENT_ITEMS
 from bethink.server.validation import Arguments
-from bethink.storage.ledger.records import cut
+from bethink.storage.ledger.records import slice_page
 
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
@@ -513,4 +513,4 @@ class SettleRequest(RequestBody):
 
 def paginate(items: Sequence[T], limit: int, cursor: str | None) -> Page[T]:
     """Return one page of a list that is already in memory."""
-    return Page(*cut(items, limit, cursor))
+    return Page(*slice_page(items, limit, cursor))

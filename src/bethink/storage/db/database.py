@@ -89,7 +89,7 @@ class Database:
         """Open a transaction that is not confined to a scope. This is only for the storage code."""
         with self._begin(writing=writing) as connection:
             # A later version of bethink may have upgraded the store since it was opened.
-            if connection.exec_driver_sql(_SELECT_FORMAT).scalar() != migrations.latest():
+            if connection.exec_driver_sql(_SELECT_FORMAT).scalar() != migrations.latest_format():
                 raise StoreError(
                     f"The store {self.location} has changed to format "
                     f"{migrations.format_of(connection)} since it was opened. Open it again."
@@ -107,7 +107,7 @@ class Database:
         with self.begin(writing=False) as connection:
             return list(connection.scalars(statement))
 
-    def every_scope(self) -> list[str]:
+    def all_scopes(self) -> list[str]:
         """Return every scope that has a row in any table, even if its head or entries are lost."""
         tables = (table for table in schema.metadata.tables.values() if "scope" in table.c)
         with self.begin(writing=False) as connection:
@@ -171,7 +171,7 @@ class Database:
                     f"The store {self.location} has no table {schema.store.name}. {DAMAGE_REMEDY}"
                 )
             stored_format = migrations.format_of(connection)
-        if stored_format == migrations.latest():
+        if stored_format == migrations.latest_format():
             return
         if not stored_format and not create:
             raise StoreError(f"There is no store at {self.location}. Check its name.")
@@ -204,19 +204,19 @@ class ErasureWatcher:
         """Call the listeners if data was destroyed since the last transaction on this scope."""
         if len(self._eras) >= _MAX_WATCHED_SCOPES:
             self._eras = {}
-            self.announce(None)
+            self.notify(None)
         key, era = hash(tx.scope), era_of(tx.head.epoch)
         previous_era, self._eras[key] = self._eras.get(key), era
         if previous_era and previous_era != era:
-            self.announce(tx.scope)
+            self.notify(tx.scope)
 
-    def announce(self, scope: str | None) -> None:
+    def notify(self, scope: str | None) -> None:
         """Tell every listener that data was destroyed."""
         for listener in self.listeners:
             listener(scope)
 
 
-def missing(database: Database) -> list[str]:
+def missing_indexes(database: Database) -> list[str]:
     """Return the names of the schema's indexes that the database lacks.
 
     Queries still work without an index, so only the audit would notice that one is gone.
@@ -227,7 +227,7 @@ def missing(database: Database) -> list[str]:
     return sorted(schema.INDEXES.keys() - present)
 
 
-def create(database: Database, name: str) -> None:
+def create_index(database: Database, name: str) -> None:
     """Create one of the schema's indexes, unless it exists."""
     with database.begin(writing=True) as connection:
         schema.INDEXES[name].create(connection, checkfirst=True)

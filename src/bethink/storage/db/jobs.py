@@ -23,11 +23,11 @@ from sqlalchemy import Table, and_, bindparam, func, or_, select, tuple_
 from bethink.errors import StoreError
 from bethink.storage.db.database import Database
 from bethink.storage.db.schema import JOB_WAS_ATTEMPTED, jobs
-from bethink.storage.db.transaction import Condition, Row, Select, Transaction, scoped
+from bethink.storage.db.transaction import Condition, Row, Select, Transaction, scoped_select
 
 logger = logging.getLogger("bethink")
 
-SECONDS = 30.0
+LEASE_SECONDS = 30.0
 """How long a lease lasts unless it is renewed."""
 
 LLM_ERROR_PREFIX = "The LLM failed on this message. "
@@ -63,7 +63,7 @@ class Backlog:
 
 
 @dataclass(frozen=True)
-class Queue:
+class JobQueue:
     """The jobs of one kind. A job is identified by the sequence number of its message.
 
     A job is pending until it is removed, or until it has used up its attempts and so has failed.
@@ -78,7 +78,7 @@ class Queue:
     counted_errors: tuple[str, ...] = ()
     """If given, a job's attempts count only if its error begins with one of these."""
 
-    def only(self, seqs: Sequence[int]) -> Self:
+    def restricted_to(self, seqs: Sequence[int]) -> Self:
         """Return a view of this queue in which only the given jobs are pending."""
         return replace(self, allowed_seqs=seqs)
 
@@ -86,7 +86,7 @@ class Queue:
         """Add a job for each message."""
         tx.insert(jobs, ({"kind": self.kind, "seq": seq, "attempts": 0} for seq in seqs))
 
-    def next(self, tx: Transaction, limit: int) -> list[int]:
+    def next_seqs(self, tx: Transaction, limit: int) -> list[int]:
         """Return the first pending jobs in order, whether or not they are leased."""
         return [row.seq for row in tx.all(self._select_next, limit=limit)]
 
@@ -104,19 +104,19 @@ class Queue:
         The caller should store results only for these, since another process has done the rest.
         """
         statement = tx.select(jobs, "seq").where(self.is_own)
-        present = [row.seq for row in tx.among(statement, jobs.c.seq, seqs)]
-        tx.delete_among(jobs, jobs.c.seq, present, self.is_own)
+        present = [row.seq for row in tx.where_in(statement, jobs.c.seq, seqs)]
+        tx.delete_where_in(jobs, jobs.c.seq, present, self.is_own)
         return sorted(present)
 
     def clear(self, tx: Transaction) -> None:
         """Remove all of the scope's jobs of this kind."""
         tx.delete(jobs, self.is_own)
 
-    def fail(self, tx: Transaction, seq: int, error: str) -> None:
+    def record_failure(self, tx: Transaction, seq: int, error: str) -> None:
         """Use up one of a job's attempts, and store its error."""
         tx.update(jobs, self.is_own, jobs.c.seq == seq, attempts=jobs.c.attempts + 1, error=error)
 
-    def revive(self, tx: Transaction) -> None:
+    def reset_attempts(self, tx: Transaction) -> None:
         """Give every job all its attempts again."""
         tx.update(jobs, self.is_own, jobs.c.attempts > 0, attempts=0, error=None)
 
@@ -132,11 +132,11 @@ class Queue:
         """Replace the error of every job that has one."""
         tx.update(jobs, self.is_own, jobs.c.error.is_not(None), error=error)
 
-    def pending(self, tx: Transaction) -> int:
+    def count_pending(self, tx: Transaction) -> int:
         """Count the scope's pending jobs."""
         return tx.count(jobs, self.is_pending)
 
-    def failed(self, tx: Transaction) -> int:
+    def count_failed(self, tx: Transaction) -> int:
         """Count the scope's failed jobs."""
         return tx.count(jobs, self.is_failed)
 
@@ -146,7 +146,7 @@ class Queue:
         statement = earlier.where(self.is_failed).order_by(jobs.c.seq.desc()).limit(limit)
         return [FailedJob(*row) for row in tx.all(statement)]
 
-    def an_error(self, tx: Transaction) -> str | None:
+    def any_error(self, tx: Transaction) -> str | None:
         """Return the error of any one failed job, or None if no job has failed."""
         row = tx.first(tx.select(jobs, "error").where(self.is_failed))
         return row.error if row else None
@@ -182,17 +182,17 @@ class Queue:
 
     @cached_property
     def _select_next(self) -> Select:
-        pending = scoped(jobs, "seq").where(self.is_pending)
+        pending = scoped_select(jobs, "seq").where(self.is_pending)
         return pending.order_by(jobs.c.seq).limit(bindparam("limit"))
 
 
-EXTRACTION = Queue("extract")
+EXTRACTION = JobQueue("extract")
 """The built-in extractor's queue. It is not shared, since each message depends on earlier ones."""
 
-EMBEDDING = Queue("embed", is_shared=True)
+EMBEDDING = JobQueue("embed", is_shared=True)
 """The encoder's queue."""
 
-ENRICHMENT = Queue(
+ENRICHMENT = JobQueue(
     "enrich", max_attempts=5, counted_errors=(LLM_ERROR_PREFIX, *_LEGACY_ERROR_PREFIXES)
 )
 """The LLM's queue. It is not shared, so no batch is paid for twice and the token cap holds."""
@@ -201,17 +201,17 @@ QUEUES = (EXTRACTION, EMBEDDING, ENRICHMENT)
 
 
 @contextmanager
-def held(
-    database: Database, scope: str, queue: Queue, limit: int, *, wary: bool = False
+def lease_jobs(
+    database: Database, scope: str, queue: JobQueue, limit: int, *, isolate_expired: bool = False
 ) -> Iterator[list[int]]:
     """Lease the first free jobs of a queue for the duration of the block. There may be none.
 
     Args:
-        wary: Whether a job whose last lease expired is leased alone, and loses an attempt. A job
-            that kills its worker every time then ends up as failed.
+        isolate_expired: Whether a job whose last lease expired is leased alone, and loses an
+            attempt. A job that kills its worker every time then ends up as failed.
     """
     lease = _Lease(database, scope, queue)
-    if not (seqs := lease.acquire(limit, wary)):
+    if not (seqs := lease.acquire(limit, isolate_expired)):
         yield []
         return
     done = threading.Event()
@@ -227,7 +227,7 @@ def held(
         lease.release()
 
 
-def counted(database: Database, done: Mapping[str, int]) -> list[Backlog]:
+def count_backlog(database: Database, done: Mapping[str, int]) -> list[Backlog]:
     """Return the backlog of each queue over all scopes. `done` has this process's own counts."""
     backlogs = []
     with database.begin(writing=False) as connection:
@@ -240,9 +240,9 @@ def counted(database: Database, done: Mapping[str, int]) -> list[Backlog]:
     return backlogs
 
 
-def waiting(
-    database: Database, queues: Sequence[Queue], scopes: Sequence[str] | None
-) -> Iterator[tuple[str, Queue]]:
+def iter_waiting_queues(
+    database: Database, queues: Sequence[JobQueue], scopes: Sequence[str] | None
+) -> Iterator[tuple[str, JobQueue]]:
     """Yield each scope and queue that has a free, pending job, once. None means all scopes.
 
     Each step takes the same time however many jobs the queue has.
@@ -262,7 +262,9 @@ def waiting(
         yield row.scope, queue_by_kind[row.kind]
 
 
-def queued(tx: Transaction, within: Callable[[Table], Sequence[Condition]]) -> set[tuple[str, int]]:
+def list_jobs(
+    tx: Transaction, within: Callable[[Table], Sequence[Condition]]
+) -> set[tuple[str, int]]:
     """Return the kind and sequence number of each job that meets the conditions from `within`."""
     return {(row.kind, row.seq) for row in tx.all(tx.select(jobs).where(*within(jobs)))}
 
@@ -277,7 +279,7 @@ class _Lease:
 
     database: Database
     scope: str
-    queue: Queue
+    queue: JobQueue
     token: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def acquire(self, limit: int, isolate_expired: bool) -> list[int]:
@@ -289,14 +291,14 @@ class _Lease:
                 return []
             if isolate_expired and rows[0].leased_until is not None:
                 rows = rows[:1]
-                queue.fail(tx, rows[0].seq, _WORKER_DIED)
-            self._write_lease(tx, rows, now, SECONDS)
+                queue.record_failure(tx, rows[0].seq, _WORKER_DIED)
+            self._write_lease(tx, rows, now, LEASE_SECONDS)
         return [row.seq for row in rows]
 
     def renew_until(self, done: threading.Event) -> None:
         """Keep renewing the lease until the event is set."""
-        while not done.wait(SECONDS / 3):
-            self._set_duration(SECONDS)
+        while not done.wait(LEASE_SECONDS / 3):
+            self._set_duration(LEASE_SECONDS)
 
     def release(self) -> None:
         """Free the leased jobs that are still queued."""
@@ -316,7 +318,7 @@ class _Lease:
         One that is acquiring a lease at this moment has locked the first job, so `rows` lacks it.
         """
         leased = tx.count(jobs, self.queue.is_own, jobs.c.leased_until > now)
-        return not leased and self.queue.next(tx, len(rows)) == [row.seq for row in rows]
+        return not leased and self.queue.next_seqs(tx, len(rows)) == [row.seq for row in rows]
 
     def _lock_jobs(
         self, tx: Transaction, limit: int | None, *conditions: Condition

@@ -20,7 +20,7 @@ def add(database: Database, scopes: Sequence[str] | None, **columns: object) -> 
         connection.execute(keys.insert().values(scopes=encoded, **columns))
 
 
-def where(database: Database, **columns: object) -> Sequence[Row]:
+def find(database: Database, **columns: object) -> Sequence[Row]:
     """Return the keys whose columns have the given values, oldest first."""
     statement = select(keys).filter_by(**columns).order_by(keys.c.created_at, keys.c.id)
     with database.begin(writing=False) as connection:
@@ -47,7 +47,7 @@ def merge(database: Database, rows: Iterable[Row]) -> None:
                 connection.execute(update.values(revoked_at=key.revoked_at))
 
 
-def release(database: Database, scope: str) -> list[str]:
+def remove_scope(database: Database, scope: str) -> list[str]:
     """Remove an erased scope's name from the revoked keys, and return the active keys that have it.
 
     A revoked key with no other scope is deleted. An active key is left as it is, because losing a

@@ -47,7 +47,7 @@ STEPS: list[Callable[[Connection], None]] = [_add_sessions]
 """`STEPS[0]` leads from `FIRST_FORMAT` to the next format, and so on."""
 
 
-def latest() -> int:
+def latest_format() -> int:
     """Return the format that this version of bethink writes."""
     return FIRST_FORMAT + len(STEPS)
 
@@ -61,10 +61,10 @@ def format_of(connection: Connection) -> int:
     if not inspect(connection).has_table(_STORE.name):
         return 0
     found: int = connection.execute(select(_STORE.c.format)).scalar_one()
-    if found > latest():
+    if found > latest_format():
         raise StoreError(
-            f"The store has format {found}, and this version of bethink reads up to {latest()}. "
-            "Upgrade bethink."
+            f"The store has format {found}, and this version of bethink reads up to "
+            f"{latest_format()}. Upgrade bethink."
         )
     if found < FIRST_FORMAT:
         raise StoreError(
@@ -82,8 +82,8 @@ def migrate(connection: Connection, schema: MetaData) -> None:
     found = format_of(connection)
     if not found:
         schema.create_all(connection)
-        connection.execute(_STORE.insert().values(format=latest()))
+        connection.execute(_STORE.insert().values(format=latest_format()))
         return
     for step in STEPS[found - FIRST_FORMAT :]:
         step(connection)
-    connection.execute(_STORE.update().values(format=latest()))
+    connection.execute(_STORE.update().values(format=latest_format()))

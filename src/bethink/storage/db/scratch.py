@@ -22,7 +22,7 @@ class Scratch:
         self._execute("CREATE TABLE lists (key INTEGER, row TEXT)")
         self._execute("CREATE INDEX lists_key ON lists (key)")
 
-    def claim(self, key: Hashable, number: int) -> int | None:
+    def put_if_absent(self, key: Hashable, number: int) -> int | None:
         """Store a number under a new key and return None, or return an existing key's number."""
         hashed = hash(key)
         if self._execute("INSERT OR IGNORE INTO numbers VALUES (?, ?)", (hashed, number)).rowcount:
@@ -30,9 +30,9 @@ class Scratch:
         (stored,) = self._execute("SELECT number FROM numbers WHERE key = ?", (hashed,)).fetchone()
         return int(stored)
 
-    def count(self, key: Hashable) -> int:
+    def increment(self, key: Hashable) -> int:
         """Add one to a key's number, and return the result. A new key starts at 1."""
-        if (before := self.claim(key, 1)) is None:
+        if (before := self.put_if_absent(key, 1)) is None:
             return 1
         self._execute("UPDATE numbers SET number = number + 1 WHERE key = ?", (hash(key),))
         return before + 1
@@ -52,7 +52,7 @@ class Scratch:
 
 
 @contextmanager
-def opened() -> Iterator[Scratch]:
+def open_scratch() -> Iterator[Scratch]:
     """Yield an empty scratch store, which is deleted when the block ends."""
     try:
         # An empty name makes a temporary file that SQLite removes, even after a crash.

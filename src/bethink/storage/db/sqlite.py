@@ -37,7 +37,7 @@ class SQLiteBackend:
     """A store in a SQLite file. `Backend` describes the methods in general."""
 
     def __init__(self, name: str, *, create: bool) -> None:
-        path = settings.absolute(name)
+        path = settings.absolute_path(name)
         _refuse_orphaned_log(path)
         if not create and not os.path.exists(path):  # noqa: PTH110 - Path.exists can raise
             raise StoreError(f"There is no store at {path}. Check the path.")

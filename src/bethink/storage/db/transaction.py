@@ -85,7 +85,7 @@ class Transaction:
 
     def select(self, table: Table, *columns: str) -> Select:
         """Return a query for the named columns, or all of them, of the scope's rows in a table."""
-        return scoped(table, *columns)
+        return scoped_select(table, *columns)
 
     def all(self, statement: Select, **parameters: object) -> Sequence[Row]:
         """Run a query with the values of any bound parameters, and return all its rows."""
@@ -97,7 +97,7 @@ class Transaction:
         """Run a query, and return its first row, or None if it has no rows."""
         return next(iter(self.all(statement.limit(1))), None)
 
-    def among(
+    def where_in(
         self, statement: Select, column: ColumnElement[T], values: Iterable[T], **parameters: object
     ) -> Iterator[Row]:
         """Yield a query's rows in which a column has one of the values, however many there are."""
@@ -133,7 +133,7 @@ class Transaction:
         statement = table.delete().where(table.c.scope == self.scope, *conditions)
         return self._connection.execute(statement).rowcount
 
-    def delete_among(
+    def delete_where_in(
         self, table: Table, column: ColumnElement[T], values: Iterable[T], *conditions: Condition
     ) -> int:
         """Delete the scope's rows in which a column has one of the values, and return how many."""
@@ -144,7 +144,7 @@ class Transaction:
 
 
 @cache
-def scoped(table: Table, *columns: str) -> Select:
+def scoped_select(table: Table, *columns: str) -> Select:
     """Return a query like `Transaction.select`, which can be built once and run in any scope.
 
     Building a statement takes longer than running it, so those that every read uses are constants.

@@ -10,20 +10,20 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Table
 
-from bethink.nlp.dates.timestamps import from_microseconds, microseconds
+from bethink.nlp.dates.timestamps import from_microseconds, to_microseconds
 from bethink.nlp.text.terms import fold
 from bethink.storage.db.schema import messages
 from bethink.storage.db.transaction import Condition, Row, Select, Transaction, sorts_before
 from bethink.storage.ledger import links, records
-from bethink.storage.ledger.links import Relation
-from bethink.storage.ledger.projection import Rows, Tabular, is_unnamed
-from bethink.storage.ledger.records import StoredMessage
+from bethink.storage.ledger.links import LinkRelation
+from bethink.storage.ledger.projection import Rows, TableProjection
+from bethink.storage.ledger.records import StoredMessage, is_unnamed_session
 
 SEQ = messages.c.seq
 """A message's sequence number, for a condition that another table's owner builds on it."""
 
 
-class Catalogue(Tabular):
+class CatalogueProjection(TableProjection):
     """The projection of messages into the catalogue."""
 
     tables = (messages,)
@@ -38,12 +38,12 @@ def count(tx: Transaction) -> int:
     return tx.count(messages)
 
 
-def values(tx: Transaction, column: str, seqs: Iterable[int]) -> dict[int, Any]:
+def column_values(tx: Transaction, column: str, seqs: Iterable[int]) -> dict[int, Any]:
     """Return one column, such as "id" or "kind", of the given messages, by sequence number."""
-    return dict(map(tuple, tx.among(tx.select(messages, "seq", column), SEQ, seqs)))
+    return dict(map(tuple, tx.where_in(tx.select(messages, "seq", column), SEQ, seqs)))
 
 
-def walk(
+def iter_seqs(
     tx: Transaction, *, roles: Collection[str] | None = None, excluding: Select | None = None
 ) -> Iterator[int]:
     """Yield sequence numbers in order, leaving out those that the subquery `excluding` selects."""
@@ -55,13 +55,13 @@ def walk(
     return (row.seq for row in tx.walk(statement, messages))
 
 
-def of_kind(tx: Transaction, kind: str, *, excluding: Select) -> list[int]:
+def seqs_of_kind(tx: Transaction, kind: str, *, excluding: Select) -> list[int]:
     """Return the messages of a kind, leaving out those that the subquery `excluding` selects."""
     statement = tx.select(messages, "seq").where(messages.c.kind == kind, SEQ.not_in(excluding))
     return [row.seq for row in tx.all(statement)]
 
 
-def with_id_like(
+def seqs_with_id_like(
     tx: Transaction, *, prefix: str, pattern: str, first_metadata_key: str
 ) -> Iterator[int]:
     """Yield the messages whose id has a prefix or matches a regular expression, in order.
@@ -105,36 +105,36 @@ def last_unnamed_session(tx: Transaction) -> tuple[str, datetime] | None:
     return (row.session, from_microseconds(row.at)) if row else None
 
 
-def neighbours(
-    tx: Transaction, message: StoredMessage, *, reach: int, limit: int
+def session_neighbours(
+    tx: Transaction, message: StoredMessage, *, max_rows: int, limit: int
 ) -> tuple[list[int], list[int]]:
     """Return the session's messages before and after this one, nearest first.
 
-    The catalogue has no index on sessions, so only `reach` entries are searched on each side.
+    The catalogue has no index on sessions, so only `max_rows` entries are searched on each side.
     """
     seq = message.seq
     same = tx.select(messages, "seq").where(messages.c.session == message.session)
-    earlier = same.where(SEQ.between(seq - reach, seq - 1)).order_by(SEQ.desc()).limit(limit)
-    later = same.where(SEQ.between(seq + 1, seq + reach)).order_by(SEQ).limit(limit)
+    earlier = same.where(SEQ.between(seq - max_rows, seq - 1)).order_by(SEQ.desc()).limit(limit)
+    later = same.where(SEQ.between(seq + 1, seq + max_rows)).order_by(SEQ).limit(limit)
     return [row.seq for row in tx.all(earlier)], [row.seq for row in tx.all(later)]
 
 
 def prompts_among(tx: Transaction, seqs: Iterable[int]) -> list[Row]:
     """Return `seq`, `session`, `role` and `speaker` of the users' and tools' turns, in order."""
-    return sorted(tx.among(_select_turns(tx).where(messages.c.role != "assistant"), SEQ, seqs))
+    return sorted(tx.where_in(_select_turns(tx).where(messages.c.role != "assistant"), SEQ, seqs))
 
 
-def turns_in(tx: Transaction, sessions: Iterable[str], first: int, last: int) -> list[Row]:
+def turns_in_sessions(tx: Transaction, sessions: Iterable[str], first: int, last: int) -> list[Row]:
     """Return `seq`, `session`, `role` and `speaker` of the sessions' turns, in order.
 
     Only the inclusive range of sequence numbers is searched, and system prompts are left out.
     """
     return sorted(
-        tx.among(_select_turns(tx).where(SEQ.between(first, last)), messages.c.session, sessions)
+        tx.where_in(_select_turns(tx).where(SEQ.between(first, last)), messages.c.session, sessions)
     )
 
 
-def sessions(
+def sessions_by_seq(
     tx: Transaction, *, with_system: bool, with_procedures: bool, until: int | None
 ) -> dict[int, str]:
     """Return each message's session by sequence number, in order. `until` is in microseconds."""
@@ -157,7 +157,7 @@ def actions_without_result(tx: Transaction, actor: str | None) -> list[int]:
     """Return the actions that have no outcome yet, of one actor or of all, newest first."""
     conditions: list[Condition] = [
         messages.c.outcome.is_(None),
-        SEQ.not_in(links.targets(tx, Relation.RESULT)),
+        SEQ.not_in(links.select_targets(tx, LinkRelation.RESULT)),
     ]
     if actor is not None:
         conditions.append(messages.c.actor == fold(actor))
@@ -169,32 +169,32 @@ def unreplaced_decisions(tx: Transaction, actor: str | None) -> list[int]:
 
     A user's decisions are always included, because they bind every actor.
     """
-    conditions: list[Condition] = [SEQ.not_in(links.targets(tx, Relation.REPLACES))]
+    conditions: list[Condition] = [SEQ.not_in(links.select_targets(tx, LinkRelation.REPLACES))]
     if actor is not None:
         conditions.append((messages.c.actor == fold(actor)) | (messages.c.role == "user"))
     return _find_journal_entries(tx, records.DECISION, *conditions)
 
 
-def latest(
+def latest_page(
     tx: Transaction,
     ranges: Iterable[Sequence[Condition]],
     unindexed: Sequence[Condition],
     *,
     start: Sequence[int] | None,
     limit: int,
-    reach: int,
+    max_rows: int,
 ) -> tuple[list[int], Sequence[int] | None]:
     """Return a page of messages, latest first, and where the next page starts, if there is one.
 
     Args:
         ranges: Alternative sets of conditions. An index serves each, so each is a separate query.
-        unindexed: Conditions that no index serves. If there are any, only about `reach` rows of
+        unindexed: Conditions that no index serves. If there are any, only about `max_rows` rows of
             each range are read, so a page may be short or empty without being the last.
         start: The time and the sequence number that the page's messages sort before.
     """
     earlier = tx.select(messages, "at", "seq").where(sorts_before(start, messages.c.at, SEQ))
     statements = [earlier.where(*conditions) for conditions in ranges]
-    oldest_time = _time_at_offset(tx, statements, reach) if unindexed else None
+    oldest_time = _time_at_offset(tx, statements, max_rows) if unindexed else None
     if oldest_time is not None:
         unindexed = [*unindexed, messages.c.at >= oldest_time]
     order = (messages.c.at.desc(), SEQ.desc())
@@ -206,12 +206,14 @@ def latest(
     return seqs, None if oldest_time is None else (oldest_time, 0)
 
 
-def passes(tx: Transaction, seq: ColumnElement[int], conditions: Sequence[Condition]) -> Condition:
+def message_matches(
+    tx: Transaction, seq: ColumnElement[int], conditions: Sequence[Condition]
+) -> Condition:
     """Return the condition that the message in another table's `seq` column meets conditions."""
     return tx.select(messages, "seq").where(messages.c.seq == seq, *conditions).exists()
 
 
-def joined(statement: Select, table: Table, *columns: str) -> Select:
+def join_columns(statement: Select, table: Table, *columns: str) -> Select:
     """Add columns of the catalogue to a query on another table that has a row for each message."""
     same = (messages.c.scope == table.c.scope) & (messages.c.seq == table.c.seq)
     return statement.join(messages, same).add_columns(*(messages.c[name] for name in columns))
@@ -221,12 +223,12 @@ def _catalogue_row(message: StoredMessage) -> dict[str, object]:
     return {
         "seq": message.seq,
         "id": message.id,
-        "at": microseconds(message.at),
+        "at": to_microseconds(message.at),
         "speaker": fold(message.speaker),
         "role": message.role,
         "actor": fold(message.actor),
         "session": message.session,
-        "unnamed": is_unnamed(message.session),
+        "unnamed": is_unnamed_session(message.session),
         "metadata": json.dumps(message.metadata, ensure_ascii=False) if message.metadata else None,
         "kind": message.kind,
         "outcome": message.details.get("outcome"),

@@ -15,10 +15,10 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from bethink.errors import InputError, StoreError
-from bethink.nlp.dates.timestamps import microseconds
+from bethink.nlp.dates.timestamps import to_microseconds
 from bethink.progress import Progress
 from bethink.storage.db.schema import entries
-from bethink.storage.db.transaction import Head, Row, Transaction, scoped
+from bethink.storage.db.transaction import Head, Row, Transaction, scoped_select
 from bethink.storage.ledger.records import Verification
 
 PAYLOAD_VERSION = 1
@@ -28,10 +28,10 @@ NOT_FORGOTTEN = entries.c.payload.is_not(None)
 
 # No message has this number, and the index on `target` finds the declarations by it at once.
 _DECLARATION_TARGET = 0
-_DECLARATIONS = scoped(entries).where(entries.c.target == _DECLARATION_TARGET)
+_DECLARATIONS = scoped_select(entries).where(entries.c.target == _DECLARATION_TARGET)
 
 
-class Kind(StrEnum):
+class EntryKind(StrEnum):
     """What an entry records."""
 
     MESSAGE = "message"
@@ -53,12 +53,12 @@ class Entry(NamedTuple):
     recorded_at: int = 0
 
 
-def append(tx: Transaction, new_entries: Iterable[Entry]) -> list[Entry]:
+def append_entries(tx: Transaction, new_entries: Iterable[Entry]) -> list[Entry]:
     """Append entries to the chain, and return them with `seq` and `recorded_at` filled in."""
-    now = microseconds(datetime.now(UTC))
+    now = to_microseconds(datetime.now(UTC))
     appended, rows, last_hash = [], [], tx.head.hash
     for seq, entry in enumerate(new_entries, tx.head.seq + 1):
-        payload = encode(entry.payload)
+        payload = encode_payload(entry.payload)
         salt = secrets.token_bytes(16)
         row: dict[str, Any] = {
             "seq": seq,
@@ -66,9 +66,9 @@ def append(tx: Transaction, new_entries: Iterable[Entry]) -> list[Entry]:
             "version": PAYLOAD_VERSION,
             "target": entry.target,
             "recorded_at": now,
-            "digest": digest(salt, payload),
+            "digest": payload_digest(salt, payload),
         }
-        last_hash = link(last_hash, row)
+        last_hash = entry_hash(last_hash, row)
         rows.append({**row, "hash": last_hash, "salt": salt, "payload": payload})
         appended.append(entry._replace(seq=seq, recorded_at=now))
     if appended:
@@ -79,15 +79,15 @@ def append(tx: Transaction, new_entries: Iterable[Entry]) -> list[Entry]:
 
 def append_declaration(tx: Transaction, payload: Mapping[str, Any]) -> None:
     """Append an entry about the scope itself, such as the definition of a custom attribute."""
-    append(tx, [Entry(Kind.DECLARATION, payload, _DECLARATION_TARGET)])
+    append_entries(tx, [Entry(EntryKind.DECLARATION, payload, _DECLARATION_TARGET)])
 
 
 def load_declarations(tx: Transaction) -> list[Entry]:
     """Return the scope's declarations, oldest first."""
-    return [decode(row) for row in sorted(tx.all(_DECLARATIONS), key=lambda row: row.seq)]
+    return [entry_from_row(row) for row in sorted(tx.all(_DECLARATIONS), key=lambda row: row.seq)]
 
 
-def decode(row: Row) -> Entry:
+def entry_from_row(row: Row) -> Entry:
     """Return the entry in a stored row, or raise `StoreError` if its payload was altered."""
     if not is_intact(row):
         raise StoreError(
@@ -97,12 +97,12 @@ def decode(row: Row) -> Entry:
     return Entry(row.kind, json.loads(row.payload), row.target, row.seq, row.recorded_at)
 
 
-def encode(payload: object) -> bytes:
+def encode_payload(payload: object) -> bytes:
     """Return a payload as the compact JSON that is stored and hashed."""
     return json.dumps(payload, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def digest(salt: bytes, payload: bytes) -> bytes:
+def payload_digest(salt: bytes, payload: bytes) -> bytes:
     """Return the digest of a payload.
 
     It is salted so that nobody can test a guess at the payload once both have been destroyed.
@@ -110,7 +110,7 @@ def digest(salt: bytes, payload: bytes) -> bytes:
     return hashlib.sha256(salt + payload).digest()
 
 
-def link(previous: bytes, row: Mapping[Any, Any]) -> bytes:
+def entry_hash(previous: bytes, row: Mapping[Any, Any]) -> bytes:
     """Return an entry's hash, given the hash of the previous entry.
 
     The hash does not cover the scope's name, so that a chain can be moved to another scope.
@@ -124,10 +124,10 @@ def link(previous: bytes, row: Mapping[Any, Any]) -> bytes:
 def is_intact(row: Any) -> bool:
     """Return whether a row still has the payload that its digest was made from."""
     has_payload = isinstance(row.salt, bytes) and isinstance(row.payload, bytes)
-    return has_payload and digest(row.salt, row.payload) == row.digest
+    return has_payload and payload_digest(row.salt, row.payload) == row.digest
 
 
-def verify(tx: Transaction, earlier_head: str | None, progress: Progress) -> Verification:
+def verify_chain(tx: Transaction, earlier_head: str | None, progress: Progress) -> Verification:
     """Check the scope's chain from its first entry to its head.
 
     Args:
@@ -135,7 +135,7 @@ def verify(tx: Transaction, earlier_head: str | None, progress: Progress) -> Ver
             hash. This detects a chain that was rewritten or cut together with its recorded head.
     """
     expected_hash = _parse_head(earlier_head)
-    destroyed = forgotten(tx)
+    destroyed = destroyed_seqs(tx)
     verified, last_hash = 0, Head().hash
     has_expected_hash = expected_hash in (None, last_hash)
 
@@ -146,7 +146,7 @@ def verify(tx: Transaction, earlier_head: str | None, progress: Progress) -> Ver
         seq = verified + 1
         if row.seq != seq:
             return failure(f"Entry {seq} is missing.", seq)
-        if fault := alteration(row, last_hash, destroyed):
+        if fault := find_alteration(row, last_hash, destroyed):
             return failure(f"Entry {seq} {fault}.", seq)
         verified, last_hash = row.seq, row.hash
         has_expected_hash = has_expected_hash or last_hash == expected_hash
@@ -161,7 +161,7 @@ def verify(tx: Transaction, earlier_head: str | None, progress: Progress) -> Ver
     return Verification(True, verified, last_hash.hex())
 
 
-def holds_at(tx: Transaction, seq: int) -> bool:
+def verify_entry(tx: Transaction, seq: int) -> bool:
     """Return whether one entry is intact and correctly chained to the entries on either side."""
     nearby = tx.all(tx.select(entries).where(entries.c.seq.between(seq - 1, seq + 1)))
     rows = {row.seq: row for row in nearby}
@@ -169,14 +169,14 @@ def holds_at(tx: Transaction, seq: int) -> bool:
         return False
     row, following = rows[seq], rows.get(seq + 1)
     previous_hash = rows[seq - 1].hash if seq > 1 else Head().hash
-    if link(previous_hash, row._mapping) != row.hash:
+    if entry_hash(previous_hash, row._mapping) != row.hash:
         return False
     if following is None:
         return bool(row.hash == tx.head.hash)
-    return bool(link(row.hash, following._mapping) == following.hash)
+    return bool(entry_hash(row.hash, following._mapping) == following.hash)
 
 
-def alteration(row: Row, previous: bytes | None, destroyed: set[int]) -> str | None:
+def find_alteration(row: Row, previous: bytes | None, destroyed: set[int]) -> str | None:
     """Return how a stored entry was altered, in words that follow "Entry 7", or None if it was not.
 
     Args:
@@ -184,7 +184,7 @@ def alteration(row: Row, previous: bytes | None, destroyed: set[int]) -> str | N
         destroyed: The entries that were forgotten, and so are allowed to have no payload.
     """
     are_hashes = isinstance(row.digest, bytes) and isinstance(previous, bytes | None)
-    if not are_hashes or (previous and link(previous, row._mapping) != row.hash):
+    if not are_hashes or (previous and entry_hash(previous, row._mapping) != row.hash):
         return "was altered: its hash does not match"
     if row.payload is None:
         return None if row.seq in destroyed else "was emptied, and not by forget"
@@ -196,11 +196,11 @@ def iter_forgetting_entries(tx: Transaction) -> Iterator[Entry]:
 
     Their place in the chain is not checked here, so any of them may be a forgery.
     """
-    rows = tx.walk(tx.select(entries).where(entries.c.kind == Kind.FORGETTING), entries)
-    return (decode(row) for row in rows if is_intact(row))
+    rows = tx.walk(tx.select(entries).where(entries.c.kind == EntryKind.FORGETTING), entries)
+    return (entry_from_row(row) for row in rows if is_intact(row))
 
 
-def forgotten(tx: Transaction) -> set[int]:
+def destroyed_seqs(tx: Transaction) -> set[int]:
     """Return the sequence numbers of all the entries that the ledger says `forget` destroyed."""
     return {
         seq for entry in iter_forgetting_entries(tx) for seq in entry.payload.get("destroyed", ())

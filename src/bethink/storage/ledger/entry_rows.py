@@ -10,14 +10,14 @@ from typing import Any
 from sqlalchemy import bindparam
 
 from bethink.storage.db.schema import entries
-from bethink.storage.db.transaction import Row, Transaction, scoped
-from bethink.storage.ledger.chain import NOT_FORGOTTEN, Kind
+from bethink.storage.db.transaction import Row, Transaction, scoped_select
+from bethink.storage.ledger.chain import NOT_FORGOTTEN, EntryKind
 
 _SEQ = entries.c.seq
-_AFTER = scoped(entries, "kind", "target").where(entries.c.seq > bindparam("after"))
-_NON_MESSAGES_AFTER = _AFTER.where(entries.c.kind != Kind.MESSAGE).limit(bindparam("limit"))
-_EXTRACTIONS_AFTER = _AFTER.where(entries.c.kind == Kind.EXTRACTION)
-_EXTRACTIONS = scoped(entries, "target").where(entries.c.kind == Kind.EXTRACTION)
+_AFTER = scoped_select(entries, "kind", "target").where(entries.c.seq > bindparam("after"))
+_NON_MESSAGES_AFTER = _AFTER.where(entries.c.kind != EntryKind.MESSAGE).limit(bindparam("limit"))
+_EXTRACTIONS_AFTER = _AFTER.where(entries.c.kind == EntryKind.EXTRACTION)
+_EXTRACTIONS = scoped_select(entries, "target").where(entries.c.kind == EntryKind.EXTRACTION)
 
 
 def walk(tx: Transaction, *columns: str, after: int = 0, step: int = 256) -> Iterator[Row]:
@@ -40,32 +40,40 @@ def hashes_between(tx: Transaction, first: int, last: int) -> list[bytes]:
     return [row.hash for row in tx.all(tx.select(entries, "hash").where(_SEQ.between(first, last)))]
 
 
-def among(tx: Transaction, seqs: Iterable[int]) -> Iterator[Row]:
+def kinds_and_targets(tx: Transaction, seqs: Iterable[int]) -> Iterator[Row]:
     """Yield `seq`, `kind` and `target` of those of the entries that exist."""
-    return tx.among(tx.select(entries, "seq", "kind", "target"), _SEQ, seqs)
+    return tx.where_in(tx.select(entries, "seq", "kind", "target"), _SEQ, seqs)
 
 
-def kept_among(tx: Transaction, seqs: Iterable[int], kinds: Collection[Kind]) -> Iterator[Row]:
+def unforgotten_among(
+    tx: Transaction, seqs: Iterable[int], kinds: Collection[EntryKind]
+) -> Iterator[Row]:
     """Yield those of the entries that have one of the kinds and have not been forgotten."""
-    return tx.among(tx.select(entries).where(entries.c.kind.in_(kinds), NOT_FORGOTTEN), _SEQ, seqs)
+    return tx.where_in(
+        tx.select(entries).where(entries.c.kind.in_(kinds), NOT_FORGOTTEN), _SEQ, seqs
+    )
 
 
 def latest_revisions(tx: Transaction, limit: int) -> Sequence[Row]:
     """Return `seq` and `target` of the latest corrections and retractions, latest first."""
-    kinds = entries.c.kind.in_([Kind.CORRECTION, Kind.RETRACTION])
+    kinds = entries.c.kind.in_([EntryKind.CORRECTION, EntryKind.RETRACTION])
     statement = tx.select(entries, "seq", "target").where(kinds, NOT_FORGOTTEN)
     return tx.all(statement.order_by(_SEQ.desc()).limit(limit))
 
 
 def last_correction(tx: Transaction, message: int) -> Row | None:
     """Return a message's latest correction, if it has one."""
-    conditions = (NOT_FORGOTTEN, entries.c.kind == Kind.CORRECTION, entries.c.target == message)
+    conditions = (
+        NOT_FORGOTTEN,
+        entries.c.kind == EntryKind.CORRECTION,
+        entries.c.target == message,
+    )
     return tx.first(tx.select(entries).where(*conditions).order_by(_SEQ.desc()))
 
 
 def extractions(tx: Transaction, *, of: int | None = None) -> Iterator[Row]:
     """Yield the unforgotten extraction entries of the message `of`, or of all, in order."""
-    statement = tx.select(entries).where(NOT_FORGOTTEN, entries.c.kind == Kind.EXTRACTION)
+    statement = tx.select(entries).where(NOT_FORGOTTEN, entries.c.kind == EntryKind.EXTRACTION)
     return tx.walk(statement if of is None else statement.where(entries.c.target == of), entries)
 
 
@@ -73,7 +81,7 @@ def extractions_between(tx: Transaction, first: int, last: int) -> Sequence[Row]
     """Return `seq`, `target` and `payload` of unforgotten extractions in a range, latest first."""
     statement = tx.select(entries, "seq", "target", "payload")
     statement = statement.where(
-        NOT_FORGOTTEN, entries.c.kind == Kind.EXTRACTION, _SEQ.between(first, last)
+        NOT_FORGOTTEN, entries.c.kind == EntryKind.EXTRACTION, _SEQ.between(first, last)
     )
     return tx.all(statement.order_by(_SEQ.desc()))
 
@@ -85,10 +93,10 @@ def extracted_after(tx: Transaction, seq: int) -> set[int]:
 
 def count_extractions(tx: Transaction, messages: Iterable[int]) -> int:
     """Count the extraction entries of the given messages."""
-    return len(list(tx.among(_EXTRACTIONS, entries.c.target, messages)))
+    return len(list(tx.where_in(_EXTRACTIONS, entries.c.target, messages)))
 
 
-def all_but_messages_after(tx: Transaction, seq: int, limit: int) -> Sequence[Row]:
+def non_messages_after(tx: Transaction, seq: int, limit: int) -> Sequence[Row]:
     """Return `kind` and `target` of entries later than `seq` that are not messages."""
     return tx.all(_NON_MESSAGES_AFTER, after=seq, limit=limit)
 

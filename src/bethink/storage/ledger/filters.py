@@ -13,13 +13,13 @@ from typing import Any, NamedTuple, TypedDict
 from bethink import limits
 from bethink.errors import InputError
 from bethink.nlp.dates import timestamps
-from bethink.nlp.redaction import is_ambiguous, redact_field, redact_name
+from bethink.nlp.redaction import is_ambiguously_redacted, redact_field, redact_name
 from bethink.nlp.text.terms import fold
 from bethink.storage.db.schema import messages
 from bethink.storage.db.transaction import Condition, Transaction, batches
 from bethink.storage.ledger import validation
 from bethink.storage.ledger.messages import load as load_messages
-from bethink.storage.ledger.records import KINDS
+from bethink.storage.ledger.records import MESSAGE_KINDS
 
 MAX_NAMES = 5000  # Each name is a parameter of one statement, and SQLite accepts 32,766.
 
@@ -44,7 +44,7 @@ class Filters(TypedDict, total=False):
     metadata: Mapping[str, Any] | None
 
 
-class Filter:
+class MessageFilter:
     """A validated set of `Filters`, ready to apply to a scope. It is false if it has none."""
 
     def __init__(
@@ -68,8 +68,8 @@ class Filter:
             known = ", ".join(Filters.__annotations__)
             raise InputError(f"There is no filter {unknown[0]!r}. The filters are: {known}.")
         active = {name: value for name, value in given.items() if value is not None}
-        self.names_roles = "role" in active
-        self.names_kinds = "kind" in active
+        self.has_role_filter = "role" in active
+        self.has_kind_filter = "kind" in active
         self._metadata_tests = list(_parse_metadata_filter(active.pop("metadata", {})))
         self._conditions = [_make_condition(name, value, zone) for name, value in active.items()]
         self._exact_names = {
@@ -116,29 +116,36 @@ class Filter:
 def _make_condition(name: str, value: object, zone: tzinfo) -> Condition:
     """Return the SQL condition for any one filter except `metadata`."""
     if name == "since":
-        return messages.c.at >= timestamps.microseconds(timestamps.aware(value, zone))
+        return messages.c.at >= timestamps.to_microseconds(
+            timestamps.to_aware_datetime(value, zone)
+        )
     if name == "until":
-        end = timestamps.aware(value, zone, end_of_day=True)
-        return messages.c.at <= timestamps.microseconds(end)
+        end = timestamps.to_aware_datetime(value, zone, end_of_day=True)
+        return messages.c.at <= timestamps.to_microseconds(end)
     options = _as_list(name, value)
     if name == "kind":
-        if unknown := [option for option in options if option not in KINDS]:
-            raise InputError(f"The kind {unknown[0]!r:.40} is unknown. Use: {', '.join(KINDS)}.")
+        if unknown := [option for option in options if option not in MESSAGE_KINDS]:
+            raise InputError(
+                f"The kind {unknown[0]!r:.40} is unknown. Use: {', '.join(MESSAGE_KINDS)}."
+            )
         return messages.c.kind.in_(options)
     if name == "role":
-        return messages.c.role.in_([validation.role(option) for option in options])
+        return messages.c.role.in_([validation.parse_role(option) for option in options])
     names = _stored_names(name, options)
     return messages.c[name].in_(names if name == "session" else [fold(each) for each in names])
 
 
 def _as_list(name: str, value: object) -> list[Any]:
     options = value if isinstance(value, list | tuple | set | frozenset) else [value]
-    return list(limits.bounded(f"names in the filter `{name}`", options, MAX_NAMES))
+    return list(limits.limit_items(f"names in the filter `{name}`", options, MAX_NAMES))
 
 
 def _stored_names(name: str, options: list[Any]) -> list[str]:
     """Return the names as they would be stored. A None among them raises `InputError`."""
-    return [validation.label(name, validation.name(name, option)) or "" for option in options]
+    return [
+        validation.clean_label(name, validation.check_name(name, option)) or ""
+        for option in options
+    ]
 
 
 def _normalize(name: str) -> str:
@@ -182,7 +189,7 @@ def _orderable_type(value: object) -> str | None:
 def _parse_metadata_filter(given: object) -> Iterator[_MetadataTest]:
     if not isinstance(given, Mapping):
         raise InputError(f"The metadata filter must be a dict such as {_METADATA_EXAMPLE}.")
-    limits.check("filter", given, limits.MAX_FILTER_CHARS)
+    limits.check_size("filter", given, limits.MAX_FILTER_CHARS)
     for key, wanted in given.items():
         if not isinstance(key, str):
             raise InputError(f"The keys of the metadata filter must be strings, not {key!r:.40}.")
@@ -209,7 +216,7 @@ def _redact_operand(key: str, operator_name: str, operand: Any) -> Any:
     if operator_name == "in":
         return [_redact_operand(key, "eq", option) for option in operand]
     stored = redact_field(key, operand, fingerprints=True)
-    if stored != operand and is_ambiguous(str(stored)):
+    if stored != operand and is_ambiguously_redacted(str(stored)):
         raise InputError(
             f"The filter on {key!r:.40} holds a password or private text, which is not stored, "
             "and so cannot tell messages apart. Filter on another key."

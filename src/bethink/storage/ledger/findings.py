@@ -13,17 +13,17 @@ from typing import Any
 from sqlalchemy import Table
 
 from bethink.nlp.dates import Days
-from bethink.nlp.dates.timestamps import microseconds
+from bethink.nlp.dates.timestamps import to_microseconds
 from bethink.storage.db.schema import entries, premises
 from bethink.storage.db.transaction import Row, Transaction
 from bethink.storage.ledger import chain
-from bethink.storage.ledger.chain import NOT_FORGOTTEN, Entry, Kind
+from bethink.storage.ledger.chain import NOT_FORGOTTEN, Entry, EntryKind
 from bethink.storage.ledger.records import StoredMessage
 
-ENGLISH = "english"
+ENGLISH_EXTRACTOR = "english"
 """The `extractor` of findings that the built-in rules made."""
 
-CALLER = "caller"
+CALLER_EXTRACTOR = "caller"
 """The `extractor` of findings that the caller stated outright, as with `observe` or `merge`."""
 
 LLM_EXTRACTOR = "llm"
@@ -32,19 +32,19 @@ LLM_EXTRACTOR = "llm"
 AGENT_EXTRACTOR = "agent"
 """The `extractor` of findings that an agent reported along with the message."""
 
-IDENTITY = "identity"
+IDENTITY_EXTRACTOR = "identity"
 """The `extractor` of an automatic merge of two entities."""
 
-HEDGED = 0.6
+HEDGED_CERTAINTY = 0.6
 """The certainty of a hedged statement, such as "I think so"."""
 
 TABLES = (premises,)
 """The derived tables whose rows `table_rows` returns."""
 
-_REVISION_KINDS = (Kind.CORRECTION, Kind.RETRACTION)
+_REVISION_KINDS = (EntryKind.CORRECTION, EntryKind.RETRACTION)
 
 
-class Effect(StrEnum):
+class ClaimKind(StrEnum):
     """What a claim does to the belief about its attribute."""
 
     STATEMENT = "statement"
@@ -54,7 +54,7 @@ class Effect(StrEnum):
     RESOLUTION = "resolution"
 
 
-class Tie(StrEnum):
+class AliasKind(StrEnum):
     """How an alias relates its `entity` to its `other`."""
 
     SAME = "same"
@@ -74,7 +74,7 @@ class Claim:
     value: str
     """An ending with an empty value ends all of the attribute's values."""
     quote: str = ""
-    kind: str = Effect.STATEMENT
+    kind: str = ClaimKind.STATEMENT
     certainty: float = 1.0
     days: Days | None = None
     """When the value began, changed or ended."""
@@ -85,7 +85,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Occurrence:
+class ExtractedEvent:
     """An event that a message describes: who did what, to whom or what, and when."""
 
     agent: str
@@ -114,7 +114,7 @@ class Findings:
     extractor: str
     version: int = 1
     claims: Sequence[Claim] = ()
-    events: Sequence[Occurrence] = ()
+    events: Sequence[ExtractedEvent] = ()
     aliases: Sequence[Alias] = ()
     premises: Sequence[int] = ()
     """Other messages that these findings are based on, such as the question before a "yes"."""
@@ -127,7 +127,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Extraction:
     """A message's findings as one entry stores them, and the period in which they were current."""
 
     message: StoredMessage
@@ -142,12 +142,16 @@ class Reading:
 
 def append(tx: Transaction, by_message: Mapping[int, Findings]) -> None:
     """Append an extraction entry for each message. The projections are not updated."""
-    chain.append(
-        tx, (Entry(Kind.EXTRACTION, plain(found), seq) for seq, found in by_message.items())
+    chain.append_entries(
+        tx,
+        (
+            Entry(EntryKind.EXTRACTION, findings_to_json(found), seq)
+            for seq, found in by_message.items()
+        ),
     )
 
 
-def load(tx: Transaction, stored: Sequence[StoredMessage]) -> list[Reading]:
+def load_extractions(tx: Transaction, stored: Sequence[StoredMessage]) -> list[Extraction]:
     """Return every extraction that these messages have had, including superseded ones.
 
     An extraction is current until the same extractor reads the message again, or until the message
@@ -155,7 +159,7 @@ def load(tx: Transaction, stored: Sequence[StoredMessage]) -> list[Reading]:
     """
     existing = tx.select(entries).where(NOT_FORGOTTEN)
     seqs = (message.seq for message in stored)
-    entries_about = _group_by_target(tx.among(existing, entries.c.target, seqs))
+    entries_about = _group_by_target(tx.where_in(existing, entries.c.target, seqs))
     premise_seqs = {
         premise
         for group in entries_about.values()
@@ -163,26 +167,26 @@ def load(tx: Transaction, stored: Sequence[StoredMessage]) -> list[Reading]:
         for premise in entry.payload.get("premises", ())
     }
     revisions = existing.where(entries.c.kind.in_(_REVISION_KINDS))
-    premise_revisions = _group_by_target(tx.among(revisions, entries.c.target, premise_seqs))
+    premise_revisions = _group_by_target(tx.where_in(revisions, entries.c.target, premise_seqs))
     return [
         _make_extraction(message, entry, entries_about[message.seq], premise_revisions)
         for message in stored
         for entry in entries_about.get(message.seq, ())
-        if entry.kind == Kind.EXTRACTION
+        if entry.kind == EntryKind.EXTRACTION
     ]
 
 
-def leaning_on(tx: Transaction, seqs: Iterable[int]) -> dict[int, int]:
+def dependent_extractions(tx: Transaction, seqs: Iterable[int]) -> dict[int, int]:
     """Return the extraction entries that have any of these messages as a premise.
 
     Such findings use the premise's words, so they must be withdrawn or destroyed with it. The
     result maps each entry to the message that it is about.
     """
     statement = tx.select(premises, "entry", "seq")
-    return {row.entry: row.seq for row in tx.among(statement, premises.c.premise, seqs)}
+    return {row.entry: row.seq for row in tx.where_in(statement, premises.c.premise, seqs)}
 
 
-def table_rows(extractions: Sequence[Reading]) -> dict[Table, Iterable[Mapping[str, object]]]:
+def table_rows(extractions: Sequence[Extraction]) -> dict[Table, Iterable[Mapping[str, object]]]:
     """Return the rows that say which other messages these extractions are based on."""
     return {
         premises: [
@@ -193,33 +197,33 @@ def table_rows(extractions: Sequence[Reading]) -> dict[Table, Iterable[Mapping[s
     }
 
 
-def plain(value: Any) -> Any:
+def findings_to_json(value: Any) -> Any:
     """Return findings, or a part of them, as JSON data. Fields at their defaults are left out."""
     if is_dataclass(value):
         return {
-            field.name: plain(getattr(value, field.name))
+            field.name: findings_to_json(getattr(value, field.name))
             for field in fields(value)
             if field.default is MISSING or getattr(value, field.name) not in (field.default, [])
         }
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [findings_to_json(item) for item in value]
     return value.isoformat() if isinstance(value, date) else value
 
 
-def read_claim(data: Mapping[str, Any]) -> Claim:
+def claim_from_json(data: Mapping[str, Any]) -> Claim:
     """Return the claim that was stored as this JSON data."""
     return Claim(**_parse_days(data))
 
 
-def read_occurrence(data: Mapping[str, Any]) -> Occurrence:
+def event_from_json(data: Mapping[str, Any]) -> ExtractedEvent:
     """Return the event that was stored as this JSON data."""
-    return Occurrence(**_parse_days(data))
+    return ExtractedEvent(**_parse_days(data))
 
 
 def _findings_from_json(payload: Mapping[str, Any]) -> Findings:
     parsed: dict[str, Any] = {
-        "claims": [read_claim(data) for data in payload.get("claims", ())],
-        "events": [read_occurrence(data) for data in payload.get("events", ())],
+        "claims": [claim_from_json(data) for data in payload.get("claims", ())],
+        "events": [event_from_json(data) for data in payload.get("events", ())],
         "aliases": [Alias(**data) for data in payload.get("aliases", ())],
     }
     return Findings(**{**payload, **parsed})
@@ -236,7 +240,7 @@ def _parse_days(data: Mapping[str, Any]) -> dict[str, Any]:
 def _group_by_target(rows: Iterator[Row]) -> dict[int, list[Entry]]:
     groups = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.seq):
-        groups[row.target].append(chain.decode(row))
+        groups[row.target].append(chain.entry_from_row(row))
     return groups
 
 
@@ -245,7 +249,7 @@ def _make_extraction(
     entry: Entry,
     entries_about: Sequence[Entry],
     premise_revisions: Mapping[int, Sequence[Entry]],
-) -> Reading:
+) -> Extraction:
     """Decode an extraction entry, and work out the period in which it was current."""
     found = _findings_from_json(entry.payload)
     boundaries = [
@@ -259,9 +263,9 @@ def _make_extraction(
     previous = max(earlier, key=lambda other: other.seq, default=None)
     # Any read would have run the local extractor first, so its findings count as known from the
     # moment that their words were. That does not hold for an LLM, or for a repeated extraction.
-    if found.extractor == LLM_EXTRACTOR or (previous and previous.kind == Kind.EXTRACTION):
+    if found.extractor == LLM_EXTRACTOR or (previous and previous.kind == EntryKind.EXTRACTION):
         known_from = entry.recorded_at
     else:
-        known_from = previous.recorded_at if previous else microseconds(message.recorded_at)
+        known_from = previous.recorded_at if previous else to_microseconds(message.recorded_at)
     later = (other.recorded_at for other in boundaries if other.seq > entry.seq)
-    return Reading(message, entry.seq, found, known_from, min(later, default=None))
+    return Extraction(message, entry.seq, found, known_from, min(later, default=None))

@@ -16,24 +16,24 @@ from sqlalchemy import bindparam
 
 from bethink.errors import ConflictError, InputError
 from bethink.nlp.dates import timestamps
-from bethink.nlp.redaction import is_same_text
+from bethink.nlp.redaction import is_same_except_for_secrets
 from bethink.settings import MEM0_COLLECTION_KEY, MEM0_EXPIRY_KEY, expiration_date
 from bethink.storage.db import schema
 from bethink.storage.db.database import Database
-from bethink.storage.db.transaction import Transaction, batches, scoped
+from bethink.storage.db.transaction import Transaction, batches, scoped_select
 from bethink.storage.ledger import catalogue, chain, findings, messages, records, validation
-from bethink.storage.ledger.chain import Entry, Kind
-from bethink.storage.ledger.filters import Filter
+from bethink.storage.ledger.chain import Entry, EntryKind
+from bethink.storage.ledger.filters import MessageFilter
 from bethink.storage.ledger.findings import Findings
 from bethink.storage.ledger.projection import Projection, reproject
 from bethink.storage.ledger.records import Page, Ref, StoredMessage
-from bethink.storage.ledger.validation import Draft
+from bethink.storage.ledger.validation import MessageDraft
 
 _MAX_SESSION_GAP = timedelta(hours=1)
 _EXPIRY_BATCH_MESSAGES = 500
 _MAX_CACHED_SCOPES = 10_000
 _MEM0_ID = re.compile(r"m0-[0-9a-f]{16}@.+")
-_WITH_EXPIRY_DATE = scoped(schema.messages, "seq").where(
+_WITH_EXPIRY_DATE = scoped_select(schema.messages, "seq").where(
     schema.messages.c.seq > bindparam("after"),
     schema.messages.c.metadata.contains(f'"{MEM0_EXPIRY_KEY}"'),
 )
@@ -63,25 +63,25 @@ class Ledger:
     on_correction: Callable[[Transaction, StoredMessage, StoredMessage], None]
     """Called with the old and the new message. It can refuse the correction by raising."""
 
-    def reading(self) -> AbstractContextManager[Transaction]:
+    def read(self) -> AbstractContextManager[Transaction]:
         """Open a read-only transaction on the scope."""
         return self.database.read(self.scope)
 
-    def writing(self) -> AbstractContextManager[Transaction]:
+    def write(self) -> AbstractContextManager[Transaction]:
         """Open a write transaction on the scope."""
         return self.database.write(self.scope)
 
     def get(self, ref: Ref) -> StoredMessage:
         """Return the message with an id or a citation, or raise `NotFoundError`."""
-        with self.reading() as tx:
+        with self.read() as tx:
             return messages.fetch(tx, ref)
 
-    def page(self, filter: Filter, cursor: str | None, limit: int) -> Page[StoredMessage]:
+    def page(self, filter: MessageFilter, cursor: str | None, limit: int) -> Page[StoredMessage]:
         """Return a page of the messages that pass a filter, in the order they were added."""
-        after = records.number(cursor)
-        with self.reading() as tx:
+        after = records.parse_cursor(cursor)
+        with self.read() as tx:
             seqs = list(islice(filter.seqs(tx, after), limit + 1))
-            items = list(messages.load_all(tx, set(seqs[:limit])).values())
+            items = list(messages.load_required(tx, set(seqs[:limit])).values())
         return Page(items, str(seqs[limit - 1]) if len(seqs) > limit else None)
 
     def add_many(self, items: Iterable[object]) -> list[StoredMessage]:
@@ -90,13 +90,16 @@ class Ledger:
             raise InputError("add_many takes a list of messages. For one message, use add.")
         return self.append(validation.make_batch(items, self.zone)).messages
 
-    def append(self, drafts: Sequence[Draft]) -> AppendResult:
+    def append(self, drafts: Sequence[MessageDraft]) -> AppendResult:
         """Store validated drafts. See `append_in` for what happens to repeated ids."""
-        with self.writing() as tx:
+        with self.write() as tx:
             return self.append_in(tx, drafts)
 
     def append_in(
-        self, tx: Transaction, drafts: Sequence[Draft], given_findings: Findings | None = None
+        self,
+        tx: Transaction,
+        drafts: Sequence[MessageDraft],
+        given_findings: Findings | None = None,
     ) -> AppendResult:
         """Store validated drafts, except for those whose id is already stored or was forgotten.
 
@@ -106,7 +109,7 @@ class Ledger:
         Raises:
             ConflictError: If an id already belongs to a different text.
         """
-        now = timestamps.aware(datetime.now(self.zone), self.zone)
+        now = timestamps.to_aware_datetime(datetime.now(self.zone), self.zone)
         result = _append_messages(tx, drafts, now)
         if given_findings:
             findings.append(tx, {message.seq: given_findings for message in result.new})
@@ -116,8 +119,8 @@ class Ledger:
 
     def correct(self, ref: Ref, text: str) -> StoredMessage:
         """Replace a message's text, and return the corrected message."""
-        redacted_text = validation.text(text)
-        with self.writing() as tx:
+        redacted_text = validation.clean_text(text)
+        with self.write() as tx:
             return self.correct_in(tx, ref, redacted_text)
 
     def correct_in(
@@ -129,7 +132,7 @@ class Ledger:
             edited_at: When the text was changed in the program that it was imported from.
         """
         message = messages.fetch(tx, ref, to_change=True)
-        if message.kind in records.GENERATED:
+        if message.kind in records.GENERATED_KINDS:
             raise InputError(
                 f"A {message.kind} cannot be corrected. Retract it, and record another."
             )
@@ -138,17 +141,17 @@ class Ledger:
         payload = {"text": redacted_text}
         if edited_at:
             payload["edited_at"] = edited_at.isoformat()
-        corrected = self._revise(tx, message, Entry(Kind.CORRECTION, payload, message.seq))
+        corrected = self._revise(tx, message, Entry(EntryKind.CORRECTION, payload, message.seq))
         self.on_correction(tx, message, corrected)
         return corrected
 
     def retract(self, ref: Ref) -> StoredMessage:
         """Withdraw a message from recall and from the beliefs, without destroying its text."""
-        with self.writing() as tx:
+        with self.write() as tx:
             message = messages.fetch(tx, ref, to_change=True)
             if message.state == "retracted" and not message.expired:
                 return message
-            return self._revise(tx, message, Entry(Kind.RETRACTION, {}, message.seq))
+            return self._revise(tx, message, Entry(EntryKind.RETRACTION, {}, message.seq))
 
     def retract_in(self, tx: Transaction, seqs: Sequence[int], *, expired: bool = False) -> None:
         """Retract messages that are not retracted yet.
@@ -158,45 +161,48 @@ class Ledger:
         """
         if seqs:
             payload = {"expired": True} if expired else {}
-            self._append_revisions(tx, [Entry(Kind.RETRACTION, payload, seq) for seq in seqs])
+            self._append_revisions(tx, [Entry(EntryKind.RETRACTION, payload, seq) for seq in seqs])
 
     def _revise(self, tx: Transaction, message: StoredMessage, revision: Entry) -> StoredMessage:
         self._append_revisions(tx, [revision])
         return messages.apply_revision(message, revision)
 
     def _append_revisions(self, tx: Transaction, revisions: Sequence[Entry]) -> None:
-        chain.append(tx, revisions)
+        chain.append_entries(tx, revisions)
         seqs = [entry.target for entry in revisions if entry.target]
-        dependents = findings.leaning_on(tx, seqs)
+        dependents = findings.dependent_extractions(tx, seqs)
         reproject(tx, [*seqs, *dependents.values()], self.projections)
         tx.start_epoch()
 
 
-class Known:
+class ExistingIds:
     """What a scope already has under some ids: the stored messages, and the forgotten ids."""
 
     def __init__(self, tx: Transaction, ids: set[str]) -> None:
         stored = messages.load(tx, messages.seqs_by_id(tx, ids).values())
-        self.kept = {message.id: message for message in stored.values()}
-        self.forgotten = messages.find(tx, ids - self.kept.keys())
+        self.stored = {message.id: message for message in stored.values()}
+        self.forgotten = messages.find_forgotten_ids(tx, ids - self.stored.keys())
 
-    def has(self, draft: Draft) -> bool:
+    def has(self, draft: MessageDraft) -> bool:
         """Return whether a draft's id is stored or forgotten, so that it must not be added.
 
         Raises `ConflictError` if the id belongs to a message that never had the draft's text.
         """
-        message = self.kept.get(draft.id or "")
-        if message and not has_had(message, draft.text):
-            raise conflict(message.id)
+        message = self.stored.get(draft.id or "")
+        if message and not has_or_had_text(message, draft.text):
+            raise id_conflict_error(message.id)
         return message is not None or draft.id in self.forgotten
 
 
-def has_had(message: StoredMessage, text: str) -> bool:
+def has_or_had_text(message: StoredMessage, text: str) -> bool:
     """Return whether a message has or once had this text, whichever words redaction removed."""
-    return any(is_same_text(text, version) for version in (message.text, *message.earlier_texts))
+    return any(
+        is_same_except_for_secrets(text, version)
+        for version in (message.text, *message.earlier_texts)
+    )
 
 
-def conflict(id: str) -> ConflictError:
+def id_conflict_error(id: str) -> ConflictError:
     """Return the error for an id that is already used by a different text."""
     return ConflictError(
         f"The id {id!r} already belongs to other text. "
@@ -204,22 +210,24 @@ def conflict(id: str) -> ConflictError:
     )
 
 
-def _append_messages(tx: Transaction, drafts: Sequence[Draft], now: datetime) -> AppendResult:
+def _append_messages(
+    tx: Transaction, drafts: Sequence[MessageDraft], now: datetime
+) -> AppendResult:
     """Append an entry for each new draft, filling in any missing id, time and session."""
-    existing = Known(tx, {draft.id for draft in drafts if draft.id})
+    existing = ExistingIds(tx, {draft.id for draft in drafts if draft.id})
     sessions = _UnnamedSessions(tx)
     ids = [draft.id or f"m-{secrets.token_hex(8)}" for draft in drafts]
     new_entries: dict[str, Entry] = {}
     for id, draft in zip(ids, drafts, strict=True):
         if id in new_entries and new_entries[id].payload["text"] != draft.text:
-            raise conflict(id)
+            raise id_conflict_error(id)
         if id not in new_entries and not existing.has(draft):
             at = draft.at or now
             session = draft.session or sessions.assign(tx.head.seq + len(new_entries) + 1, at)
             filled_in = {"id": id, "at": at.isoformat(), "session": session}
-            new_entries[id] = Entry(Kind.MESSAGE, draft.payload | filled_in)
-    new = [messages.from_entry(entry) for entry in chain.append(tx, new_entries.values())]
-    by_id = existing.kept | {message.id: message for message in new}
+            new_entries[id] = Entry(EntryKind.MESSAGE, draft.payload | filled_in)
+    new = [messages.from_entry(entry) for entry in chain.append_entries(tx, new_entries.values())]
+    by_id = existing.stored | {message.id: message for message in new}
     by_id |= {id: _forgotten_placeholder(id, seq, now) for id, seq in existing.forgotten.items()}
     return AppendResult([by_id[id] for id in ids], new)
 
@@ -281,7 +289,7 @@ class ExpirySchedule:
     def retract_expired(self, ledger: Ledger) -> None:
         """Retract every message in the ledger whose last day is over."""
         today = datetime.now(UTC).date()
-        with ledger.reading() as tx:
+        with ledger.read() as tx:
             scan = self._scans.get(ledger.scope)
             if not scan or scan.epoch != tx.head.epoch or scan.earliest_day < today:
                 scan = _ExpiryScan(tx.head.epoch, 0, date.max)
@@ -292,7 +300,7 @@ class ExpirySchedule:
             scan = _ExpiryScan(tx.head.epoch, tx.head.seq, min([scan.earliest_day, *days.values()]))
         overdue = (seq for seq, day in days.items() if day < today)
         for seqs in batches(overdue, _EXPIRY_BATCH_MESSAGES):
-            with ledger.writing() as tx:
+            with ledger.write() as tx:
                 # Check again under the lock, since another process may have retracted them.
                 expired = [seq for seq, day in _iter_expiry_days(tx, seqs) if day < today]
                 ledger.retract_in(tx, expired, expired=True)

@@ -15,15 +15,15 @@ from bethink import limits
 from bethink.errors import InputError
 from bethink.storage.db import schema
 from bethink.storage.db.schema import links
-from bethink.storage.db.transaction import Select, Transaction, scoped
+from bethink.storage.db.transaction import Select, Transaction, scoped_select
 from bethink.storage.ledger import messages
-from bethink.storage.ledger.projection import Rows, Tabular
+from bethink.storage.ledger.projection import Rows, TableProjection
 from bethink.storage.ledger.records import Page, StoredMessage
 
 MAX_REFS = 10_000
 
 
-class Relation(StrEnum):
+class LinkRelation(StrEnum):
     """How a message relates to the earlier message that it links to."""
 
     GROUNDS = "grounds"
@@ -39,9 +39,9 @@ class Relation(StrEnum):
 
 
 # A message with such a link is written in its own words, so it can outlive its target.
-_INDEPENDENT_RELATIONS = (Relation.GROUNDS, Relation.REPLACES)
+_INDEPENDENT_RELATIONS = (LinkRelation.GROUNDS, LinkRelation.REPLACES)
 # A message with such a link determines the state of its target.
-_STATE_RELATIONS = (Relation.RESULT, Relation.APPROVES, Relation.RETIRES)
+_STATE_RELATIONS = (LinkRelation.RESULT, LinkRelation.APPROVES, LinkRelation.RETIRES)
 # A link is active unless the message that it comes from has been retracted.
 _IS_ACTIVE = links.c.stands == true()
 
@@ -54,7 +54,7 @@ class Link(NamedTuple):
     target: int
 
 
-class Links(Tabular):
+class LinkProjection(TableProjection):
     """The projection of messages into the links table."""
 
     tables = (links,)
@@ -65,31 +65,31 @@ class Links(Tabular):
             links: [
                 {**link._asdict(), "stands": message.state != "retracted"}
                 for message in stored
-                for link in of(message)
+                for link in links_from(message)
             ]
         }
 
 
-def of(message: StoredMessage, *relations: str) -> Iterator[Link]:
+def links_from(message: StoredMessage, *relations: str) -> Iterator[Link]:
     """Yield a message's links with the given relations, or all of its links if none is given."""
     for relation, seqs in message.details.get("links", {}).items():
         if relation in relations or not relations:
             yield from (Link(message.seq, relation, target) for target in seqs)
 
 
-def detail(**targets_by_relation: Iterable[int]) -> dict[str, Any]:
+def as_details(**targets_by_relation: Iterable[int]) -> dict[str, Any]:
     """Return links in the form that a message's `details` hold them, without duplicates."""
     unique = {name: list(dict.fromkeys(seqs)) for name, seqs in targets_by_relation.items()}
-    return {"links": {Relation(name).value: seqs for name, seqs in unique.items() if seqs}}
+    return {"links": {LinkRelation(name).value: seqs for name, seqs in unique.items() if seqs}}
 
 
-def leading_to(tx: Transaction, seqs: Iterable[int], *relations: str) -> list[Link]:
+def links_to(tx: Transaction, seqs: Iterable[int], *relations: str) -> list[Link]:
     """Return the active links with the given relations that point at messages, oldest first."""
-    rows = tx.among(_select_active_links(relations), links.c.target, seqs)
+    rows = tx.where_in(_select_active_links(relations), links.c.target, seqs)
     return sorted(Link(*row) for row in rows)
 
 
-def targets(tx: Transaction, relation: Relation) -> Select:
+def select_targets(tx: Transaction, relation: LinkRelation) -> Select:
     """Return a subquery for the messages that an active link with this relation points at."""
     return tx.select(links, "target").where(links.c.relation == relation, _IS_ACTIVE)
 
@@ -107,13 +107,13 @@ def with_dependents(tx: Transaction, seqs: Collection[int]) -> set[int]:
     """
     statement = tx.select(links, "seq").where(links.c.relation.not_in(_INDEPENDENT_RELATIONS))
     found, frontier = set(seqs), set(seqs)
-    while frontier := {row.seq for row in tx.among(statement, links.c.target, frontier)} - found:
+    while frontier := {row.seq for row in tx.where_in(statement, links.c.target, frontier)} - found:
         frontier -= _retirements_still_needed(tx, frontier, found)
         found |= frontier
     return found
 
 
-def in_use(tx: Transaction, seqs: Collection[int], since: int) -> set[int]:
+def still_needed(tx: Transaction, seqs: Collection[int], since: int) -> set[int]:
     """Return those of the messages that something recorded at or after `since` still needs.
 
     A message needs what it was derived from, as a run needs its procedure. It also needs the
@@ -128,8 +128,12 @@ def in_use(tx: Transaction, seqs: Collection[int], since: int) -> set[int]:
     needs = defaultdict[int, set[int]](set)
     seen, frontier = set(seqs), set(seqs)
     while frontier:
-        pairs = [(row.seq, row.target) for row in tx.among(derivations, links.c.target, frontier)]
-        pairs += [(row.target, row.seq) for row in tx.among(state_changes, links.c.seq, frontier)]
+        pairs = [
+            (row.seq, row.target) for row in tx.where_in(derivations, links.c.target, frontier)
+        ]
+        pairs += [
+            (row.target, row.seq) for row in tx.where_in(state_changes, links.c.seq, frontier)
+        ]
         for dependent, needed in pairs:
             needs[dependent].add(needed)
         frontier = {dependent for dependent, _ in pairs} - seen
@@ -143,19 +147,21 @@ def in_use(tx: Transaction, seqs: Collection[int], since: int) -> set[int]:
     return used.intersection(seqs)
 
 
-def resolve(tx: Transaction, given: object) -> list[int]:
+def resolve_refs(tx: Transaction, given: object) -> list[int]:
     """Return the sequence numbers of the messages that a caller refers to.
 
     `given` may be an id, a sequence number, anything that `add` or a read returned, or a collection
     of these.
     """
-    refs = list(limits.bounded("entries named", _iter_refs(given, tx.scope, 0), MAX_REFS))
+    refs = list(limits.limit_items("entries named", _iter_refs(given, tx.scope, 0), MAX_REFS))
     return [messages.fetch(tx, ref).seq for ref in refs if ref is not None]
 
 
 @cache
 def _select_active_links(relations: tuple[str, ...]) -> Select:
-    return scoped(links, *Link._fields).where(_IS_ACTIVE).where(links.c.relation.in_(relations))
+    return (
+        scoped_select(links, *Link._fields).where(_IS_ACTIVE).where(links.c.relation.in_(relations))
+    )
 
 
 def _retirements_still_needed(tx: Transaction, seqs: set[int], leaving: set[int]) -> set[int]:
@@ -165,9 +171,11 @@ def _retirements_still_needed(tx: Transaction, seqs: set[int], leaving: set[int]
     """
     target_exists = links.c.target.in_(tx.select(schema.messages, "seq"))
     statement = tx.select(links, "seq", "target").where(
-        links.c.relation == Relation.RETIRES, target_exists
+        links.c.relation == LinkRelation.RETIRES, target_exists
     )
-    return {row.seq for row in tx.among(statement, links.c.seq, seqs) if row.target not in leaving}
+    return {
+        row.seq for row in tx.where_in(statement, links.c.seq, seqs) if row.target not in leaving
+    }
 
 
 def _iter_refs(given: object, scope: str, depth: int) -> Iterator[str | int | None]:

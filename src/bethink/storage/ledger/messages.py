@@ -17,19 +17,20 @@ from bethink.errors import InputError, NotFoundError, StoreError
 from bethink.nlp.dates.timestamps import from_microseconds
 from bethink.storage.db import schema
 from bethink.storage.db.schema import entries, tombstones
-from bethink.storage.db.transaction import Transaction, scoped
+from bethink.storage.db.transaction import Transaction, scoped_select
 from bethink.storage.ledger import chain, validation
-from bethink.storage.ledger.chain import NOT_FORGOTTEN, Entry, Kind
+from bethink.storage.ledger.chain import NOT_FORGOTTEN, Entry, EntryKind
 from bethink.storage.ledger.records import Ref, StoredMessage
 
 _CITATION = re.compile(r"\[([0-9]{1,18})\]")
-_MESSAGES = scoped(entries).where(NOT_FORGOTTEN, entries.c.kind == Kind.MESSAGE)
-_REVISIONS = scoped(entries).where(
-    NOT_FORGOTTEN, (entries.c.kind == Kind.CORRECTION) | (entries.c.kind == Kind.RETRACTION)
+_MESSAGES = scoped_select(entries).where(NOT_FORGOTTEN, entries.c.kind == EntryKind.MESSAGE)
+_REVISIONS = scoped_select(entries).where(
+    NOT_FORGOTTEN,
+    (entries.c.kind == EntryKind.CORRECTION) | (entries.c.kind == EntryKind.RETRACTION),
 )
 _ID = schema.messages.c.id
 # The range lets the index skip every id that does not begin with a digit.
-_NUMERIC_IDS = scoped(schema.messages, "id").where(
+_NUMERIC_IDS = scoped_select(schema.messages, "id").where(
     _ID >= "0", _ID < ":", func.ltrim(_ID, "0123456789") == ""
 )
 
@@ -40,14 +41,14 @@ def load(tx: Transaction, seqs: Iterable[int]) -> dict[int, StoredMessage]:
     This reads only the ledger's entries. A number is left out if its entry is not a message, or has
     been forgotten.
     """
-    rows = tx.among(_MESSAGES, entries.c.seq, seqs)
-    by_seq = {row.seq: from_entry(chain.decode(row)) for row in rows}
-    for row in sorted(tx.among(_REVISIONS, entries.c.target, by_seq), key=lambda row: row.seq):
-        by_seq[row.target] = apply_revision(by_seq[row.target], chain.decode(row))
+    rows = tx.where_in(_MESSAGES, entries.c.seq, seqs)
+    by_seq = {row.seq: from_entry(chain.entry_from_row(row)) for row in rows}
+    for row in sorted(tx.where_in(_REVISIONS, entries.c.target, by_seq), key=lambda row: row.seq):
+        by_seq[row.target] = apply_revision(by_seq[row.target], chain.entry_from_row(row))
     return dict(sorted(by_seq.items()))
 
 
-def load_all(tx: Transaction, seqs: set[int]) -> dict[int, StoredMessage]:
+def load_required(tx: Transaction, seqs: set[int]) -> dict[int, StoredMessage]:
     """Return messages by sequence number, and raise `StoreError` if any is missing.
 
     Use this for numbers that came from a projection, where a missing message means damage.
@@ -102,7 +103,7 @@ def invalid_ref_error(value: object) -> InputError:
 def seqs_by_id(tx: Transaction, ids: Iterable[str]) -> dict[str, int]:
     """Return the sequence number for each id that is in use. Forgotten ids are left out."""
     statement = tx.select(schema.messages, "id", "seq")
-    return {row.id: row.seq for row in tx.among(statement, _ID, ids)}
+    return {row.id: row.seq for row in tx.where_in(statement, _ID, ids)}
 
 
 def written_since(tx: Transaction, seqs: Collection[int], since: int) -> set[int]:
@@ -110,9 +111,12 @@ def written_since(tx: Transaction, seqs: Collection[int], since: int) -> set[int
     catalogue = schema.messages
     said = tx.select(catalogue, "seq").where(catalogue.c.at >= since)
     corrected = tx.select(entries, "target").where(
-        NOT_FORGOTTEN, entries.c.kind == Kind.CORRECTION, entries.c.recorded_at >= since
+        NOT_FORGOTTEN, entries.c.kind == EntryKind.CORRECTION, entries.c.recorded_at >= since
     )
-    rows = [*tx.among(said, catalogue.c.seq, seqs), *tx.among(corrected, entries.c.target, seqs)]
+    rows = [
+        *tx.where_in(said, catalogue.c.seq, seqs),
+        *tx.where_in(corrected, entries.c.target, seqs),
+    ]
     return {seq for (seq,) in rows}
 
 
@@ -130,25 +134,25 @@ def from_entry(entry: Entry) -> StoredMessage:
 
 def apply_revision(message: StoredMessage, revision: Entry) -> StoredMessage:
     """Return a message as it is after a correction or a retraction."""
-    if revision.kind == Kind.RETRACTION:
+    if revision.kind == EntryKind.RETRACTION:
         return replace(message, state="retracted", expired="expired" in revision.payload)
     earlier = (*message.earlier_texts, message.text)
     text = revision.payload["text"]
     return replace(message, text=text, state="corrected", expired=False, earlier_texts=earlier)
 
 
-def find(tx: Transaction, ids: Iterable[str]) -> dict[str, int]:
+def find_forgotten_ids(tx: Transaction, ids: Iterable[str]) -> dict[str, int]:
     """Return those of the ids that were forgotten, each with its message's sequence number."""
     if not has_tombstones(tx):
         return {}
     id_by_mark = {mark: id for id, mark in tombstone_marks(tx, ids).items()}
-    rows = tx.among(tx.select(tombstones), tombstones.c.mark, id_by_mark)
+    rows = tx.where_in(tx.select(tombstones), tombstones.c.mark, id_by_mark)
     return {id_by_mark[row.mark]: row.seq for row in rows}
 
 
 def forgotten_among(tx: Transaction, seqs: Iterable[int]) -> set[int]:
     """Return those of the sequence numbers that have a tombstone."""
-    return {row.seq for row in tx.among(tx.select(tombstones, "seq"), tombstones.c.seq, seqs)}
+    return {row.seq for row in tx.where_in(tx.select(tombstones, "seq"), tombstones.c.seq, seqs)}
 
 
 def has_tombstones(tx: Transaction) -> bool:
@@ -156,9 +160,9 @@ def has_tombstones(tx: Transaction) -> bool:
     return tx.first(tx.select(tombstones)) is not None
 
 
-def has_any_mark(tx: Transaction, marks: Iterable[str]) -> bool:
+def has_any_tombstone_mark(tx: Transaction, marks: Iterable[str]) -> bool:
     """Return whether a tombstone already has one of these marks."""
-    return any(tx.among(tx.select(tombstones), tombstones.c.mark, marks))
+    return any(tx.where_in(tx.select(tombstones), tombstones.c.mark, marks))
 
 
 def tombstone_marks(tx: Transaction, ids: Iterable[str]) -> dict[str, str]:
@@ -171,7 +175,7 @@ def tombstone_marks(tx: Transaction, ids: Iterable[str]) -> dict[str, str]:
     return {id: hmac.digest(key, id.encode(), "sha256")[:16].hex() for id in ids}
 
 
-def lay(tx: Transaction, seqs_by_mark: Mapping[str, int]) -> None:
+def add_tombstones(tx: Transaction, seqs_by_mark: Mapping[str, int]) -> None:
     """Store a tombstone for each mark."""
     tx.insert(tombstones, ({"mark": mark, "seq": seq} for mark, seq in seqs_by_mark.items()))
 
@@ -212,8 +216,12 @@ def _look_up_id(tx: Transaction, id: str) -> int | None:
     if not validation.is_printable(id):
         return None
     # A forgotten id still resolves, so that forgetting "41" twice cannot destroy message [41].
-    return (seqs_by_id(tx, [id]) or find(tx, [id])).get(id)
+    return (seqs_by_id(tx, [id]) or find_forgotten_ids(tx, [id])).get(id)
 
 
 def _look_up_number(tx: Transaction, seq: int) -> int | None:
-    return seq if tx.count(entries, entries.c.seq == seq, entries.c.kind == Kind.MESSAGE) else None
+    return (
+        seq
+        if tx.count(entries, entries.c.seq == seq, entries.c.kind == EntryKind.MESSAGE)
+        else None
+    )

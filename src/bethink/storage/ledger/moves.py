@@ -32,27 +32,27 @@ def copy_scope(source: Transaction, target: Transaction) -> None:
 
 def copy_keys(source: Database, target: Database) -> None:
     """Copy all the access keys. A key that either store has revoked is revoked in the target."""
-    keys.merge(target, keys.where(source))
+    keys.merge(target, keys.find(source))
 
 
-def mark(secret: bytes, name: str) -> str:
+def make_mark(secret: bytes, name: str) -> str:
     """Return the mark for a scope's name or a key's id, keyed by an entry's hash or the key's."""
     return hmac.digest(secret, name.encode(), "sha256")[:16].hex()
 
 
-def load(database: Database) -> set[str]:
+def load_marks(database: Database) -> set[str]:
     """Return the marks of everything that the store has sent to other stores."""
     statement = select(tombstones.c.mark).where(tombstones.c.scope == NO_SCOPE)
     with database.begin(writing=False) as connection:
         return set(connection.scalars(statement))
 
 
-def record(database: Database, marks: Iterable[str]) -> None:
+def record_marks(database: Database, marks: Iterable[str]) -> None:
     """Store marks, except for those that are already stored."""
     marks = set(marks)
     with database.begin(writing=True) as connection:
         tx = Transaction(connection, NO_SCOPE)
-        stored = {row.mark for row in tx.among(tx.select(tombstones), tombstones.c.mark, marks)}
+        stored = {row.mark for row in tx.where_in(tx.select(tombstones), tombstones.c.mark, marks)}
         tx.insert(tombstones, ({"mark": each, "seq": 0} for each in marks - stored))
 
 

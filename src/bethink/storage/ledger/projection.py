@@ -4,7 +4,6 @@ A projection is written in the same transaction as the entries that it comes fro
 recreated from the entries alone.
 """
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Protocol
@@ -15,7 +14,7 @@ from bethink.progress import Progress
 from bethink.storage.db.schema import entries
 from bethink.storage.db.transaction import Transaction, batches
 from bethink.storage.ledger import chain, messages
-from bethink.storage.ledger.chain import Kind
+from bethink.storage.ledger.chain import EntryKind
 from bethink.storage.ledger.records import StoredMessage
 
 Rows = Iterable[Mapping[str, object]]
@@ -39,7 +38,7 @@ class Projection(Protocol):
         """Delete all of the scope's rows, and return how many."""
 
 
-class Tabular(ABC):
+class TableProjection(ABC):
     """A projection that can compute its rows without writing them, so the audit can check it."""
 
     tables: ClassVar[Sequence[Table]]
@@ -55,7 +54,7 @@ class Tabular(ABC):
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
         """Delete the rows that were derived from these messages, and return how many."""
-        return sum(tx.delete_among(table, table.c.seq, seqs) for table in self.tables)
+        return sum(tx.delete_where_in(table, table.c.seq, seqs) for table in self.tables)
 
     def clear(self, tx: Transaction) -> int:
         """Delete all of the scope's rows, and return how many."""
@@ -70,21 +69,18 @@ def reproject(tx: Transaction, seqs: Iterable[int], projections: Sequence[Projec
         projection.add(tx, list(stored.values()))
 
 
-def replay(tx: Transaction, projections: Sequence[Projection], progress: Progress) -> None:
+def rebuild_projections(
+    tx: Transaction, projections: Sequence[Projection], progress: Progress
+) -> None:
     """Recreate the projections and the tombstones of a whole scope from its entries alone."""
     for projection in projections:
         projection.clear(tx)
     messages.clear_tombstones(tx)
-    for row in tx.walk(tx.select(entries).where(entries.c.kind == Kind.FORGETTING), entries):
-        messages.lay(tx, chain.decode(row).payload["tombstones"])
+    for row in tx.walk(tx.select(entries).where(entries.c.kind == EntryKind.FORGETTING), entries):
+        messages.add_tombstones(tx, chain.entry_from_row(row).payload["tombstones"])
     for rows in batches(tx.walk(tx.select(entries, "seq"), entries), _REBUILD_BATCH_ENTRIES):
         stored = list(messages.load(tx, (row.seq for row in rows)).values())
         for projection in projections:
             projection.add(tx, stored)
         progress("Replaying", rows[-1].seq, tx.head.seq)
     tx.start_epoch()
-
-
-def is_unnamed(session: str) -> bool:
-    """Return whether a session is one that bethink made for messages that named none."""
-    return re.fullmatch(r"~\d+", session) is not None

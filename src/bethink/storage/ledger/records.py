@@ -1,5 +1,6 @@
 """The values that callers give to the ledger and get back: messages, pages and verifications."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
@@ -7,7 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from bethink.errors import InputError
 from bethink.nlp.dates.timestamps import Moment
-from bethink.nlp.redaction import has_marker
+from bethink.nlp.redaction import has_redaction_marker
 
 T = TypeVar("T")
 
@@ -25,9 +26,9 @@ DECISION = "decision"
 RUN = "run"
 PROCEDURE = "procedure"
 
-KINDS = (MESSAGE, ACTION, RESULT, DECISION, RUN, PROCEDURE)
-JOURNAL = (ACTION, RESULT, DECISION, RUN)
-GENERATED = (RUN, PROCEDURE)
+MESSAGE_KINDS = (MESSAGE, ACTION, RESULT, DECISION, RUN, PROCEDURE)
+JOURNAL_KINDS = (ACTION, RESULT, DECISION, RUN)
+GENERATED_KINDS = (RUN, PROCEDURE)
 """Kinds whose text is generated from their details, and so is neither corrected nor extracted."""
 
 _MAX_CURSOR_DIGITS = 18  # Any such number fits in a 64-bit column.
@@ -77,7 +78,7 @@ class StoredMessage(Message):
     def redacted(self) -> bool:
         """Return whether a secret, private text or a recalled context was removed from any part."""
         parts = (self.text, self.speaker, self.actor, self.session, self.metadata, self.details)
-        return any(has_marker(str(part)) for part in parts)
+        return any(has_redaction_marker(str(part)) for part in parts)
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class Page(Generic[T]):
         return len(self.items)
 
 
-def number(cursor: str | None) -> int:
+def parse_cursor(cursor: str | None) -> int:
     """Return the number in a page's cursor, or 0 if there is no cursor."""
     if cursor is None:
         return 0
@@ -122,12 +123,12 @@ def number(cursor: str | None) -> int:
     return int(cursor)
 
 
-def cut(items: Sequence[T], limit: int, cursor: str | None) -> tuple[list[T], str | None]:
+def slice_page(items: Sequence[T], limit: int, cursor: str | None) -> tuple[list[T], str | None]:
     """Return one page of a list that is in memory, and the cursor of the next page.
 
     The cursor is a position, so if the list changes between pages, an item may repeat or be missed.
     """
-    start = number(cursor)
+    start = parse_cursor(cursor)
     end = start + limit
     return list(items[start:end]), str(end) if end < len(items) else None
 
@@ -137,4 +138,9 @@ def is_first_hand(kind: str, role: str) -> bool:
 
     These describe what happened, whereas an assistant's messages are mostly advice.
     """
-    return role == "user" or kind in JOURNAL
+    return role == "user" or kind in JOURNAL_KINDS
+
+
+def is_unnamed_session(session: str) -> bool:
+    """Return whether a session is one that bethink made for messages that named none."""
+    return re.fullmatch(r"~\d+", session) is not None

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from bethink import limits
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.limits import MAX_TEXT_BYTES
 from bethink.nlp.dates import timestamps
 from bethink.nlp.redaction import redact, redact_json, redact_name
@@ -46,7 +46,7 @@ _REASONING_BLOCK_TYPES = {"thinking", "redacted_thinking", "reasoning"}
 
 
 @dataclass(frozen=True)
-class Draft:
+class MessageDraft:
     """A validated, redacted message. Any field that is None is filled in when it is appended."""
 
     text: str
@@ -68,16 +68,16 @@ class Draft:
         return {field_name: getattr(self, field_name) for field_name in names}
 
 
-def make_batch(items: Iterable[object], zone: tzinfo) -> list[Draft]:
+def make_batch(items: Iterable[object], zone: tzinfo) -> list[MessageDraft]:
     """Return the drafts for many messages. An error says which message caused it.
 
     The total size is limited, because a batch is one transaction and so is all held in memory.
     """
-    batch: list[Draft] = []
+    batch: list[MessageDraft] = []
     total_chars = 0
-    for number, item in enumerate(limits.bounded("messages", items), 1):
-        with at_place(f"Message {number}"):
-            new = drafts(item, zone)
+    for number, item in enumerate(limits.limit_items("messages", items), 1):
+        with prefix_errors(f"Message {number}"):
+            new = make_drafts(item, zone)
         total_chars += sum(len(each.text) + len(str(each.metadata)) for each in new)
         if total_chars > MAX_BATCH_CHARS:
             raise InputError(
@@ -88,14 +88,14 @@ def make_batch(items: Iterable[object], zone: tzinfo) -> list[Draft]:
     return batch
 
 
-def drafts(item: object, zone: tzinfo) -> list[Draft]:
+def make_drafts(item: object, zone: tzinfo) -> list[MessageDraft]:
     """Return the drafts for a `Message`, a dict of its fields, or a chat message.
 
     A chat message may be a dict or an SDK's object. It has no draft if it is empty, and several if
     it contains a tool's output as well as other text.
     """
     if isinstance(item, Message):
-        return [draft({key: getattr(item, key) for key in MESSAGE_FIELDS}, zone)]
+        return [make_draft({key: getattr(item, key) for key in MESSAGE_FIELDS}, zone)]
     if hasattr(item, "model_dump"):
         item = item.model_dump()
     if not isinstance(item, Mapping):
@@ -104,39 +104,39 @@ def drafts(item: object, zone: tzinfo) -> list[Draft]:
             "A message must be a Message, or a dict with 'text' and 'role'."
         )
     item = _unwrap_langchain(item)
-    if is_chat(item):
-        parts, chat_role = unpack(item), _chat_role(item)
-        return [draft({**part, "role": part["role"] or chat_role}, zone) for part in parts]
+    if is_chat_message(item):
+        parts, chat_role = split_chat_message(item), _chat_role(item)
+        return [make_draft({**part, "role": part["role"] or chat_role}, zone) for part in parts]
     if unknown := [key for key in item if key not in MESSAGE_FIELDS]:
         raise InputError(
             f"A message has no field {unknown[0]!r}. Its fields are: {', '.join(MESSAGE_FIELDS)}."
         )
-    return [draft(item, zone)]
+    return [make_draft(item, zone)]
 
 
-def draft(given: Mapping[str, Any], zone: tzinfo) -> Draft:
+def make_draft(given: Mapping[str, Any], zone: tzinfo) -> MessageDraft:
     """Return the draft for a dict of message fields.
 
     The role defaults to "user", the speaker to the role, and the actor to the speaker.
     """
-    redacted_text = text(given.get("text"))
-    message_role = role(given.get("role") or "user")
-    speaker = label("speaker", given.get("speaker")) or message_role
+    redacted_text = clean_text(given.get("text"))
+    message_role = parse_role(given.get("role") or "user")
+    speaker = clean_label("speaker", given.get("speaker")) or message_role
     at = given.get("at")
-    return Draft(
+    return MessageDraft(
         text=redacted_text,
         id=_check_id(given.get("id")),
         speaker=speaker,
         role=message_role,
-        actor=label("actor", given.get("actor")) or speaker,
-        session=label("session", given.get("session")),
-        at=None if at is None else timestamps.aware(at, zone),
-        metadata=json_object("metadata", given.get("metadata"), fingerprints=True),
+        actor=clean_label("actor", given.get("actor")) or speaker,
+        session=clean_label("session", given.get("session")),
+        at=None if at is None else timestamps.to_aware_datetime(at, zone),
+        metadata=clean_json_object("metadata", given.get("metadata"), fingerprints=True),
         details=_date_order_details(redacted_text, zone),
     )
 
 
-def text(value: object) -> str:
+def clean_text(value: object) -> str:
     """Validate a message's text, and return it with its secrets redacted."""
     if not isinstance(value, str):
         raise InputError(f"A message's 'text' must be a string, not {value!r:.40}.")
@@ -147,7 +147,7 @@ def text(value: object) -> str:
     return redact(value)
 
 
-def role(value: object) -> str:
+def parse_role(value: object) -> str:
     """Return the role that a word names: "user", "assistant", "tool" or "system"."""
     known = _ROLE_BY_NAME.get(value.strip().lower()) if isinstance(value, str) else None
     if known is None:
@@ -158,7 +158,7 @@ def role(value: object) -> str:
     return known
 
 
-def scope(value: object) -> str:
+def check_scope(value: object) -> str:
     """Validate a scope's name, and return it."""
     has_valid_length = isinstance(value, str) and value.strip() and len(value) <= MAX_SCOPE_CHARS
     if not has_valid_length or not is_printable(str(value)):
@@ -168,7 +168,7 @@ def scope(value: object) -> str:
     return str(value)
 
 
-def name(what: str, value: object) -> str:
+def check_name(what: str, value: object) -> str:
     """Return an id, a speaker, an actor or a session as a string. `what` names it in errors."""
     if isinstance(value, float) and value.is_integer():  # Data frames turn integers into floats.
         value = int(value)
@@ -181,14 +181,14 @@ def name(what: str, value: object) -> str:
     return str(value)
 
 
-def label(what: str, value: object) -> str | None:
+def clean_label(what: str, value: object) -> str | None:
     """Return a speaker, an actor or a session, stripped and redacted, or None if it is blank."""
     if value is None:
         return None
-    return redact_name(name(what, value).strip()) or None
+    return redact_name(check_name(what, value).strip()) or None
 
 
-def json_object(what: str, value: object, *, fingerprints: bool = False) -> dict[str, Any]:
+def clean_json_object(what: str, value: object, *, fingerprints: bool = False) -> dict[str, Any]:
     """Validate a dict such as a message's metadata, and return a redacted copy that fits JSON.
 
     Args:
@@ -199,7 +199,7 @@ def json_object(what: str, value: object, *, fingerprints: bool = False) -> dict
         return {}
     if not isinstance(value, Mapping):
         raise InputError(f"The {what} must be a dict, not {value!r:.40}.")
-    if limits.size(what, value, MAX_METADATA_BYTES) <= MAX_METADATA_BYTES:
+    if limits.measure(what, value, MAX_METADATA_BYTES) <= MAX_METADATA_BYTES:
         try:
             encoded = json.dumps(
                 dict(value), allow_nan=False, ensure_ascii=False, default=_encode_path
@@ -211,7 +211,7 @@ def json_object(what: str, value: object, *, fingerprints: bool = False) -> dict
     raise InputError(f"The {what} is over the limit of 64 KB. Put long content in the text.")
 
 
-def outcome(value: object) -> str:
+def clean_outcome(value: object) -> str:
     """Validate an outcome such as "success" or "timeout", and return it redacted, in lower case."""
     if not isinstance(value, str) or not 0 < len(value.strip()) <= MAX_OUTCOME_CHARS:
         raise InputError(
@@ -221,16 +221,16 @@ def outcome(value: object) -> str:
     return " ".join(redact(value).lower().split())
 
 
-def whole_number(what: str, value: object, minimum: int) -> int:
+def check_whole_number(what: str, value: object, minimum: int) -> int:
     """Validate that a value is an integer of at least `minimum`, and return it as an `int`."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < minimum:
         raise InputError(f"{what} must be a whole number, {minimum} or more, not {value!r:.40}.")
     return int(value.__index__())
 
 
-def page_size(limit: object) -> int:
+def check_page_size(limit: object) -> int:
     """Validate a page's `limit`, and return it capped at a size that any database accepts."""
-    return min(whole_number("limit", limit, 1), 2**31)
+    return min(check_whole_number("limit", limit, 1), 2**31)
 
 
 def is_printable(value: str) -> bool:
@@ -238,12 +238,12 @@ def is_printable(value: str) -> bool:
     return _UNPRINTABLE.search(value) is None
 
 
-def is_chat(item: Mapping[str, Any]) -> bool:
+def is_chat_message(item: Mapping[str, Any]) -> bool:
     """Return whether a dict is a provider's chat message, as opposed to bethink's own fields."""
     return "text" not in item and ("content" in item or "tool_calls" in item)
 
 
-def unpack(chat: Mapping[str, Any]) -> list[dict[str, Any]]:
+def split_chat_message(chat: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Convert a chat message into dicts of bethink's own fields.
 
     There is usually one. But Anthropic puts a tool's output inside a user's turn, and that output
@@ -253,7 +253,7 @@ def unpack(chat: Mapping[str, Any]) -> list[dict[str, Any]]:
     if not isinstance(calls, list):
         raise InputError("tool_calls must be a list.")
     content, refusal = chat.get("content"), chat.get("refusal")
-    limits.check("message", [content, refusal, calls], MAX_CHAT_MESSAGE_CHARS)
+    limits.check_size("message", [content, refusal, calls], MAX_CHAT_MESSAGE_CHARS)
     pieces = list(_iter_text_pieces(content or refusal))
     in_content = set(pieces)  # LangChain lists a provider's calls there and again in `tool_calls`.
     pieces += (call for call in _iter_text_pieces(calls) if call not in in_content)
@@ -273,7 +273,7 @@ def unpack(chat: Mapping[str, Any]) -> list[dict[str, Any]]:
 def _check_id(value: object) -> str | None:
     if value is None:
         return None
-    id = name("id", value)
+    id = check_name("id", value)
     if not id or not is_printable(id) or re.fullmatch(r"\[\d+\]", id):
         raise InputError(
             f"{id!r} cannot be an id. Use printable text that does not look like a citation."
@@ -286,8 +286,8 @@ def _date_order_details(message_text: str, zone: tzinfo) -> dict[str, str]:
 
     It is stored because the process that extracts from the text may be in another zone.
     """
-    usual = timestamps.usual_in(zone)
-    return {"date_order": usual} if usual and timestamps.has_open_date(message_text) else {}
+    usual = timestamps.customary_date_order(zone)
+    return {"date_order": usual} if usual and timestamps.has_ambiguous_date(message_text) else {}
 
 
 def _encode_path(value: object) -> str:
@@ -300,7 +300,12 @@ def _encode_path(value: object) -> str:
 def _unwrap_langchain(item: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return the message inside the output of LangChain's `messages_to_dict` or `dumpd`."""
     inner = item.get("kwargs" if "lc" in item else "data")
-    if "type" in item and "text" not in item and isinstance(inner, Mapping) and is_chat(inner):
+    if (
+        "type" in item
+        and "text" not in item
+        and isinstance(inner, Mapping)
+        and is_chat_message(inner)
+    ):
         return {"type": item["type"], **inner}
     return item
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 CLAUDE_CODE, CODEX = "claude-code", "codex"
 """The values of `agent`, which is stored as the actor of its replies and its tool use."""
 
-WORDING = "wording"
+WORDING_KEY = "wording"
 """The metadata key under which a prompt has its `wording_digest`."""
 
 _HUMAN_SOURCES = ("", "user", "sdk")
@@ -30,7 +30,7 @@ _INSERTED_TEXT = re.compile(
 _REMEMBER_EVERYWHERE = re.compile(r"remember\s+everywhere\s*[:：]\s*", re.IGNORECASE)
 
 
-class Prompt(NamedTuple):
+class UserPrompt(NamedTuple):
     """The words that the user wrote in a prompt."""
 
     text: str
@@ -38,7 +38,7 @@ class Prompt(NamedTuple):
     """Whether the user asked for it to be remembered in every project."""
 
 
-def read(submitted: str, source: str = "") -> Prompt | None:
+def parse_user_prompt(submitted: str, source: str = "") -> UserPrompt | None:
     """Return the user's own words in a submitted prompt, or None if it has none.
 
     Claude Code submits some prompts by itself, and inserts text of its own into others.
@@ -48,21 +48,21 @@ def read(submitted: str, source: str = "") -> Prompt | None:
         return None
     if request := _REMEMBER_EVERYWHERE.match(text):
         text = text[request.end() :]
-    return Prompt(text, is_personal=bool(request)) if text else None
+    return UserPrompt(text, is_personal=bool(request)) if text else None
 
 
-def message(agent: str, role: str, text: str, turn: str) -> dict[str, Any]:
+def message_fields(agent: str, role: str, text: str, turn: str) -> dict[str, Any]:
     """Return the arguments of `add` for a prompt or a reply."""
     return {
         "text": text,
-        "id": of_message(agent, role, text, turn),
+        "id": message_id(agent, role, text, turn),
         "role": role,
         "actor": None if role == "user" else agent,
-        "metadata": {WORDING: of_wording(text)} if role == "user" else None,
+        "metadata": {WORDING_KEY: wording_digest(text)} if role == "user" else None,
     }
 
 
-def deed(agent: str, subagent: dict[str, str]) -> dict[str, Any]:
+def tool_use_fields(agent: str, subagent: dict[str, str]) -> dict[str, Any]:
     """Return the fields that a tool use's action and result share.
 
     The role is `tool`, because otherwise every search that found nothing would remain as open work.
@@ -70,12 +70,12 @@ def deed(agent: str, subagent: dict[str, str]) -> dict[str, Any]:
     return {"role": "tool", "actor": agent, "metadata": subagent}
 
 
-def subagent(id: str, kind: str) -> dict[str, str]:
+def subagent_metadata(id: str, kind: str) -> dict[str, str]:
     """Return the metadata that marks a subagent's work. It is empty for the main agent."""
     return {name: value for name, value in (("agent_id", id), ("agent_type", kind)) if value}
 
 
-def of_message(agent: str, role: str, text: str, turn: str) -> str:
+def message_id(agent: str, role: str, text: str, turn: str) -> str:
     """Return the id of a prompt or a reply, from its text as it is passed to `add`.
 
     `turn` is the prompt's id, or else a `numbered_turn_id`. The text is part of the id, because one
@@ -84,12 +84,12 @@ def of_message(agent: str, role: str, text: str, turn: str) -> str:
     return f"{agent}:{role}:{_digest(turn, text)[:24]}"
 
 
-def of_wording(prompt: str) -> str:
+def wording_digest(prompt: str) -> str:
     """Return a short digest of a prompt, with which a filter can leave out repeats of it."""
     return _digest(prompt.casefold())[:8]
 
 
-def numbered_turn(session: str, earlier: int) -> str:
+def numbered_turn_id(session: str, earlier: int) -> str:
     """Return an id for a turn that has no prompt id.
 
     `earlier` is the number of times that the session has had the same words before.
@@ -97,7 +97,7 @@ def numbered_turn(session: str, earlier: int) -> str:
     return f"{session}#{earlier}"
 
 
-def timed_use(session: str, at: str) -> str:
+def fallback_tool_use_id(session: str, at: str) -> str:
     """Return an id for a tool use that Claude Code gave none.
 
     It depends on the time, because running the same command again is a new use.
@@ -105,12 +105,12 @@ def timed_use(session: str, at: str) -> str:
     return _digest(session, at)[:24]
 
 
-def of_action(agent: str, tool_use_id: str) -> str:
+def action_id(agent: str, tool_use_id: str) -> str:
     """Return the id of the journal action that records a tool call."""
     return f"{agent}:action:{tool_use_id}"
 
 
-def of_result(agent: str, tool_use_id: str) -> str:
+def result_id(agent: str, tool_use_id: str) -> str:
     """Return the id of the journal result that records a tool's output."""
     return f"{agent}:result:{tool_use_id}"
 

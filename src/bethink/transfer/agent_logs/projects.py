@@ -38,7 +38,7 @@ def project_scope(folder: str | os.PathLike[str]) -> str:
     outside any repository, it is the folder's name with a digest of its path, such as
     "shop@1f0c9a2e".
     """
-    found = repository(folder)
+    found = find_repository(folder)
     if found is None:
         return _scope_from_path(_real_path(folder))
     if _PATH_SCOPE.fullmatch(pinned := _read_text(found.common_dir / _PINNED_SCOPE_FILE)):
@@ -50,12 +50,12 @@ def project_scope(folder: str | os.PathLike[str]) -> str:
     )
 
 
-def keep_scope(folder: str | os.PathLike[str]) -> str:
+def pin_project_scope(folder: str | os.PathLike[str]) -> str:
     """Return the project's scope, and save it in the git folder if it was made from a path.
 
     The saved scope stays in use when the repository is moved, or gets its first remote.
     """
-    found, scope = repository(folder), project_scope(folder)
+    found, scope = find_repository(folder), project_scope(folder)
     if found and _PATH_SCOPE.fullmatch(scope) and os.access(found.common_dir, os.W_OK):
         pin_file = found.common_dir / _PINNED_SCOPE_FILE
         if _read_text(pin_file) != scope:
@@ -63,16 +63,16 @@ def keep_scope(folder: str | os.PathLike[str]) -> str:
     return scope
 
 
-def top(folder: str, project: str) -> str:
+def path_prefix(folder: str, project: str) -> str:
     """Return the prefix to remove from file paths while the agent is working in `folder`.
 
     It is the root of the checkout, so that a file has the same path in every worktree.
     """
-    found = repository(folder)
+    found = find_repository(folder)
     return f"{found.checkout if found else project}{os.sep}"
 
 
-def repository(folder: str | os.PathLike[str]) -> Repository | None:
+def find_repository(folder: str | os.PathLike[str]) -> Repository | None:
     """Return the git repository that contains the folder, or None if there is none."""
     start, home = _real_path(folder), _real_path("~")
     for path in (start, *start.parents):

@@ -103,7 +103,7 @@ _ELLIPSIS = "…"
 
 
 @dataclass(frozen=True)
-class Answer:
+class ToolResponse:
     """What a tool returned to the agent."""
 
     response: object = None
@@ -113,7 +113,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Use:
+class ToolUse:
     """The parts of a tool's use that are stored."""
 
     tool: str
@@ -127,7 +127,7 @@ class Use:
         return f"{self.tool} {self.target}".strip()
 
     @property
-    def own_outcome(self) -> str | None:
+    def action_outcome(self) -> str | None:
         """The outcome to store on the action, or None if there is output.
 
         Output is stored as a separate result, which then carries the outcome.
@@ -135,7 +135,9 @@ class Use:
         return None if self.output else self.outcome
 
 
-def read(tool: str, arguments: object, result: Answer, path_prefix: str) -> Use | None:
+def summarise_tool_use(
+    tool: str, arguments: object, result: ToolResponse, path_prefix: str
+) -> ToolUse | None:
     """Return what to store about a tool's use, with secrets redacted.
 
     Return None for bethink's own tools, whose text is in the store already. `path_prefix` is the
@@ -156,7 +158,7 @@ def read(tool: str, arguments: object, result: Answer, path_prefix: str) -> Use 
         output = _tool_output(tool, given, response, error)
     output = _ANSI_ESCAPES.sub("", output)
     output = "" if _DIFF.search(output) else output
-    return Use(
+    return ToolUse(
         tool=tool,
         target=_redact_and_shorten(_MAX_TARGET_BYTES, target),
         outcome=_outcome(result),
@@ -164,7 +166,7 @@ def read(tool: str, arguments: object, result: Answer, path_prefix: str) -> Use 
     )
 
 
-def _outcome(result: Answer) -> str:
+def _outcome(result: ToolResponse) -> str:
     reply = _as_mapping(result.response)
     if result.is_interrupted or reply.get("interrupted"):
         return "interrupted"

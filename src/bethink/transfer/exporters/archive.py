@@ -15,11 +15,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from bethink.errors import InputError
-from bethink.nlp.dates.timestamps import from_microseconds, microseconds
+from bethink.nlp.dates.timestamps import from_microseconds, to_microseconds
 from bethink.storage.db.transaction import Head, Transaction
 from bethink.storage.ledger import chain, entry_rows, validation
-from bethink.storage.ledger.chain import Kind
-from bethink.storage.ledger.findings import ENGLISH, IDENTITY
+from bethink.storage.ledger.chain import EntryKind
+from bethink.storage.ledger.findings import ENGLISH_EXTRACTOR, IDENTITY_EXTRACTOR
 
 FORMAT, VERSION = "bethink-export", 1
 
@@ -30,12 +30,12 @@ _HASH = re.compile("[0-9a-f]{64}")
 _BREAKS_AND_CONTROLS = re.compile("[\x7f-\x9f\u2028\u2029]")
 
 _FIXED_TARGETS: dict[str, int | None] = {
-    Kind.MESSAGE: None,
-    Kind.FORGETTING: None,
-    Kind.DECLARATION: 0,
+    EntryKind.MESSAGE: None,
+    EntryKind.FORGETTING: None,
+    EntryKind.DECLARATION: 0,
 }
 """The target that entries of these kinds always have. Other kinds target an earlier message."""
-_UNFORGETTABLE_KINDS = (Kind.FORGETTING, Kind.DECLARATION)
+_UNFORGETTABLE_KINDS = (EntryKind.FORGETTING, EntryKind.DECLARATION)
 _MAX_MICROSECONDS = 253_402_300_799_000_000  # The end of the year 9999.
 _ROWS_PER_QUERY = 64  # Kept small, because one message may have 10 MB.
 
@@ -67,10 +67,10 @@ class EntryRow(NamedTuple):
     @property
     def is_automatic(self) -> bool:
         """Whether a read appended the entry: the built-in extractor's findings, or an expiry."""
-        if self.kind == Kind.RETRACTION:
+        if self.kind == EntryKind.RETRACTION:
             return "expired" in self.content()
-        if self.kind == Kind.EXTRACTION:
-            return self.content().get("extractor") in (ENGLISH, IDENTITY)
+        if self.kind == EntryKind.EXTRACTION:
+            return self.content().get("extractor") in (ENGLISH_EXTRACTOR, IDENTITY_EXTRACTOR)
         return False
 
 
@@ -107,7 +107,7 @@ def checked_rows(rows: Iterable[EntryRow], count: int, head: bytes) -> Iterator[
             raise InvalidLedgerError(f"Entry {seq} {problem}.")
         if row.payload is None:
             emptied.add(seq)
-        elif row.kind == Kind.FORGETTING:
+        elif row.kind == EntryKind.FORGETTING:
             destroyed = set(row.content()["destroyed"])
             if not_emptied := destroyed - emptied:
                 raise InvalidLedgerError(
@@ -210,7 +210,7 @@ def encode_entry(row: EntryRow) -> dict[str, Any]:
     payload, stored = None, {}
     if row.payload is not None:
         payload = json.loads(row.payload, parse_constant=lambda _: None)
-        if chain.encode(payload) != row.payload or not _survives_json_tools(payload):
+        if chain.encode_payload(payload) != row.payload or not _survives_json_tools(payload):
             stored = {"stored": row.payload.decode()}
     return {
         "seq": row.seq,
@@ -255,12 +255,12 @@ class _Checksum:
 
 
 def _find_row_problem(row: EntryRow, previous: bytes) -> str | None:
-    if not isinstance(row.digest, bytes) or chain.link(previous, row._asdict()) != row.hash:
+    if not isinstance(row.digest, bytes) or chain.entry_hash(previous, row._asdict()) != row.hash:
         return "was altered: its hash does not match"
     is_empty = (row.salt, row.payload) == (None, None)
     if not (is_empty or chain.is_intact(row)):
         return "was altered: its content does not match its digest"
-    if row.kind not in tuple(Kind) or row.version != chain.PAYLOAD_VERSION:
+    if row.kind not in tuple(EntryKind) or row.version != chain.PAYLOAD_VERSION:
         return "has a kind or version that only a later release of bethink could have written"
     if problem := _find_header_problem(row) or _find_content_problem(row):
         return f"is not a valid {row.kind}: {problem}"
@@ -285,7 +285,9 @@ def _find_content_problem(row: EntryRow) -> str | None:
         return "its payload is missing" if row.kind in _UNFORGETTABLE_KINDS else None
     try:
         content = row.content()
-        chain.encode(content)  # Half of a surrogate pair can be read, but not written again.
+        chain.encode_payload(
+            content
+        )  # Half of a surrogate pair can be read, but not written again.
         return find_payload_problem(row.kind, content)
     except (ValueError, RecursionError):
         return "its payload is not JSON that bethink can store"
@@ -309,7 +311,7 @@ def _parse_scope_record(record: Mapping[str, Any]) -> tuple[str, int, bytes]:
     if not is_head or type(entries) is not int or not 0 < entries < 2**63:
         raise InvalidLedgerError("This scope's record was altered.")
     try:
-        return validation.scope(record.get("scope")), entries, bytes.fromhex(str(head))
+        return validation.check_scope(record.get("scope")), entries, bytes.fromhex(str(head))
     except InputError as error:
         raise InvalidLedgerError("This scope's name was altered.") from error
 
@@ -344,12 +346,12 @@ def _decode_fields(
     numbers = (seq, version, 0 if target is None else target)
     if not str.isascii(kind) or any(type(each) is not int for each in numbers):
         raise TypeError("a field has the wrong type")
-    moment = microseconds(datetime.fromisoformat(recorded_at))
+    moment = to_microseconds(datetime.fromisoformat(recorded_at))
     if _format_time(moment) != recorded_at:
         raise ValueError("the time was rewritten")
     if stored is not None and _normalise_json(stored) != _normalise_json(json.dumps(payload)):
         raise ValueError("the payload and its stored text differ")
-    exact = stored.encode() if stored is not None else chain.encode(payload)
+    exact = stored.encode() if stored is not None else chain.encode_payload(payload)
     return EntryRow(
         seq=seq,
         kind=kind,

@@ -15,7 +15,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
@@ -31,6 +31,7 @@ from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import entry_rows
 from bethink.transfer.exporters import archive
 from bethink.transfer.exporters.archive import EntryRow, InvalidLedgerError
+from bethink.transfer.summaries import ExportSummary
 
 JSONL, CSV, MARKDOWN = FORMATS = ("jsonl", "csv", "markdown")
 _FORMAT_BY_SUFFIX = {".csv": CSV, ".md": MARKDOWN, ".markdown": MARKDOWN}
@@ -58,38 +59,6 @@ _MARKDOWN_SYNTAX = re.compile(
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\u2212")
 # A spreadsheet that expects semicolons or tabs ignores our quotes, and starts cells after these.
 _CELL_SEPARATORS = re.compile("([;\t\r\n])")
-
-
-@dataclass(frozen=True)
-class ExportSummary:
-    """What an export wrote, and where."""
-
-    path: str | None
-    """The file that was written, or None for a stream."""
-    format: str
-    scopes: dict[str, int]
-    """The number of entries exported from each scope, or of table rows for CSV and Markdown."""
-
-
-@dataclass(frozen=True)
-class MoveSummary:
-    """The result of moving a store. It is true if the target holds everything in the source."""
-
-    target: str
-    """The location of the target, without any password."""
-    copied: dict[str, int] = field(default_factory=dict)
-    """The scopes that were copied, each with its number of entries."""
-    kept: list[str] = field(default_factory=list)
-    """The scopes that the target already had in full, possibly with later entries of its own."""
-    refused: dict[str, str] = field(default_factory=dict)
-    """The scopes that could not be moved and are unchanged in the target, each with the reason."""
-    changed: list[str] = field(default_factory=list)
-    """The scopes that were written to in the source during the move."""
-    erased: list[str] = field(default_factory=list)
-    """The scopes erased in the target because the source had erased them since an earlier move."""
-
-    def __bool__(self) -> bool:
-        return not (self.refused or self.changed)
 
 
 class ExportTable(NamedTuple):
@@ -139,7 +108,7 @@ class Exporter:
 
     def _scopes(self, only: str | None) -> list[str]:
         if only is None:
-            return self.database.every_scope()
+            return self.database.all_scopes()
         with self.database.read(only) as tx:
             if _is_empty(tx):
                 raise NotFoundError(
@@ -194,7 +163,7 @@ def back_up(database: Database, to: object, *, overwrite: bool) -> Path:
     return target
 
 
-def of_beliefs(scope: str, beliefs: Iterable[Belief]) -> ExportTable:
+def beliefs_table(scope: str, beliefs: Iterable[Belief]) -> ExportTable:
     """Return a table with a row for each belief, which cites the messages behind it."""
     rows = [
         [
@@ -211,7 +180,7 @@ def of_beliefs(scope: str, beliefs: Iterable[Belief]) -> ExportTable:
     return ExportTable(scope, BELIEFS, rows)
 
 
-def of_events(scope: str, events: Iterable[Event]) -> ExportTable:
+def events_table(scope: str, events: Iterable[Event]) -> ExportTable:
     """Return a table with a row for each event, which cites the message behind it."""
     rows = [
         [
@@ -342,7 +311,7 @@ def _destination_path(given: object) -> Path:
     name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
     if not isinstance(name, str) or _NOT_A_FILE_NAME.search(name) or settings.url_scheme(name):
         raise InputError("Expected the path of a file to write, such as backups/memory.jsonl.")
-    return settings.absolute(name)
+    return settings.absolute_path(name)
 
 
 def _is_compressed(path: Path) -> bool:
@@ -354,7 +323,7 @@ def _atomic_destination(path: Path, database: Database, *, overwrite: bool) -> I
     """Yield a temporary path, which replaces `path` if the block ends without an error."""
     with writing_to(path):
         _require_writable(path, database, overwrite)
-        with atomic.drafting(path) as draft:
+        with atomic.replacing_file(path) as draft:
             yield draft
             # Check again, as writing can take minutes.
             _require_writable(path, database, overwrite)

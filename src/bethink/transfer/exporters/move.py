@@ -12,15 +12,15 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from bethink.errors import InputError, StoreError
-from bethink.nlp.dates.timestamps import microseconds
+from bethink.nlp.dates.timestamps import to_microseconds
 from bethink.progress import Progress, silent
 from bethink.storage.db import keys
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Head, Transaction
 from bethink.storage.ledger import chain, entry_rows, moves
-from bethink.storage.ledger.chain import verify
+from bethink.storage.ledger.chain import verify_chain
 from bethink.transfer.exporters import archive
-from bethink.transfer.exporters.exporter import MoveSummary
+from bethink.transfer.summaries import MoveSummary
 
 _DIVERGED = (
     "The target holds a different history under this name. To replace it, export what you need "
@@ -36,7 +36,7 @@ class _ScopeRefusedError(Exception):
     """Rolls back the copy of one scope, and lets the move continue with the others."""
 
 
-def move(source: Database, to: str | os.PathLike[str], progress: Progress) -> MoveSummary:
+def move_store(source: Database, to: str | os.PathLike[str], progress: Progress) -> MoveSummary:
     """Copy every scope and key of `source` into the store at `to`, and verify the copy.
 
     The source keeps its data. Moving again copies what has been added, forgotten or erased since.
@@ -54,15 +54,15 @@ class _StoreMove:
 
     def __init__(self, source: Database, target: Database) -> None:
         self._source, self._target = source, target
-        self._scopes = set(source.every_scope())
-        self._moved_marks = moves.load(source)
+        self._scopes = set(source.all_scopes())
+        self._moved_marks = moves.load_marks(source)
         self._can_record = True
         self._summary = MoveSummary(target.location)
 
     def run(self, progress: Progress) -> MoveSummary:
         """Move the scopes and the keys, and return what happened to each scope."""
         scopes, heads = self._scopes, dict[str, Head]()
-        candidates = sorted(scopes.union(self._target.every_scope() if self._moved_marks else ()))
+        candidates = sorted(scopes.union(self._target.all_scopes() if self._moved_marks else ()))
         for done, scope in enumerate(candidates, 1):
             with self._source.read(scope) as source_tx:
                 heads[scope] = source_tx.head
@@ -74,7 +74,7 @@ class _StoreMove:
             progress("Moving", done, len(candidates))
         self._move_keys()
         self._target.scrub()  # An earlier copy may have held text that was forgotten since.
-        for scope in sorted(scopes.union(self._source.every_scope())):
+        for scope in sorted(scopes.union(self._source.all_scopes())):
             with self._source.read(scope) as source_tx:
                 if source_tx.head != heads.get(scope):
                     self._summary.changed.append(scope)
@@ -97,7 +97,7 @@ class _StoreMove:
                 self._summary.copied[scope] = head.seq
         if not head.seq:
             return []
-        return [moves.mark(_hash_at(source_tx, seq), scope) for seq in (1, head.seq)]
+        return [moves.make_mark(_hash_at(source_tx, seq), scope) for seq in (1, head.seq)]
 
     def _is_copy_of_erased(self, source_tx: Transaction, target_tx: Transaction) -> bool:
         """Return whether the target's scope is a copy of a history that the source has erased."""
@@ -107,11 +107,11 @@ class _StoreMove:
         if target_tx.scope in self._scopes and not source_tx.head.seq:
             return False  # Erasing leaves no row, so this scope is damaged rather than erased.
         hashes = (_hash_at(target_tx, seq) for seq in range(last.seq, target_tx.head.seq + 1))
-        if any(moves.mark(each, target_tx.scope) in self._moved_marks for each in hashes):
+        if any(moves.make_mark(each, target_tx.scope) in self._moved_marks for each in hashes):
             return True
         first = _hash_at(target_tx, 1)
         if (
-            moves.mark(first, target_tx.scope) in self._moved_marks
+            moves.make_mark(first, target_tx.scope) in self._moved_marks
             and _hash_at(source_tx, 1) != first
         ):
             raise _ScopeRefusedError(_WRITTEN_SINCE)
@@ -136,22 +136,22 @@ class _StoreMove:
 
         Erasing a scope deletes its revoked keys, and their copies must not stay valid.
         """
-        own = {moves.mark(key.digest, key.id) for key in keys.where(self._source)}
+        own = {moves.make_mark(key.digest, key.id) for key in keys.find(self._source)}
         self._record_marks(own)
         moves.copy_keys(self._source, self._target)
         deleted = self._moved_marks - own
-        for key in keys.where(self._target):
-            if moves.mark(key.digest, key.id) in deleted:
-                keys.revoke(self._target, key.id, microseconds(datetime.now(UTC)))
+        for key in keys.find(self._target):
+            if moves.make_mark(key.digest, key.id) in deleted:
+                keys.revoke(self._target, key.id, to_microseconds(datetime.now(UTC)))
         for scope in self._summary.erased:
             if scope not in self._summary.copied:
-                keys.release(self._target, scope)
+                keys.remove_scope(self._target, scope)
 
     def _record_marks(self, marks: Iterable[str]) -> None:
         if not (new := set(marks) - self._moved_marks) or not self._can_record:
             return
         try:
-            moves.record(self._source, new)
+            moves.record_marks(self._source, new)
         except StoreError as error:  # A read-only source can still be moved.
             self._can_record = False
             logging.getLogger("bethink").warning(
@@ -196,5 +196,5 @@ def _starts_with(tx: Transaction, head: Head) -> bool:
 
 
 def _require_intact(tx: Transaction, where: str, remedy: str) -> None:
-    if not (verification := verify(tx, None, silent)):
+    if not (verification := verify_chain(tx, None, silent)):
         raise _ScopeRefusedError(f"It is damaged {where}. {verification.problem} {remedy}")

@@ -21,12 +21,25 @@ from pydantic import (
     create_model,
 )
 
-from bethink.knowledge.procedures.definition import COMBINATIONS, Definition, Part, Step, address
+from bethink.knowledge.procedures.definition import (
+    COMBINATIONS,
+    Definition,
+    Part,
+    Step,
+    hash_content,
+)
 from bethink.nlp.dates import timestamps
 from bethink.storage.ledger import records, validation
-from bethink.storage.ledger.chain import Kind
-from bethink.storage.ledger.findings import Alias, Claim, Effect, Findings, Occurrence, Tie
-from bethink.storage.ledger.links import Relation
+from bethink.storage.ledger.chain import EntryKind
+from bethink.storage.ledger.findings import (
+    Alias,
+    AliasKind,
+    Claim,
+    ClaimKind,
+    ExtractedEvent,
+    Findings,
+)
+from bethink.storage.ledger.links import LinkRelation
 
 _PROBLEMS = {"missing": "is missing", "extra_forbidden": "is unknown"}
 
@@ -48,17 +61,17 @@ def find_payload_problem(kind: str, payload: object) -> str | None:
     if model is _ProcedureMessage:
         details = payload["details"]
         # With a false hash, a composition could be a part of itself.
-        if address(details["content"]) != details["hash"]:
+        if hash_content(details["content"]) != details["hash"]:
             return "the field 'details.hash' does not match the procedure's content"
     return None
 
 
 def _choose_model(kind: str, payload: dict[str, Any]) -> type[BaseModel]:
-    if kind == Kind.MESSAGE and payload.get("kind") == records.PROCEDURE:
+    if kind == EntryKind.MESSAGE and payload.get("kind") == records.PROCEDURE:
         return _ProcedureMessage
-    if kind == Kind.MESSAGE and payload.get("kind") == records.RUN:
+    if kind == EntryKind.MESSAGE and payload.get("kind") == records.RUN:
         return _RunMessage
-    if kind == Kind.DECLARATION:
+    if kind == EntryKind.DECLARATION:
         return _TrustDeclaration if "source" in payload else _AttributeDeclaration
     return _MODELS[kind]
 
@@ -92,7 +105,7 @@ def _parse_timestamp(text: str) -> date:
     moment = datetime.fromisoformat(text)
     if moment.tzinfo is None:
         raise ValueError("the time has no offset")
-    return timestamps.parse(moment)
+    return timestamps.parse_timestamp(moment)
 
 
 _Seq = Annotated[int, Field(gt=0, lt=2**63)]
@@ -101,7 +114,7 @@ _Timestamp = Annotated[str, AfterValidator(_parse_timestamp)]
 _Day = Annotated[str, AfterValidator(date.fromisoformat)]
 _DayRange = Annotated[list[_Day], Field(min_length=2, max_length=2)]
 # In strict mode an enum would accept only its members, and JSON holds their values.
-_Links = dict[Annotated[Relation, Strict(False)], list[_Seq]]
+_Links = dict[Annotated[LinkRelation, Strict(False)], list[_Seq]]
 
 
 class _Rejection(_StrictModel, extra="allow"):
@@ -112,13 +125,13 @@ class _Rejection(_StrictModel, extra="allow"):
 
 _Claim = _model_from(
     Claim,
-    kind=Annotated[Effect, Strict(False)],
+    kind=Annotated[ClaimKind, Strict(False)],
     certainty=_Probability,
     days=_DayRange,
     due=_DayRange,
 )
-_Event = _model_from(Occurrence, certainty=_Probability, days=_DayRange)
-_Alias = _model_from(Alias, kind=Annotated[Tie, Strict(False)])
+_Event = _model_from(ExtractedEvent, certainty=_Probability, days=_DayRange)
+_Alias = _model_from(Alias, kind=Annotated[AliasKind, Strict(False)])
 _Extraction = _model_from(
     Findings,
     claims=list[_Claim],  # type: ignore[valid-type]
@@ -187,7 +200,7 @@ class _MessageFields(_StrictModel):
     session: str
     at: _Timestamp
     metadata: dict[str, Any]
-    kind: Literal[*records.KINDS] = _OPTIONAL  # type: ignore[valid-type]
+    kind: Literal[*records.MESSAGE_KINDS] = _OPTIONAL  # type: ignore[valid-type]
 
 
 class _PlainMessage(_MessageFields):
@@ -247,9 +260,9 @@ class _AttributeDeclaration(_StrictModel):
 
 
 _MODELS: dict[str, type[BaseModel]] = {
-    Kind.MESSAGE: _PlainMessage,
-    Kind.CORRECTION: _Correction,
-    Kind.RETRACTION: _Retraction,
-    Kind.EXTRACTION: _Extraction,
-    Kind.FORGETTING: _Forgetting,
+    EntryKind.MESSAGE: _PlainMessage,
+    EntryKind.CORRECTION: _Correction,
+    EntryKind.RETRACTION: _Retraction,
+    EntryKind.EXTRACTION: _Extraction,
+    EntryKind.FORGETTING: _Forgetting,
 }

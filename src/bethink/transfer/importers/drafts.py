@@ -9,13 +9,19 @@ from functools import cached_property
 from itertools import count
 from typing import NamedTuple, Self
 
-from bethink.errors import ConflictError, InputError, at_place
+from bethink.errors import ConflictError, InputError, prefix_errors
 from bethink.nlp.dates import timestamps
-from bethink.nlp.dates.timestamps import ORDERS, Evidence, Figures, Order, weekday_in
+from bethink.nlp.dates.timestamps import (
+    DATE_ORDERS,
+    DateOrder,
+    DateOrderEvidence,
+    NumericDate,
+    find_weekday,
+)
 from bethink.storage.db.scratch import Scratch
 from bethink.storage.db.transaction import batches
 from bethink.storage.ledger import validation
-from bethink.storage.ledger.validation import Draft
+from bethink.storage.ledger.validation import MessageDraft
 from bethink.transfer.importers.files import File
 from bethink.transfer.importers.turns import Found, LeftOut, Turn, fingerprint
 
@@ -35,7 +41,7 @@ _MAX_CHAT_NAME_CHARS = 200
 class ImportItem(NamedTuple):
     """A validated message on its way into a scope, with the turn that it came from."""
 
-    draft: Draft
+    draft: MessageDraft
     turn: Turn
     place: str
     edited_at: datetime | None = None
@@ -67,10 +73,10 @@ def lookup_batches(items: Iterable[ImportItem]) -> Iterator[list[ImportItem]]:
 class DraftBuilder:
     """Builds the drafts for all the files in one pass of an import."""
 
-    def __init__(self, zone: tzinfo, order: Order | None, scratch: Scratch) -> None:
+    def __init__(self, zone: tzinfo, order: DateOrder | None, scratch: Scratch) -> None:
         self._zone = zone
         self._order = order
-        self._usual = timestamps.usual_in(zone)
+        self._usual = timestamps.customary_date_order(zone)
         self._scratch = scratch
         self._file_numbers = count()
         self._chat_sessions: dict[str, _ChatSession] = {}
@@ -89,15 +95,15 @@ class DraftBuilder:
             elif isinstance(text := turn.fields.get("text"), str) and not text.strip():
                 yield LeftOut("messages without text")
             else:
-                with at_place(turn.place):
+                with prefix_errors(turn.place):
                     at = dates.resolve(turn.fields.get("at"))
                     item = self._build_item(turn, at, number, f"{file.source}, {turn.place}")
                 yield item
 
     def _build_item(self, turn: Turn, at: object, file: int, place: str) -> ImportItem:
-        moment = None if at is None else timestamps.parse(at, self._usual)
+        moment = None if at is None else timestamps.parse_timestamp(at, self._usual)
         given = {**turn.fields, "at": moment, "id": turn.id or turn.fields.get("id")}
-        draft = validation.draft(given, self._zone)
+        draft = validation.make_draft(given, self._zone)
         if not turn.id:
             written = moment.isoformat() if moment else None
             namespace = (file, turn.history)
@@ -120,7 +126,7 @@ class DraftBuilder:
             draft = replace(draft, metadata=draft.metadata | {EDITED_AT_KEY: edited_at.isoformat()})
         return ImportItem(draft, turn, place, edited_at)
 
-    def _make_id(self, draft: Draft, at: str | None, namespace: object) -> str:
+    def _make_id(self, draft: MessageDraft, at: str | None, namespace: object) -> str:
         """Return an id that is the same on every import, whatever the file's name or time zone.
 
         A record with a session and an id is stored as `session/id`. An id without a session is
@@ -133,14 +139,17 @@ class DraftBuilder:
         content = content_id(draft.text, draft.speaker, draft.role, at)
         if draft.id:
             text = hash(draft.text)
-            if self._scratch.claim(("own id", namespace, draft.id), text) not in (None, text):
+            if self._scratch.put_if_absent(("own id", namespace, draft.id), text) not in (
+                None,
+                text,
+            ):
                 raise ConflictError(f"an earlier message has the id {draft.id!r} too. Change one.")
             return f"{content[:8]}/{draft.id}"
         id = f"{draft.session}/{content}" if draft.session else content
-        occurrence = self._scratch.count(("content", namespace, id))
+        occurrence = self._scratch.increment(("content", namespace, id))
         return id if occurrence == 1 else f"{id}-{occurrence}"
 
-    def _keep_in_order(self, draft: Draft) -> Draft:
+    def _keep_in_order(self, draft: MessageDraft) -> MessageDraft:
         """Give a draft the previous message's time if it is stamped up to an hour before that.
 
         A prompt and its reply are stamped by different clocks, which may disagree.
@@ -154,19 +163,22 @@ class DraftBuilder:
         self._latest = (draft.session, at)
         return replace(draft, at=at)
 
-    def _edited_at(self, turn: Turn, draft: Draft) -> datetime | None:
+    def _edited_at(self, turn: Turn, draft: MessageDraft) -> datetime | None:
         """Return when the turn was edited, or the message's own time if that cannot be read."""
         if turn.edited_at is None or draft.at is None:
             return None
         with suppress(InputError):
-            return max(draft.at, timestamps.aware(turn.edited_at, draft.at.tzinfo or self._zone))
+            return max(
+                draft.at,
+                timestamps.to_aware_datetime(turn.edited_at, draft.at.tzinfo or self._zone),
+            )
         return draft.at
 
     def _chat_session(self, chat: str, at: datetime) -> str:
         """Return the session of a chat's message, starting a new one after a pause or a day."""
         current = self._chat_sessions.get(chat)
         if current is None or not current.includes(at):
-            name = validation.label("chat", chat[:_MAX_CHAT_NAME_CHARS])
+            name = validation.clean_label("chat", chat[:_MAX_CHAT_NAME_CHARS])
             current = self._chat_sessions[chat] = _ChatSession(
                 f"{name}/{at:%Y-%m-%dT%H:%M}", at, at
             )
@@ -197,7 +209,7 @@ class _DateResolver:
     """
 
     def __init__(
-        self, read: Callable[[], Iterable[Found]], given: Order | None, usual: Order | None
+        self, read: Callable[[], Iterable[Found]], given: DateOrder | None, usual: DateOrder | None
     ) -> None:
         self._read = read
         self._given = given
@@ -208,7 +220,7 @@ class _DateResolver:
         if not (found := _find_numeric_date(at)):
             return at
         figures = _to_figures(found)
-        days = {figures.day(order) for order in self._orders}
+        days = {figures.to_date(order) for order in self._orders}
         if len(days) > 1:
             raise InputError(
                 f"In {found[0]!r} either number could be the month, and the rest of the file does "
@@ -222,9 +234,9 @@ class _DateResolver:
         return f"{found.string[: found.start()]}{day} {found.string[found.end() :].strip()}"
 
     @cached_property
-    def _orders(self) -> list[Order]:
+    def _orders(self) -> list[DateOrder]:
         """The orders of day, month and year that best fit all the dates in the file."""
-        evidence, chat, previous_chat = Evidence(ORDERS), None, None
+        evidence, chat, previous_chat = DateOrderEvidence(DATE_ORDERS), None, None
         for each in self._read():
             if isinstance(each, Turn):
                 chat = each.chat
@@ -233,7 +245,11 @@ class _DateResolver:
             ):
                 evidence.add(_to_figures(found), is_later=bool(chat) and chat == previous_chat)
                 previous_chat = chat
-        return [self._given] if self._given in evidence.possible else evidence.likely(self._usual)
+        return (
+            [self._given]
+            if self._given in evidence.possible
+            else evidence.likely_orders(self._usual)
+        )
 
 
 def _find_numeric_date(at: object) -> re.Match[str] | None:
@@ -241,5 +257,5 @@ def _find_numeric_date(at: object) -> re.Match[str] | None:
     return _NUMERIC_DATE.search(str(at)) if may_be_ambiguous else None
 
 
-def _to_figures(found: re.Match[str]) -> Figures:
-    return Figures((found[1], found[3], found[4]), found[2] == ".", weekday_in(found.string))
+def _to_figures(found: re.Match[str]) -> NumericDate:
+    return NumericDate((found[1], found[3], found[4]), found[2] == ".", find_weekday(found.string))

@@ -13,14 +13,14 @@ from dataclasses import replace
 from datetime import UTC
 from typing import NamedTuple
 
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.nlp.dates import timestamps
 from bethink.storage.db.scratch import Scratch
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import chain, entry_rows, ledger, links, messages
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import StoredMessage
-from bethink.storage.ledger.validation import Draft
+from bethink.storage.ledger.validation import MessageDraft
 from bethink.transfer.importers.drafts import EDITED_AT_KEY, ImportItem, lookup_batches
 from bethink.transfer.importers.turns import fingerprint
 
@@ -37,13 +37,13 @@ class BatchChanges(NamedTuple):
 
 def check_batch(ledger: Ledger, items: Sequence[ImportItem], scratch: Scratch) -> BatchChanges:
     """Return what `write_batch` would change, as if the batches checked earlier were written."""
-    with ledger.reading() as tx:
+    with ledger.read() as tx:
         return _find_changes(tx, items, scratch)
 
 
-def write(ledger: Ledger, items: Sequence[ImportItem], scratch: Scratch) -> BatchChanges:
+def write_batch(ledger: Ledger, items: Sequence[ImportItem], scratch: Scratch) -> BatchChanges:
     """Add the new items and apply the edits in one transaction, and return them."""
-    with ledger.writing() as tx:
+    with ledger.write() as tx:
         changes = _find_changes(tx, items, scratch)
         ledger.append_in(tx, list(_link_results(tx, changes.new)))
         for item in changes.edited:
@@ -53,9 +53,9 @@ def write(ledger: Ledger, items: Sequence[ImportItem], scratch: Scratch) -> Batc
 
 def filter_unknown(ledger: Ledger, items: Sequence[ImportItem]) -> list[ImportItem]:
     """Return the items that the ledger's scope neither holds nor has forgotten."""
-    with ledger.reading() as tx:
+    with ledger.read() as tx:
         known = _look_up(tx, items)
-    known_ids = known.kept.keys() | known.forgotten.keys()
+    known_ids = known.stored.keys() | known.forgotten.keys()
     return [
         item
         for item in items
@@ -70,7 +70,7 @@ def disambiguate_replies(
     rows = _ReplyIdentifier(scratch)
     for chunk in lookup_batches(items):
         if any(each.has_content_id for each in chunk):
-            with ledger.reading() as tx:
+            with ledger.read() as tx:
                 chunk = rows.identify(tx, chunk)
         yield from chunk
 
@@ -86,7 +86,7 @@ def _find_changes(tx: Transaction, items: Sequence[ImportItem], scratch: Scratch
         id = str(item.draft.id)
         if id in known.forgotten or _action_id(item) in known.forgotten:
             continue
-        stored = known.kept.get(id)
+        stored = known.stored.get(id)
         if _is_new(item, stored, tx.scope, scratch):
             _note_edit(scratch, tx.scope, item)
             changes.new.append(item)
@@ -96,17 +96,17 @@ def _find_changes(tx: Transaction, items: Sequence[ImportItem], scratch: Scratch
     return changes
 
 
-def _look_up(tx: Transaction, items: Sequence[ImportItem]) -> ledger.Known:
+def _look_up(tx: Transaction, items: Sequence[ImportItem]) -> ledger.ExistingIds:
     named = (
         id for each in items for id in (each.draft.id, _action_id(each), *each.turn.former_ids)
     )
-    return ledger.Known(tx, set(filter(None, named)))
+    return ledger.ExistingIds(tx, set(filter(None, named)))
 
 
-def _with_stored_id(item: ImportItem, known: ledger.Known) -> ImportItem:
+def _with_stored_id(item: ImportItem, known: ledger.ExistingIds) -> ImportItem:
     """Return the item under the id that an earlier import stored it with, if that differs."""
     ids = (item.draft.id, *item.turn.former_ids)
-    id = next((each for each in ids if each in known.kept or each in known.forgotten), None)
+    id = next((each for each in ids if each in known.stored or each in known.forgotten), None)
     return item if id in (None, item.draft.id) else item.with_id(str(id))
 
 
@@ -116,12 +116,12 @@ def _is_new(item: ImportItem, stored: StoredMessage | None, scope: str, scratch:
     Raise `ConflictError` if the id is taken by different text, unless it is a `Turn.id`.
     """
     id, text = str(item.draft.id), item.draft.text
-    if stored and ledger.has_had(stored, text):
+    if stored and ledger.has_or_had_text(stored, text):
         return False
-    earlier = scratch.claim(("text", scope, id), hash(text))
+    earlier = scratch.put_if_absent(("text", scope, id), hash(text))
     if not item.turn.id and (stored or earlier not in (None, hash(text))):
-        with at_place(item.place):
-            raise ledger.conflict(id)
+        with prefix_errors(item.place):
+            raise ledger.id_conflict_error(id)
     return earlier is None and not stored
 
 
@@ -131,44 +131,46 @@ def _is_newer_edit(
     """Return whether the item is an edit that should replace the latest text under its id."""
     if item.edited_at is None or (stored and stored.state == "retracted"):
         return False
-    edited_at, text = timestamps.microseconds(item.edited_at), item.draft.text
+    edited_at, text = timestamps.to_microseconds(item.edited_at), item.draft.text
     if noted := scratch.rows(("edit", tx.scope, item.draft.id)):
         noted_at, noted_text = noted[-1]
         return bool(edited_at > noted_at and hash(text) != noted_text)
     if stored is None:  # This import added the message, unedited.
-        return scratch.claim(("text", tx.scope, item.draft.id), hash(text)) != hash(text)
+        return scratch.put_if_absent(("text", tx.scope, item.draft.id), hash(text)) != hash(text)
     return text != stored.text and edited_at > _written_at(tx, stored)
 
 
 def _note_edit(scratch: Scratch, scope: str, item: ImportItem) -> None:
     """Remember an accepted edit, so that later files of this import are compared with it."""
     if item.edited_at:
-        version = (timestamps.microseconds(item.edited_at), hash(item.draft.text))
+        version = (timestamps.to_microseconds(item.edited_at), hash(item.draft.text))
         scratch.append(("edit", scope, item.draft.id), version)
 
 
 def _written_at(tx: Transaction, stored: StoredMessage) -> int:
     """Return the time, in microseconds, after which an edit is newer than the stored text."""
     if row := entry_rows.last_correction(tx, stored.seq):
-        last = chain.decode(row)
+        last = chain.entry_from_row(row)
         edited_at = last.payload.get("edited_at")  # A user's own correction has no such time.
         return (
-            timestamps.microseconds(timestamps.aware(edited_at, UTC))
+            timestamps.to_microseconds(timestamps.to_aware_datetime(edited_at, UTC))
             if edited_at
             else last.recorded_at
         )
     with suppress(InputError):  # Most messages were never edited.
-        return timestamps.microseconds(timestamps.aware(stored.metadata.get(EDITED_AT_KEY), UTC))
-    return timestamps.microseconds(stored.at) - 1
+        return timestamps.to_microseconds(
+            timestamps.to_aware_datetime(stored.metadata.get(EDITED_AT_KEY), UTC)
+        )
+    return timestamps.to_microseconds(stored.at) - 1
 
 
-def _link_results(tx: Transaction, new: Sequence[ImportItem]) -> Iterator[Draft]:
+def _link_results(tx: Transaction, new: Sequence[ImportItem]) -> Iterator[MessageDraft]:
     """Yield the drafts, linking each result to its action, which may be in the same batch."""
     seqs = messages.seqs_by_id(tx, filter(None, map(_action_id, new)))
     for seq, item in enumerate(new, tx.head.seq + 1):
         draft, action = item.draft, seqs.get(_action_id(item) or "")
         seqs[str(draft.id)] = seq
-        link = links.detail(result=[action]) if action else {}
+        link = links.as_details(result=[action]) if action else {}
         yield replace(draft, details={**draft.details, **link}) if link else draft
 
 
@@ -189,7 +191,7 @@ class _ReplyIdentifier:
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
-        self._file = scratch.count("files of rows")
+        self._file = scratch.increment("files of rows")
         self._before: list[_SeenRow] = []
 
     def identify(self, tx: Transaction, items: Sequence[ImportItem]) -> list[ImportItem]:
@@ -198,7 +200,7 @@ class _ReplyIdentifier:
         previous = [self._before[-1].id if self._before else "", *ids[:-1]]
         own_ids = [f"{id}~{fingerprint(one)[:8]}" for id, one in zip(ids, previous, strict=True)]
         short = (own for own, item in zip(own_ids, items, strict=True) if is_short(item.draft.text))
-        known = ledger.Known(tx, {*ids, *short})
+        known = ledger.ExistingIds(tx, {*ids, *short})
         questions = _stored_questions(tx, known)
         return [
             self._identify_item(*pair, known, questions)
@@ -206,7 +208,7 @@ class _ReplyIdentifier:
         ]
 
     def _identify_item(
-        self, item: ImportItem, own_id: str, known: ledger.Known, questions: dict[str, int]
+        self, item: ImportItem, own_id: str, known: ledger.ExistingIds, questions: dict[str, int]
     ) -> ImportItem:
         """Return the item, under `own_id` if it answers a different question than its namesake."""
         id, before = str(item.draft.id), self._before
@@ -214,28 +216,32 @@ class _ReplyIdentifier:
             return item
         is_reply = bool(before) and before[-1].speaker != item.draft.speaker
         question = hash(before[-1].id) if is_reply else 0
-        imported = self._scratch.claim(("row", id), question)
-        was_known = imported is not None or id in known.kept or id in known.forgotten
-        self._scratch.claim(("row", self._file, hash(id)), 1)
+        imported = self._scratch.put_if_absent(("row", id), question)
+        was_known = imported is not None or id in known.stored or id in known.forgotten
+        self._scratch.put_if_absent(("row", self._file, hash(id)), 1)
         self._before = [*before[-1:], _SeenRow(id, item.draft.speaker, was_known)]
         if not is_reply or not is_short(item.draft.text):
             return item
-        if own_id in known.kept or own_id in known.forgotten or self._scratch.has(("row", own_id)):
+        if (
+            own_id in known.stored
+            or own_id in known.forgotten
+            or self._scratch.has(("row", own_id))
+        ):
             return item.with_id(own_id)
-        other = questions.get(id) if id in known.kept or id in known.forgotten else imported
+        other = questions.get(id) if id in known.stored or id in known.forgotten else imported
         # It is the same conversation if this file has the other question too, or if the rows just
         # before this one were known.
         if not other or self._scratch.has(("row", self._file, other)):
             return item
         if any(row.was_known for row in before):
             return item
-        self._scratch.claim(("row", own_id), question)
+        self._scratch.put_if_absent(("row", own_id), question)
         return item.with_id(own_id)
 
 
-def _stored_questions(tx: Transaction, known: ledger.Known) -> dict[str, int]:
+def _stored_questions(tx: Transaction, known: ledger.ExistingIds) -> dict[str, int]:
     """Map the id of each stored short reply to the hash of the id of the message before it."""
-    replies = [each for each in known.kept.values() if is_short(each.text)]
+    replies = [each for each in known.stored.values() if is_short(each.text)]
     earlier = messages.load(tx, (each.seq - 1 for each in replies))
     return {
         reply.id: hash(question.id.partition("~")[0])

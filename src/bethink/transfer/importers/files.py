@@ -15,9 +15,9 @@ from itertools import islice
 from typing import IO, Any, NamedTuple
 
 from bethink import limits
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.nlp.text import decoding
-from bethink.transfer.importers.sources import Source
+from bethink.transfer.importers.sources import SourceFile
 from bethink.transfer.importers.turns import Found, Turn, optional, require_object
 
 MAX_RECORD_CHARS = 100_000_000
@@ -181,11 +181,11 @@ class File:
     Each way of reading it starts again from the top, and holds one line or one value at a time.
     """
 
-    def __init__(self, source: Source, encoding: str | None = None) -> None:
+    def __init__(self, source: SourceFile, encoding: str | None = None) -> None:
         self.source = source
         self._given_encoding = encoding
 
-    def sibling(self, source: Source) -> "File":
+    def sibling(self, source: SourceFile) -> "File":
         """Return another file of the same export, to be read with the same `--encoding`."""
         return File(source, self._given_encoding)
 
@@ -199,12 +199,12 @@ class File:
                     "spreadsheet as CSV, and unpack any archive but a zip. For UTF-16 with no "
                     "byte order mark, pass --encoding utf-16-le or utf-16-be."
                 )
-            return decoding.encoding_of(stream, self._given_encoding)
+            return decoding.detect_encoding(stream, self._given_encoding)
 
     @cached_property
     def head(self) -> str:
         """The first million or so characters of the file."""
-        with self.text(may_be_cut=True) as text:
+        with self.text(allow_truncated=True) as text:
             return text.read(_HEAD_CHARS)
 
     @cached_property
@@ -218,12 +218,14 @@ class File:
         return self.first_records[0] if self.first_records else {}
 
     @contextmanager
-    def text(self, *, may_be_cut: bool = False) -> Iterator[IO[str]]:
-        """Open the file as text. With `may_be_cut`, it may end in the middle of a character."""
+    def text(self, *, allow_truncated: bool = False) -> Iterator[IO[str]]:
+        """Open the file as text. With `allow_truncated`, it may end within a character."""
         remedy = decoding.NAME_THE_ENCODING
         with (
             self.source.open(called="it") as stream,
-            decoding.opened(stream, self.encoding, remedy=remedy, may_be_cut=may_be_cut) as text,
+            decoding.open_text(
+                stream, self.encoding, remedy=remedy, allow_truncated=allow_truncated
+            ) as text,
         ):
             yield text
 
@@ -233,7 +235,7 @@ class File:
         With `truncate`, a line that is too long is cut short, and the file may end in the middle of
         a character. Without it, both are errors.
         """
-        with self.text(may_be_cut=truncate) as text:
+        with self.text(allow_truncated=truncate) as text:
             pieces = iter(lambda: text.readline(MAX_LINE_CHARS), "")
             for number, line in enumerate(pieces, 1):
                 if len(line) == MAX_LINE_CHARS and not line.endswith("\n"):
@@ -256,7 +258,7 @@ class File:
     def records(self) -> Iterator[JsonRecord]:
         """Yield the values of a JSON Lines file, or the items of a JSON array."""
         with self.text() as text:
-            yield from read(text)
+            yield from read_json_records(text)
 
     def each(self, parse_record: Callable[[Mapping[str, Any]], Iterator[Found]]) -> Iterator[Found]:
         """Call `parse_record` on each record, and yield what it finds.
@@ -268,7 +270,7 @@ class File:
             yield from with_place(parse_record(require_object(value, place)), place)
 
 
-def read(stream: IO[str]) -> Iterator[JsonRecord]:
+def read_json_records(stream: IO[str]) -> Iterator[JsonRecord]:
     """Yield the values of JSON Lines, or the items of a JSON array, one at a time."""
     scanner = JsonScanner(stream)
     for place in scanner.record_places():
@@ -277,7 +279,7 @@ def read(stream: IO[str]) -> Iterator[JsonRecord]:
 
 def with_place(found: Iterator[Found], place: str) -> Iterator[Found]:
     """Yield what was found, adding `place` to each turn and to any `InputError`."""
-    with at_place(place):
+    with prefix_errors(place):
         for each in found:
             if isinstance(each, Turn):
                 yield each._replace(place=f"{place}, {each.place}" if each.place else place)

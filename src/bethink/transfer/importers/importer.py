@@ -13,26 +13,27 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.knowledge.beliefs.attributes import entity_key
 from bethink.knowledge.beliefs.entities import USER
 from bethink.nlp.dates import timestamps
 from bethink.nlp.text import decoding
 from bethink.progress import Progress
-from bethink.settings import DEFAULT_SCOPE, absolute
+from bethink.settings import DEFAULT_SCOPE, absolute_path
 from bethink.storage.db import scratch
 from bethink.storage.db.transaction import batches
 from bethink.storage.ledger import validation
-from bethink.storage.ledger.findings import CALLER, Alias, Findings, Tie
+from bethink.storage.ledger.findings import CALLER_EXTRACTOR, Alias, AliasKind, Findings
 from bethink.storage.ledger.ledger import Ledger
-from bethink.storage.ledger.validation import Draft
+from bethink.storage.ledger.validation import MessageDraft
 from bethink.transfer.importers import duplicates, formats, restore
 from bethink.transfer.importers.drafts import DraftBuilder, ImportItem
 from bethink.transfer.importers.files import File, NoConversationError
 from bethink.transfer.importers.formats import Format, whatsapp
 from bethink.transfer.importers.formats.whatsapp.matching import WhatsAppMatcher
-from bethink.transfer.importers.sources import ImportPaths, Source, walk_sources
+from bethink.transfer.importers.sources import ImportPaths, SourceFile, walk_sources
 from bethink.transfer.importers.turns import LeftOut, Turn, fingerprint, history_scope
+from bethink.transfer.summaries import ImportSummary
 
 OWN_FORMAT = "bethink"
 
@@ -42,30 +43,7 @@ _BATCH_MESSAGES = 500
 
 
 @dataclass(frozen=True)
-class ImportSummary:
-    """What an import did or, in a dry run, would do."""
-
-    added: int
-    known: int
-    """The number of messages that were already stored, or had been forgotten."""
-    edited: int
-    """The number of messages corrected because they were edited since an earlier export."""
-    undated: int
-    """The number of added messages that had no time, and were given the time of the import."""
-    scopes: dict[str, int]
-    """Each scope that the files belong to, with the number of messages added to it."""
-    formats: dict[str, int]
-    """Each format, with the number of messages that were read in it."""
-    left_out: dict[str, int]
-    """How many things of each kind were not imported, such as "system notices"."""
-    skipped: dict[str, str]
-    """The files that had no messages, each with the reason."""
-    encodings: dict[str, str]
-    """The files that were read in an encoding other than Unicode, each with that encoding."""
-
-
-@dataclass(frozen=True)
-class Import:
+class Importer:
     """Imports files into a ledger. The options are those of `Memory.import_files`."""
 
     ledger: Ledger
@@ -80,12 +58,12 @@ class Import:
             raise InputError(
                 "Expected the path of each file, folder or zip as a separate argument."
             )
-        paths = [absolute(path) for path in given]
-        with scratch.opened() as scratch_file:
+        paths = [absolute_path(path) for path in given]
+        with scratch.open_scratch() as scratch_file:
             first_pass = _ImportPass(self, paths, scratch_file, total=None).run()
         if dry_run:
             return first_pass.summary()
-        with scratch.opened() as scratch_file:
+        with scratch.open_scratch() as scratch_file:
             summary = (
                 _ImportPass(self, paths, scratch_file, total=first_pass.formats.total())
                 .run()
@@ -93,7 +71,7 @@ class Import:
             )
         if OWN_FORMAT in summary.formats:  # A restore forgets whatever its source forgot.
             for scope in summary.scopes:
-                self.ledger.database.watch.announce(scope)
+                self.ledger.database.watch.notify(scope)
         return summary
 
 
@@ -134,14 +112,20 @@ class _ImportPass:
 
     def __init__(
         self,
-        importer: Import,
+        importer: Importer,
         paths: Sequence[Path],
         scratch_file: scratch.Scratch,
         *,
         total: int | None,
     ) -> None:
-        order = None if importer.date_order is None else timestamps.checked(importer.date_order)
-        self._encoding = None if importer.encoding is None else decoding.checked(importer.encoding)
+        order = (
+            None
+            if importer.date_order is None
+            else timestamps.parse_date_order(importer.date_order)
+        )
+        self._encoding = (
+            None if importer.encoding is None else decoding.normalize_encoding(importer.encoding)
+        )
         self._ledger, self._progress = importer.ledger, importer.progress
         self._draft_builder = DraftBuilder(importer.ledger.zone, order, scratch_file)
         self._import_paths = ImportPaths(paths)
@@ -168,7 +152,7 @@ class _ImportPass:
         return self._tally
 
     def _apply_batch(self, scope: str, batch: list[ImportItem]) -> None:
-        apply = duplicates.check_batch if self._is_dry else duplicates.write
+        apply = duplicates.check_batch if self._is_dry else duplicates.write_batch
         items = self._without_those_in_default(scope, batch)
         changes = apply(replace(self._ledger, scope=scope), items, self._scratch)
         self._added_to.add(scope)
@@ -197,9 +181,11 @@ class _ImportPass:
             except NoConversationError as reason:
                 self._tally.skipped[str(source)] = str(reason).removeprefix(f"{source}, ")
 
-    def _read_source(self, source: Source, *, is_named: bool) -> Iterator[tuple[str, ImportItem]]:
+    def _read_source(
+        self, source: SourceFile, *, is_named: bool
+    ) -> Iterator[tuple[str, ImportItem]]:
         file, before = File(source, self._encoding), self._tally.formats.total()
-        with at_place(str(source), ", "):
+        with prefix_errors(str(source), ", "):
             format = formats.detect_format(file, is_named=is_named)
             if format is None:
                 return self._restore(file)
@@ -208,7 +194,7 @@ class _ImportPass:
             is_chosen = self._ledger.scope != DEFAULT_SCOPE
             several = is_chosen and _has_several_histories(file, format)
             for item in self._identified_items(file, format):
-                with at_place(item.turn.place):
+                with prefix_errors(item.turn.place):
                     scope = self._choose_scope(item.turn, several)
                 self._tally.formats[format.NAME] += 1
                 self._user_finder.observe(scope, item.draft)
@@ -258,7 +244,7 @@ class _ImportPass:
             and preferred
             and (preferred.use_if_new or self._is_in_use(preferred.scope))
         ):
-            return validation.scope(preferred.scope)
+            return validation.check_scope(preferred.scope)
         return (
             chosen if turn.history is None else history_scope(turn.history, chosen, several=several)
         )
@@ -272,12 +258,12 @@ class _UserFinder:
     """Looks among the speakers of each scope for the one who was named as the user."""
 
     def __init__(self, name: object) -> None:
-        self._name = validation.label("user", name)
+        self._name = validation.clean_label("user", name)
         self._key = entity_key(self._name or "")
         self._name_by_scope: dict[str, str] = {}
         self._others: dict[str, None] = {}
 
-    def observe(self, scope: str, draft: Draft) -> None:
+    def observe(self, scope: str, draft: MessageDraft) -> None:
         """Note the speaker of a message that is being imported into the scope."""
         if self._name is None or draft.role != "user" or scope in self._name_by_scope:
             return
@@ -300,9 +286,9 @@ class _UserFinder:
 def _record_user_alias(ledger: Ledger, name: str) -> None:
     """Record that `name` is the user. Like a merge, this is a message and can be retracted."""
     fields = {"text": f"{name} is the user.", "id": f"user:{fingerprint(name)}"}
-    findings = Findings(CALLER, aliases=[Alias(USER, name, Tie.SAME)])
-    with ledger.writing() as tx:
-        ledger.append_in(tx, [validation.draft(fields, ledger.zone)], findings)
+    findings = Findings(CALLER_EXTRACTOR, aliases=[Alias(USER, name, AliasKind.SAME)])
+    with ledger.write() as tx:
+        ledger.append_in(tx, [validation.make_draft(fields, ledger.zone)], findings)
 
 
 def _has_several_histories(file: File, format: Format) -> bool:

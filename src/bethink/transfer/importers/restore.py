@@ -15,7 +15,7 @@ from bethink.knowledge.beliefs import half_life
 from bethink.progress import Progress
 from bethink.storage.db.transaction import Transaction, batches
 from bethink.storage.ledger import chain, entry_rows, erasure, findings, messages
-from bethink.storage.ledger.chain import Kind
+from bethink.storage.ledger.chain import EntryKind
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.projection import Projection
 from bethink.transfer.exporters import archive
@@ -24,7 +24,7 @@ from bethink.transfer.importers import files
 from bethink.transfer.importers.turns import history_scope
 
 _BATCH_ROWS = 256
-_REVISIONS = (Kind.CORRECTION, Kind.RETRACTION)
+_REVISIONS = (EntryKind.CORRECTION, EntryKind.RETRACTION)
 _BAD_VALUE_ERRORS = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
 """What a projection can raise for a value that has a valid type but makes no sense."""
 
@@ -150,7 +150,7 @@ class _ChainExtender:
     def skip_shared_entries(self, source: Iterable[EntryRow]) -> Iterator[EntryRow]:
         """Compare the source with the scope's chain, and return the rows that the scope lacks."""
         tx, incoming = self._tx, self._count_rows(source)
-        forgotten = chain.forgotten(tx)
+        forgotten = chain.destroyed_seqs(tx)
         for own in archive.stored_rows(tx):
             if (row := next(incoming, None)) is None:
                 self.shared_seq = tx.head.seq
@@ -174,7 +174,9 @@ class _ChainExtender:
         entry_rows.append_verbatim(tx, [row._asdict() for row in batch])
         targets = {row.target for row in batch if row.target}
         message_seqs = {
-            row.seq for row in entry_rows.among(tx, targets) if row.kind == Kind.MESSAGE
+            row.seq
+            for row in entry_rows.kinds_and_targets(tx, targets)
+            if row.kind == EntryKind.MESSAGE
         }
         if non_messages := targets - message_seqs:
             raise InvalidLedgerError(
@@ -182,10 +184,10 @@ class _ChainExtender:
             )
         revised = (row.target or 0 for row in batch if row.kind in _REVISIONS)
         self._stale.update(seq for seq in targets if seq <= self.shared_seq)
-        self._stale.update(findings.leaning_on(tx, revised).values())
+        self._stale.update(findings.dependent_extractions(tx, revised).values())
         for row in batch:
-            self._has_declaration |= row.kind == Kind.DECLARATION
-            if row.kind == Kind.FORGETTING:
+            self._has_declaration |= row.kind == EntryKind.DECLARATION
+            if row.kind == EntryKind.FORGETTING:
                 self._apply_forgetting(row)
 
     def update_projections(self, report_progress: Callable[[int], None]) -> int:
@@ -206,8 +208,8 @@ class _ChainExtender:
 
     def _count_rows(self, source: Iterable[EntryRow]) -> Iterator[EntryRow]:
         for row in source:
-            self.source_messages += row.kind == Kind.MESSAGE
-            self.has_forgetting |= row.kind == Kind.FORGETTING
+            self.source_messages += row.kind == EntryKind.MESSAGE
+            self.has_forgetting |= row.kind == EntryKind.FORGETTING
             yield row
 
     def _drop_automatic_entries(self) -> None:
@@ -224,22 +226,24 @@ class _ChainExtender:
                     "histories cannot be merged. Use --scope to restore into an empty scope."
                 )
             self._stale.add(row.target or 0)
-            if row.kind == Kind.RETRACTION:
-                self._stale.update(findings.leaning_on(self._tx, [row.target or 0]).values())
+            if row.kind == EntryKind.RETRACTION:
+                self._stale.update(
+                    findings.dependent_extractions(self._tx, [row.target or 0]).values()
+                )
         entry_rows.delete_after(self._tx, self.shared_seq)
 
     def _apply_forgetting(self, forgetting: EntryRow) -> None:
         tx, content = self._tx, forgetting.content()
         shared = [seq for seq in content["destroyed"] if seq <= self.shared_seq]
-        found = entry_rows.among(tx, shared)
+        found = entry_rows.kinds_and_targets(tx, shared)
         self._stale.update(row.target or row.seq for row in found)
-        erasure.empty(tx, shared)
+        erasure.destroy_payloads(tx, shared)
         marks = content["tombstones"]
-        if messages.has_any_mark(tx, marks):
+        if messages.has_any_tombstone_mark(tx, marks):
             raise InvalidLedgerError(
                 f"Entry {forgetting.seq} forgets an id that was forgotten before."
             )
-        messages.lay(tx, marks)
+        messages.add_tombstones(tx, marks)
 
     def _rebuild_stale(self) -> None:
         """Derive the data of the stale messages again.

@@ -27,7 +27,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self, cast
 
-from bethink.errors import InputError, at_place, reading_from
+from bethink.errors import InputError, prefix_errors, reading_from
 from bethink.transfer.importers.turns import LeftOut
 
 MAX_UNPACKED_BYTES = 20 * 10**9
@@ -114,7 +114,7 @@ class ImportPaths:
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     """The location of one file, on disk or inside a zip."""
 
     path: Path
@@ -186,7 +186,7 @@ class Source:
         return self.path.stat().st_size
 
 
-def walk_sources(path: Path, import_paths: ImportPaths) -> Iterator[Source | LeftOut]:
+def walk_sources(path: Path, import_paths: ImportPaths) -> Iterator[SourceFile | LeftOut]:
     """Yield the file at `path`, or each file in the folder or zip there.
 
     A file inside a zip can be read only until the next one is requested.
@@ -197,7 +197,7 @@ def walk_sources(path: Path, import_paths: ImportPaths) -> Iterator[Source | Lef
         if not path.is_dir() and not path.is_file():
             raise InputError(f"{path} cannot be read twice. Save it as a file, and import that.")
         names = sorted(_list_files(path)) if path.is_dir() else None
-    root = Source(path, import_paths=import_paths)
+    root = SourceFile(path, import_paths=import_paths)
     if names is None:
         yield from _expand(root, 0)
         return
@@ -259,7 +259,7 @@ def _names_in_folder(folder: str, names: Sequence[str]) -> dict[str, str]:
     return {name: name.removeprefix(f"{folder}/") for name in names}
 
 
-def _expand(source: Source, depth: int) -> Iterator[Source | LeftOut]:
+def _expand(source: SourceFile, depth: int) -> Iterator[SourceFile | LeftOut]:
     """Yield the source itself, or its members if it is a zip."""
     with source.open() as stream:
         is_zip = stream.read(4) in (b"PK\3\4", b"PK\5\6")
@@ -272,7 +272,7 @@ def _expand(source: Source, depth: int) -> Iterator[Source | LeftOut]:
             yield from _expand_members(source, _open_zip(source, stack), depth + 1)
 
 
-def _open_zip(source: Source, stack: ExitStack) -> zipfile.ZipFile:
+def _open_zip(source: SourceFile, stack: ExitStack) -> zipfile.ZipFile:
     with _reading(source), source.open() as stream:
         try:
             if source.archive is None:
@@ -282,7 +282,7 @@ def _open_zip(source: Source, stack: ExitStack) -> zipfile.ZipFile:
                 shutil.copyfileobj(stream, file)
                 file.flush()
             packed = stack.enter_context(_LimitedZipReader(io.FileIO(file.fileno(), closefd=False)))
-            with at_place(str(source)):
+            with prefix_errors(str(source)):
                 archive = stack.enter_context(zipfile.ZipFile(packed))
             packed.is_listed = True
             return archive
@@ -291,15 +291,15 @@ def _open_zip(source: Source, stack: ExitStack) -> zipfile.ZipFile:
 
 
 def _expand_members(
-    source: Source, archive: zipfile.ZipFile, depth: int
-) -> Iterator[Source | LeftOut]:
+    source: SourceFile, archive: zipfile.ZipFile, depth: int
+) -> Iterator[SourceFile | LeftOut]:
     files = {each.filename.replace("\\", "/").lstrip("/"): each for each in archive.infolist()}
     if "[Content_Types].xml" in files or "mimetype" in files:  # This is an office document.
         yield source
         return
     names = list(_select_importable(sorted(n for n in files if not n.endswith("/")), is_zip=True))
     imported = [files[name] for name in names if name]
-    with at_place(str(source)):
+    with prefix_errors(str(source)):
         _check_expansion(sum(e.compress_size for e in imported), sum(e.file_size for e in imported))
     for name in names:
         if name:

@@ -25,7 +25,7 @@ from bethink.storage.db import scratch
 from bethink.storage.db.scratch import Scratch
 from bethink.storage.ledger import records, validation
 from bethink.transfer.agent_logs import entries, projects, tools
-from bethink.transfer.agent_logs.tools import Answer, Use
+from bethink.transfer.agent_logs.tools import ToolResponse, ToolUse
 from bethink.transfer.importers.files import File, with_place
 from bethink.transfer.importers.turns import (
     Found,
@@ -103,7 +103,7 @@ class TranscriptRecorder:
     def note_time(self, written: object) -> None:
         """Set the current time from a record's timestamp, if that can be read."""
         with suppress(InputError):  # The previous record's time is close enough.
-            self.at = timestamps.parse(written)
+            self.at = timestamps.parse_timestamp(written)
 
     def path_prefix(self, thread: AgentThread) -> str:
         """Return the prefix to remove from file paths in the current folder."""
@@ -116,9 +116,9 @@ class TranscriptRecorder:
         if len(text.encode(errors="replace")) > limits.MAX_TEXT_BYTES:
             yield LeftOut("messages over 10 MB")
             return
-        fields = entries.message(self._agent, role, text, turn)
+        fields = entries.message_fields(self._agent, role, text, turn)
         if thread.subagent:
-            fields["metadata"] = entries.subagent(thread.subagent, thread.subagent_kind)
+            fields["metadata"] = entries.subagent_metadata(thread.subagent, thread.subagent_kind)
         scope = _PERSONAL if is_personal else self._preferred_scope(thread.project)
         id = fields.pop("id")
         fields |= {"session": thread.session, "at": self.at}
@@ -128,7 +128,7 @@ class TranscriptRecorder:
 
     def add_call(self, thread: AgentThread, key: str, call: ToolCall) -> Iterator[Found]:
         """Hold a call until its response arrives under `key`. Yield any call that it displaces."""
-        if not validation.label("tool", call.tool):
+        if not validation.clean_label("tool", call.tool):
             raise InputError("A tool call has no name.")
         if (before := self._pending.pop(key, None)) and before.call.id != call.id:
             yield from self._record_call(before, None)
@@ -144,9 +144,9 @@ class TranscriptRecorder:
         """Return the key of the oldest call that is not yet recorded, or "" if there is none."""
         return next((key for key, each in self._pending.items() if not each.is_recorded), "")
 
-    def add_response(self, key: str, response: Answer) -> Iterator[Found]:
+    def add_response(self, key: str, response: ToolResponse) -> Iterator[Found]:
         """Yield the action and the result of the call that was held under `key`."""
-        is_first = self._scratch.count(("answer", key)) == 1
+        is_first = self._scratch.increment(("answer", key)) == 1
         if key in self._pending:
             yield from self._record_call(self._pending.pop(key), response)
         elif is_first:
@@ -158,20 +158,22 @@ class TranscriptRecorder:
             if not pending.is_recorded:
                 yield from self._record_call(pending, None)
 
-    def _record_call(self, pending: _PendingCall, response: Answer | None) -> Iterator[Found]:
+    def _record_call(self, pending: _PendingCall, response: ToolResponse | None) -> Iterator[Found]:
         call, thread = pending.call, pending.thread
-        use = _summarise_call(call, response or Answer(), pending.path_prefix)
+        use = _summarise_call(call, response or ToolResponse(), pending.path_prefix)
         was_recorded, pending.is_recorded = pending.is_recorded, True
         if use is None:
             if not was_recorded:
                 yield LeftOut("calls of bethink's own tools")
             return
         scope = self._preferred_scope(thread.project)
-        action = entries.of_action(self._agent, call.id)
-        tool = validation.label("tool", use.tool)
-        source = entries.deed(self._agent, entries.subagent(thread.subagent, thread.subagent_kind))
+        action = entries.action_id(self._agent, call.id)
+        tool = validation.clean_label("tool", use.tool)
+        source = entries.tool_use_fields(
+            self._agent, entries.subagent_metadata(thread.subagent, thread.subagent_kind)
+        )
         source["session"] = thread.session
-        outcome = {"outcome": use.own_outcome} if response and use.own_outcome else {}
+        outcome = {"outcome": use.action_outcome} if response and use.action_outcome else {}
         fields = {**source, "text": use.text, "speaker": self._agent, "at": pending.at}
         journal = JournalDetails(records.ACTION, {"tool": tool, **outcome})
         yield from self._unless_repeated(
@@ -180,13 +182,13 @@ class TranscriptRecorder:
         if response and use.output:
             fields = {**source, "text": use.output, "speaker": tool, "at": self.at}
             journal = JournalDetails(records.RESULT, {"outcome": use.outcome}, action)
-            id = entries.of_result(self._agent, call.id)
+            id = entries.result_id(self._agent, call.id)
             yield from self._unless_repeated(
                 Turn(fields, id=id, journal=journal, preferred_scope=scope)
             )
 
     def _unless_repeated(self, turn: Turn) -> Iterator[Turn]:
-        if self._scratch.count((turn.id, turn.preferred_scope)) == 1:
+        if self._scratch.increment((turn.id, turn.preferred_scope)) == 1:
             yield turn
 
 
@@ -208,7 +210,7 @@ def read_transcript(
     file: File, make_parser: Callable[[Scratch], TranscriptParser]
 ) -> Iterator[Found]:
     """Yield everything that a new parser finds in the file, leaving out damaged lines."""
-    with scratch.opened() as scratch_file:
+    with scratch.open_scratch() as scratch_file:
         parser, place = make_parser(scratch_file), ""
         # Records that come before the first timestamp take that time.
         for record in first_transcript_records(file):
@@ -255,11 +257,15 @@ def content_texts(content: object) -> list[str]:
     return [text for each in written if (text := optional(each, "text", str))]
 
 
-def _summarise_call(call: ToolCall, response: Answer, path_prefix: str) -> Use | None:
+def _summarise_call(call: ToolCall, response: ToolResponse, path_prefix: str) -> ToolUse | None:
     try:
-        use = tools.read(call.read_as or call.tool, call.arguments, response, path_prefix)
+        use = tools.summarise_tool_use(
+            call.read_as or call.tool, call.arguments, response, path_prefix
+        )
     except RecursionError:  # Content that is nested too deeply to be checked is not stored.
-        use = tools.read(call.tool, {}, replace(response, response=None, error=""), path_prefix)
+        use = tools.summarise_tool_use(
+            call.tool, {}, replace(response, response=None, error=""), path_prefix
+        )
     return replace(use, tool=call.tool) if use else None
 
 
@@ -269,7 +275,7 @@ def _preferred_scope(project: str) -> PreferredScope | None:
         return None
     # Hooks give every folder a scope, but that of a folder which is not on this machine cannot be
     # known.
-    is_repository = projects.repository(project) is not None
+    is_repository = projects.find_repository(project) is not None
     is_here = is_repository or os.path.isdir(project)  # noqa: PTH112 - Path's can raise
     return PreferredScope(
         projects.project_scope(project), is_here, may_be_in_default=not is_repository
@@ -278,7 +284,7 @@ def _preferred_scope(project: str) -> PreferredScope | None:
 
 def _path_prefix(folder: str, project: str) -> str:
     if _could_be_local(folder):
-        return projects.top(folder, project)
+        return projects.path_prefix(folder, project)
     if not project:
         return ""
     return project + ("\\" if "\\" in project else os.sep)

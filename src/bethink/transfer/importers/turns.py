@@ -113,8 +113,8 @@ def history_scope(history: str, chosen: str, *, several: bool) -> str:
     Separate histories never share a scope, so several of them go below the chosen one.
     """
     if chosen == DEFAULT_SCOPE:
-        return validation.scope(history)
-    return validation.scope(f"{chosen}/{history}") if several else chosen
+        return validation.check_scope(history)
+    return validation.check_scope(f"{chosen}/{history}") if several else chosen
 
 
 def format_attachment(kind: str, *details: str) -> str:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bethink.errors import InputError
 from bethink.knowledge.procedures import skills
-from bethink.knowledge.procedures.definition import Definition, Part, address, to_content
+from bethink.knowledge.procedures.definition import Definition, Part, hash_content, to_content
 from bethink.knowledge.procedures.drafts import validate_definition
 from bethink.knowledge.procedures.skills.parser import parse_skill
 
@@ -31,7 +31,7 @@ def simple(name, step="Do it."):
 
 
 def composed(name, *parts):
-    pins = [Part(part.name, address(to_content(part))) for part in parts]
+    pins = [Part(part.name, hash_content(to_content(part))) for part in parts]
     return validate_definition(
         Definition(name=name, description="All.", parts=pins, combine="fallback")
     )
@@ -54,7 +54,7 @@ def save(file, data=b"Do it."):
     ids=["bom", "utf-16", "crlf", "spaces", "tabs"],
 )
 def test_a_skill_is_the_same_however_it_was_saved(tmp_path, text, encoding):
-    assert skills.read(save(tmp_path / "a.md", text.encode(encoding))) == [
+    assert skills.read_skills(save(tmp_path / "a.md", text.encode(encoding))) == [
         parse_skill(SKILL, "other")
     ]
 
@@ -62,7 +62,7 @@ def test_a_skill_is_the_same_however_it_was_saved(tmp_path, text, encoding):
 @pytest.mark.parametrize("encoding", ["utf-16-le", "cp1252"])
 def test_the_encoding_of_a_skill_is_not_guessed(tmp_path, encoding):
     with pytest.raises(InputError, match=r"a\.md.* Save .*UTF-8"):
-        skills.read(save(tmp_path / "a.md", SKILL.encode(encoding)))
+        skills.read_skills(save(tmp_path / "a.md", SKILL.encode(encoding)))
 
 
 def test_skills_are_found_at_any_depth_and_named_after_their_folders(tmp_path):
@@ -71,18 +71,18 @@ def test_skills_are_found_at_any_depth_and_named_after_their_folders(tmp_path):
         save(project / file)
     (project / "z").symlink_to(save(tmp_path / "linked" / "skill.md").parent)
     (project / "loop").symlink_to(project)
-    assert [each.name for each in skills.read(project)] == ["one", "two", "linked"]
-    assert [each.name for each in skills.read(project / "two")] == ["two"]
-    assert [each.name for each in skills.read(save(tmp_path / "Tidy up.md"))] == ["tidy-up"]
+    assert [each.name for each in skills.read_skills(project)] == ["one", "two", "linked"]
+    assert [each.name for each in skills.read_skills(project / "two")] == ["two"]
+    assert [each.name for each in skills.read_skills(save(tmp_path / "Tidy up.md"))] == ["tidy-up"]
 
 
 def test_bundled_files_are_warned_of(tmp_path, caplog):
     save(tmp_path / "a" / "SKILL.md")
     save(tmp_path / "a" / "LICENSE.txt")
-    skills.read(tmp_path)
+    skills.read_skills(tmp_path)
     assert not caplog.records
     save(tmp_path / "a" / "scripts" / "run.py")
-    skills.read(tmp_path)
+    skills.read_skills(tmp_path)
     assert [(r.name, "scripts/" in r.getMessage()) for r in caplog.records] == [("bethink", True)]
 
 
@@ -90,34 +90,34 @@ def test_a_composition_comes_back_after_both_versions_that_it_pins(tmp_path, cap
     old, new = simple("z", "Walk."), simple("z", "Run.")
     inner = composed("m", new, old)
     written = [old, new, inner, composed("a", inner, old)]
-    files = skills.write(written, tmp_path, overwrite=False)
+    files = skills.write_skills(written, tmp_path, overwrite=False)
     assert [file.parent.name for file in files] == ["z", "z", "m", "a"]
-    assert skills.read(tmp_path / "z" / "SKILL.md") == [new]
-    assert skills.read(tmp_path) == written
+    assert skills.read_skills(tmp_path / "z" / "SKILL.md") == [new]
+    assert skills.read_skills(tmp_path) == written
     assert not caplog.records
 
 
 def test_a_different_file_is_replaced_only_on_request(tmp_path):
-    (file,) = skills.write([simple("b")], tmp_path, overwrite=False)
-    assert skills.write([simple("b")], tmp_path, overwrite=False) == [file]
+    (file,) = skills.write_skills([simple("b")], tmp_path, overwrite=False)
+    assert skills.write_skills([simple("b")], tmp_path, overwrite=False) == [file]
     changed = [simple("a"), simple("b", "Undo it.")]
     with pytest.raises(InputError, match="different content"):
-        skills.write(changed, tmp_path, overwrite=False)
-    assert skills.read(tmp_path) == [simple("b")]
-    skills.write(changed, tmp_path, overwrite=True)
-    assert skills.read(tmp_path) == changed
+        skills.write_skills(changed, tmp_path, overwrite=False)
+    assert skills.read_skills(tmp_path) == [simple("b")]
+    skills.write_skills(changed, tmp_path, overwrite=True)
+    assert skills.read_skills(tmp_path) == changed
 
 
 def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(28, "No space left on device")
 
-    (file,) = skills.write([simple("a")], tmp_path, overwrite=False)
+    (file,) = skills.write_skills([simple("a")], tmp_path, overwrite=False)
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(InputError, match=r"No space left.*Choose a folder"):
-        skills.write([simple("a", "Undo it.")], tmp_path, overwrite=True)
+        skills.write_skills([simple("a", "Undo it.")], tmp_path, overwrite=True)
     assert list(file.parent.iterdir()) == [file]
-    assert skills.read(file) == [simple("a")]
+    assert skills.read_skills(file) == [simple("a")]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_path_with_no_skill_is_refused(tmp_path, name, message):
     (tmp_path / "empty").mkdir()
     save(tmp_path / "a.pdf")
     with pytest.raises(InputError) as raised:
-        skills.read(tmp_path / name)
+        skills.read_skills(tmp_path / name)
     assert str(raised.value).startswith(f"{tmp_path / name} {message}")
 
 
@@ -136,7 +136,7 @@ def test_a_path_with_no_skill_is_refused(tmp_path, name, message):
 def test_any_bytes_are_read_or_refused_by_the_files_path(tmp_path, start, data):
     file = save(tmp_path / "a.md", start + data)
     try:
-        name_or_error = skills.read(file)[0].name
+        name_or_error = skills.read_skills(file)[0].name
     except InputError as error:
         name_or_error = str(error)
     assert name_or_error == "a" or name_or_error.startswith(str(file))

@@ -11,7 +11,7 @@ from bethink.knowledge.procedures.definition import (
     Definition,
     Part,
     Step,
-    address,
+    hash_content,
     to_content,
 )
 from bethink.knowledge.procedures.drafts import validate_definition
@@ -125,7 +125,7 @@ def test_any_procedure_is_a_valid_skill_that_reads_back_with_its_hash(definition
     text = render_skill(definition)
     read = parse_skill(text, "other")
     assert read == definition
-    assert address(to_content(read)) == address(to_content(definition))
+    assert hash_content(to_content(read)) == hash_content(to_content(definition))
     keys = yaml.safe_load(text.split("---")[1])
     assert (keys["name"], keys["description"]) == (definition.name, definition.description)
     assert all(isinstance(value, str) for value in keys.get("metadata", {}).values())

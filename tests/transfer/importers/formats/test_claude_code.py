@@ -13,8 +13,8 @@ from transcripts import (
 )
 
 from bethink import InputError, Memory
-from bethink.integrations.claude_code.events import Hook
-from bethink.integrations.claude_code.payloads import Payload
+from bethink.integrations.claude_code.events import HookEventHandler
+from bethink.integrations.claude_code.payloads import HookPayload
 from bethink.transfer.agent_logs.projects import project_scope
 
 START = datetime(2025, 5, 6, 9, tzinfo=UTC)
@@ -46,7 +46,7 @@ class Session:
         common = {"hook_event_name": event, "session_id": self.id, "cwd": self.cwd}
         if self.has_ids and self.version >= "2.1.196":
             common["prompt_id"] = f"p{self.turn}"
-        self.payloads.append(Payload(common | fields, self.now))
+        self.payloads.append(HookPayload(common | fields, self.now))
 
     def prompt(self, text):
         self.turn += 1
@@ -102,7 +102,7 @@ def project(tmp_path):
 
 def fire(payloads, store):
     for payload in payloads:
-        list(Hook(payload, str(store), "none", lambda _: None).run())
+        list(HookEventHandler(payload, str(store), "none", lambda _: None).run())
 
 
 def entries(store, project):

@@ -8,7 +8,7 @@ from hypothesis import given
 from bethink import InputError
 from bethink.transfer.importers.files import File
 from bethink.transfer.importers.formats import telegram
-from bethink.transfer.importers.sources import Source
+from bethink.transfer.importers.sources import SourceFile
 
 
 def post(id, text, sender="Ines", **extra):
@@ -119,7 +119,7 @@ def test_errors_say_what_to_do(memory, write, content, error):
 
 def test_a_chat_is_never_held_whole(write):
     content = json.dumps(chat(*[post(1, "word " * 1000)] * 3000), sort_keys=True).encode()
-    file = File(Source(write(content)))
+    file = File(SourceFile(write(content)))
     assert telegram.recognises(file)
     tracemalloc.start()
     count = sum(1 for _ in telegram.read(file))

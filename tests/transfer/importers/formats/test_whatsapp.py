@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from bethink import InputError
 from bethink.transfer.importers.files import File
 from bethink.transfer.importers.formats import whatsapp
-from bethink.transfer.importers.sources import Source
+from bethink.transfer.importers.sources import SourceFile
 
 ANDROID = """\
 23/03/2024, 09:00 - Messages and calls are end-to-end encrypted. Tap to learn more.
@@ -206,13 +206,13 @@ def test_a_time_is_not_guessed(memory, chat, text, remedy):
     ],
 )
 def test_tables_logs_and_diaries_are_not_chats(chat, text):
-    assert not whatsapp.recognises(File(Source(chat(text * 3))))
+    assert not whatsapp.recognises(File(SourceFile(chat(text * 3))))
 
 
 @pytest.mark.parametrize("piece", [" ", "<a: ", "a.b (", "\u200e", "1/", "POLL:\n", ": ", " • 1"])
 def test_a_long_line_does_not_stall_the_reading(chat, piece):
     long = piece * (300_000 // len(piece))
-    file = File(Source(chat(f"{IOS}[23.03.24, 09:08:00] Teo: so{long}x\n{long}x\n")))
+    file = File(SourceFile(chat(f"{IOS}[23.03.24, 09:08:00] Teo: so{long}x\n{long}x\n")))
     *_, last = whatsapp.read(file)
     assert last.fields["text"].startswith("so")
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bethink.errors import InputError, at_place, reading_from
+from bethink.errors import InputError, prefix_errors, reading_from
 from bethink.knowledge.procedures import drafts
-from bethink.knowledge.procedures.definition import Definition, address, to_content
+from bethink.knowledge.procedures.definition import Definition, hash_content, to_content
 from bethink.knowledge.procedures.skills import parser, writer
 from bethink.nlp.text import decoding
 
@@ -20,7 +20,7 @@ _VERSIONS_FOLDER = ".versions"  # It is hidden, so that an agent sees one skill 
 _IGNORED_FOLDERS = {".git", ".venv", "venv", "node_modules", "site-packages", "__MACOSX"}
 
 
-def read(path: str | os.PathLike[str]) -> list[Definition]:
+def read_skills(path: str | os.PathLike[str]) -> list[Definition]:
     """Read a Markdown file, a skill's folder or a folder of skills, and return the definitions.
 
     A part comes before any composition that uses it.
@@ -29,7 +29,7 @@ def read(path: str | os.PathLike[str]) -> list[Definition]:
         return _parts_first([_read_skill(file) for file in _find_skill_files(Path(path))])
 
 
-def write(
+def write_skills(
     definitions: Iterable[Definition], folder: str | os.PathLike[str], *, overwrite: bool
 ) -> list[Path]:
     """Write the definitions as skills in a folder, and return the paths of their files.
@@ -97,10 +97,10 @@ def _is_skill_file(file: Path) -> bool:
 
 
 def _read_skill(file: Path) -> Definition:
-    with reading_from(file), file.open("rb") as stream, at_place(str(file)):
+    with reading_from(file), file.open("rb") as stream, prefix_errors(str(file)):
         if decoding.is_binary(stream):
             raise InputError("This is not text. Save the skill as Markdown, in UTF-8.")
-        with decoding.opened(stream) as decoded:
+        with decoding.open_text(stream) as decoded:
             text = decoded.read(drafts.MAX_INPUT_CHARS + 1)
         name = file.parent.resolve().name if _is_skill_file(file) else file.stem
         definition = parser.parse_skill(text, name)
@@ -149,7 +149,7 @@ def _by_hash(definitions: Iterable[Definition]) -> dict[str, Definition]:
     """Return the definitions by hash. One that is given twice takes the later position."""
     found: dict[str, Definition] = {}
     for definition in definitions:
-        hash = address(to_content(definition))
+        hash = hash_content(to_content(definition))
         found.pop(hash, None)
         found[hash] = definition
     return found

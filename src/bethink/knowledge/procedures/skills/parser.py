@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.knowledge.procedures import drafts
 from bethink.knowledge.procedures.definition import (
     PARAMETER_NAME,
     Definition,
     Part,
     Step,
-    is_readable,
+    is_valid_precondition,
 )
 from bethink.knowledge.procedures.drafts import MAX_LINE_CHARS
 from bethink.knowledge.procedures.skills.writer import (
@@ -103,7 +103,7 @@ def parse_skill(text: str, fallback_name: str) -> Definition:
     front_matter, body = markdown.split_front_matter([line.rstrip() for line in lines])
     keys = {k.lower() if k.lower() in REQUIRED_KEYS else k: v for k, v in front_matter.items()}
     sections = _split_sections(body)
-    name = drafts.name(_text_field(keys, "name") or fallback_name)
+    name = drafts.normalise_name(_text_field(keys, "name") or fallback_name)
     declared = _text_field(keys, "description")
     description = declared or _first_paragraph(sections)
     if not description:
@@ -199,7 +199,7 @@ def _parse_steps_or_parts(sections: list[_Section]) -> _ParsedFields | None:
         return None
     steps = []
     for number, text in enumerate(found.texts, 1):
-        with at_place(f"Step {number}"):
+        with prefix_errors(f"Step {number}"):
             steps.append(_parse_step(text))
     return _ParsedFields({"steps": steps}, found.blocks)
 
@@ -385,7 +385,7 @@ def _parse_parts(section: _Section) -> _ParsedFields | None:
         return None
     parts = []
     for number, (text, values) in enumerate(written, 1):
-        with at_place(f"Part {number}"):
+        with prefix_errors(f"Part {number}"):
             if not (name := parse_code_span(text)) or "Version" not in values:
                 raise InputError("Write its `name`, and below it the line - Version: `hash`.")
             parts.append(
@@ -416,7 +416,7 @@ def _parse_parameters(section: _Section) -> _ParsedFields:
 
 
 def _parse_preconditions(section: _Section) -> _ParsedFields:
-    items = [item for item in _short_items(section) if is_readable(_one_line(item.text))]
+    items = [item for item in _short_items(section) if is_valid_precondition(_one_line(item.text))]
     return _ParsedFields({"preconditions": [_one_line(item.text) for item in items]}, items)
 
 
@@ -428,7 +428,7 @@ def _parse_prerequisites(section: _Section) -> _ParsedFields:
     needed = {
         item: line
         for item, line in lines.items()
-        if is_readable(line) and not _NOT_REQUIRED.search(line) and not line.endswith(":")
+        if is_valid_precondition(line) and not _NOT_REQUIRED.search(line) and not line.endswith(":")
     }
     return _ParsedFields({"preconditions": list(needed.values())}, list(needed))
 

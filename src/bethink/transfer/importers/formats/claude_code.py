@@ -15,8 +15,8 @@ from typing import NamedTuple
 from bethink.storage.db.scratch import Scratch
 from bethink.storage.ledger import validation
 from bethink.transfer.agent_logs import entries
-from bethink.transfer.agent_logs.entries import Prompt
-from bethink.transfer.agent_logs.tools import Answer
+from bethink.transfer.agent_logs.entries import UserPrompt
+from bethink.transfer.agent_logs.tools import ToolResponse
 from bethink.transfer.importers import transcripts
 from bethink.transfer.importers.files import File
 from bethink.transfer.importers.transcripts import (
@@ -137,7 +137,7 @@ class _ClaudeCodeParser:
         kind = optional(record, "attributionAgent", str) if agent else ""
         folder = self.recorder.folder = optional(record, "cwd", str)
         project = self._projects[session] = self._projects.get(session) or folder
-        names = (validation.name("name", each) for each in (session, agent, kind))
+        names = (validation.check_name("name", each) for each in (session, agent, kind))
         if session != self._thread.session:
             self._prompt_id = ""
         self._thread = AgentThread(next(names), project, *names)
@@ -215,7 +215,7 @@ class _ClaudeCodeParser:
         self, record: TranscriptRecord, role: str, text: str, is_personal: bool = False
     ) -> Iterator[Found]:
         thread, origin = self._thread, (record.get("uuid"), record.get("timestamp"))
-        if record.get("uuid") and self._scratch.count(("record", repr(origin), role, text)) > 1:
+        if record.get("uuid") and self._scratch.increment(("record", repr(origin), role, text)) > 1:
             return  # A resumed session may write its records again.
         # No hook records a subagent's words, and they must not take the id of the main agent's.
         if thread.subagent:
@@ -234,9 +234,9 @@ class _ClaudeCodeParser:
         words = (session, role, text, is_personal)
         last, earlier = self._last_numbered.get(is_personal, (None, 0))
         if words != last:
-            earlier = self._scratch.count(words) - 1
+            earlier = self._scratch.increment(words) - 1
             self._last_numbered[is_personal] = words, earlier
-        return entries.numbered_turn(session, earlier)
+        return entries.numbered_turn_id(session, earlier)
 
     def _record_call(
         self, record: TranscriptRecord, block: TranscriptRecord, position: int
@@ -256,10 +256,10 @@ class _ClaudeCodeParser:
         `full_response` is what a hook receives, and `block` has the part that Claude was shown.
         """
         key = optional(block, "tool_use_id", str) or self.recorder.first_pending_key()
-        answer = Answer(full_response or block.get("content"))
+        answer = ToolResponse(full_response or block.get("content"))
         if block.get("is_error"):
             error = "\n".join(transcripts.content_texts(block.get("content")))
-            answer = Answer(
+            answer = ToolResponse(
                 None,
                 error,
                 has_failed=True,
@@ -268,7 +268,7 @@ class _ClaudeCodeParser:
         yield from self.recorder.add_response(key, answer)
 
 
-def _parse_prompt(record: TranscriptRecord, content: object) -> Prompt | None:
+def _parse_prompt(record: TranscriptRecord, content: object) -> UserPrompt | None:
     """Return the user's own words in a record, or None if it has none.
 
     `record` is a user record, or the attachment that holds a queued prompt.
@@ -281,7 +281,7 @@ def _parse_prompt(record: TranscriptRecord, content: object) -> Prompt | None:
     ):
         return None
     typed = (text for text in transcripts.content_texts(content) if not _GENERATED_TEXT.match(text))
-    return entries.read(_MEMORY_MARKS.sub("", "\n".join(typed)))
+    return entries.parse_user_prompt(_MEMORY_MARKS.sub("", "\n".join(typed)))
 
 
 class _QueuedPrompt(NamedTuple):

@@ -16,7 +16,7 @@ from bethink.nlp.dates import timestamps
 from bethink.storage.db.scratch import Scratch
 from bethink.storage.ledger import validation
 from bethink.transfer.agent_logs import entries
-from bethink.transfer.agent_logs.tools import Answer
+from bethink.transfer.agent_logs.tools import ToolResponse
 from bethink.transfer.importers import transcripts
 from bethink.transfer.importers.files import File
 from bethink.transfer.importers.transcripts import (
@@ -162,7 +162,7 @@ class _CodexParser:
             yield from self._record_speech("item", _MESSAGE_ITEMS[kind], texts)
         elif kind in _COMPLETION_EVENTS and not self._threads.is_only_a_copy:
             key, thread = _call_key(event), self._threads.current
-            if self._scratch.count(("call", thread.session, key)) == 1 or not key:
+            if self._scratch.increment(("call", thread.session, key)) == 1 or not key:
                 call = _parse_completed_call(
                     event, thread.session, self.recorder.path_prefix(thread)
                 )
@@ -185,7 +185,7 @@ class _CodexParser:
                 "model", "assistant", transcripts.content_texts(item.get("content"))
             )
         elif kind.endswith("_call"):
-            self._scratch.count(("call", thread.session, key))
+            self._scratch.increment(("call", thread.session, key))
             call = _parse_call(item, thread.session, self.recorder.path_prefix(thread))
             key = key or call.id
             yield from self.recorder.add_call(thread, key, call)
@@ -206,7 +206,9 @@ class _CodexParser:
             for text in texts:
                 for part in _PLAN.split(_REPLY_MARKS.sub("", text)):
                     yield from self._record_message(channel, role, part.strip())
-        elif role == "user" and (prompt := entries.read(self._typed_text(channel, texts))):
+        elif role == "user" and (
+            prompt := entries.parse_user_prompt(self._typed_text(channel, texts))
+        ):
             yield from self.recorder.flush_pending()
             # A subagent's prompt is written by an agent, not by the user.
             if self._threads.current.subagent:
@@ -236,9 +238,9 @@ class _CodexParser:
         """
         thread = self._threads.current
         words = fingerprint(thread.session, role, "".join(text.split()), is_personal)
-        earlier = self._scratch.count((channel, words)) - 1
-        if text and self._scratch.count((words, earlier)) == 1:
-            turn = entries.numbered_turn(thread.session, earlier)
+        earlier = self._scratch.increment((channel, words)) - 1
+        if text and self._scratch.increment((words, earlier)) == 1:
+            turn = entries.numbered_turn_id(thread.session, earlier)
             yield from self.recorder.add_message(thread, role, text, turn, is_personal=is_personal)
 
 
@@ -332,7 +334,7 @@ def _parse_thread(meta: TranscriptRecord) -> AgentThread:
 
 
 def _name_field(record: object, key: str) -> str:
-    return validation.name(key, optional(record, key, str))
+    return validation.check_name(key, optional(record, key, str))
 
 
 def _uuid_time(id: str) -> int:
@@ -341,7 +343,7 @@ def _uuid_time(id: str) -> int:
 
 
 def _seconds(at: date | None) -> float:
-    return timestamps.aware(at, UTC).timestamp() if at else 0.0
+    return timestamps.to_aware_datetime(at, UTC).timestamp() if at else 0.0
 
 
 def _parse_call(item: TranscriptRecord, session: str, path_prefix: str) -> ToolCall:
@@ -390,7 +392,7 @@ def _call_key(item: TranscriptRecord) -> str:
     return str(optional(item, "call_id", str) or optional(item, "id", str))
 
 
-def _parse_output(item: TranscriptRecord, call: ToolCall | None) -> Answer:
+def _parse_output(item: TranscriptRecord, call: ToolCall | None) -> ToolResponse:
     """Parse the output of a call. A shell's comes with its status, in JSON or under a heading."""
     given = item.get("output")
     text = "\n".join(transcripts.content_texts(optional(given, "content", str) or given))
@@ -404,13 +406,13 @@ def _parse_output(item: TranscriptRecord, call: ToolCall | None) -> Answer:
         text = text[heading.end() :]
         status = int(found[1]) if found else None
     elif _INTERRUPTED.match(text):
-        return Answer(is_interrupted=True)
+        return ToolResponse(is_interrupted=True)
     else:
         has_failed |= bool(_FAILED.match(text))
     return _make_response(call, text, status, has_failed=has_failed)
 
 
-def _parse_completion(event: TranscriptRecord, call: ToolCall | None) -> Answer:
+def _parse_completion(event: TranscriptRecord, call: ToolCall | None) -> ToolResponse:
     """Return the response that a completion event reports."""
     result = optional(event, "result", dict)
     error = optional(result, "Err", str) or optional(event.get("error"), "message", str)
@@ -424,15 +426,17 @@ def _parse_completion(event: TranscriptRecord, call: ToolCall | None) -> Answer:
     return replace(answer, is_interrupted=event.get("status") == "declined")
 
 
-def _make_response(call: ToolCall | None, text: str, status: object, *, has_failed: bool) -> Answer:
+def _make_response(
+    call: ToolCall | None, text: str, status: object, *, has_failed: bool
+) -> ToolResponse:
     # Codex's other tools run scripts or wait for processes, so their output may be any file.
     is_checked = call and (
         call.read_as or call.tool.startswith(("mcp__", "apply_patch", "request_user"))
     )
     text = text if is_checked else ""
     if isinstance(status, int) and status:
-        return Answer(error=f"Exit code {status}\n{text}", has_failed=True)
-    return Answer(error=text, has_failed=True) if has_failed else Answer(text)
+        return ToolResponse(error=f"Exit code {status}\n{text}", has_failed=True)
+    return ToolResponse(error=text, has_failed=True) if has_failed else ToolResponse(text)
 
 
 def _command_line(given: object) -> str:

@@ -23,10 +23,10 @@ def is_record(record: Mapping[str, Any]) -> bool:
 
 def read(file: File) -> Iterator[Found]:
     """Yield the turns of every sample."""
-    return file.each(turns)
+    return file.each(parse_turns)
 
 
-def turns(record: Mapping[str, Any]) -> Iterator[Turn]:
+def parse_turns(record: Mapping[str, Any]) -> Iterator[Turn]:
     """Yield the turns of one sample, as a separate history that is named after the sample."""
     conversation, history = field(record, "conversation", Mapping), field(record, "sample_id", str)
     sessions = [key for key in conversation if re.fullmatch(r"session_[0-9]{1,9}", key)]

@@ -22,10 +22,10 @@ def is_record(record: Mapping[str, Any]) -> bool:
 
 def read(file: File) -> Iterator[Found]:
     """Yield the turns of every question's history."""
-    return file.each(turns)
+    return file.each(parse_turns)
 
 
-def turns(record: Mapping[str, Any]) -> Iterator[Turn]:
+def parse_turns(record: Mapping[str, Any]) -> Iterator[Turn]:
     """Yield the turns behind one question, as a separate history that is named after it."""
     history = field(record, "question_id", str)
     dates = field(record, "haystack_dates", list)

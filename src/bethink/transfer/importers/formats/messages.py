@@ -107,7 +107,7 @@ def _is_message(record: Mapping[str, Any]) -> bool:
     # Many files have a "message" or a "content" that nobody said.
     has_source = not {"role", "speaker"}.isdisjoint(fields)
     is_text = "text" in map(str.lower, record) or (has_source and "text" in fields)
-    return is_text or (has_source and validation.is_chat(fields))
+    return is_text or (has_source and validation.is_chat_message(fields))
 
 
 def _parse_conversation(fields: dict[str, Any]) -> Iterator[Turn]:
@@ -161,8 +161,8 @@ def _inherit_fields(conversation: dict[str, Any], message: dict[str, Any]) -> di
 
 def _split_record(fields: dict[str, Any]) -> list[dict[str, Any]]:
     """Return the fields of each message in a record. Most records hold just one."""
-    if validation.is_chat(fields):
-        return validation.unpack(fields) or [{"text": ""}]
+    if validation.is_chat_message(fields):
+        return validation.split_chat_message(fields) or [{"text": ""}]
     if "text" not in fields and fields.keys() >= EXCHANGE_FIELDS:
         return _split_exchange(fields)
     if "text" not in fields:

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from bethink import limits
 from bethink.errors import InputError
 from bethink.nlp.dates import timestamps
-from bethink.nlp.dates.timestamps import WEEKDAY, Figures, Order, order_of
-from bethink.nlp.redaction import without_private_lines
+from bethink.nlp.dates.timestamps import WEEKDAY_PATTERN, DateOrder, NumericDate, infer_date_order
+from bethink.nlp.redaction import remove_private_lines
 from bethink.transfer.importers.files import File
 from bethink.transfer.importers.turns import Found, Turn, fingerprint
 
@@ -162,7 +162,7 @@ def recognises(file: File) -> bool:
 def read(file: File) -> Iterator[Found]:
     """Yield a message for each paragraph and list item, preceded by any headings just above it."""
     path, speakers = file.source.path, _Speakers.detect(file.head)
-    dates, body = _split_off_front_matter(without_private_lines(file.lines()))
+    dates, body = _split_off_front_matter(remove_private_lines(file.lines()))
     file_day = _day_within(path.name) or _day_from_file_name(path.stem)
     file_day = next(filter(None, (_parse_day(each, file_day) for each in dates)), file_day)
     day, author, previous = file_day, _SpeakerLabel("user", None, "", 0), ""
@@ -266,9 +266,13 @@ def _parse_day(text: str, before: _Day) -> _Day | None:
     if _FIGURES_ALONE.fullmatch(text) and _could_be_a_day(text):
         return _Day(text, text)
     found = _AMBIGUOUS_FIGURES.search(text)
-    figures = Figures((found[1], found[3], found[4])) if found else None
-    if figures and figures.day("dmy") != figures.day("mdy") and not order_of(figures):
-        in_id = figures.day("dmy") if _FULL_STOP.search(text) else before.in_id
+    figures = NumericDate((found[1], found[3], found[4])) if found else None
+    if (
+        figures
+        and figures.to_date("dmy") != figures.to_date("mdy")
+        and not infer_date_order(figures)
+    ):
+        in_id = figures.to_date("dmy") if _FULL_STOP.search(text) else before.in_id
         return _Day(text, in_id) if _parse_date(text, "dmy") else None
     moment = _parse_date(text)
     return _Day(moment, moment) if moment else None
@@ -279,7 +283,7 @@ def _day_from_file_name(stem: str) -> _Day:
     undated = _Day(None, None)
     if not (moment := _parse_date(stem)):
         return undated
-    day = _parse_day(stem, undated) if WEEKDAY.search(stem) else None
+    day = _parse_day(stem, undated) if WEEKDAY_PATTERN.search(stem) else None
     return _Day(moment, day.in_id if day else moment)
 
 
@@ -293,7 +297,7 @@ def _day_under_headings(titles: Iterable[str], file_day: _Day) -> _Day:
     """Return the day of the nearest heading that has one, or else that of the file."""
     for title in titles:
         if found := _DAY_IN_FIGURES.search(title):
-            weekday = WEEKDAY.fullmatch(title[: found.start()].strip("*_., "))
+            weekday = WEEKDAY_PATTERN.fullmatch(title[: found.start()].strip("*_., "))
             return _Day(f"{weekday[0]} {found[0]}" if weekday else found[0], found[0])
         if day := _day_within(title):
             return day
@@ -309,9 +313,13 @@ def _day_within(name: str) -> _Day | None:
     return _Day(moment, moment) if moment else None
 
 
-def _parse_date(text: str, date_order: Order | None = None) -> date | None:
+def _parse_date(text: str, date_order: DateOrder | None = None) -> date | None:
     """Parse a date, or return None, since most titles are not dates."""
     try:
-        return None if text.isdigit() and len(text) != 8 else timestamps.parse(text, date_order)
+        return (
+            None
+            if text.isdigit() and len(text) != 8
+            else timestamps.parse_timestamp(text, date_order)
+        )
     except InputError:
         return None

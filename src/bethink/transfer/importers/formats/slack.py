@@ -13,11 +13,11 @@ from functools import cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.nlp.dates import timestamps
 from bethink.transfer.importers import files, turns
 from bethink.transfer.importers.files import File
-from bethink.transfer.importers.sources import Source
+from bethink.transfer.importers.sources import SourceFile
 from bethink.transfer.importers.turns import Found, LeftOut, Turn, optional
 
 NAME = "Slack"
@@ -231,10 +231,10 @@ def _load_workspace(file: File) -> _Workspace:
     return workspace
 
 
-def _lists_among_paths(source: Source) -> dict[str, Source]:
+def _lists_among_paths(source: SourceFile) -> dict[str, SourceFile]:
     """Return the lists among the import's paths, each keyed by its usual place in an export."""
     named = ((_LIST_NAME.fullmatch(path.name), path) for path in source.import_paths.paths)
-    return {f"../{name[1].lower()}.json": Source(path) for name, path in named if name}
+    return {f"../{name[1].lower()}.json": SourceFile(path) for name, path in named if name}
 
 
 def _display_name(record: object) -> str:
@@ -247,7 +247,7 @@ def _display_name(record: object) -> str:
 
 def _list_records(lists: Mapping[str, File], names: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     for file in (lists[name] for name in names if name in lists):
-        with at_place(str(file.source), ", "):
+        with prefix_errors(str(file.source), ", "):
             for value, _ in files.unwrapped_records(file, "members"):
                 if id := optional(value, "id", str):
                     yield id, value

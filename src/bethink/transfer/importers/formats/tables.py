@@ -11,7 +11,7 @@ from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 from bethink import limits
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.transfer.importers.files import File, NoConversationError, with_place
 from bethink.transfer.importers.formats import messages
 from bethink.transfer.importers.turns import Found
@@ -61,7 +61,7 @@ def read(file: File) -> Iterator[Found]:
     for line, row in _read_rows(file, header, quoting=_uses_quoting(file, header)):
         cells = [cell.strip() for cell in row]
         if any(cells) and cells != header.names:  # Concatenated files repeat their header.
-            with at_place(f"line {line}"):
+            with prefix_errors(f"line {line}"):
                 record = _to_record(header, cells)
             yield from with_place(messages.parse_turns(record), f"line {line}")
 

@@ -215,7 +215,7 @@ def _sent_at(post: Mapping[str, Any]) -> object:
         raise InputError("this message has no 'date'. Export the chat again.")
     if not unix or not local:
         return unix or local
-    moment, clock = timestamps.parse(unix), timestamps.parse(local)
+    moment, clock = timestamps.parse_timestamp(unix), timestamps.parse_timestamp(local)
     if isinstance(moment, datetime) and moment.tzinfo and isinstance(clock, datetime):
         offset = clock.replace(tzinfo=moment.tzinfo) - moment
         if abs(offset) <= _MAX_UTC_OFFSET and not offset % _OFFSET_STEP:

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import PurePath
 from typing import NamedTuple
 
-from bethink.errors import InputError, at_place
+from bethink.errors import InputError, prefix_errors
 from bethink.limits import MAX_TEXT_BYTES
 from bethink.transfer.importers import turns
 from bethink.transfer.importers.files import File
@@ -131,7 +131,7 @@ def read(file: File) -> Iterator[Found]:
             continue
         header, place = raw.header, f"line {raw.number}"
         text = "\n".join(line.rstrip() for line in (header.text, *raw.following))
-        with at_place(place):
+        with prefix_errors(place):
             at, words = header.at, _message_text(raw, header, text, has_marks)
         if isinstance(words, LeftOut):
             yield words._replace(at=at)

@@ -207,7 +207,7 @@ def _with_numeric_date(line: str) -> str:
     start = line[:_MAX_TIMESTAMP_CHARS].translate(_NORMALISED_CHARS)
     if found := _DATE_WITH_MONTH_NAME.match(start):
         with suppress(InputError):  # The word is not the name of a month.
-            return f"{found[1]}{timestamps.parse(found[2])}{line[found.end() :]}"
+            return f"{found[1]}{timestamps.parse_timestamp(found[2])}{line[found.end() :]}"
     if found := _WEEKDAY.match(start):
         return f"{found[1]}{line[found.end() :]}"
     return line

@@ -14,14 +14,14 @@ from datetime import datetime, timedelta
 from itertools import count, groupby
 from typing import NamedTuple
 
-from bethink.nlp.redaction import has_marker
+from bethink.nlp.redaction import has_redaction_marker
 from bethink.storage.db.scratch import Scratch
 from bethink.storage.db.transaction import Transaction, batches
 from bethink.storage.ledger import messages
-from bethink.storage.ledger.catalogue import with_id_like
+from bethink.storage.ledger.catalogue import seqs_with_id_like
 from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.records import StoredMessage
-from bethink.storage.ledger.validation import Draft
+from bethink.storage.ledger.validation import MessageDraft
 from bethink.transfer.importers.drafts import ImportItem, content_id, lookup_batches
 from bethink.transfer.importers.duplicates import is_short
 from bethink.transfer.importers.turns import fingerprint
@@ -66,7 +66,7 @@ class _ChatCatalogue:
         self.last_seq = tx.head.seq
         for each in _stored_chat_messages(tx):
             # A change in the redaction rules also changes the wording of a message.
-            is_reworded = bool(each.earlier_texts) or has_marker(each.text)
+            is_reworded = bool(each.earlier_texts) or has_redaction_marker(each.text)
             self._add(each, each.seq, is_reworded, file=0)
 
     @property
@@ -74,7 +74,7 @@ class _ChatCatalogue:
         """The names of all its chats and senders."""
         return self._numbers.keys()
 
-    def add(self, draft: Draft, file: int) -> None:
+    def add(self, draft: MessageDraft, file: int) -> None:
         """Add a message that the import's file numbered `file` is about to store."""
         self._add(draft, None, False, file)
 
@@ -86,7 +86,7 @@ class _ChatCatalogue:
         ]
 
     def _add(
-        self, message: Draft | StoredMessage, seq: int | None, is_reworded: bool, file: int
+        self, message: MessageDraft | StoredMessage, seq: int | None, is_reworded: bool, file: int
     ) -> None:
         chat = self._name_number(str(message.metadata["chat"]))
         speaker = self._name_number(message.speaker)
@@ -125,7 +125,7 @@ class WhatsAppMatcher:
 
     def __init__(self, ledger: Ledger, scratch: Scratch) -> None:
         self._ledger, self._scratch = ledger, scratch
-        with ledger.reading() as tx:
+        with ledger.read() as tx:
             self._catalogue = _ChatCatalogue(tx, scratch)
         self._file = 0
         self._former_names = defaultdict[str, set[str]](set)
@@ -143,7 +143,7 @@ class WhatsAppMatcher:
         for chunk in lookup_batches(items):
             new = [self._make_line(item) for item in chunk]
             lines = [*before, *new]
-            with self._ledger.reading() as tx:
+            with self._ledger.read() as tx:
                 self._find_candidates(tx, new)
                 for at in range(len(before), len(lines)):
                     lines[at].match = _choose_match(lines[at], *_neighbours(lines, at), is_titled)
@@ -154,7 +154,7 @@ class WhatsAppMatcher:
 
     def _make_line(self, item: ImportItem) -> _ExportLine:
         content = fingerprint(_local_time(item.draft.at), item.draft.text)
-        occurrence = self._scratch.count(("WhatsApp line", self._file, content))
+        occurrence = self._scratch.increment(("WhatsApp line", self._file, content))
         return _ExportLine(
             item, _ID_PREFIX + (content if occurrence == 1 else f"{content}-{occurrence}")
         )
@@ -196,7 +196,9 @@ class WhatsAppMatcher:
         # If all that a sender said is forgotten, another chat or a title may still have their name.
         for line in probes:
             ids = {_legacy_id(line, name): name for name in self._catalogue.names - speakers}
-            self._former_names[line.speaker].update(ids[id] for id in messages.find(tx, ids))
+            self._former_names[line.speaker].update(
+                ids[id] for id in messages.find_forgotten_ids(tx, ids)
+            )
 
     def _find_by_legacy_id(
         self, tx: Transaction, lines: Sequence[_ExportLine], known_by_id: dict[str, _KnownMessage]
@@ -214,7 +216,7 @@ class WhatsAppMatcher:
         }
         others = {id for own in ids.values() for id in own} - known_by_id.keys()
         # These were forgotten, or came from a file in another format.
-        seqs = messages.find(tx, others) | messages.seqs_by_id(tx, others)
+        seqs = messages.find_forgotten_ids(tx, others) | messages.seqs_by_id(tx, others)
         for line, own in ids.items():
             line.candidates += [known_by_id[id] for id in own if id in known_by_id]
             line.candidates += [
@@ -246,7 +248,7 @@ def _local_time(at: datetime | None) -> str:
 
 def _stored_chat_messages(tx: Transaction) -> Iterator[StoredMessage]:
     """Yield the scope's WhatsApp messages. Version 0.1 stored them under a bare digest."""
-    found = with_id_like(
+    found = seqs_with_id_like(
         tx, prefix=_ID_PREFIX, pattern="^[0-9a-f]{16}(-[0-9]+)?$", first_metadata_key="chat"
     )
     for seqs in batches(found, _LOAD_BATCH_MESSAGES):
@@ -267,7 +269,7 @@ def _find_by_id(
     for number in count(1):
         for line in lines:
             line.free_id = line.base_id if number == 1 else f"{line.base_id}~{number}"
-        forgotten = messages.find(tx, (line.free_id for line in lines))
+        forgotten = messages.find_forgotten_ids(tx, (line.free_id for line in lines))
         taken = known_by_id | {id: _KnownMessage(id, seq) for id, seq in forgotten.items()}
         if not (lines := [line for line in lines if line.free_id in taken]):
             return
