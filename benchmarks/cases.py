@@ -32,8 +32,8 @@ class Scores(NamedTuple):
 
 
 def is_met(memory: Memory, check: dict[str, Any], end: datetime) -> bool:
-    [(verb, wanted)] = ((key, value) for key, value in check.items() if key != "as_of")
-    if verb == "event":
+    [(kind, wanted)] = ((key, value) for key, value in check.items() if key != "as_of")
+    if kind == "event":
         spans = (
             (str(each.first_day), str(each.last_day))
             for each in memory.events()
@@ -46,10 +46,10 @@ def is_met(memory: Memory, check: dict[str, Any], end: datetime) -> bool:
         for each in held
         if each.attribute in wanted["attribute"] and wanted["value"] in each.value.casefold()
     ]
-    if verb == "doubts":
+    if kind == "doubts":
         return max((each.probability for each in fitting), default=0) < 0.5
     short = (each.probability for each in fitting if len(each.value.split()) <= _MAX_VALUE_WORDS)
-    least, most = _WANTED[verb]
+    least, most = _WANTED[kind]
     return least <= max(short, default=0) <= most
 
 

@@ -161,18 +161,18 @@ def restoring(metadata):
     return case
 
 
-def door(name):
+def adapter(name):
     def opened(memory):
         from bethink.integrations import langgraph, mem0
         from bethink.integrations.openai_agents import items
 
-        doors = {"graph": langgraph.BethinkStore, "mem0": lambda m: mem0.Memory(store=m)}
-        return items if name == "agents" else doors[name](memory)
+        adapters = {"graph": langgraph.BethinkStore, "mem0": lambda m: mem0.Memory(store=m)}
+        return items if name == "agents" else adapters[name](memory)
 
     return opened
 
 
-graph, mem0, agents = map(door, ("graph", "mem0", "agents"))
+graph, mem0, agents = map(adapter, ("graph", "mem0", "agents"))
 A = "a" * MB
 CHAT = '{"text": "Hello"}\n'
 

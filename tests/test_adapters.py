@@ -1,4 +1,4 @@
-"""One store, and all its doors at once."""
+"""One store, and all its adapters at once."""
 
 import asyncio
 import json
@@ -39,7 +39,7 @@ def hook(*where, **fields):
     return subprocess.check_output(command, input=payload(*where, **fields), text=True)
 
 
-def test_what_one_door_writes_every_other_reads_under_the_same_id(monkeypatch):
+def test_what_one_adapter_writes_every_other_reads_under_the_same_id(monkeypatch):
     monkeypatch.setenv("BETHINK_SCOPE", "ilka")
     with (
         Memory() as memory,
@@ -116,7 +116,7 @@ def test_what_one_door_writes_every_other_reads_under_the_same_id(monkeypatch):
         assert [each["content"] for each in items] == ["The jib is torn", "The mast is tall"]
 
 
-def test_the_doors_agree_on_the_project_from_any_folder_and_name_it(tmp_path, monkeypatch):
+def test_the_adapters_agree_on_the_project_from_any_folder_and_name_it(tmp_path, monkeypatch):
     folders = [tmp_path / name for name in ("mcp", "cli", "rest", "python")]
     for folder in folders:
         folder.mkdir()

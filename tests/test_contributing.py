@@ -29,7 +29,7 @@ def patch(file, hunk):
 
 def weigh_new_features(top, recipe):
     """In place of the fit, which needs the benchmarks' files."""
-    file = top / "src/bethink/working/weights.json"
+    file = top / "src/bethink/retrieval/ranking/weights.json"
     weights = json.loads(file.read_bytes())
     for name in re.findall(r'^\+ +"(.+)": ', recipe, re.MULTILINE):
         for variant in weights.values():

@@ -39,9 +39,9 @@ def test_the_containers_run_commands_that_exist_from_files_that_they_copy():
     dockerfile = (ROOT / "Dockerfile").read_text(encoding="utf-8")
     services = yaml.safe_load((ROOT / "compose.yaml").read_bytes())["services"]
     commands = [services[name]["command"] for name in ("server", "worker")]
-    for verb, *options in [*commands, json.loads(re.search(r"^CMD (.*)", dockerfile, re.M)[1])]:
-        command = typer.main.get_command(app).commands[verb]
-        assert command.make_context(verb, options).params["host"] == "0.0.0.0"
+    for name, *options in [*commands, json.loads(re.search(r"^CMD (.*)", dockerfile, re.M)[1])]:
+        command = typer.main.get_command(app).commands[name]
+        assert command.make_context(name, options).params["host"] == "0.0.0.0"
     copied = {
         n for line in re.findall(r"^COPY (\w.*) \S+$", dockerfile, re.M) for n in line.split()
     }

@@ -52,24 +52,24 @@ def properties(owner):
     return members(owner, lambda each: isinstance(each, property))
 
 
-def verbs():
+def methods():
     return {
-        prefix + name: verb
+        prefix + name: method
         for prefix, owner in OWNERS.items()
-        for name, verb in members(owner, inspect.isfunction).items()
+        for name, method in members(owner, inspect.isfunction).items()
     }
 
 
-def signature(verb):
-    _, *own = inspect.signature(verb).parameters.values()
+def signature(method):
+    _, *own = inspect.signature(method).parameters.values()
     bare = inspect.Signature([each.replace(annotation=each.empty) for each in own])
     return str(bare).replace("'", '"')
 
 
 def records():
-    """Those that are exported, those that a verb gives, and those within them."""
+    """Those that are exported, those that a method gives, and those within them."""
     hints = [getattr(bethink, name) for name in bethink.__all__]
-    hints += [typing.get_type_hints(verb)["return"] for verb in verbs().values()]
+    hints += [typing.get_type_hints(method)["return"] for method in methods().values()]
     found = {}
     for hint in hints:
         hints += typing.get_args(hint)
@@ -101,12 +101,12 @@ def options_of(group):
 
 def test_the_calls_are_listed_with_their_signatures():
     listed = {code for code in rows(LIBRARY) if re.fullmatch(r"[a-z_.]+\(.*\)", code)}
-    assert listed == {name + signature(verb) for name, verb in verbs().items()}
+    assert listed == {name + signature(method) for name, method in methods().items()}
 
 
 def test_every_public_name_has_a_docstring_of_its_own():
     public = (
-        {name: getattr(bethink, name) for name in bethink.__all__} | verbs() | properties(Memory)
+        {name: getattr(bethink, name) for name in bethink.__all__} | methods() | properties(Memory)
     )
     generated = {name for name, each in public.items() if str(each.__doc__).startswith(f"{name}(")}
     assert {name for name, each in public.items() if not each.__doc__} | generated == set()
@@ -136,13 +136,13 @@ def test_the_names_of_the_framework_integrations_are_listed():
             assert unnamed(names, listed[each.name]) == []
 
 
-def test_the_verbs_of_the_command_line_are_listed():
+def test_the_commands_of_the_command_line_are_listed():
     listed = {re.sub(r" [A-Z\[].*", "", code) for code in rows(CLI) if code.startswith("bethink ")}
     assert listed == {*dict(commands()), "bethink --version"}
 
 
 @pytest.mark.parametrize("name", dict(commands()))
-def test_a_verbs_row_has_its_options_and_no_other(name):
+def test_a_commands_row_has_its_options_and_no_other(name):
     own = options(dict(commands())[name])
     told = "".join(row for code, row in rows(CLI).items() if re.match(rf"{name}( |$)", code))
     shared = options_of(dataclasses.fields(SharedOptions))
@@ -156,7 +156,7 @@ def test_the_shared_options_are_explained():
     assert unnamed(shared, section(CLI, "Shared options")) == []
 
 
-def test_the_routes_are_listed_with_their_verbs():
+def test_the_routes_are_listed_with_their_methods():
     listed = re.findall(r"`(GET|POST|PATCH|DELETE) (/\S+)` \| `([\w.]+)`", section(REST, "Routes"))
     routed = {
         (method, route.path_format.removeprefix("/v1"), route.summary)

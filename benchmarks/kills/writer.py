@@ -101,8 +101,8 @@ class _Writer:
         self._ids, self.chance = dict(orders.doomed), random.Random(orders.seed)
 
     def do(self, operation: str) -> None:
-        verbs = {ADD: self._add, IMPORT: self._import, FORGET: self._forget}
-        (verbs | {SETTLE: self._settle, WORKER: self._work, MOVE: self._move})[operation]()
+        methods = {ADD: self._add, IMPORT: self._import, FORGET: self._forget}
+        (methods | {SETTLE: self._settle, WORKER: self._work, MOVE: self._move})[operation]()
 
     def _add(self, count: int | None = None) -> None:
         """Without ids, so that nothing would hide a message that was stored twice."""

@@ -34,8 +34,8 @@ def load(server: str | None, scopes: int, clients: int, duration: float) -> Iter
         filling.multiply(source, store, scopes)
         yield f"{messages:,} messages, {filling.size(store) / messages:,.0f} bytes each"
         servers, workers = (
-            [stack.enter_context(fleet.running(verb, store)) for _ in range(2)]
-            for verb in (fleet.SERVER, fleet.WORKER)
+            [stack.enter_context(fleet.running(name, store)) for _ in range(2)]
+            for name in (fleet.SERVER, fleet.WORKER)
         )
         memory = stack.enter_context(Memory(store, encoder=None))
         Traffic(servers, scopes, 0).run(clients, 5, seed=0)  # the encoders load meanwhile
@@ -46,9 +46,9 @@ def load(server: str | None, scopes: int, clients: int, duration: float) -> Iter
             requests = sum(map(len, traffic.seconds.values()))
             lost = sum(not _is_stored(memory.scoped(s), id) for s, id in traffic.added)
             yield f"  {rate:.0f} requests a second; the workers were done {drained:.0f} s later"
-            for verb, seconds in sorted(traffic.seconds.items()):
+            for name, seconds in sorted(traffic.seconds.items()):
                 middle, tail = np.percentile(seconds, [50, 99]) * 1000
-                yield f"  {verb}: median {middle:.0f} ms, 99th percentile {tail:.0f} ms"
+                yield f"  {name}: median {middle:.0f} ms, 99th percentile {tail:.0f} ms"
             each = (_cpu(servers) - before[0]) / requests
             yield f"  servers' CPU: {each * 1000:.1f} ms a request"
             if traffic.added:

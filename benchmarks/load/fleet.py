@@ -30,14 +30,14 @@ class Process:
 
 
 @contextmanager
-def running(verb: tuple[str, ...], store: str) -> Iterator[Process]:
-    command = [sys.executable, "-m", "bethink", *verb, "--store", store, "--llm", "none"]
+def running(arguments: tuple[str, ...], store: str) -> Iterator[Process]:
+    command = [sys.executable, "-m", "bethink", *arguments, "--store", store, "--llm", "none"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
         assert child.stderr
         try:
             greeting = child.stderr.readline()
             if not (address := re.search(r"http://127\.0\.0\.1:\d+", greeting)):
-                raise SystemExit(f"`bethink {verb[0]}` did not start: {greeting}")
+                raise SystemExit(f"`bethink {arguments[0]}` did not start: {greeting}")
             with httpx2.Client(base_url=address[0], timeout=120, trust_env=False) as client:
                 process = Process(client)
                 threading.Thread(target=process.complaints.extend, args=(child.stderr,)).start()

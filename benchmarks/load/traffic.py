@@ -40,21 +40,21 @@ class Traffic:
         while (start := time.monotonic()) < end:
             server, whose = draw.choice(self.servers), scope(draw.randrange(self.scopes))
             if draw.random() < self.share_of_adds:
-                verb, path, body = (
+                call, path, body = (
                     "add",
                     "messages",
                     {"text": draw.choice(_SAID), "speaker": "Ilka"},
                 )
             else:
-                verb, path, body = "recall", "recall", {"query": draw.choice(QUESTIONS)}
+                call, path, body = "recall", "recall", {"query": draw.choice(QUESTIONS)}
             try:
                 response = server.client.post(f"/v1/{path}", params={"scope": whose}, json=body)
                 reply = response.raise_for_status().json()
             except httpx2.HTTPError as error:
-                self.errors.append(f"{verb}: {error}")
+                self.errors.append(f"{call}: {error}")
                 continue
-            self.seconds[verb].append(time.monotonic() - start)
-            if verb == "add":
+            self.seconds[call].append(time.monotonic() - start)
+            if call == "add":
                 self.added.append((whose, reply["id"]))
             elif not reply["text"]:
                 self.errors.append(f"recall: nothing was found in {whose}")

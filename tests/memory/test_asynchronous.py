@@ -7,16 +7,16 @@ import pytest
 from bethink import AsyncMemory, Memory, NotFoundError
 
 
-def verbs(owner):
+def methods(owner):
     return {name for name in dir(owner) if not name.startswith("_")}
 
 
-def test_every_verb_has_a_twin_with_its_signature():
+def test_every_method_has_a_twin_with_its_signature():
     with Memory(":memory:", encoder=None) as memory:
         twin = AsyncMemory(memory)
-        assert verbs(memory) - verbs(twin) == {"background"}
+        assert methods(memory) - methods(twin) == {"background"}
         for part in ("journal", "procedures", "keys"):
-            assert verbs(getattr(twin, part)) == verbs(getattr(memory, part)) | {"sync"}
+            assert methods(getattr(twin, part)) == methods(getattr(memory, part)) | {"sync"}
         assert inspect.signature(twin.recall) == inspect.signature(memory.recall)
 
 

@@ -28,9 +28,9 @@ def test_no_route_reaches_another_scope(memory):
     assert "Dagny" not in team1.recall("coach Dagny").text
     assert [each.id for each in team1.messages()] == ["own"]
     for ref in ("foreign", 2):
-        for verb in (team1.get, team1.retract, team1.forget, lambda id: team1.correct(id, "x")):
+        for method in (team1.get, team1.retract, team1.forget, lambda id: team1.correct(id, "x")):
             with pytest.raises(NotFoundError):
-                verb(ref)
+                method(ref)
     for wildcard in ("default", "%", "team_", "team1%", "*"):
         assert memory.scoped(wildcard).search("coach") == []
     team1.erase()

@@ -61,7 +61,7 @@ def test_a_slow_llm_holds_up_no_other_work(path):
             eventually(lambda: memory.status().enriched)
 
 
-def test_a_door_can_do_a_slice_of_the_local_work(path):
+def test_an_adapter_can_do_part_of_the_local_work(path):
     with Memory(path, encoder=HashEncoder()) as memory:
         memory.add_many(notes(10))
         assert [do_local_work(memory, n).pending for n in (0, 4, 4, 4)] == [20, 12, 4, 0]

@@ -1,4 +1,4 @@
-"""Any sequence of the writing verbs. BETHINK_TEST_EXAMPLES asks for a longer search."""
+"""Any sequence of the writing methods. BETHINK_TEST_EXAMPLES asks for a longer search."""
 
 import inspect
 import json
@@ -93,7 +93,7 @@ def answers(memory):
 
 
 class Life(RuleBasedStateMachine):
-    """Each rule is named for its verb. One process only reads, and others write, or it does."""
+    """Each rule is named for its method. One process only reads, and others write, or it does."""
 
     def __init__(self, store, folder):
         super().__init__()
@@ -353,12 +353,12 @@ def test_after_any_writes_what_is_derived_equals_a_rebuild(store, tmp_path):
     )
 
 
-def test_every_public_verb_has_a_rule_or_is_known_to_write_nothing():
-    verbs = {
+def test_every_public_method_has_a_rule_or_is_known_to_write_nothing():
+    methods = {
         prefix + name
         for prefix, owner in (("", Memory), ("journal_", Journal), ("procedures_", Procedures))
         for name, _ in inspect.getmembers(owner, inspect.isfunction)
         if not name.startswith("_")
     }
     ruled = {name for name, each in vars(Life).items() if hasattr(each, "hypothesis_stateful_rule")}
-    assert verbs - ruled == NOT_WRITING
+    assert methods - ruled == NOT_WRITING

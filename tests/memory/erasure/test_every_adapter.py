@@ -39,7 +39,7 @@ def rest_of(memory, **policy):
     return TestClient(create_app(memory, Policy(**policy)), "http://localhost:8765")
 
 
-def test_what_any_door_destroys_is_in_no_row_and_no_file(memory, store, path, monkeypatch):
+def test_what_any_adapter_destroys_is_in_no_row_and_no_file(memory, store, path, monkeypatch):
     monkeypatch.setenv("BETHINK_STORE", store)
     monkeypatch.setenv("BETHINK_ENCODER", "none")
     (project := path.parent.with_name("shop")).mkdir()
@@ -86,7 +86,7 @@ def test_what_any_door_destroys_is_in_no_row_and_no_file(memory, store, path, mo
         rest_of(memory) as rest,
         mem0.Memory() as m0,
     ):
-        doors = {
+        adapters = {
             "Python": (add, lambda: memory.forget(last())),
             "async": (add, lambda: asyncio.run(awaited.forget(session="s"))),
             "CLI": (add, lambda: cli("forget", "--session", "s")),
@@ -104,11 +104,11 @@ def test_what_any_door_destroys_is_in_no_row_and_no_file(memory, store, path, mo
             "Python, a user of mem0": (as_a_user, named.erase),
             "REST, a user of mem0": (as_a_user, lambda: rest.delete("/v1/scopes/zyxmoor")),
         }
-        for door, (write, destroy) in doors.items():
+        for adapter, (write, destroy) in adapters.items():
             write()
-            assert is_there(), door
+            assert is_there(), adapter
             destroy()
-            assert not is_there(), door
+            assert not is_there(), adapter
     assert [each.id for each in memory.messages()] == ["kept"]
     assert memory.audit(all_scopes=True)
 

@@ -10,24 +10,6 @@ To add a format, write a module in this package that defines three names:
   only one record in memory. Use `file.each` for JSON records, `file.lines` for text, or
   `file.scanner` for one large JSON value.
 
-For example, for a program that writes one JSON object on each line:
-
-    NAME = "Parley"
-
-    def recognises(file: File) -> bool:
-        return {"room", "nick", "uid"} <= file.first.keys()
-
-    def read(file: File) -> Iterator[Found]:
-        return file.each(_parse_turns)
-
-    def _parse_turns(record: Mapping[str, Any]) -> Iterator[Found]:
-        text, speaker = field(record, "said", str), field(record, "nick", str)
-        yield Turn(
-            {"text": text, "speaker": speaker, "at": record.get("sent")},
-            id=f"parley/{field(record, 'uid', int)}",
-            chat=field(record, "room", str),
-        )
-
 Take values from records with `field` and `optional`, so that any input gives either messages or an
 `InputError`. An `id` must be the same in every export and in every release of bethink, or a second
 import would duplicate the message. Leave it out if the program has none. `File` is in
@@ -36,6 +18,8 @@ import would duplicate the message. Leave it out if the program has none. `File`
 Then add the module to `FORMATS`, and mention the format in `KNOWN_FORMATS_HINT`. Archives,
 encodings, dates, redaction, limits, duplicates and dry runs are handled for every format. In a
 folder or a zip, only files with the suffixes listed in `importers.sources` are read.
+
+CONTRIBUTING.md has a complete example.
 """
 
 from collections.abc import Iterator
