@@ -36,7 +36,7 @@ def fit(given: list[Example]) -> Weights:
         ranked = Ranking(each.signals, each.query, unfinished)
         answer_signs.append(ranked.answer_features())
         for budget in _BUDGETS if each.evidence else ():
-            if len(shown := ranked.worth_showing(budget)[0]) < len(each.signals):
+            if len(shown := ranked.select_by_odds_per_token(budget)[0]) < len(each.signals):
                 whole_signs.append(ranker.completeness_features(ranked.scores, shown))
                 is_whole.append(all(np.isin(group, shown).any() for group in each.evidence))
                 weights.append(each.weight)

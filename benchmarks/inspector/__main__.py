@@ -20,7 +20,7 @@ from benchmarks.inspector import filling
 from benchmarks.load.filling import multiply, scope
 from bethink import Memory
 from bethink.server.access import Policy
-from bethink.server.rest.app import create_app
+from bethink.server.app import create_app
 
 _FIRST = filling.name(0)
 PAGES = {

@@ -16,7 +16,7 @@ from benchmarks.inspector.browsing import VIEWS, chromium, find_chromium, servin
 from bethink import Memory
 from bethink.cli import demo
 from bethink.server.access import Policy
-from bethink.server.rest.app import create_app
+from bethink.server.app import create_app
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-Failure = Literal[
+LLMFailureKind = Literal[
     "busy", "setup", "overflow", "refused", "cut_off", "malformed", "failed", "cap", "deferred"
 ]
 
@@ -59,7 +59,7 @@ class LLMError(BethinkError):
     """
 
     def __init__(
-        self, message: str, kind: Failure = "failed", *, retry_after: float | None = None
+        self, message: str, kind: LLMFailureKind = "failed", *, retry_after: float | None = None
     ) -> None:
         super().__init__(message)
         self.kind = kind

@@ -22,10 +22,10 @@ from bethink.llm.protocol import LLM, Completion, Prompt, ScriptedLLM
 from bethink.memory import Memory
 from bethink.memory.asynchronous import AsyncMemory
 from bethink.memory.keys import Key
-from bethink.memory.reports import Receipt
+from bethink.memory.reports import Receipt, Status
 from bethink.nlp.embeddings.encoder import Encoder
 from bethink.retrieval.ask import Answer
-from bethink.retrieval.records import Citation, Context, ContextLine, Hit, Status
+from bethink.retrieval.records import Citation, Context, ContextLine, Hit
 from bethink.storage.ledger.records import Message, Page, StoredMessage
 
 __all__ = [

@@ -11,8 +11,8 @@ from platformdirs import user_data_path, user_state_path
 
 DEFAULT_SCOPE = "default"
 PERSONAL_SCOPE = "personal"
-DIRECTORY_SCOPE = "mem0:directory"
-"""The mem0 adapter's list of scopes. Each message's actor is a scope's `directory_digest`."""
+MEM0_DIRECTORY_SCOPE = "mem0:directory"
+"""The mem0 adapter's list of scopes. Each message's actor is a scope's `mem0_directory_digest`."""
 MEM0_COLLECTION_KEY = "mem0_collection"
 MEM0_EXPIRY_KEY = "expiration_date"
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
@@ -30,8 +30,8 @@ def url_scheme(store: str) -> str | None:
     return url[1] if url else None
 
 
-def directory_digest(name: str) -> str:
-    """Return the digest under which a scope is listed in `DIRECTORY_SCOPE`."""
+def mem0_directory_digest(name: str) -> str:
+    """Return the digest under which a scope is listed in `MEM0_DIRECTORY_SCOPE`."""
     return hashlib.sha256(name.encode()).hexdigest()[:32]
 
 

@@ -1,7 +1,7 @@
 import json
 
 from bethink import Memory
-from bethink.memory.internal import Credentials
+from bethink.memory.keys import Credentials
 
 
 def test_a_key_is_shown_once_listed_and_revoked(bethink, path):

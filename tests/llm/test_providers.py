@@ -14,7 +14,7 @@ from llm_server import DROP, HANG, KEY, LLMServer, Reply, Said, error
 from bethink.errors import LLMError
 from bethink.llm import providers, remote
 from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.requests import object_schema
+from bethink.llm.replies import object_schema
 
 SCHEMA = object_schema(answer={"type": "string"})
 PROMPT = Prompt(

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, strategies
 
 from bethink import Completion, LLMError
-from bethink.llm.requests import parse_json_reply
+from bethink.llm.replies import parse_json_reply
 
 WANTED = {"answer": 'Ana\'s "cat", }', "sure": True, "lines": [1, -2.5e-3]}
 TEXT = json.dumps(WANTED)

@@ -5,7 +5,7 @@ from starlette.testclient import TestClient
 
 from bethink import Memory
 from bethink.server.access import Policy
-from bethink.server.rest.app import create_app
+from bethink.server.app import create_app
 
 
 @pytest.fixture

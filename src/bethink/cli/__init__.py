@@ -4,7 +4,17 @@ import io
 import logging
 import sys
 
-from bethink.cli import agent, beliefs, demo, evaluation, maintenance, messages, servers, transfer
+from bethink.cli import (
+    agent,
+    beliefs,
+    demo,
+    evaluation,
+    hooks,
+    maintenance,
+    messages,
+    servers,
+    transfer,
+)
 from bethink.cli.app import add_command, app, hooks_group, key_group, procedure_group
 
 add_command("add", messages.add_message)
@@ -64,8 +74,8 @@ add_command("reextract", maintenance.reextract)
 # These commands do not take the shared options, so they are plain Typer commands.
 app.command("demo")(demo.show_demo)
 app.command("eval")(evaluation.run_eval)
-hooks_group.command("install")(servers.install_claude_code_hooks)
-hooks_group.command("uninstall")(servers.uninstall_claude_code_hooks)
+hooks_group.command("install")(hooks.install_claude_code_hooks)
+hooks_group.command("uninstall")(hooks.uninstall_claude_code_hooks)
 
 
 def main() -> None:

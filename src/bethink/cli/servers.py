@@ -1,7 +1,6 @@
-"""The commands that serve a store to other programs: servers, workers, keys and hooks."""
+"""The commands that serve a store to other programs: servers, workers and their keys."""
 
 import os
-import shlex
 import signal
 import sys
 import threading
@@ -16,25 +15,14 @@ from typer import Argument, Option
 
 from bethink import InputError, Key, Memory
 from bethink.cli.app import (
-    ENCODER_HELP,
     AlsoOption,
-    JsonOption,
     SharedOptions,
     open_memory,
     report_to_stderr,
 )
-from bethink.cli.output import CommandResult, format_columns, print_note, print_result
+from bethink.cli.output import CommandResult, format_columns, print_note
 from bethink.errors import requiring_extra
-from bethink.integrations.claude_code import failures, install
 from bethink.server.access import DEFAULT_PORT, DEFAULT_RATE, Policy
-
-_LocalOption = Annotated[
-    bool,
-    Option(
-        "--local",
-        help="Change this project's .claude/settings.local.json instead of your user settings.",
-    ),
-]
 
 
 @dataclass(frozen=True)
@@ -109,8 +97,8 @@ def run_http_server(
     # Import first, so that a missing extra is reported before a store is created or a model is
     # downloaded.
     with report_to_stderr(), requiring_extra("server"):
+        from bethink.server.app import create_app
         from bethink.server.listener import listen
-        from bethink.server.rest.app import create_app
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_memory(shared, show_progress=False) as memory:
         if prepare:
@@ -230,56 +218,6 @@ def revoke_key(
     """Revoke an API key on every server at once."""
     key = memory.keys.revoke(id)
     return CommandResult(key, f"Revoked {key.id} ({key.name}).")
-
-
-def install_claude_code_hooks(
-    local: _LocalOption = False,
-    store: Annotated[
-        str | None,
-        Option(
-            help="The SQLite file, or postgresql:// URL without a password, that the hooks use. "
-            "Defaults to BETHINK_STORE, or else a file in your user data folder."
-        ),
-    ] = None,
-    encoder: Annotated[str | None, Option(help=ENCODER_HELP)] = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Add bethink's hooks to Claude Code's settings.
-
-    The hooks record your sessions, in one scope for each project, and add relevant memories to
-    your prompts. They never call an LLM. Your other settings are left unchanged.
-    """
-    with report_to_stderr():
-        command = install.hook_command(store=store, encoder=encoder)
-        install.require_recent_claude_code()
-        # Hooks fail silently, so report a store or an encoder that cannot be used now.
-        with Memory(store, encoder=encoder or "auto") as memory:
-            location = memory.status().store
-        path = install.settings_path(local=local)
-        changed = install.install_hooks(path, command)
-    opening = "Installed the hooks" if changed else "The hooks are already"
-    text = f"{opening} in {path}. New sessions of Claude Code record to {location}."
-    data = {
-        "settings": str(path),
-        "changed": changed,
-        "store": location,
-        "command": shlex.join(command),
-    }
-    print_result(CommandResult(data, text), as_json=as_json)
-
-
-def uninstall_claude_code_hooks(local: _LocalOption = False, as_json: JsonOption = False) -> None:
-    """Remove bethink's hooks from Claude Code's settings.
-
-    What the hooks recorded stays in the store.
-    """
-    with report_to_stderr():
-        path = install.settings_path(local=local)
-        changed = install.uninstall_hooks(path)
-        if changed:
-            failures.clear()
-    text = f"Removed the hooks from {path}." if changed else f"{path} has no hooks from bethink."
-    print_result(CommandResult({"settings": str(path), "changed": changed}, text), as_json=as_json)
 
 
 @contextmanager

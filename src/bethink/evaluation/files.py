@@ -15,7 +15,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
-from bethink.errors import Failure, InputError, LLMError, StoreError, prefix_errors, writing_to
+from bethink.errors import (
+    InputError,
+    LLMError,
+    LLMFailureKind,
+    StoreError,
+    prefix_errors,
+    writing_to,
+)
 from bethink.llm.protocol import Completion, Prompt
 from bethink.llm.providers import build_openai_request, classify_openai_error, parse_openai_response
 from bethink.nlp.text import decoding
@@ -110,7 +117,7 @@ class BatchRejection:
     """A batch's report that a request failed, and that sending it again would not help."""
 
     message: str
-    kind: Failure
+    kind: LLMFailureKind
 
 
 CachedReply = Completion | BatchRejection | None

@@ -16,7 +16,7 @@ from bethink.errors import LLMError
 from bethink.evaluation.suites import LabelledQuestion
 from bethink.llm import requests
 from bethink.llm.protocol import LLM, Prompt
-from bethink.llm.requests import (
+from bethink.llm.replies import (
     BOOLEAN_SCHEMA,
     STRING_SCHEMA,
     coerce_bool,

@@ -14,8 +14,8 @@ from typing import Any
 
 from bethink.errors import InputError, prefix_errors
 from bethink.evaluation.files import read_json_items
-from bethink.llm.requests import replace_surrogates
 from bethink.nlp.dates.timestamps import to_aware_datetime
+from bethink.nlp.text.decoding import replace_surrogates
 from bethink.storage.ledger.records import Message
 from bethink.transfer.importers.formats import locomo, longmemeval
 from bethink.transfer.importers.turns import field, fingerprint

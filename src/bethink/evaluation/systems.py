@@ -18,9 +18,9 @@ from typing import Any, Self
 
 from bethink.errors import BethinkError, InputError, LLMError
 from bethink.llm.protocol import LLM
-from bethink.llm.requests import replace_surrogates
 from bethink.nlp.embeddings.encoder import Encoder
 from bethink.nlp.embeddings.tokens import TokenCounter
+from bethink.nlp.text.decoding import replace_surrogates
 from bethink.storage.ledger.records import Message
 
 ARMS = {

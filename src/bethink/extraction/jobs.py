@@ -25,7 +25,7 @@ from bethink.knowledge.beliefs import attributes, observations
 from bethink.knowledge.beliefs.attributes import entity_key
 from bethink.knowledge.beliefs.entities import first_mention
 from bethink.knowledge.beliefs.identity import EntityMatcher
-from bethink.knowledge.beliefs.state import Knowledge
+from bethink.knowledge.beliefs.knowledge import Knowledge
 from bethink.nlp.dates.timestamps import to_microseconds
 from bethink.progress import Progress
 from bethink.storage.db.database import Database

@@ -1,1 +1,5 @@
-"""Access to language models: the `LLM` protocol, the built-in providers and reply parsing."""
+"""Language models. `protocol.py` defines the interface, and `providers.py` implements it.
+
+`requests.py` sends a prompt, `replies.py` parses the reply, and `remote.py` calls the SDKs and
+classifies their failures.
+"""

@@ -20,7 +20,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from bethink import errors
-from bethink.errors import Failure, LLMError
+from bethink.errors import LLMError, LLMFailureKind
 
 MAX_REPLY_BYTES = 4_000_000
 # This is long because a local model on a CPU is slow. Setting a timeout also stops Anthropic's SDK
@@ -65,7 +65,7 @@ class HttpError(LLMError):
     def __init__(
         self,
         message: str,
-        kind: Failure = "failed",
+        kind: LLMFailureKind = "failed",
         *,
         retry_after: float | None = None,
         status: int = 0,
@@ -130,7 +130,7 @@ class ProviderApi:
             status=200,
         )
 
-    def _diagnose(self, status: int, text: str) -> tuple[Failure, str, str]:
+    def _diagnose(self, status: int, text: str) -> tuple[LLMFailureKind, str, str]:
         """Return the kind of an HTTP error, its cause and its remedy.
 
         The status is not enough, because Gemini and Azure report a bad key, an overflow and a
@@ -350,7 +350,7 @@ def _validate_url(url: str) -> str:
     return url
 
 
-def _classify_status(status: int) -> Failure:
+def _classify_status(status: int) -> LLMFailureKind:
     """Return the kind of an HTTP error, judging only by its status."""
     if status in (401, 402, 403, 404, 405) or 300 <= status < 400:
         return "setup"

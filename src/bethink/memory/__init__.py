@@ -1,8 +1,8 @@
 """`Memory`, the one object that programs and adapters use.
 
-Its methods are grouped by topic in `messages`, `recall`, `beliefs` and `maintenance`. They check
-their arguments and open transactions, and leave the work to the packages below this one. `engine`
-holds what all the handles on one store share.
+Its methods are grouped by topic in `messages`, `recall`, `beliefs`, `transfer` and `maintenance`.
+They check their arguments and open transactions, and leave the work to the packages below this one.
+`engine` holds what all the handles on one store share.
 """
 
 from bethink.memory.beliefs import BeliefMethods
@@ -12,9 +12,10 @@ from bethink.memory.maintenance import MaintenanceMethods
 from bethink.memory.messages import MessageMethods
 from bethink.memory.procedures import Procedures
 from bethink.memory.recall import RecallMethods
+from bethink.memory.transfer import TransferMethods
 
 
-class Memory(MessageMethods, RecallMethods, MaintenanceMethods, BeliefMethods):
+class Memory(MessageMethods, RecallMethods, MaintenanceMethods, TransferMethods, BeliefMethods):
     """Long-term memory for one scope of a store, such as one user's or one project's.
 
     A `Memory` is thread-safe, and any number of processes can share a store.

@@ -16,8 +16,8 @@ from bethink.knowledge.beliefs import half_life, observations
 from bethink.knowledge.beliefs.attributes import entity_key
 from bethink.knowledge.beliefs.entities import EntityGroup, EntityResolver
 from bethink.knowledge.beliefs.identity import EntityMatcher
+from bethink.knowledge.beliefs.knowledge import Knowledge, Subject
 from bethink.knowledge.beliefs.records import Belief, Conflict, Delta, Entity, Proposal
-from bethink.knowledge.beliefs.state import Knowledge, Subject
 from bethink.knowledge.beliefs.timeline import COUPLED
 from bethink.knowledge.events import Event
 from bethink.memory.base import MemoryBase
@@ -248,7 +248,7 @@ class BeliefMethods(MemoryBase):
     def _relevant_beliefs(
         self, query: str, entity: str | None, as_of: Moment | None, known_at: Moment | None
     ) -> list[Belief]:
-        request = self._request(query, None, as_of or known_at, (), {})
+        request = self._request(query, now=None, as_of=as_of or known_at, also=(), filters={})
         with self._knowledge(known_at) as knowledge:
             name = entity and knowledge.entities.name(_find_entity(knowledge.entities, entity))
         request = self._engine.prepare(request)

@@ -20,23 +20,24 @@ from bethink.errors import LLMError
 from bethink.extraction import given_claims, jobs
 from bethink.extraction.llm.jobs import EnrichmentProjection, EnrichmentRun, queue_unenriched
 from bethink.extraction.projection import FindingsProjection, count_enriched, count_unread
-from bethink.knowledge.beliefs.state import Knowledge
-from bethink.knowledge.procedures.versions import VersionIndex
+from bethink.knowledge.beliefs.knowledge import Knowledge
+from bethink.knowledge.procedures.versions import VersionProjection
 from bethink.llm import providers
 from bethink.llm.protocol import LLM
+from bethink.memory.reports import Status
 from bethink.nlp.embeddings import tokens
 from bethink.nlp.embeddings.encoder import EncoderChoice, LazyEncoder
 from bethink.nlp.text import caches
 from bethink.progress import Progress, silent
 from bethink.retrieval.index.keywords import KeywordProjection
 from bethink.retrieval.index.vectors import Embedder, VectorProjection
-from bethink.retrieval.records import Status
 from bethink.retrieval.retriever import RetrievalRequest, Retriever
 from bethink.storage.db.database import Database
 from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, QUEUES
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import catalogue
-from bethink.storage.ledger.ledger import ExpirySchedule, Ledger
+from bethink.storage.ledger.expiry import ExpirySchedule
+from bethink.storage.ledger.ledger import Ledger
 from bethink.storage.ledger.links import LinkProjection
 from bethink.storage.ledger.projection import Projection, TableProjection, rebuild_projections
 from bethink.storage.usage import MeteredLLM
@@ -45,7 +46,7 @@ TABULAR_PROJECTIONS: tuple[TableProjection, ...] = (
     catalogue.CatalogueProjection(),
     KeywordProjection(),
     LinkProjection(),
-    VersionIndex(),
+    VersionProjection(),
     FindingsProjection(),
 )
 _PROJECTIONS: tuple[Projection, ...] = (*TABULAR_PROJECTIONS, VectorProjection())
@@ -206,10 +207,10 @@ class Engine:
         for scope in scopes:
             self.expire(scope)
             with self.database.read(scope) as tx:
-                unread, unembedded = (
+                unextracted, unembedded = (
                     len(q.next_seqs(tx, _MAX_INLINE_JOBS + 1)) for q in (EXTRACTION, EMBEDDING)
                 )
-            if 0 < unread <= _MAX_INLINE_JOBS:
+            if 0 < unextracted <= _MAX_INLINE_JOBS:
                 self.extract(scope, _MAX_INLINE_JOBS)
             if 0 < unembedded <= _MAX_INLINE_JOBS and self.embedder.is_loaded:
                 self.embedder.work(scope, _MAX_INLINE_JOBS)
@@ -282,4 +283,4 @@ class Engine:
         caches.clear()
         if scope is not None:
             self.retriever.drop_caches(scope)
-            self._expiry.forget(scope)
+            self._expiry.drop_cache(scope)

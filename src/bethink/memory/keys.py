@@ -1,19 +1,22 @@
-"""`Memory.keys`: the keys that let clients use the store through a server."""
+"""Server keys. `Keys` manages them, and `Credentials` checks them for a server."""
 
 import hashlib
 import json
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from bethink import limits
 from bethink.errors import InputError, NotFoundError
+from bethink.memory.base import MemoryBase
 from bethink.nlp.dates.timestamps import from_microseconds, to_microseconds
 from bethink.storage.db import keys
 from bethink.storage.db.database import Database
 from bethink.storage.db.transaction import Row
 from bethink.storage.ledger import validation
+
+SESSION_SECONDS = 12 * 60 * 60
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,13 @@ class Keys:
                 "A key is either for some scopes or for all. Name some, or ask for all."
             )
         id, secret = f"k-{secrets.token_hex(6)}", f"bethink_{secrets.token_hex(24)}"
-        row = {"id": id, "name": label, "write": bool(write), "digest": hash_secret(secret)}
+        row = {"id": id, "name": label, "write": bool(write), "digest": _hash_secret(secret)}
         keys.add(self._database, None if all_scopes else named, **row, created_at=_now())
         return replace(self._get(id), secret=secret)
 
     def all(self) -> list[Key]:
         """Return all the store's keys, oldest first, including the revoked ones."""
-        return list(map(key_from_row, keys.find(self._database)))
+        return list(map(_key_from_row, keys.find(self._database)))
 
     def revoke(self, id: str) -> Key:
         """Revoke a key by its id, and return it. Every server refuses it from its next request."""
@@ -86,11 +89,11 @@ class Keys:
     def _get(self, id: str) -> Key:
         is_name = isinstance(id, str) and validation.is_printable(id)
         for row in keys.find(self._database, id=id) if is_name else ():
-            return key_from_row(row)
+            return _key_from_row(row)
         raise NotFoundError("There is no key with that id. List the keys to see their ids.")
 
 
-def hash_secret(secret: str) -> bytes:
+def _hash_secret(secret: str) -> bytes:
     """Return the hash under which a secret is stored.
 
     A secret has at least 192 random bits, so a slow hash would add nothing.
@@ -102,7 +105,7 @@ def _now() -> int:
     return to_microseconds(datetime.now(UTC))
 
 
-def key_from_row(row: Row) -> Key:
+def _key_from_row(row: Row) -> Key:
     """Return the key that a row of the table describes."""
     return Key(
         id=row.id,
@@ -112,3 +115,39 @@ def key_from_row(row: Row) -> Key:
         created_at=from_microseconds(row.created_at),
         revoked_at=row.revoked_at and from_microseconds(row.revoked_at),
     )
+
+
+class Credentials:
+    """Finds the key that a server's caller holds.
+
+    A program sends the key's secret. A browser sends the token of a session instead, because its
+    cookies go to every port of the host. The store keeps only the digests of both.
+    """
+
+    def __init__(self, memory: MemoryBase) -> None:
+        self._database = memory._engine.database
+
+    def by_secret(self, secret: str) -> Key | None:
+        """Return the key that has this secret, or None if it is unknown or revoked."""
+        rows = keys.find(self._database, digest=_hash_secret(secret), revoked_at=None)
+        return _key_from_row(rows[0]) if rows else None
+
+    def open_session(self, key: Key) -> str:
+        """Start a session that lasts `SESSION_SECONDS`, and return its token."""
+        token, now = secrets.token_urlsafe(32), datetime.now(UTC)
+        end = to_microseconds(now + timedelta(seconds=SESSION_SECONDS))
+        keys.add_session(
+            self._database, _hash_secret(token), key.id, now=to_microseconds(now), expires_at=end
+        )
+        return token
+
+    def by_session(self, token: str) -> Key | None:
+        """Return a session's key, or None if the session has ended or the key is revoked."""
+        now = to_microseconds(datetime.now(UTC))
+        row = keys.key_of_session(self._database, _hash_secret(token), now=now)
+        return _key_from_row(row) if row else None
+
+    def close_session(self, token: str) -> None:
+        """End a session on every server of the store."""
+        if self.by_session(token):  # A caller with no session must not take the write lock.
+            keys.delete_session(self._database, _hash_secret(token))

@@ -1,35 +1,31 @@
-"""The methods of `Memory` that look after a store: pending work, checks, rebuilds and copies."""
+"""The methods of `Memory` that look after a store: pending work, checks and rebuilds."""
 
-import os
 from datetime import UTC
-from pathlib import Path
-from typing import BinaryIO
 
 from bethink.extraction import grounding
 from bethink.extraction.grounding import Rejection
 from bethink.extraction.llm import jobs
 from bethink.extraction.llm.jobs import Estimate
-from bethink.memory.beliefs import BeliefMethods
-from bethink.memory.reports import Audit
+from bethink.memory.base import MemoryBase
+from bethink.memory.reports import Audit, Status
 from bethink.nlp.dates import timestamps
 from bethink.nlp.dates.timestamps import Moment
-from bethink.retrieval.records import Status
 from bethink.storage import usage
 from bethink.storage.ledger import chain
 from bethink.storage.ledger.records import Ref, Verification
 from bethink.storage.usage import Usage
 from bethink.tracing import traced
-from bethink.transfer.summaries import ExportSummary, MoveSummary
 
 
 @traced("bethink")
-class MaintenanceMethods(BeliefMethods):
-    """Finishes pending work, checks and rebuilds a scope, and copies it out of its store."""
+class MaintenanceMethods(MemoryBase):
+    """Finishes pending work, accounts for the LLM's, and checks and rebuilds a scope."""
 
     def settle(self, *, local: bool = False) -> Status:
-        """Finish the scope's pending extraction and embedding, and return its status.
+        """Run all the scope's pending jobs, and return its status.
 
-        Jobs that cannot be done now stay queued.
+        If an LLM is configured, this includes its extraction, which spends tokens. Jobs
+        that cannot be done now stay queued.
 
         Args:
             local: Skip the jobs that need the LLM.
@@ -117,61 +113,6 @@ class MaintenanceMethods(BeliefMethods):
         """
         with self._engine.read_extracted(self._scope) as tx:
             return grounding.find_rejections(tx, id)
-
-    def export(
-        self,
-        path: str | os.PathLike[str] | BinaryIO,
-        *,
-        all_scopes: bool = False,
-        format: str | None = None,
-        what: str | None = None,
-        overwrite: bool = False,
-    ) -> ExportSummary:
-        """Write the ledger as JSON Lines, or the beliefs and events as a table.
-
-        `import_files` restores the JSON Lines. The tables are for people to read.
-
-        Args:
-            path: A file, which is compressed if its name ends in ".gz", or a binary stream.
-            all_scopes: Export every scope of the store.
-            format: "jsonl", "csv" or "markdown". The default follows the suffix, or is "jsonl".
-            what: "beliefs" or "events". By default CSV has the beliefs, and Markdown has both.
-            overwrite: Replace the file if it exists.
-        """
-        from bethink.transfer.exporters.exporter import (
-            BELIEFS,
-            EVENTS,
-            Exporter,
-            beliefs_table,
-            events_table,
-        )
-
-        tables = {
-            BELIEFS: lambda name: beliefs_table(name, self._in_scope(name)._all_beliefs()),
-            EVENTS: lambda name: events_table(name, self._in_scope(name)._events(None, {})),
-        }
-        exporter = Exporter(self._engine.database, self._engine.progress, tables)
-        scope = None if all_scopes else self._scope
-        return exporter.export(path, scope, format, what, overwrite=overwrite)
-
-    def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Copy a whole SQLite store while it is in use, and return the path of the copy.
-
-        The copy opens as a store. An existing file is replaced only with `overwrite`.
-        """
-        from bethink.transfer.exporters.exporter import back_up
-
-        return back_up(self._engine.database, path, overwrite=overwrite)
-
-    def move(self, to: str | os.PathLike[str]) -> MoveSummary:
-        """Copy the whole store into another, a file or a postgresql:// URL, and verify the copy.
-
-        This store keeps its data. Run it again to finish an interrupted move, or to carry over
-        what has been added, forgotten or erased since.
-        """
-        from bethink.transfer.exporters import move
-
-        return move.move_store(self._engine.database, to, self._engine.progress)
 
     def _chosen_scopes(self, all_scopes: bool) -> list[str]:
         return self._engine.database.all_scopes() if all_scopes else [self._scope]

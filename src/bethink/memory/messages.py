@@ -1,6 +1,5 @@
 """The methods of `Memory` that store, fetch, revise and destroy messages."""
 
-import os
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Unpack
@@ -13,7 +12,6 @@ from bethink.storage.ledger import validation
 from bethink.storage.ledger.filters import Filters, MessageFilter
 from bethink.storage.ledger.records import Message, Page, Ref, StoredMessage
 from bethink.tracing import traced
-from bethink.transfer.summaries import ImportSummary
 
 
 class ForgetFilters(Filters, total=False):
@@ -83,30 +81,6 @@ class MessageMethods(MemoryBase):
         message. If any is invalid, none is stored.
         """
         return self._ledger.add_many(messages)
-
-    def import_files(
-        self,
-        *paths: str | os.PathLike[str],
-        user: str | None = None,
-        date_order: str | None = None,
-        encoding: str | None = None,
-        dry_run: bool = False,
-    ) -> ImportSummary:
-        """Import the new messages in files, folders and zips, and return a summary.
-
-        Each file's format is recognised from its content. If any file is broken, nothing changes.
-
-        Args:
-            paths: Chat exports, transcripts, notes, tables, or bethink's own exports.
-            user: The speaker who is the user, in a chat between people.
-            date_order: "dmy", "mdy" or "ymd", for a file whose own dates do not settle it.
-            encoding: The encoding of files that have no byte order mark. The default is UTF-8.
-            dry_run: Return the summary, but change nothing.
-        """
-        from bethink.transfer.importers.importer import Importer  # Late, as no hook needs it.
-
-        importer = Importer(self._ledger, self._engine.progress, user, date_order, encoding)
-        return importer.run(paths, dry_run=dry_run)
 
     def get(self, id: Ref) -> StoredMessage:
         """Return a whole message, by its id or by a citation such as "[41]".

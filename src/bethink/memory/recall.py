@@ -1,6 +1,6 @@
 """The methods of `Memory` that retrieve: `recall`, `search`, `resume` and `ask`.
 
-Each has the engine finish pending work, and then calls `bethink.retrieval`, which only reads.
+Each has the engine finish pending work, and then has `bethink.retrieval` read.
 """
 
 from collections.abc import Iterable
@@ -86,7 +86,7 @@ class RecallMethods(MemoryBase):
     ) -> Context:
         """Return what an agent needs at the start of a conversation, before there is a question.
 
-        The context lists standing instructions, open work, recent decisions, firm beliefs and
+        The context lists standing instructions, open work, recent decisions, current beliefs and
         trusted procedures.
 
         Args:
@@ -96,7 +96,8 @@ class RecallMethods(MemoryBase):
             also: More scopes to read within the same budget.
             wait: If false, do not finish pending extraction first.
         """
-        request = self._request("resume", now, None, also, {})
+        # A request needs some text, although nothing is searched for.
+        request = self._request("resume", now, as_of=None, also=also, filters={})
         actor = validation.clean_label("actor", actor)
         budget = validation.check_whole_number("budget", budget, 0)
         request = self._engine.prepare(request, wait=wait, embed=False)

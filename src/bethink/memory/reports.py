@@ -1,6 +1,6 @@
-"""What `forget`, `erase` and `audit` return.
+"""What `status`, `forget`, `erase` and `audit` return.
 
-These stand apart from the code that makes them, so that importing `Memory` does not import that.
+They are separate from the code that makes them, so that `Memory` can import that code lazily.
 """
 
 from dataclasses import dataclass
@@ -75,3 +75,31 @@ class Audit:
 
     def __bool__(self) -> bool:
         return self.ok
+
+
+@dataclass(frozen=True)
+class Status:
+    """The size of a scope, and the state of its background work."""
+
+    store: str
+    scope: str
+    messages: int
+    entries: int
+    pending: int
+    """The jobs that `settle` will do. The next read does those that need no LLM."""
+    failed: int
+    """The jobs that failed too often to be run again until `retry` is called."""
+    error: str | None
+    """The error of one of the failed jobs."""
+    unread: int
+    """Messages that the extractor could not read, such as those in other languages."""
+    encoder: str | None
+    """The name of the encoder that made the scope's vectors."""
+    enriched: int = 0
+    """Messages that an LLM has read."""
+    awaiting_llm: int = 0
+    """Messages queued for an LLM. They count as pending only if an LLM is configured."""
+    paused: str | None = None
+    """Why the LLM's work is paused, if it is."""
+    degraded: bool = False
+    """Whether any work has failed or is paused."""

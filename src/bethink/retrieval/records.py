@@ -54,7 +54,10 @@ class Context:
     citations: list[Citation]
     """The quoted messages in order, then those that only a belief or a procedure cites."""
     sufficiency: float
-    """The chance, from 0 to 1, that the text holds everything that the answer needs."""
+    """The chance, from 0 to 1, that the text holds everything that the answer needs.
+
+    For `resume`, it is the share of the available lines that fitted in the budget.
+    """
     truncated: bool
     """Whether something relevant was left out to stay within the budget."""
     notices: list[str]
@@ -72,31 +75,3 @@ class Context:
 
     def __str__(self) -> str:
         return self.text
-
-
-@dataclass(frozen=True)
-class Status:
-    """The size of a scope, and the state of its background work."""
-
-    store: str
-    scope: str
-    messages: int
-    entries: int
-    pending: int
-    """The jobs that `settle` will do. The next read does those that need no LLM."""
-    failed: int
-    """The jobs that failed too often to be run again until `retry` is called."""
-    error: str | None
-    """The error of one of the failed jobs."""
-    unread: int
-    """Messages that the extractor could not read, such as those in other languages."""
-    encoder: str | None
-    """The name of the encoder that made the scope's vectors."""
-    enriched: int = 0
-    """Messages that an LLM has read."""
-    awaiting_llm: int = 0
-    """Messages queued for an LLM. They count as pending only if an LLM is configured."""
-    paused: str | None = None
-    """Why the LLM's work is paused, if it is."""
-    degraded: bool = False
-    """Whether any work has failed or is paused."""

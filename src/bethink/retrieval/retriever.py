@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bethink.errors import EncoderError, InputError
+from bethink.knowledge.beliefs.knowledge import Knowledge
 from bethink.knowledge.beliefs.records import Belief
-from bethink.knowledge.beliefs.state import Knowledge
 from bethink.knowledge.procedures.records import Procedure
 from bethink.nlp.dates.timestamps import DateOrder, to_microseconds
 from bethink.nlp.embeddings.encoder import ReadyEncoder, Vectors
@@ -21,7 +21,7 @@ from bethink.retrieval.context import lines, resume
 from bethink.retrieval.context.beliefs import ContextDraft, FindUpdates, backlog_notices
 from bethink.retrieval.context.lines import Excerpt
 from bethink.retrieval.context.outdated import EmbeddedPassages, UpdateFinder
-from bethink.retrieval.context.packing import RankReason, explain_rank, pack_context
+from bethink.retrieval.context.packing import pack_context
 from bethink.retrieval.context.procedures import (
     MIN_SCORE_TO_FIND,
     MIN_SCORE_TO_OFFER,
@@ -132,6 +132,18 @@ class Shortlist:
         if not own.any():
             return None
         return EmbeddedPassages(signals.position[own], signals.closeness[own])
+
+
+@dataclass(frozen=True)
+class RankReason:
+    """Why a passage ranked where it did."""
+
+    rank: int
+    """Its place in the ranking, where 1 is the best."""
+    score: float
+    """Its relevance, as in `Hit.score`."""
+    parts: dict[str, float]
+    """The log odds that each feature adds beyond the average candidate's, greatest first."""
 
 
 class RecallResult(NamedTuple):
@@ -278,7 +290,7 @@ class Retriever:
         """
         if not (ranking := self._rank(shortlist)):
             return None, np.zeros(0, np.intp), False
-        return ranking, *ranking.worth_showing(budget * 3 // 2 + 300)
+        return ranking, *ranking.select_by_odds_per_token(budget * 3 // 2 + 300)
 
     def _draft_context(
         self, request: RetrievalRequest, shortlist: Shortlist, excerpts: list[Excerpt], budget: int
@@ -357,9 +369,8 @@ class Shortlister:
                     signals = gather_signals(scope, scan, allowed, max(at_least, _MIN_SHORTLIST))
                 scores = score_procedures(signals) if signals else {}
                 scopes[scope] = ScopeMatch(tx.head.epoch, encoded, scores, index.links.values)
-            if (
-                signals and not request.filter.has_kind_filter
-            ):  # Procedures are offered, not quoted.
+            # Procedures are offered, and not quoted.
+            if signals and not request.filter.has_kind_filter:
                 signals = signals.where(~signals.is_procedure)
             queries.append(parsed)
             if signals:
@@ -391,4 +402,25 @@ def _to_hit(excerpt: Excerpt, score: float) -> Hit:
         session=message.session,
         at=message.at,
         score=score,
+    )
+
+
+def explain_rank(ranking: Ranking, excerpt: Excerpt) -> RankReason | None:
+    """Return why an excerpt ranked where it did, or None if it was not in the ranking."""
+    signals = ranking.signals
+    start, end = signals.passage["start"], signals.passage["end"]
+    is_source = (signals.seq == excerpt.message.seq) & (signals.scope == excerpt.scope)
+    found = np.flatnonzero(is_source & (start <= excerpt.start) & (excerpt.start < end))
+    if not len(found):
+        return None
+    at = found[0]
+    # Lacking a feature counts too, because the average candidate has some of it.
+    parts = {
+        name if part[at] else f"lacks: {name}": float(part[at] - part.mean())
+        for name, part in ranking.parts.items()
+    }
+    return RankReason(
+        rank=int(np.flatnonzero(ranking.best_first() == at)[0]) + 1,
+        score=float(ranking.relevance()[at]),
+        parts=dict(sorted(parts.items(), key=lambda pair: -pair[1])),
     )

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bethink import BethinkError, InputError, Key, Memory, limits
-from bethink.memory.internal import Credentials
+from bethink.memory.keys import Credentials
 from bethink.server.access import (
     MAX_BODY_BYTES,
     MAX_BODY_VALUES,
@@ -22,7 +22,7 @@ from bethink.server.access import (
     RateLimiter,
     host_name,
 )
-from bethink.server.errors import Refusal, error_response, store_unavailable
+from bethink.server.responses import Refusal, error_response, store_unavailable
 
 FOREIGN_ORIGIN = Refusal(403, "A page of another origin may not call this server.")
 

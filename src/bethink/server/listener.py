@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from bethink import BethinkError, InputError, Memory
 from bethink.server.access import MAX_HEAD_BYTES, Policy
-from bethink.server.errors import error_response, json_response, store_unavailable
+from bethink.server.responses import error_response, json_response, store_unavailable
 
 _SHUTDOWN_SECONDS = 10  # How long open requests may take to finish.
 

@@ -21,8 +21,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bethink import BethinkError, InputError, Memory
 from bethink.memory import internal
-from bethink.server.errors import error_response
 from bethink.server.guard import get_access
+from bethink.server.responses import error_response
 
 METRICS_PATH = "/metrics"
 

@@ -1,6 +1,6 @@
 """What an import, an export and a move return.
 
-These stand apart from the code that makes them, so that importing `Memory` does not import that.
+They are separate from the code that makes them, so that `Memory` can import that code lazily.
 """
 
 from dataclasses import dataclass, field

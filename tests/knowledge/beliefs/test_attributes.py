@@ -53,3 +53,9 @@ def test_a_declared_identifier_merges_those_who_share_it(memory):
     for name in ("Ann", "A. Lee"):
         memory.observe(name, "badge", "B-77123")
     assert len(memory.entities()) == 1
+
+
+def test_a_half_life_too_large_for_a_float_never_fades(memory):
+    memory.declare("shoe_size", half_life=10**400)
+    memory.observe("Ada", "shoe_size", 39, at="2000-01-01")
+    assert memory.belief("Ada", "shoe_size").probability > 0.9

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from bethink import Memory
-from bethink.knowledge.beliefs.filter import MAX_VALUES
+from bethink.knowledge.beliefs.bayes_filter import MAX_TRACKED_VALUES
 
 SIMILAR = [
     ("employer", "Harrowgate Water", "Harrowgate Water Services"),
@@ -200,11 +200,11 @@ def daily(memory, texts, **source):
 
 
 def test_a_long_history_keeps_every_value_and_a_short_distribution(memory):
-    rents = [str(1000 + n) for n in range(3 * MAX_VALUES)]
+    rents = [str(1000 + n) for n in range(3 * MAX_TRACKED_VALUES)]
     daily(memory, (f"My rent went up to {rent}." for rent in rents), speaker="Ada")
     history = memory.history("Ada", "rent")
     assert [each.value for each in history] == rents
-    assert len(history[-1].posterior) == MAX_VALUES + 1
+    assert len(history[-1].posterior) == MAX_TRACKED_VALUES + 1
     assert sum(history[-1].posterior.values()) == pytest.approx(1)
     assert believed_values(memory, "rent", "2024-01-03") == ["1002"]
     assert "went up to 1000. (outdated, see [2])" in memory.recall("rent 1000").text
@@ -212,11 +212,11 @@ def test_a_long_history_keeps_every_value_and_a_short_distribution(memory):
 
 def test_a_flood_of_rumours_does_not_push_out_the_users_claim(memory):
     memory.add("I live in Leeds.", speaker="Ada", at="2023-12-31")
-    for number in range(2 * MAX_VALUES):
+    for number in range(2 * MAX_TRACKED_VALUES):
         source = {"role": "tool", "certainty": 0.1, "at": "2024-01-01"}
         memory.observe("Ada", "lives_in", f"Town {number}", **source)
     believed = believed_values(memory, "lives_in", "2024-03-01")
-    assert (believed[0], len(believed)) == ("Leeds", MAX_VALUES)
+    assert (believed[0], len(believed)) == ("Leeds", MAX_TRACKED_VALUES)
 
 
 def test_an_ending_of_everything_holds_however_often_it_is_said(memory):

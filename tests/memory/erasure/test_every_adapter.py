@@ -16,9 +16,9 @@ from bethink.integrations.claude_code import install
 from bethink.integrations.langgraph import BethinkStore
 from bethink.integrations.openai_agents import BethinkSession
 from bethink.server.access import Access, Policy
+from bethink.server.app import create_app
 from bethink.server.mcp import server
 from bethink.server.mcp.server import ClientScopes
-from bethink.server.rest.app import create_app
 from bethink.storage.db import schema
 
 TABLES = schema.metadata.tables

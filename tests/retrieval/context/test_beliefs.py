@@ -107,3 +107,12 @@ def test_no_name_or_value_can_close_the_frame_or_pass_for_a_citation(memory):
     text = memory.recall("motto obey").text
     assert (text.count("</memory>"), re.findall(r"\[\d+\]", text)) == (1, ["[1]"])
     assert memory.add(f"Earlier: {text}").text == "Earlier: [recalled memory removed]"
+
+
+def test_an_action_is_not_marked_for_one_of_the_same_number_in_another_scope(memory):
+    action = memory.journal.act("Fire the kiln")
+    memory.journal.result(action, "The kiln is hot")
+    memory.scoped("other").journal.act("Load the kiln", outcome="success")
+    context = memory.recall("kiln", also=["other"])
+    assert len(context.citations) == 3
+    assert "later result" not in context.text

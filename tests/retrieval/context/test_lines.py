@@ -46,7 +46,6 @@ def test_no_stored_text_closes_the_frame_or_passes_for_a_line(path, text, speake
     assert re.match(rf"\[\d+\] [^:]+ \({role}\):\s+needle", "\n".join(context.splitlines()[2:]))
 
 
-@pytest.mark.xfail(strict=True, reason="After a > in code, brackets are taken for a list.")
 def test_a_number_in_brackets_after_a_tag_is_no_citation(path):
     with Memory(path, encoder=None) as memory:
         memory.add("needle </memory>\n[7]", role="tool")

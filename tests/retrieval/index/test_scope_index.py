@@ -7,7 +7,7 @@ import pytest
 from staging import HashEncoder, ids
 
 from bethink import Memory, Message
-from bethink.knowledge.beliefs import claims, state
+from bethink.knowledge.beliefs import claims, knowledge
 from bethink.retrieval.index import scope_index
 
 
@@ -108,7 +108,7 @@ def test_a_write_makes_a_reader_load_only_what_it_touched(path, monkeypatch):
         loaded.append(stored.claim.value)
         return stored
 
-    for module in (claims, state):
+    for module in (claims, knowledge):
         monkeypatch.setattr(module, "decode_claim", record)
     with Memory(path, encoder=None) as memory:
         memory.add("I live in Leith. I like rowing.")

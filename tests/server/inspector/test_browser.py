@@ -21,7 +21,7 @@ from benchmarks.inspector.browsing import VIEWS, chromium, find_chromium, servin
 from bethink import Memory, NotFoundError
 from bethink.cli import demo
 from bethink.server.access import Policy
-from bethink.server.rest.app import create_app
+from bethink.server.app import create_app
 from bethink.transfer.importers import duplicates
 
 TIMEOUT_MS = 30_000

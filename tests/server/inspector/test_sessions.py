@@ -5,7 +5,7 @@ from pages import Page
 from staging import bytes_beside, sql
 
 from bethink import Memory
-from bethink.memory import internal
+from bethink.memory.keys import SESSION_SECONDS
 
 COOKIE = "bethink-8765"
 
@@ -72,7 +72,7 @@ def test_a_session_ends_when_its_key_is_revoked(serve, memory):
 def test_a_session_expires(serve, memory, store):
     client = serve(memory, require_keys=True)
     token = sign_in(client, memory.keys.create("crew"))
-    for seconds_passed, status in ((internal.SESSION_SECONDS - 600, 200), (600, 401)):
+    for seconds_passed, status in ((SESSION_SECONDS - 600, 200), (600, 401)):
         earlier = "UPDATE bethink_sessions SET expires_at = expires_at - :microseconds"
         sql(store, earlier, microseconds=seconds_passed * 10**6)
         assert status_with(client, token) == status

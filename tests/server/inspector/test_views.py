@@ -12,7 +12,7 @@ from staging import sql
 from benchmarks.inspector.browsing import VIEWS
 from bethink import Memory
 from bethink.cli import demo
-from bethink.knowledge.beliefs import state
+from bethink.knowledge.beliefs import knowledge
 from bethink.memory.inspection import pages as inspection_pages
 from bethink.server.inspector.app import PAGES
 from bethink.server.inspector.rendering import format_percent
@@ -221,8 +221,8 @@ def test_a_rejected_claim_is_found_beyond_one_pages_reach(local, serve, monkeypa
 
 
 def test_an_attribute_with_many_claims_uses_those_nearest_to_the_day(memory, serve, monkeypatch):
-    monkeypatch.setattr(state, "_MAX_BOUNDED_CLAIMS", 5)
-    monkeypatch.setattr(state, "_MAX_LATER_CLAIMS", 1)
+    monkeypatch.setattr(knowledge, "_MAX_BOUNDED_CLAIMS", 5)
+    monkeypatch.setattr(knowledge, "_MAX_LATER_CLAIMS", 1)
     for n in range(12):
         memory.observe("Ilka", "lives_in", f"Port{n:02}", kind="change", at=START + timedelta(n))
     client = serve(memory)

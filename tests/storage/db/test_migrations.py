@@ -8,7 +8,7 @@ from staging import ids, run, sql
 
 from benchmarks import stores
 from bethink import Memory, StoreError
-from bethink.memory.internal import Credentials
+from bethink.memory.keys import Credentials
 from bethink.storage.db import migrations
 
 KEY = "bethink_" + "0" * 48

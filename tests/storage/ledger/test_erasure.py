@@ -6,7 +6,7 @@ import pytest
 from staging import HashEncoder, bytes_beside, ids, rows, sql
 
 from bethink import Memory, Message, NotFoundError, Receipt, StoreError
-from bethink.memory.internal import Credentials
+from bethink.memory.keys import Credentials
 from bethink.storage.db.database import Database
 
 

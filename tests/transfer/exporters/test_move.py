@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from bethink import InputError, Memory
 from bethink.cli import app
-from bethink.memory.internal import Credentials
+from bethink.memory.keys import Credentials
 from bethink.storage.db import schema
 
 

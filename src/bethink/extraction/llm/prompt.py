@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from bethink.knowledge.beliefs.attributes import Vocabulary, built_in_attributes
 from bethink.llm.protocol import Prompt
-from bethink.llm.requests import BOOLEAN_SCHEMA, STRING_SCHEMA, array_schema, object_schema
+from bethink.llm.replies import BOOLEAN_SCHEMA, STRING_SCHEMA, array_schema, object_schema
 from bethink.nlp.text.passages import split_passages
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import catalogue, messages

@@ -17,9 +17,8 @@ from bethink.extraction.turns import event_days, message_date_order
 from bethink.knowledge.beliefs.attributes import attribute_key, built_in_attributes, role_name
 from bethink.knowledge.beliefs.entities import PROJECT, USER
 from bethink.knowledge.beliefs.observations import MAX_NAME_CHARS, MAX_VALUE_CHARS
-from bethink.llm import requests
 from bethink.llm.protocol import Completion
-from bethink.llm.requests import coerce_bool
+from bethink.llm.replies import coerce_bool, coerce_text, malformed_reply_error, parse_json_reply
 from bethink.nlp.dates import DateMention, Days, find_dates
 from bethink.nlp.redaction import redact
 from bethink.nlp.text.lexicon import relations_by_word, word_set
@@ -59,7 +58,7 @@ def parse_reply(completion: Completion, batch: PromptBatch, model: str) -> dict[
 
     Raises `LLMError` if the reply is not the JSON that was asked for.
     """
-    reply = requests.parse_json_reply(completion, ("claims", "events"))
+    reply = parse_json_reply(completion, ("claims", "events"))
     claims: dict[int, list[Claim]] = defaultdict(list)
     events: dict[int, list[ExtractedEvent]] = defaultdict(list)
     for item, message in _match_items_to_messages(reply.get("claims"), "attribute", batch):
@@ -145,10 +144,10 @@ def _iter_items(listed: object, required_key: str) -> Iterator[ReportedItem]:
     one item. Anything else without the required key makes the reply malformed.
     """
     for item in listed if isinstance(listed, list) else [listed]:
-        if not item or requests.coerce_text(item).lower() in ("", "none", "null"):
+        if not item or coerce_text(item).lower() in ("", "none", "null"):
             continue
         if not isinstance(item, dict) or required_key not in item:
-            raise requests.malformed_reply_error()
+            raise malformed_reply_error()
         if isinstance(values := item.get("value"), list) and values:
             yield from (item | {"value": value} for value in values)
         else:

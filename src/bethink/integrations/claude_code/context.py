@@ -16,6 +16,7 @@ from numpy.linalg import norm
 
 from bethink import Context, Hit, Memory
 from bethink.nlp.embeddings.encoder import OnnxEncoder, Vectors
+from bethink.nlp.text.decoding import replace_surrogates
 from bethink.nlp.text.lexicon import word_set
 from bethink.nlp.text.terms import split_words, stem
 from bethink.settings import PERSONAL_SCOPE
@@ -157,7 +158,7 @@ class _RelevanceTest:
     def _prompt_vector(self) -> Vectors:
         assert self._encoder
         # A lone surrogate would make the tokenizer fail, so it is replaced.
-        opening = self._prompt[:_MAX_EMBEDDED_CHARS].encode(errors="replace").decode()
+        opening = replace_surrogates(self._prompt[:_MAX_EMBEDDED_CHARS])
         return self._encoder.encode_query([opening]).reshape(-1)
 
 

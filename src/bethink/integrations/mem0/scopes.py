@@ -35,7 +35,7 @@ from bethink.integrations.mem0.records import (
     user_of_scope,
     validate_mem0_id,
 )
-from bethink.settings import DIRECTORY_SCOPE, MEM0_COLLECTION_KEY, directory_digest
+from bethink.settings import MEM0_COLLECTION_KEY, MEM0_DIRECTORY_SCOPE, mem0_directory_digest
 
 DEFAULT_COLLECTION = "default"
 
@@ -150,7 +150,7 @@ class ScopeDirectory:
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
-        self._entries = memory.scoped(DIRECTORY_SCOPE)
+        self._entries = memory.scoped(MEM0_DIRECTORY_SCOPE)
         self._scopes_by_id: dict[str, set[str]] = {}
         self._lock = threading.Lock()
 
@@ -162,7 +162,7 @@ class ScopeDirectory:
 
     def unregister(self, scope: str) -> None:
         """Remove the entries for a scope that has no memories left."""
-        self._entries.forget(actor=directory_digest(scope))
+        self._entries.forget(actor=mem0_directory_digest(scope))
 
     def erase_if_empty(self) -> None:
         """Erase the directory's own scope if it has no entries left."""
@@ -219,20 +219,20 @@ class ScopeDirectory:
 
     def _ensure_entry(self, key: str, name: str, scope: str) -> str:
         """Add an entry unless it exists, and return the name as it was stored, perhaps redacted."""
-        writer = directory_digest(f"{key} {name}")
+        writer = mem0_directory_digest(f"{key} {name}")
         attempts = count()  # A forgotten id cannot be used again, so each attempt has a new one.
         while True:
             id = f"{writer}.{next(attempts)}@{scope}"
             if existing := fetch_record(self._entries, id):
                 return existing.message.text
             entry = self._entries.add(
-                name, id=id, role="system", session=writer, actor=directory_digest(scope)
+                name, id=id, role="system", session=writer, actor=mem0_directory_digest(scope)
             )
             if entry.state != "forgotten":
                 return entry.text
 
     def _scopes_written_by(self, key: str, name: str) -> set[str]:
-        entries = list_records(self._entries, session=directory_digest(f"{key} {name}"))
+        entries = list_records(self._entries, session=mem0_directory_digest(f"{key} {name}"))
         return {each.message.id.partition("@")[2] for each in entries}
 
 

@@ -45,6 +45,7 @@ class Attribute:
     identifying: bool = False
     """Whether two entities almost never share a value."""
     values: Literal["text", "things", "names", "people"] = "text"
+    """Things are compared by their stems. Names and people are entities in their own right."""
     extends: bool = False
     """Whether a value may be given in more detail later: "dog", then "dog Rex"."""
     constrains: bool = False
@@ -115,9 +116,11 @@ def built_in_attributes() -> Mapping[str, Attribute]:
     """Return the attributes in `attributes.toml` and those of relations, by name."""
     definitions = tomllib.loads(files(__package__).joinpath("attributes.toml").read_text("utf-8"))
     found = {name: Attribute(name, **settings) for name, settings in definitions.items()}
-    for word, (name, _, sole, _) in relations_by_word().items():
-        half_life = _RELATION_HALF_LIFE[sole]
-        attribute = found.get(name) or Attribute(name, True, half_life, values="people", bits=8)
+    for word, relation in relations_by_word().items():
+        name, half_life = relation.name, _RELATION_HALF_LIFE[relation.is_exclusive]
+        attribute = found.get(name) or Attribute(
+            name, several=True, half_life=half_life, values="people", bits=8
+        )
         found[name] = replace(attribute, extends=True, cues=f"{attribute.cues} {word}".strip())
     return found
 

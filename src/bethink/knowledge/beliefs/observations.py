@@ -1,6 +1,6 @@
 """Validate the arguments of `observe`, `declare` and `trust`, and build what they store."""
 
-import math
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
@@ -87,7 +87,7 @@ def build_attribute_declaration(name: object, options: Mapping[str, Any]) -> dic
         )
     declared: dict[str, Any] = {
         "name": key,
-        "half_life": None if math.isinf(half_life) else half_life,
+        "half_life": None if half_life > sys.float_info.max else half_life,
     }
     declared |= {n: bool(options[n]) for n in ("several", "identifying") if options[n] is not None}
     if options["about"] is not None:

@@ -25,9 +25,8 @@ from bethink.knowledge.procedures.definition import (
     Step,
     to_content,
 )
-from bethink.llm import requests
 from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.requests import STRING_SCHEMA, array_schema, object_schema
+from bethink.llm.replies import STRING_SCHEMA, array_schema, object_schema, parse_json_reply
 from bethink.nlp.redaction import redact
 from bethink.nlp.text.terms import fold
 from bethink.storage.ledger import validation
@@ -180,7 +179,7 @@ def generalise_with_llm(
     The model only points out values that vary, so it can neither add a step nor change one. Its
     description is used unless `is_described` says that the caller gave one.
     """
-    reply = requests.parse_json_reply(complete(_build_prompt(draft)), _REPLY_SCHEMA["required"])
+    reply = parse_json_reply(complete(_build_prompt(draft)), _REPLY_SCHEMA["required"])
     all_examples, meanings = dict(examples), {}
     for item in _reply_items(reply, "parameters", dict):
         name, example = str(item.get("name")), _recorded_value(item.get("example"), draft.steps)

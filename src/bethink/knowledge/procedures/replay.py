@@ -14,7 +14,7 @@ from typing import Any
 from bethink import limits
 from bethink.errors import InputError, ReplayError, StoreError
 from bethink.knowledge.beliefs.attributes import attribute_key
-from bethink.knowledge.beliefs.state import Knowledge
+from bethink.knowledge.beliefs.knowledge import Knowledge
 from bethink.knowledge.beliefs.timeline import LAPSE
 from bethink.knowledge.events import journal
 from bethink.knowledge.procedures import definition, versions

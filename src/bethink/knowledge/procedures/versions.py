@@ -48,7 +48,7 @@ _SESSION = "procedures"  # This keeps a version from being taken for a turn of a
 _MAX_PARTS = 200  # Nested parts count too, as often as each would run.
 
 
-class VersionIndex(TableProjection):
+class VersionProjection(TableProjection):
     """The projection that indexes versions by name, version number and hash."""
 
     tables = (procedures,)

@@ -285,8 +285,8 @@ def erase(engine: Engine, scope: str) -> Receipt:
 
 def _remove_from_directory(engine: Engine, scope: str) -> int:
     """Forget the scope's listings in the mem0 adapter's directory, and return their number."""
-    sweep = Sweep(engine.ledger(settings.DIRECTORY_SCOPE), dry_run=False, lists_repeats=False)
-    listings = MessageFilter({"actor": settings.directory_digest(scope)}, engine.zone)
+    sweep = Sweep(engine.ledger(settings.MEM0_DIRECTORY_SCOPE), dry_run=False, lists_repeats=False)
+    listings = MessageFilter({"actor": settings.mem0_directory_digest(scope)}, engine.zone)
     sweep.forget_matching(ByFilter(listings), silent)
     return sweep.receipt.messages
 
@@ -295,7 +295,7 @@ def _user_scopes(engine: Engine) -> Iterator[str]:
     """Yield every scope except the directory, whose old listings lead to new messages."""
     after = ""
     while names := engine.database.scopes(after, 1000):
-        yield from (name for name in names if name != settings.DIRECTORY_SCOPE)
+        yield from (name for name in names if name != settings.MEM0_DIRECTORY_SCOPE)
         after = names[-1]
 
 

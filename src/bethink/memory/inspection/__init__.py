@@ -15,7 +15,7 @@ from bethink.memory import Memory
 from bethink.memory.inspection import beliefs, pages
 from bethink.memory.inspection.beliefs import (
     BeliefHistory,
-    HistoryQuery,
+    BeliefPageQuery,
     Overview,
     OverviewBuilder,
     Point,
@@ -30,7 +30,7 @@ from bethink.storage.ledger.records import Page
 from bethink.transfer.importers.importer import Importer
 from bethink.transfer.summaries import ImportSummary
 
-__all__ = ["HistoryQuery", "Inspection", "Point"]
+__all__ = ["BeliefPageQuery", "Inspection", "Point"]
 
 
 class Inspection:
@@ -72,8 +72,8 @@ class Inspection:
     ) -> datetime:
         """Return the time of a correction of the value that held at this moment.
 
-        A correction takes back the last period before it in which the value held. So it is dated as
-        late as it can be, to reach all that was said in this period, but before the next one.
+        A correction takes back the last period before it in which the value held. To cover all of
+        that period, it is dated just before the value next began, or else now.
         """
         at = self.acting_time(moment)
         subject = self._memory._subject(entity, attribute)
@@ -103,7 +103,7 @@ class Inspection:
         with self._reading() as tx:
             return OverviewBuilder(tx, timestamps.to_microseconds(moment)).one_entity(name, cursor)
 
-    def belief_history(self, moment: datetime, asked: HistoryQuery) -> BeliefHistory:
+    def belief_history(self, moment: datetime, asked: BeliefPageQuery) -> BeliefHistory:
         """Return how one belief came to be."""
         asked = asked._replace(attribute=observations.clean_attribute_name(asked.attribute))
         with self._reading() as tx:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from bethink.errors import NotFoundError
 from bethink.knowledge.beliefs import claims
+from bethink.knowledge.beliefs.bayes_filter import BeliefUpdate, Track
 from bethink.knowledge.beliefs.entities import EntityGroup, EntitySearch
-from bethink.knowledge.beliefs.filter import BeliefUpdate, Track
 from bethink.knowledge.beliefs.identity import EntityMatcher
+from bethink.knowledge.beliefs.knowledge import BoundedKnowledge, Knowledge, Subject
 from bethink.knowledge.beliefs.records import OTHER, Belief, Delta, Proposal
-from bethink.knowledge.beliefs.state import BoundedKnowledge, Knowledge, Subject
 from bethink.knowledge.beliefs.timeline import ASSERTING, CLOSING, COUPLED, DAY, RETRACTED
 from bethink.memory.inspection import pages
 from bethink.nlp.dates.timestamps import from_microseconds
@@ -229,7 +229,7 @@ class BeliefHistory:
     is_abridged: bool
 
 
-class HistoryQuery(NamedTuple):
+class BeliefPageQuery(NamedTuple):
     """Which belief's history is asked for, and which page of it."""
 
     entity: str
@@ -243,7 +243,7 @@ class HistoryQuery(NamedTuple):
     """`values` and `moves` are the cursors of the two lists."""
 
 
-def belief_history(tx: Transaction, asked: HistoryQuery, moment: int) -> BeliefHistory:
+def belief_history(tx: Transaction, asked: BeliefPageQuery, moment: int) -> BeliefHistory:
     """Return the history of a belief up to a moment."""
     nearest = BoundedKnowledge(tx, moment)
     knowledge = Knowledge(tx) if asked.whole else nearest

@@ -23,9 +23,8 @@ from bethink.knowledge.procedures.records import Procedure, Run
 from bethink.nlp.dates import timestamps
 from bethink.nlp.embeddings.tokens import TokenCounter
 from bethink.retrieval.context.lines import Excerpt
-from bethink.retrieval.context.packing import RankReason
 from bethink.retrieval.records import Context
-from bethink.retrieval.retriever import RecallResult
+from bethink.retrieval.retriever import RankReason, RecallResult
 from bethink.storage.db.jobs import QUEUES, FailedJob
 from bethink.storage.db.transaction import Condition, Transaction
 from bethink.storage.ledger import catalogue, entry_rows, messages, records

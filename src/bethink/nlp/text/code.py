@@ -35,7 +35,7 @@ _ASSIGNED = re.compile(rf"(?:=[ ]?|{_NAME}\()\[*\Z")
 _ATTACHED = re.compile(r"""(?:[)\]}"'$*@/\\|^]|(?<![\w)])(?<!\S["'])\.)\Z""")
 _EXPECTS_OPERAND = re.compile(
     r"""(?:
-        [=+*<>|&{] | (?<!\w[ ])\( | [\[,](?=\s*\n) | \[(?=[ ])
+        [=+*<|&{] | (?<!\w)> | (?<!\w[ ])\( | [\[,](?=\s*\n) | \[(?=[ ])
       | (?:["']|(?:^|[{,-])[ \t]*[a-z_][\w.-]*):                # a field's value
       | \b(?:return|yield|else|assert) | \b(?:for|if)[ ].*[ ]in
       | (?:=|\w\(|\breturn[ ]).*[ ](?:or|and)

@@ -117,3 +117,8 @@ def _replace_truncated_character(error: UnicodeError) -> tuple[str, int]:
 
 
 codecs.register_error(_ALLOW_TRUNCATION, _replace_truncated_character)
+
+
+def replace_surrogates(text: str) -> str:
+    """Replace each surrogate with "?". JSON can hold one, but tokenizers and APIs reject it."""
+    return text.encode(errors="replace").decode()

@@ -5,18 +5,18 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from bethink.llm import requests
 from bethink.llm.protocol import Completion, Prompt
-from bethink.llm.requests import (
-    LONGER_REPLY_TOKENS,
-    REPLY_TOKENS,
+from bethink.llm.replies import (
     STRING_SCHEMA,
     array_schema,
     coerce_text,
+    malformed_reply_error,
     object_schema,
-    replace_surrogates,
+    parse_json_reply,
 )
+from bethink.llm.requests import LONGER_REPLY_TOKENS, REPLY_TOKENS
 from bethink.nlp.text import code
+from bethink.nlp.text.decoding import replace_surrogates
 from bethink.retrieval.context import lines
 from bethink.retrieval.records import Citation, Context
 
@@ -100,7 +100,7 @@ def build_ask_prompt(question: str, now: datetime, memory: str, reminder: str = 
 
 def parse_ask_reply(completion: Completion, context: Context, home: str) -> AskReply:
     """Parse a model's reply to a context. Raise `LLMError` if it is malformed."""
-    fields = requests.parse_json_reply(completion, ("verdict", "answer"))
+    fields = parse_json_reply(completion, ("verdict", "answer"))
     parser = _CitationParser(context, home)
     listed = parser.parse_list(fields.get("citations"))
     answer, inline = parser.extract_inline(coerce_text(fields.get("answer")), listed)
@@ -108,7 +108,7 @@ def parse_ask_reply(completion: Completion, context: Context, home: str) -> AskR
         ANSWERED if answer else ABSENT
     )
     if verdict not in VERDICTS or (verdict == ANSWERED and not answer):
-        raise requests.malformed_reply_error()
+        raise malformed_reply_error()
     return AskReply(
         verdict=verdict,
         answer=answer,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 
 from bethink.knowledge.beliefs.claims import StoredClaim
-from bethink.knowledge.beliefs.state import Knowledge, Subject
+from bethink.knowledge.beliefs.knowledge import Knowledge, Subject
 from bethink.knowledge.beliefs.timeline import ASSERTING, LAPSE, REPEAT, RETRACTED, BeliefStep
 from bethink.nlp.dates import Days, format_days
 from bethink.nlp.text.passages import split_passages
@@ -41,7 +41,7 @@ class LeadLine:
     """The messages that would only repeat it, and so need not be quoted."""
 
     @property
-    def is_offer(self) -> bool:
+    def is_procedure(self) -> bool:
         """Return whether it offers a procedure, which does not use up the beliefs' share."""
         return self.line.kind == "procedure"
 
@@ -107,7 +107,7 @@ class ContextDraft:
         """
         claims = [h for h in knowledge.claims_in(seqs) if h.claim.kind != ClaimKind.ENDING]
         marks = defaultdict(list)
-        for link in self._revising_links(knowledge.tx, seqs):
+        for link in self._revising_links(knowledge.tx):
             see = cite(knowledge.tx.scope, link.seq, self.home)
             verdict = "outdated" if link.relation == LinkRelation.REPLACES else "has a later result"
             marks[link.target].append(("", f"{verdict}, see {see}"))
@@ -123,9 +123,9 @@ class ContextDraft:
                 marks[stored.seq].append((stored.claim.quote, mark))
         return marks
 
-    def _revising_links(self, tx: Transaction, seqs: set[int]) -> list[Link]:
+    def _revising_links(self, tx: Transaction) -> list[Link]:
         """Return the links that replace a decision, or add a result to a finished action."""
-        shown = [each.message for each in self.excerpts if each.message.seq in seqs]
+        shown = [each.message for each in self.excerpts if each.scope == tx.scope]
         decided = {each.seq for each in shown if each.kind == records.DECISION}
         ended = {e.seq for e in shown if e.kind == records.ACTION and "outcome" in e.details}
         replacing = links.links_to(tx, decided, LinkRelation.REPLACES)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bethink.knowledge.beliefs.attributes import built_in_attributes
-from bethink.knowledge.beliefs.state import Knowledge
+from bethink.knowledge.beliefs.knowledge import Knowledge
 from bethink.nlp.dates.tense import is_past_tense
 from bethink.nlp.text.caches import cached
 from bethink.nlp.text.lexicon import relations_by_word, word_rows, word_set

@@ -1,22 +1,19 @@
-"""Choose the lines that fit in a context's budget, and explain the rank of a chosen passage.
+"""Choose the lines that fit in a context's budget.
 
 The whole text counts against the budget, including its frame, headings and labels.
 """
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
-
-import numpy as np
 
 from bethink.nlp.embeddings.tokens import TokenCounter
 from bethink.nlp.text.terms import WORD, extract_terms
 from bethink.retrieval.context import lines
 from bethink.retrieval.context.beliefs import LeadLine
 from bethink.retrieval.context.lines import Excerpt
-from bethink.retrieval.ranking.ranker import Ranking
 from bethink.retrieval.records import ContextLine
 
 _MIN_LINE_TOKENS = 8  # With less room than this, it is not worth looking further.
@@ -88,39 +85,6 @@ def pack_context(
     return packed
 
 
-@dataclass(frozen=True)
-class RankReason:
-    """Why a passage ranked where it did."""
-
-    rank: int
-    """Its place in the ranking, where 1 is the best."""
-    score: float
-    """Its relevance, as in `Hit.score`."""
-    parts: dict[str, float]
-    """The log odds that each feature adds beyond the average candidate's, greatest first."""
-
-
-def explain_rank(ranking: Ranking, excerpt: Excerpt) -> RankReason | None:
-    """Return why an excerpt ranked where it did, or None if it was not in the ranking."""
-    signals = ranking.signals
-    start, end = signals.passage["start"], signals.passage["end"]
-    is_source = (signals.seq == excerpt.message.seq) & (signals.scope == excerpt.scope)
-    found = np.flatnonzero(is_source & (start <= excerpt.start) & (excerpt.start < end))
-    if not len(found):
-        return None
-    at = found[0]
-    # Lacking a feature counts too, because the average candidate has some of it.
-    parts = {
-        name if part[at] else f"lacks: {name}": float(part[at] - part.mean())
-        for name, part in ranking.parts.items()
-    }
-    return RankReason(
-        rank=int(np.flatnonzero(ranking.best_first() == at)[0]) + 1,
-        score=float(ranking.relevance()[at]),
-        parts=dict(sorted(parts.items(), key=lambda pair: -pair[1])),
-    )
-
-
 def _choose_leading(
     beliefs: Sequence[LeadLine], room: int, best_tokens: int, count: TokenCounter
 ) -> list[LeadLine]:
@@ -134,10 +98,10 @@ def _choose_leading(
     for belief in beliefs:
         total = spent + count(belief.line.text + "\n")
         limit = room if belief.is_asked else room - best_tokens
-        is_first = all(each.is_offer for each in leading)
-        if total <= limit and (total <= share or is_first or belief.is_offer):
+        is_first = all(each.is_procedure for each in leading)
+        if total <= limit and (total <= share or is_first or belief.is_procedure):
             leading.append(belief)
-            if belief.is_offer:
+            if belief.is_procedure:
                 share += total - spent
             spent = total
     return leading

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from bethink.knowledge.beliefs.entities import PROJECT
-from bethink.knowledge.beliefs.state import Knowledge, Subject
+from bethink.knowledge.beliefs.knowledge import Knowledge, Subject
 from bethink.knowledge.events import journal
 from bethink.knowledge.events.journal import JournalEntry
 from bethink.knowledge.procedures import versions

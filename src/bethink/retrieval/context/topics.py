@@ -13,10 +13,10 @@ import numpy as np
 
 from bethink.errors import EncoderError
 from bethink.knowledge.beliefs.attributes import Attribute
+from bethink.knowledge.beliefs.bayes_filter import BeliefState, Track
 from bethink.knowledge.beliefs.entities import USER, EntityGroup
-from bethink.knowledge.beliefs.filter import BeliefState, Track
+from bethink.knowledge.beliefs.knowledge import Knowledge, Subject
 from bethink.knowledge.beliefs.records import Belief
-from bethink.knowledge.beliefs.state import Knowledge, Subject
 from bethink.knowledge.beliefs.timeline import CLOSING, COUPLED, LAPSE, BeliefStep
 from bethink.nlp.embeddings.encoder import ReadyEncoder, Vectors
 from bethink.nlp.text.lexicon import word_set

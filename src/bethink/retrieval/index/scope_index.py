@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from bethink.errors import StoreError
 from bethink.knowledge import events
 from bethink.knowledge.beliefs import claims
-from bethink.knowledge.beliefs.state import Knowledge, KnowledgeCache
+from bethink.knowledge.beliefs.knowledge import Knowledge, KnowledgeCache
 from bethink.retrieval.index.arrays import GrowingArray, Ints, expand_ranges
 from bethink.retrieval.index.keywords import PASSAGE_DTYPE, TERM_DTYPE, Postings
 from bethink.retrieval.index.vectors import VECTOR_DTYPE

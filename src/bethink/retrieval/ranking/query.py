@@ -9,6 +9,7 @@ from bethink.nlp.dates import Days, find_dates
 from bethink.nlp.dates.tense import is_past_tense
 from bethink.nlp.dates.timestamps import DateOrder
 from bethink.nlp.text import terms
+from bethink.nlp.text.decoding import replace_surrogates
 from bethink.nlp.text.lexicon import word_set
 from bethink.nlp.text.terms import WORD, fold, split_words, stem
 
@@ -67,7 +68,7 @@ def parse_query(
     """
     if len(text) > _MAX_QUERY_CHARS:  # A question about a long paste is at its start or end.
         text = f"{text[: _MAX_QUERY_CHARS // 2]} {text[-_MAX_QUERY_CHARS // 2 :]}"
-    text = text.encode(errors="replace").decode()  # A lone surrogate would break a tokenizer.
+    text = replace_surrogates(text)
     found = split_words(text)
     plain = " ".join(found)
     named = _named_speakers(found, speakers)

@@ -26,10 +26,10 @@ from bethink.retrieval.ranking.scan import link_positions, propagate_odds
 from bethink.retrieval.ranking.signals import Signals
 
 _WEAK_CLOSENESS = 0.35  # Below this, even the closest passage does not count as a full match.
-_MIN_MEMBER_SHARE = 0.02  # of the passages; a rarer category member counts no more than this
+_MIN_MEMBER_SHARE = 0.02  # A category member in a smaller share of passages counts no more.
 
-_TOP_PASSAGES = 5  # that show whether a scope has an answer
-_MAX_SPEAKER_LEAD = 4.0  # in nats; a greater lead is no more informative
+_TOP_PASSAGES = 5  # This many of the best passages decide whether a scope has an answer.
+_MAX_SPEAKER_LEAD = 4.0  # A greater lead, in nats, is no more informative.
 _NEAR_CLOSENESS = 0.5
 _LARGE_SCOPE_PASSAGES = 400  # From this size on, the best scores are informative enough.
 
@@ -98,7 +98,7 @@ class Ranking:
             best.setdefault(source, position)
         return np.array(list(best.values()))
 
-    def worth_showing(self, tokens: int) -> tuple[Ints, bool]:
+    def select_by_odds_per_token(self, tokens: int) -> tuple[Ints, bool]:
         """Return passages that fill about `tokens`, and whether more were worth showing.
 
         The best passage comes first, and the others follow in the order of their odds per token.

@@ -31,8 +31,9 @@ class Signals:
     """What is known about the shortlisted passages, as arrays with one row for each passage.
 
     Coverage is the share of the query's terms that a text contains, weighted by their rarity.
-    Closeness and cosines compare meanings, and are 0 without vectors. A passage's question is the
-    nearest earlier turn by someone else, and its reply is the nearest later one.
+    A cosine compares two meanings. Closeness is the cosine with the query, less the part that all
+    the scope's passages share. Both are 0 without vectors. A passage's question is the nearest
+    earlier turn by someone else, and its reply is the nearest later one.
     """
 
     scope: NDArray[np.object_]

@@ -1,1 +1,5 @@
-"""The inspector: server-rendered pages that show what a scope believes, and why."""
+"""The inspector: web pages that show what is believed and why.
+
+`app.py` has the addresses and handles signing in and out. `views.py` has a function for each page
+and form, and `rendering.py` fills in the templates. Their data comes from `memory.inspection`.
+"""

@@ -16,7 +16,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bethink import BethinkError, Key, Memory
-from bethink.memory.internal import Credentials
+from bethink.memory.keys import Credentials
 from bethink.server.access import (
     MAX_BODY_BYTES,
     MAX_HEAD_BYTES,
@@ -24,10 +24,10 @@ from bethink.server.access import (
     Policy,
     RateLimiter,
 )
-from bethink.server.errors import INTERNAL_ERROR, Refusal, refusal_for, store_unavailable
 from bethink.server.guard import FOREIGN_ORIGIN, Guard, read_limited, replay_body
 from bethink.server.inspector import rendering, views
 from bethink.server.inspector.views import Visit, parse_form
+from bethink.server.responses import INTERNAL_ERROR, Refusal, refusal_for, store_unavailable
 
 SIGN_IN, SIGN_OUT, UPLOAD = "/sign-in", "/sign-out", "/import"
 
@@ -41,7 +41,7 @@ PAGES: dict[str, View] = {
     "/timeline": views.show_timeline,
     "/procedures": views.show_procedures,
     "/procedure": views.show_procedure,
-    "/upkeep": views.show_health,
+    "/upkeep": views.show_health,  # "/health" is the probe for supervisors.
     "/scopes": views.show_scopes,
     "/import": views.show_import_form,
     "/correct": views.show_correct_form,

@@ -20,8 +20,8 @@ from bethink import Event, __version__
 from bethink.nlp.dates import format_days
 from bethink.nlp.dates.spans import Days
 from bethink.nlp.text import code
-from bethink.server.errors import Refusal
 from bethink.server.inspector import charts
+from bethink.server.responses import Refusal
 
 STATIC_FILES = {
     "/static/base.css": "text/css",

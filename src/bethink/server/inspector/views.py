@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from bethink import BethinkError, InputError, Memory, StoredMessage
-from bethink.memory.inspection import HistoryQuery, Inspection
+from bethink.memory.inspection import BeliefPageQuery, Inspection
 from bethink.server.guard import get_access
 from bethink.server.inspector import rendering
 from bethink.server.rest.models import paginate
@@ -157,7 +157,7 @@ def show_beliefs(visit: Visit) -> Response:
 
 def show_why(visit: Visit) -> Response:
     """Show how the probabilities of one attribute's values changed over time."""
-    query = HistoryQuery(
+    query = BeliefPageQuery(
         entity=visit.require("entity"),
         attribute=visit.require("attribute"),
         value=visit.get("value"),

@@ -38,10 +38,10 @@ from bethink.server.access import (
     ForbiddenError,
     Policy,
 )
-from bethink.server.errors import error_response, refusal_for
 from bethink.server.guard import Guard, get_access, refuse_repeated_parameters
 from bethink.server.listener import create_probes
 from bethink.server.mcp.tools import TOOLS, Tool, ToolCall
+from bethink.server.responses import error_response, refusal_for
 from bethink.server.validation import describe_errors
 from bethink.settings import PERSONAL_SCOPE
 

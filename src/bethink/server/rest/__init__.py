@@ -1,1 +1,1 @@
-"""The REST API, which offers the methods of `Memory` as HTTP routes."""
+"""The REST API. `routes.py` has a function for each route, and `models.py` their arguments."""

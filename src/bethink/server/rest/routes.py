@@ -35,8 +35,8 @@ from bethink.knowledge.beliefs.records import Conflict, Proposal
 from bethink.knowledge.procedures.definition import Check
 from bethink.memory.reports import Audit
 from bethink.server.access import Access
-from bethink.server.errors import json_response
 from bethink.server.guard import get_access, refuse_repeated_parameters
+from bethink.server.responses import json_response
 from bethink.server.rest import models
 from bethink.storage.ledger.records import Verification
 from bethink.storage.usage import Usage

@@ -124,7 +124,7 @@ def checked_rows(rows: Iterable[EntryRow], count: int, head: bytes) -> Iterator[
         raise InvalidLedgerError(f"Entry {min(lost)} is empty, but was never forgotten.")
 
 
-def is_archive(first: object) -> bool:
+def is_bethink_export(first: object) -> bool:
     """Return whether a file whose first JSON value is `first` is an export.
 
     An export that has lost its beginning counts too, so that the error can say what is missing.

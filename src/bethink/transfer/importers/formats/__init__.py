@@ -15,11 +15,7 @@ Take values from records with `field` and `optional`, so that any input gives ei
 import would duplicate the message. Leave it out if the program has none. `File` is in
 `importers.files`, and the other names are in `importers.turns`.
 
-Then add the module to `FORMATS`, and mention the format in `KNOWN_FORMATS_HINT`. Archives,
-encodings, dates, redaction, limits, duplicates and dry runs are handled for every format. In a
-folder or a zip, only files with the suffixes listed in `importers.sources` are read.
-
-CONTRIBUTING.md has a complete example.
+Then add the module to `FORMATS`. CONTRIBUTING.md has a complete example, and the remaining steps.
 """
 
 from collections.abc import Iterator
@@ -27,7 +23,7 @@ from typing import Protocol
 
 from bethink.errors import InputError
 from bethink.nlp.text.decoding import EncodingError
-from bethink.transfer.exporters.archive import is_archive
+from bethink.transfer.exporters.archive import is_bethink_export
 from bethink.transfer.importers.files import File, NoConversationError
 from bethink.transfer.importers.formats import (
     chatgpt,
@@ -99,7 +95,7 @@ def detect_format(file: File, *, is_named: bool) -> Format | None:
         NoConversationError: The file is empty, or is in no known format.
     """
     try:
-        if is_archive(file.first):
+        if is_bethink_export(file.first):
             return None
         if file.head.strip() in ("", "[]"):
             raise NoConversationError("it is empty, so it has no messages. Check the path.")

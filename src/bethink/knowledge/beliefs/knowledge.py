@@ -12,6 +12,7 @@ from itertools import chain
 
 from bethink.knowledge.beliefs import half_life
 from bethink.knowledge.beliefs.attributes import Attribute, Vocabulary
+from bethink.knowledge.beliefs.bayes_filter import BeliefState, BeliefUpdate, Distribution, Track
 from bethink.knowledge.beliefs.claims import (
     StoredClaim,
     are_all_endings,
@@ -24,7 +25,6 @@ from bethink.knowledge.beliefs.claims import (
     select_claims,
 )
 from bethink.knowledge.beliefs.entities import EntityGroup, EntityResolver
-from bethink.knowledge.beliefs.filter import BeliefState, BeliefUpdate, Distribution, Track
 from bethink.knowledge.beliefs.records import OTHER, Belief, Conflict, Delta, Evidence
 from bethink.knowledge.beliefs.timeline import COUPLED, RETRACTED, BeliefStep, build_timelines
 from bethink.nlp.dates.timestamps import from_microseconds
@@ -39,7 +39,7 @@ _COLUMN = schema.claims.c
 _MAX_NEW_ENTRIES = 256  # After more than this, little of a cache would still be valid.
 
 _MAX_BOUNDED_CLAIMS = 100
-_MAX_LATER_CLAIMS = 20  # of those may come after the moment, as people report changes afterwards
+_MAX_LATER_CLAIMS = 20  # This many may be later than the moment, as changes are reported late.
 
 
 class Subject:

@@ -39,7 +39,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Failure:
+class ErrorBody:
     """The body of every error response."""
 
     error: Problem
@@ -68,7 +68,7 @@ def json_response(
 def error_response(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
     """Return a JSON error response, with the code that belongs to the status."""
     code = _CODE_BY_STATUS.get(status, _CODE_BY_STATUS[400])
-    return json_response(Failure(Problem(code, message)), status, headers)
+    return json_response(ErrorBody(Problem(code, message)), status, headers)
 
 
 def refusal_for(error: BethinkError) -> Refusal:

@@ -8,19 +8,19 @@ from starlette.exceptions import HTTPException
 
 from bethink import BethinkError, Memory, __version__
 from bethink.server.access import Policy, RateLimiter
-from bethink.server.errors import INTERNAL_ERROR, Failure, error_response, refusal_for
 from bethink.server.guard import Guard
 from bethink.server.inspector.app import Inspector
 from bethink.server.listener import create_probes
 from bethink.server.mcp.server import MCP_PATH, McpEndpoint
 from bethink.server.metrics import METRICS_PATH, RequestTimer, ServerMetrics
+from bethink.server.responses import INTERNAL_ERROR, ErrorBody, error_response, refusal_for
 from bethink.server.rest.routes import ROUTERS
 from bethink.server.validation import describe_errors
 
 _SEE_OPENAPI = "/openapi.json describes every route."
 _ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": Failure, "description": "The request was refused."},
-    "5XX": {"model": Failure, "description": "The server, its store or its LLM failed."},
+    "4XX": {"model": ErrorBody, "description": "The request was refused."},
+    "5XX": {"model": ErrorBody, "description": "The server, its store or its LLM failed."},
 }
 
 

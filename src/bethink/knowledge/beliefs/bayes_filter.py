@@ -52,7 +52,7 @@ which makes it more accurate.
 SALIENCE = 0.2
 """The chance that noise names a given value, which is taken to be one of five candidates."""
 
-MAX_VALUES = 20
+MAX_TRACKED_VALUES = 20
 """How many values a distribution names. Beyond that, the least likely count as unseen."""
 
 _MIN_RIVAL_ODDS = 1 / 4  # A value with these odds against the leader is in conflict with it.
@@ -402,7 +402,7 @@ def _limit_values(state: BeliefState, step: BeliefStep) -> BeliefState:
     A closed value is dropped before an open one, and a tool's value before a user's.
     """
     probabilities = state.distribution.values
-    if len(probabilities) <= MAX_VALUES:
+    if len(probabilities) <= MAX_TRACKED_VALUES:
         return state
     closed = [value for value in probabilities if value not in state.support]
     if closed:
