@@ -64,12 +64,12 @@ def test_input_past_a_limit_is_refused_early_and_changes_nothing(outcomes, name)
 
 @pytest.mark.xdist_group("excesses")
 def test_the_page_has_each_figure_that_a_refusal_names(outcomes):
-    figure = re.compile(r"\d[\d,]*\d|\d")
-    documented = set(figure.findall(PAGE.read_text("utf-8")))
-    named = {n for _, words, _ in excesses.PAST.values() for n in figure.findall(words)}
-    refusals = " ".join(found["error"] or "" for found in outcomes["past"].values())
-    assert named <= set(figure.findall(refusals))
-    assert named <= documented
+    def figures(text):
+        return set(re.findall(r"\d+", text.replace(",", "")))
+
+    limits_named = figures(" ".join(words for _, words, _ in excesses.PAST.values()))
+    assert limits_named <= figures(" ".join(str(found) for found in outcomes["past"].values()))
+    assert limits_named <= figures(PAGE.read_text("utf-8"))
 
 
 def fed_without_end(command):

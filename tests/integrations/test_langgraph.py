@@ -361,7 +361,7 @@ def endless():
         (PutOp(ILKA, "k", {"a": [date(2025, 1, 1)]}), InputError, "a/0 holds a date"),
         (PutOp(ILKA, "k", {"a": {1: 2}}), InputError, "must be strings"),
         (PutOp(ILKA, "k", "text"), InputError, "must be a dict"),
-        (PutOp(ILKA, "k", endless()), InputError, "holds itself"),
+        (PutOp(ILKA, "k", endless()), InputError, "contains itself"),
         (PutOp(ILKA, "k", {}, index="text"), InputError, "list of fields"),
         (PutOp(ILKA, "k", {}, ttl=5), NotImplementedError, "TTL"),
         (PutOp(("users", 7), "k", {}), InvalidNamespaceError, "must be strings"),

@@ -9,13 +9,12 @@ from bethink import InputError, NotFoundError
 
 
 def test_the_public_names_are_these():
-    assert bethink.__all__ == [
-        *("LLM", "Answer", "AsyncMemory", "Belief", "BethinkError", "Citation", "Completion"),
-        *("ConflictError", "Context", "Delta", "Encoder", "EncoderError", "Entity", "Event", "Hit"),
-        *("InputError", "JournalEntry", "Key", "LLMError", "Memory", "Message", "NotFoundError"),
-        *("Page", "Procedure", "Prompt", "Receipt", "ReplayError", "Run", "ScriptedLLM", "Status"),
-        *("Step", "StoreError", "StoredMessage"),
-    ]
+    assert " ".join(bethink.__all__) == (
+        "LLM Answer AsyncMemory Belief BethinkError Citation Completion ConflictError Context "
+        "ContextLine Delta Encoder EncoderError Entity Event Hit InputError JournalEntry Key "
+        "LLMError Memory Message NotFoundError Page Procedure Prompt Receipt ReplayError Run "
+        "ScriptedLLM Status Step StoreError StoredMessage"
+    )
 
 
 def test_no_route_reaches_another_scope(memory):

@@ -145,5 +145,5 @@ def test_a_decision_does_not_rest_on_the_one_that_it_replaces(memory):
     journal.act("Timed both", outcome="success")
     new = journal.decide("Use Postgres", based_on=journal.entries(kind="action"), replaces=old)
     assert texts(journal.grounds(new)) == ["Timed both"]
-    with pytest.raises(InputError, match="replaces no decision"):
+    with pytest.raises(InputError, match="cannot replace a decision"):
         journal.decide("Use the file that I sent", replaces=new, role="tool")

@@ -67,7 +67,7 @@ def test_actions_that_cannot_be_learned_from_are_refused_with_the_reason(local):
     first = work(local)
     failed = local.journal.act("Announce it", outcome="bounced")
     for options, words in (
-        ({}, "Choose the stretch"),
+        ({}, "Choose the actions"),
         ({"session": "none"}, "successful action"),
         ({"actions": [first, failed]}, "successful action"),
         ({"session": "s", "parameters": {"site": "blog"}}, "No step has 'blog'"),

@@ -202,7 +202,7 @@ def test_a_path_may_start_at_home_and_what_is_no_path_is_named(local, home):
     local.procedures.save("sync", "Sync.", ["a"])
     assert local.procedures.export_skill("sync", "~/skills") == [home / "skills/sync/SKILL.md"]
     for given in (None, "", "a\0"):
-        with pytest.raises(InputError, match="no path"):
+        with pytest.raises(InputError, match="Expected the path"):
             local.procedures.import_skills(given)
 
 

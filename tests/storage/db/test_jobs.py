@@ -83,7 +83,7 @@ def test_a_lease_is_renewed_while_its_holder_lives(store, hold, monkeypatch):
     def end():
         return sql(store, "SELECT max(leased_until) FROM bethink_jobs")[0][0]
 
-    monkeypatch.setattr(jobs, "SECONDS", 0.06)
+    monkeypatch.setattr(jobs, "LEASE_SECONDS", 0.06)
     with hold(EMBEDDING, 1):
         first = end()
         eventually(lambda: end() > first)
