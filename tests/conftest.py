@@ -122,6 +122,13 @@ def memory(store):
         yield opened
 
 
+@pytest.fixture
+def local(path):
+    """A memory on SQLite alone, for a test in which the backend plays no part."""
+    with Memory(path, encoder=None) as opened:
+        yield opened
+
+
 @pytest.fixture(scope="session")
 def minilm():
     tokens.download_tokenizer()

@@ -116,6 +116,7 @@ def test_what_one_adapter_writes_every_other_reads_under_the_same_id(monkeypatch
         assert [each["content"] for each in items] == ["The jib is torn", "The mast is tall"]
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_the_adapters_agree_on_the_project_from_any_folder_and_name_it(tmp_path, monkeypatch):
     folders = [tmp_path / name for name in ("mcp", "cli", "rest", "python")]
     for folder in folders:

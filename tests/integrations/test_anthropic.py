@@ -26,13 +26,6 @@ LISTING = (
 
 
 @pytest.fixture
-def local(path):
-    """A SQLite store, for tests in which the backend plays no part."""
-    with Memory(path, encoder=None) as opened:
-        yield opened
-
-
-@pytest.fixture
 def tool(local):
     return MemoryTool(local)
 

@@ -31,13 +31,6 @@ def untraced(monkeypatch):
 
 
 @pytest.fixture
-def local(path):
-    """A SQLite store, for tests in which the backend plays no part."""
-    with Memory(path, encoder=None) as opened:
-        yield opened
-
-
-@pytest.fixture
 def items(local):
     return BethinkStore(local)
 

@@ -100,12 +100,6 @@ def untraced():
 
 
 @pytest.fixture
-def local(path):
-    with Memory(path, encoder=None) as opened:
-        yield opened
-
-
-@pytest.fixture
 def session(local):
     return BethinkSession(local, "monday")
 

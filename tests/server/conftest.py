@@ -3,7 +3,6 @@ from contextlib import ExitStack
 import pytest
 from starlette.testclient import TestClient
 
-from bethink import Memory
 from bethink.server.access import Policy
 from bethink.server.app import create_app
 
@@ -18,10 +17,3 @@ def serve():
             return stack.enter_context(TestClient(app, "http://localhost:8765"))
 
         yield client
-
-
-@pytest.fixture
-def local(path):
-    """Return a SQLite memory, for tests that do not depend on the kind of store."""
-    with Memory(path, encoder=None) as memory:
-        yield memory

@@ -8,7 +8,7 @@ from staging import bytes_beside, sql
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
 
-from bethink import AsyncMemory, InputError, Memory
+from bethink import AsyncMemory, InputError
 from bethink.cli import app
 from bethink.integrations import mem0
 from bethink.integrations.anthropic import MemoryTool
@@ -23,12 +23,6 @@ from bethink.storage.db import schema
 
 TABLES = schema.metadata.tables
 SAID = "My clinic is Zyxmoor House"
-
-
-@pytest.fixture
-def local(path):
-    with Memory(path, encoder=None) as memory:
-        yield memory
 
 
 def cli(*arguments):

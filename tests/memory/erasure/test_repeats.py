@@ -1,15 +1,8 @@
-import pytest
 from staging import sql
 
-from bethink import Citation, Memory, Message
+from bethink import Citation, Message
 from bethink.memory.erasure import repeats
 from bethink.memory.internal import to_json
-
-
-@pytest.fixture
-def local(path):
-    with Memory(path, encoder=None) as memory:
-        yield memory
 
 
 def named(receipt):

@@ -1,13 +1,7 @@
 import pytest
 
-from bethink import Citation, Memory, Message
+from bethink import Citation, Message
 from bethink.memory import erasure
-
-
-@pytest.fixture
-def local(path):
-    with Memory(path, encoder=None) as memory:
-        yield memory
 
 
 def retracted(receipt):

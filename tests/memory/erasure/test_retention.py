@@ -4,7 +4,7 @@ import pytest
 from staging import bytes_beside, rows, sql
 from typer.testing import CliRunner
 
-from bethink import InputError, Memory, Message, Receipt, StoreError
+from bethink import InputError, Message, Receipt, StoreError
 from bethink.cli import app
 from bethink.memory import erasure
 from bethink.storage.db.database import Database
@@ -16,12 +16,6 @@ def aged(days, **more):
 
 def kept(memory):
     return [each.id for each in memory.messages()]
-
-
-@pytest.fixture
-def local(path):
-    with Memory(path, encoder=None) as memory:
-        yield memory
 
 
 @pytest.fixture

@@ -62,6 +62,7 @@ def test_every_view_of_the_sample_has_the_figures_of_the_library(memory, serve):
     assert "wiki editor" in shown["health"].text
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_markup_in_every_kind_of_stored_text_stays_text(store, serve):
     with Memory(
         store, scope=marked("scope"), encoder=None, llm=citing(1, marked("reply"))

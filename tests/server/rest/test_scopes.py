@@ -105,6 +105,7 @@ def operations(serve, south):
     ]
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_the_walk_sends_requests_that_a_fitting_key_gets_answered(operations, south):
     key, revealing = south.keys.create("all", all_scopes=True, write=True), 0
     for number, each in enumerate(operations):

@@ -8,7 +8,7 @@ import pytest
 from bethink import Memory
 from bethink.integrations import mem0
 from bethink.memory.inspection import Inspection
-from bethink.storage.ledger import ledger
+from bethink.storage.ledger import expiry
 
 USER = {"user_id": "default"}
 PAST = "2020-01-31"
@@ -60,7 +60,7 @@ def test_a_memory_lasts_to_the_end_of_its_day_and_then_leaves_every_read(path, r
         def now(cls, zone):
             return now
 
-    monkeypatch.setattr(ledger, "datetime", Clock)
+    monkeypatch.setattr(expiry, "datetime", Clock)
     with Memory(path, encoder=None) as memory:
         add_expiring(memory, now.date())
         memory.settle()

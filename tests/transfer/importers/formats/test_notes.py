@@ -2,8 +2,6 @@ import os
 
 import pytest
 
-from bethink import Memory
-
 NOTES = """---
 tags: [home]
 date: 2025-03-04
@@ -29,13 +27,6 @@ I adopted a cat yesterday.
 Loose ends
 ----------
 """
-
-
-@pytest.fixture
-def local(path):
-    """A memory on SQLite alone, for tests of parsing, in which the store plays no part."""
-    with Memory(path, encoder=None) as opened:
-        yield opened
 
 
 def test_each_paragraph_and_item_is_a_message_under_its_heading_and_day(memory, write):
