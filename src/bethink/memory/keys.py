@@ -5,7 +5,7 @@ import json
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from bethink import limits
 from bethink.errors import InputError, NotFoundError
@@ -134,17 +134,14 @@ class Credentials:
 
     def open_session(self, key: Key) -> str:
         """Start a session that lasts `SESSION_SECONDS`, and return its token."""
-        token, now = secrets.token_urlsafe(32), datetime.now(UTC)
-        end = to_microseconds(now + timedelta(seconds=SESSION_SECONDS))
-        keys.add_session(
-            self._database, _hash_secret(token), key.id, now=to_microseconds(now), expires_at=end
-        )
+        token, now = secrets.token_urlsafe(32), _now()
+        end = now + SESSION_SECONDS * 1_000_000
+        keys.add_session(self._database, _hash_secret(token), key.id, now=now, expires_at=end)
         return token
 
     def by_session(self, token: str) -> Key | None:
         """Return a session's key, or None if the session has ended or the key is revoked."""
-        now = to_microseconds(datetime.now(UTC))
-        row = keys.key_of_session(self._database, _hash_secret(token), now=now)
+        row = keys.key_of_session(self._database, _hash_secret(token), now=_now())
         return _key_from_row(row) if row else None
 
     def close_session(self, token: str) -> None:

@@ -1,9 +1,9 @@
 """The REST routes. Each one checks the caller's key and calls one method of `Memory`.
 
-A route's function name is its OpenAPI operation id, its summary names the method that it calls,
-and its docstring is published as its description. Searches are posted, so that no proxy logs a
-user's words in a URL. Methods that take a path on the server or a callback have no route, and
-neither have those that are meant for the store's operator.
+A route's function name is its OpenAPI operation id, unless it sets one. Its summary names the
+method that it calls, and its docstring is published as its description. Searches are posted, so
+that no proxy logs a user's words in a URL. Methods that take a path on the server or a callback
+have no route, and neither have those that are meant for the store's operator.
 """
 
 from dataclasses import dataclass
