@@ -31,6 +31,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, minilm):
         for command, expected in re.findall(
             r"^\$ bethink (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE
         ):
+            expected = re.sub(r"\b9\d%", "9...%", expected)  # The reader varies with the processor.
             printed = CliRunner().invoke(app, shlex.split(command)).stdout
             assert doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS), (
                 printed

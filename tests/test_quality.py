@@ -12,6 +12,7 @@ import pytest
 
 from benchmarks import cases
 from benchmarks.axes import samples
+from benchmarks.reader.__main__ import messy_examples, score_facts, score_pastes
 from bethink import Memory
 
 BUDGET = 300
@@ -19,9 +20,20 @@ BUDGET = 300
 
 def test_extraction_finds_the_facts_and_avoids_the_traps():
     scores = cases.score()
-    assert scores.passed >= 0.76
-    assert scores.facts_found >= 0.83
-    assert scores.wrong_beliefs <= 0.10
+    assert scores.passed >= 0.86
+    assert scores.facts_found >= 0.91
+    assert scores.wrong_beliefs <= 0.075
+
+
+def test_the_beliefs_from_messy_chats_are_right_and_as_sure_as_they_should_be():
+    scores = score_facts(messy_examples())
+    assert (scores.precision >= 0.83, scores.recall >= 0.74) == (True, True)
+    assert scores.calibration_error <= 0.05
+
+
+def test_pasted_words_seldom_become_the_speakers():
+    scores = score_pastes()
+    assert (scores.leaked <= 0.045, scores.own_facts_found >= 0.92) == (True, True)
 
 
 def test_a_small_context_cites_the_fact_that_a_reworded_question_asks_for(minilm):

@@ -16,6 +16,7 @@ from bethink.errors import (
 from bethink.knowledge.beliefs.records import Belief, Delta, Entity
 from bethink.knowledge.events import Event
 from bethink.knowledge.events.journal import JournalEntry
+from bethink.knowledge.notes import Note
 from bethink.knowledge.procedures.definition import Step
 from bethink.knowledge.procedures.records import Procedure, Run
 from bethink.llm.protocol import LLM, Completion, Prompt, ScriptedLLM
@@ -52,6 +53,7 @@ __all__ = [
     "Memory",
     "Message",
     "NotFoundError",
+    "Note",
     "Page",
     "Procedure",
     "Prompt",

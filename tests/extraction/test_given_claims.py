@@ -143,7 +143,8 @@ def test_an_agents_claim_follows_its_sentence_unless_the_meaning_changes(local, 
     claim = {"entity": "I", "attribute": "employer", "value": "Norvane"}
     said = local.add("Good news. Norvane signs my paysilps.", speaker="Sefa", claims=[claim])
     local.correct(said.id, text)
-    assert [value for _, _, value in believed(local)] == values
+    reported = (e for e in local.beliefs(min_probability=0) if e.evidence[0].extractor == "agent")
+    assert [each.value for each in reported] == values
     assert local.audit()
 
 

@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from staging import rows
+from staging import eventually, rows, sql
 
-from bethink.extraction import english, jobs
+from bethink import Memory
+from bethink.extraction import jobs, reader
 
 
 def values(memory):
@@ -16,14 +17,14 @@ def values(memory):
 @pytest.fixture
 def older_extractor(monkeypatch):
     """Make the extractor miss pets, and return a function that restores it."""
-    read = english.Reader.read
+    read = reader.read_marks
 
-    def older(reader, message, earlier):
-        found = read(reader, message, earlier)
+    def older(marked, earlier):
+        found = read(marked, earlier)
         return replace(found, claims=[each for each in found.claims if each.attribute != "pets"])
 
-    monkeypatch.setattr(english.Reader, "read", older)
-    return lambda: monkeypatch.setattr(english.Reader, "read", read)
+    monkeypatch.setattr(reader, "read_marks", older)
+    return lambda: monkeypatch.setattr(reader, "read_marks", read)
 
 
 def test_add_only_queues_and_a_read_that_does_not_wait_says_so(memory):
@@ -60,10 +61,9 @@ def test_correcting_or_retracting_a_message_does_the_same_to_its_beliefs(memory)
 def test_findings_that_draw_on_another_message_share_its_fate(memory, store):
     first = memory.add("I live in Zyxmoor", speaker="Ada")
     memory.add("me too", speaker="Bo")
-    memory.add("same here", speaker="Cy")
-    assert memory.belief("Cy", "lives_in").value == "Zyxmoor"
+    assert memory.belief("Bo", "lives_in").value == "Zyxmoor"
     memory.correct(first.id, "I live in Qualmby")
-    assert memory.belief("Cy", "lives_in").value == "Qualmby"
+    assert memory.belief("Bo", "lives_in").value == "Qualmby"
     memory.forget(first.id)
     left = repr(rows(store)).lower()
     assert ("zyxmoor" in left, "qualmby" in left, values(memory)) == (False, False, set())
@@ -88,7 +88,9 @@ def test_the_findings_do_not_depend_on_how_messages_are_batched(memory, monkeypa
 
 
 def test_threads_that_all_read_record_each_message_once(memory):
-    memory.add_many({"text": f"I love thing{n}x"} for n in range(40))
+    memory.add_many(
+        {"text": "I live in Leeds", "speaker": f"user{n}", "session": str(n)} for n in range(40)
+    )
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda _: len(memory.beliefs()), range(4))) == [40] * 4
     assert memory.verify().entries == 80
@@ -97,15 +99,64 @@ def test_threads_that_all_read_record_each_message_once(memory):
 def test_a_message_that_breaks_the_extractor_shows_in_status_and_blocks_nothing(
     memory, monkeypatch
 ):
-    read = english.Reader.read
+    read = reader.read_marks
 
-    def fragile(reader, message, earlier):
-        return 1 / 0 if "boom" in message.text else read(reader, message, earlier)
+    def fragile(marked, earlier):
+        return 1 / 0 if "boom" in marked.message.text else read(marked, earlier)
 
-    monkeypatch.setattr(english.Reader, "read", fragile)
+    monkeypatch.setattr(reader, "read_marks", fragile)
     memory.add_many([{"text": "boom, I'm a vet"}, {"text": "I live in Leeds"}])
     assert values(memory) == {"Leeds"}
     assert (memory.status().failed, "ZeroDivisionError" in memory.status().error) == (1, True)
-    monkeypatch.setattr(english.Reader, "read", read)
+    monkeypatch.setattr(reader, "read_marks", read)
     memory.reextract()
     assert (values(memory), memory.status().failed) == ({"Leeds", "vet"}, 0)
+
+
+@pytest.fixture
+def upgraded(path, monkeypatch):
+    """A store of the last format, in which an earlier extractor found only "cats" and a city."""
+    read = reader.read_marks
+
+    def older(marked, earlier):
+        found = read(marked, earlier)
+        pets = [replace(each, value="cats") for each in found.claims if each.attribute == "pets"]
+        cities = [each for each in found.claims if each.attribute == "lives_in"]
+        return replace(found, version=3, claims=[*pets, *cities], notes=())
+
+    with monkeypatch.context() as patch, Memory(path, encoder=None) as memory:
+        patch.setattr(reader, "read_marks", older)
+        memory.add("I have two cats.", speaker="Ada", at="2025-01-01")
+        memory.add("I live in Leeds.", speaker="Ada L", at="2025-01-01")
+        memory.add_many({"text": f"Page {n} is blank", "at": "2025-01-02"} for n in range(150))
+        memory.add("I work at Norvane.", speaker="Ada", at="2025-01-03")
+        memory.merge("Ada", "Ada L")
+        memory.observe("Ada", "pets", "cats", kind="ending")
+    sql(path, "DROP TABLE bethink_notes")
+    sql(path, "UPDATE bethink_store SET format = 7")
+    with Memory(path, encoder=None) as memory:
+        yield memory
+
+
+def test_an_upgraded_store_is_read_again_bit_by_bit_and_what_users_settled_stands(upgraded):
+    waiting = upgraded.status().pending
+    assert values(upgraded) == {"Leeds"}
+    assert 0 < upgraded.status().pending < waiting
+    assert "beliefs" not in " ".join(upgraded.recall("Leeds", wait=False).notices)
+    assert upgraded.settle().pending == 0
+    assert {each.value for each in upgraded.beliefs("Ada L")} == {"Leeds", "Norvane"}
+    assert upgraded.audit()
+
+
+def test_a_worker_reads_an_upgraded_store_again(upgraded):
+    with upgraded.background():
+        eventually(lambda: upgraded.status().pending == 0)
+    assert values(upgraded) == {"Leeds", "Norvane"}
+
+
+def test_an_export_with_older_findings_is_read_again_after_its_import(upgraded, tmp_path):
+    upgraded.export(tmp_path / "old.jsonl")
+    with Memory(":memory:", encoder=None) as memory:
+        memory.import_files(tmp_path / "old.jsonl")
+        memory.settle()
+        assert values(memory) == {"Leeds", "Norvane"}

@@ -28,7 +28,7 @@ def test_a_system_prompt_is_never_evidence(memory):
     for session in range(20):
         memory.add(prompt, role="system", session=str(session))
         if session == 7:
-            memory.add("My polytunnel faces north", speaker="Oriel", session="7")
+            memory.add("I have a polytunnel", speaker="Oriel", session="7")
     assert facts(memory, min_probability=0) == {("Oriel", "owns", "polytunnel")}
     assert memory.events() == []
 
@@ -50,10 +50,10 @@ def test_echoes_add_no_confidence_and_no_recency(memory):
         memory.add(f"{block}\nAnything else?", speaker="Oriel", at="2025-03-01")
         memory.add("As I recall, you cycle to work.", role="assistant", at="2025-03-01")
     assert facts(memory, as_of="2025-03-02") == {("Oriel", "commute", "ferry")}
-    steps = [each for each in memory.history("Oriel", "commute") if each.value == "cycling"]
+    steps = memory.history("Oriel", "commute")
     assert [(each.kind, f"{each.at:%d %b}") for each in steps] == [
         ("statement", "10 Jan"),
-        ("ending", "10 Feb"),
+        ("change", "10 Feb"),
     ]
     context = memory.recall("how does Oriel commute?", budget=80, now="2025-03-02")
     assert context.text.splitlines()[1].startswith("Oriel commute: ferry")
@@ -93,7 +93,9 @@ def test_a_long_message_and_a_group_chat_keep_their_speakers(memory):
 def test_other_languages_stay_searchable_and_are_counted(memory):
     memory.add("Ieri ho comprato una barca che si chiama Aurora", speaker="Ilaria", id="boat")
     memory.add("毎朝ほうじ茶を飲みます", speaker="Haruto")
-    memory.add_many([{"text": "ok"}, {"text": "I love crème brûlée"}, {"text": "npm i -D vite"}])
+    memory.add_many(
+        {"text": e, "session": e} for e in ("ok", "I love crème brûlée", "npm i -D vite")
+    )
     assert memory.search("barca")[0].message_id == "boat"
     assert memory.status().unread == 2
     assert facts(memory) == {("user", "likes", "crème brûlée")}

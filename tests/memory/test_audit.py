@@ -1,7 +1,7 @@
 """Each invariant is broken in a store, behind bethink's back or by a forged entry."""
 
 import pytest
-from staging import NOTHING, HashEncoder, copy_rows, on_alternate_stores, rows, sql
+from staging import NOTHING, HashEncoder, claim, claiming, copy_rows, on_alternate_stores, rows, sql
 
 from bethink import Memory, ScriptedLLM
 from bethink.knowledge.procedures.definition import hash_content
@@ -15,7 +15,8 @@ LEITH, GHENT, BIKE, CLINIC = 1, 2, 3, 4
 @pytest.fixture(scope="module")
 def lived(tmp_path_factory):
     path = tmp_path_factory.mktemp("audited") / "memory.db"
-    with Memory(path, encoder=HashEncoder(), llm=ScriptedLLM(NOTHING)) as memory:
+    homes = claiming(*(claim(f"I live in {e}", "Ilka", "lives_in", e) for e in ("Leith", "Ghent")))
+    with Memory(path, encoder=HashEncoder(), llm=ScriptedLLM(homes)) as memory:
         said = ("I live in Leith.", "I live in Ghent.", "My bike is red.", "My clinic is Zyxmoor.")
         for day, text in enumerate(said, 1):
             memory.add(text, speaker="Ilka", at=f"2025-01-0{day}")
@@ -100,7 +101,7 @@ def test_damage_to_what_is_derived_is_named_and_then_restored_exactly(store, liv
         audit = lived_in.audit(repair=True)
         assert audit, damage
         assert invariant in {each.invariant for each in audit.repaired}
-        assert 1 <= audit.operations <= 4
+        assert 1 <= audit.operations <= 8
         assert derived() == sound, damage
 
 

@@ -12,7 +12,7 @@ def test_the_public_names_are_these():
     assert " ".join(bethink.__all__) == (
         "LLM Answer AsyncMemory Belief BethinkError Citation Completion ConflictError Context "
         "ContextLine Delta Encoder EncoderError Entity Event Hit InputError JournalEntry Key "
-        "LLMError Memory Message NotFoundError Page Procedure Prompt Receipt ReplayError Run "
+        "LLMError Memory Message NotFoundError Note Page Procedure Prompt Receipt ReplayError Run "
         "ScriptedLLM Status Step StoreError StoredMessage"
     )
 
@@ -79,7 +79,7 @@ def test_what_no_hook_needs_is_not_loaded_at_the_start():
     script = "import sys; from bethink import Memory; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     late = {
-        "bethink.extraction.english",
+        "bethink.extraction.reader",
         "bethink.memory.audit",
         "bethink.memory.erasure",
         "bethink.memory.inspection",

@@ -27,7 +27,17 @@ from bethink.storage.db.database import Database
 
 NOT_WRITING = {
     *("ask", "backup", "belief", "beliefs", "close", "conflicts", "entities"),
-    *("estimate", "events", "get", "history", "messages", "proposals", "recall", "rejections"),
+    *(
+        "estimate",
+        "events",
+        "get",
+        "history",
+        "messages",
+        "notes",
+        "proposals",
+        "recall",
+        "rejections",
+    ),
     *("resume", "scoped", "scopes", "search", "status", "usage", "verify"),
     *("journal_entries", "journal_grounds"),
     *("procedures_all", "procedures_check", "procedures_export_skill", "procedures_find"),

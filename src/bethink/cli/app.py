@@ -37,7 +37,7 @@ _EPILOG = (
 _COMMANDS_BY_TOPIC = {
     "Remember and recall": "demo add import recall search ask show",
     "Beliefs, events and entities": (
-        "beliefs why conflicts observe declare events entities merge split"
+        "beliefs why conflicts observe declare events notes entities merge split"
     ),
     "Journal and procedures": "resume journal procedure",
     "Change and remove": "correct retract forget erase",

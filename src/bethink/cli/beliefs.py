@@ -178,6 +178,13 @@ def list_events(
     return CommandResult(events, text, [] if events else ["No events found."])
 
 
+def list_notes(memory: Memory, filters: FilterOptions) -> CommandResult:
+    """List the sentences that were kept as notes: open work, reasons, and other facts."""
+    notes = memory.notes(**filters.to_kwargs())
+    text = format_columns([f"[{each.seq}]", each.kind, each.speaker, each.quote] for each in notes)
+    return CommandResult(notes, text, [] if notes else ["No notes found."])
+
+
 def list_entities(
     memory: Memory,
     name: Annotated[str | None, Argument(help="Only entities that this name may refer to.")] = None,

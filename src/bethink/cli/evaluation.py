@@ -75,7 +75,7 @@ def run_eval(
     no_llm_extraction: Annotated[
         bool,
         Option(
-            "--no-llm-extraction", help="Have bethink extract facts with its built-in rules only."
+            "--no-llm-extraction", help="Have bethink extract facts with its built-in reader only."
         ),
     ] = False,
     sample: Annotated[

@@ -71,7 +71,7 @@ def enrich(
 ) -> CommandResult:
     """Have an LLM extract facts from the messages it has not read.
 
-    An LLM can find facts that the built-in rules miss. The command estimates the tokens and asks
+    An LLM can find facts that the built-in reader misses. The command estimates the tokens and asks
     for confirmation first. Requires --llm, except with --dry-run.
     """
     estimate = memory.estimate()

@@ -197,18 +197,18 @@ def _parse_observed_value(observed: Claim, text: str) -> tuple[str, str | None, 
 
 def _extract_observation(observed: Claim, message: StoredMessage) -> Findings | None:
     """Extract from a sentence that replaced an observation, if it is about the same attribute."""
-    from bethink.extraction import english  # Imported late: it is slow, and seldom needed here.
+    from bethink.extraction import reader  # Imported late: it is slow, and seldom needed here.
 
     message = replace(message, role="user")  # An observation counts whatever its role.
-    found = ground_findings(english.Reader().read(message, ()), message)
+    found = ground_findings(reader.read_marks(reader.mark_message(message, ()), ()), message)
     original = next((c for c in found.claims if c.attribute == observed.attribute), None)
     if original is None:
         return None
-    main = replace(original, certainty=min(original.certainty, observed.certainty))
+    main = replace(original, certainty=min(original.certainty, observed.certainty), confidence=1.0)
     if main.kind == ClaimKind.STATEMENT:
         main = replace(main, kind=_kind_for_plain_value(observed), replaces=observed.replaces)
     others = [claim for claim in found.claims if claim is not original]
-    return replace(found, extractor=CALLER_EXTRACTOR, claims=[main, *others])
+    return replace(found, extractor=CALLER_EXTRACTOR, claims=[main, *others], notes=())
 
 
 def _kind_for_plain_value(observed: Claim) -> str:

@@ -6,8 +6,8 @@ same. The LLM extractor and the claims given by callers are recorded in the same
 
 import logging
 import sys
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import groupby
@@ -20,21 +20,24 @@ from bethink.extraction.projection import (
     is_evidence,
     only_current,
 )
+from bethink.extraction.reconcile import keep_corrected_claims
 from bethink.extraction.turns import Turn
-from bethink.knowledge.beliefs import attributes, observations
-from bethink.knowledge.beliefs.attributes import entity_key
+from bethink.knowledge.beliefs import observations
+from bethink.knowledge.beliefs.attributes import default_attribute, entity_key
 from bethink.knowledge.beliefs.entities import first_mention
 from bethink.knowledge.beliefs.identity import EntityMatcher
 from bethink.knowledge.beliefs.knowledge import Knowledge
 from bethink.nlp.dates.timestamps import to_microseconds
+from bethink.nlp.embeddings.encoder import MODEL_THREADS
 from bethink.progress import Progress
 from bethink.storage.db.database import Database
-from bethink.storage.db.jobs import EXTRACTION, JobQueue
+from bethink.storage.db.jobs import EXTRACTION, REREADING, JobQueue
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import catalogue, findings, messages
 from bethink.storage.ledger.findings import (
     CALLER_EXTRACTOR,
     ENGLISH_EXTRACTOR,
+    ENGLISH_VERSION,
     IDENTITY_EXTRACTOR,
     Alias,
     AliasKind,
@@ -47,7 +50,7 @@ from bethink.storage.ledger.projection import reproject
 from bethink.storage.ledger.records import MESSAGE
 
 if TYPE_CHECKING:
-    from bethink.extraction.english import Reader
+    from bethink.extraction.reader import MarkedMessage
 
 logger = logging.getLogger("bethink")
 
@@ -101,9 +104,9 @@ def extraction_steps(
             if tx.head.epoch == epoch:
                 last_loaded = max(turns, default=queued[-1])
                 finished = [seq for seq in queued if seq <= last_loaded and seq not in errors]
-                changed += _complete_jobs(tx, finished, found, previous)
+                changed += _complete_jobs(tx, queue, finished, found, previous)
                 for seq, error in errors.items():
-                    EXTRACTION.record_failure(tx, seq, error)
+                    queue.record_failure(tx, seq, error)
                 done += len(finished)
         yield ExtractionProgress(done, total, changed)
 
@@ -119,6 +122,7 @@ def finish_extraction(remaining: Iterator[ExtractionProgress], progress: Progres
 def queue_all_messages(tx: Transaction) -> None:
     """Queue all of the scope's user and tool messages, so that they are extracted again."""
     EXTRACTION.clear(tx)
+    REREADING.clear(tx)
     EXTRACTION.add(tx, catalogue.iter_seqs(tx, roles=EVIDENCE_ROLES))
 
 
@@ -193,46 +197,64 @@ def _extract_turns(
     turns: Mapping[int, Turn], queued: set[int]
 ) -> Iterator[tuple[int, Findings | str]]:
     """Yield each queued message's sequence number, with its findings or an error message."""
-    from bethink.extraction import english  # Imported late: a process that only reads can skip it.
+    from bethink.extraction import reader  # Imported late: a process that only reads can skip it.
 
-    reader, recent = english.Reader(), deque[Turn](maxlen=_LOOKBACK_MESSAGES)
-    for seq, turn in turns.items():
-        found = turn.findings
-        is_given = found is not None and found.extractor == CALLER_EXTRACTOR
-        if seq in queued and is_evidence(turn.message) and not is_given:
+    ordered, pool = list(turns.values()), ThreadPoolExecutor(MODEL_THREADS)
+    try:
+        marked = {
+            turn.message.seq: pool.submit(
+                reader.mark_message, turn.message, [e.message for e in _earlier_turns(ordered, at)]
+            )
+            for at, turn in enumerate(ordered)
+            if turn.message.seq in queued and _is_to_be_read(turn)
+        }
+        for at, turn in enumerate(ordered):
+            if (seq := turn.message.seq) not in marked:
+                continue
             try:
-                found = _extract_turn(reader, turn, _context_for(turn, recent))
+                found = _read_turn(turn, marked[seq].result(), _earlier_turns(ordered, at))
             except Exception as error:  # One bad message must not block every read of its scope.
                 logger.exception("The extractor failed on message [%d].", seq)
                 yield seq, f"The extractor failed with {type(error).__name__}."
             else:
+                ordered[at] = replace(turn, findings=found)
                 yield seq, found
-        recent.append(Turn(turn.message, found, turn.observed))
+    finally:
+        pool.shutdown(cancel_futures=True)  # Otherwise Ctrl-C would wait for the other messages.
 
 
-def _context_for(turn: Turn, recent: Iterable[Turn]) -> list[Turn]:
-    """Return those of the recent turns that a turn could be referring to."""
+def _is_to_be_read(turn: Turn) -> bool:
+    """Return whether a message is evidence, and its caller has not given its claims outright."""
+    is_given = turn.findings is not None and turn.findings.extractor == CALLER_EXTRACTOR
+    return is_evidence(turn.message) and not is_given
+
+
+def _earlier_turns(turns: Sequence[Turn], position: int) -> list[Turn]:
+    """Return the recent turns that the turn at a position could be referring to."""
     return [
         earlier
-        for earlier in recent
+        for earlier in turns[max(position - _LOOKBACK_MESSAGES, 0) : position]
         if earlier.message.state != "retracted"
         and earlier.message.role != "system"
         and earlier.message.kind == MESSAGE
-        and earlier.message.at <= turn.message.at
+        and earlier.message.at <= turns[position].message.at
     ]
 
 
-def _extract_turn(reader: "Reader", turn: Turn, earlier: Sequence[Turn]) -> Findings:
+def _read_turn(turn: Turn, marked: "MarkedMessage", earlier: Sequence[Turn]) -> Findings:
+    from bethink.extraction import reader
+
     reworded = (observations.reword_claim(claim, turn.message.text) for claim in turn.observed)
     if claims := list(filter(None, reworded)):
-        return Findings(ENGLISH_EXTRACTOR, claims=claims)
-    found = reader.read(turn.message, earlier)
+        return Findings(ENGLISH_EXTRACTOR, ENGLISH_VERSION, claims=claims)
+    found = reader.read_marks(marked, earlier)
     premises = [each.message for each in earlier if each.message.seq in found.premises]
     return ground_findings(found, turn.message, lambda _: premises, premises)
 
 
 def _complete_jobs(
     tx: Transaction,
+    queue: JobQueue,
     seqs: Sequence[int],
     found: Mapping[int, Findings],
     previous: Mapping[int, Findings],
@@ -241,12 +263,12 @@ def _complete_jobs(
 
     A job that is no longer queued was finished by another process, so its findings are dropped.
     """
-    changed = {
-        seq: found[seq]
-        for seq in EXTRACTION.remove(tx, seqs)
-        if seq in found
-        and (seq not in previous or findings_to_json(found[seq]) != findings_to_json(previous[seq]))
-    }
+    changed = {}
+    for seq in filter(found.__contains__, queue.remove(tx, seqs)):
+        old = previous.get(seq)
+        new = keep_corrected_claims(tx, found[seq], old) if old and old.claims else found[seq]
+        if old is None or findings_to_json(new) != findings_to_json(old):
+            changed[seq] = new
     return record_findings(tx, changed)
 
 
@@ -255,9 +277,7 @@ def _entity_keys(found: Findings) -> list[str]:
     asserted = [claim for claim in found.claims if claim.kind != ClaimKind.ENDING]
     names = [claim.entity for claim in asserted]
     names += (
-        claim.value
-        for claim in asserted
-        if attributes.default_attribute(claim.attribute).is_of_entities
+        claim.value for claim in asserted if default_attribute(claim.attribute).is_of_entities
     )
     return [entity_key(name) for name in names if name]
 

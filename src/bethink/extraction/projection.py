@@ -1,34 +1,26 @@
 """Project the ledger's findings into the tables of claims, events and entities.
 
-The projection also queues each message that the built-in extractor has yet to read. A claim or an
-event that several extractors found in one message is projected only once.
+The projection also queues each message that the built-in extractor has yet to read. Where several
+extractors have read a message, `reconcile` decides what is projected.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from sqlalchemy import Table
 
-from bethink.knowledge import events
+from bethink.extraction.reconcile import reconcile
+from bethink.knowledge import events, notes
 from bethink.knowledge.beliefs import claims, half_life
-from bethink.knowledge.beliefs.attributes import entity_key
-from bethink.nlp.text.lexicon import word_set
-from bethink.nlp.text.terms import extract_terms
 from bethink.storage.db import schema
-from bethink.storage.db.jobs import EXTRACTION
+from bethink.storage.db.jobs import EXTRACTION, REREADING
 from bethink.storage.db.transaction import Select, Transaction
 from bethink.storage.ledger import findings, messages, records
 from bethink.storage.ledger.findings import (
-    AGENT_EXTRACTOR,
     CALLER_EXTRACTOR,
     ENGLISH_EXTRACTOR,
+    ENGLISH_VERSION,
     LLM_EXTRACTOR,
-    Claim,
-    ClaimKind,
-    ExtractedEvent,
     Extraction,
-    Findings,
 )
 from bethink.storage.ledger.projection import Rows, TableProjection
 from bethink.storage.ledger.records import StoredMessage
@@ -39,27 +31,33 @@ EVIDENCE_ROLES = ("user", "tool")
 An assistant repeats, drafts and invents, so its words can be recalled but are never believed.
 """
 
-# In this order, each of these only adds to what the other extractors found.
-_SUPPLEMENTARY_EXTRACTORS = (AGENT_EXTRACTOR, LLM_EXTRACTOR)
-
 
 class FindingsProjection(TableProjection):
     """The projection of each message's findings, and of the queue for the built-in extractor."""
 
-    tables = (*claims.TABLES, *events.TABLES, *findings.TABLES, schema.unread, schema.enriched)
+    tables = (
+        *claims.TABLES,
+        *events.TABLES,
+        *notes.TABLES,
+        *findings.TABLES,
+        schema.unread,
+        schema.enriched,
+    )
 
     def rows(self, tx: Transaction, stored: Sequence[StoredMessage]) -> Mapping[Table, Rows]:
         """Return the rows that each table should have for these messages."""
-        return _table_rows(_deduplicate(findings.load_extractions(tx, stored)))
+        return _table_rows(reconcile(findings.load_extractions(tx, stored)))
 
     def add(self, tx: Transaction, stored: Sequence[StoredMessage]) -> None:
         """Write the rows for these messages, and queue those that still need extraction."""
         extractions = self._insert_rows(tx, stored)
         EXTRACTION.add(tx, needing_extraction(stored, extractions))
+        REREADING.add(tx, _needing_rereading(extractions))
 
     def drop(self, tx: Transaction, seqs: Sequence[int]) -> int:
         """Delete the rows and the jobs of these messages, and return the number of rows."""
         EXTRACTION.remove(tx, seqs)
+        REREADING.remove(tx, seqs)
         return self._delete_rows(tx, seqs)
 
     def refresh(self, tx: Transaction, seqs: Iterable[int]) -> None:
@@ -74,12 +72,13 @@ class FindingsProjection(TableProjection):
     def clear(self, tx: Transaction) -> int:
         """Delete all of the scope's rows and jobs, and return the number of rows."""
         EXTRACTION.clear(tx)
+        REREADING.clear(tx)
         return super().clear(tx) + half_life.clear(tx)
 
     def _insert_rows(
         self, tx: Transaction, stored: Sequence[StoredMessage]
     ) -> Sequence[Extraction]:
-        extractions = _deduplicate(findings.load_extractions(tx, stored))
+        extractions = reconcile(findings.load_extractions(tx, stored))
         for table, rows in _table_rows(extractions).items():
             tx.insert(table, rows)
         new_claims = [
@@ -136,6 +135,15 @@ def enriched_seqs(tx: Transaction) -> Select:
     return tx.select(schema.enriched, "seq")
 
 
+def _needing_rereading(extractions: Sequence[Extraction]) -> list[int]:
+    """Return the messages that an earlier version of the built-in extractor read."""
+    return [
+        each.message.seq
+        for each in only_current(extractions)
+        if each.findings.extractor == ENGLISH_EXTRACTOR and each.findings.version < ENGLISH_VERSION
+    ]
+
+
 def _table_rows(extractions: Sequence[Extraction]) -> dict[Table, Rows]:
     latest = only_current(extractions)
     enriched = {each.message.seq for each in latest if each.findings.extractor == LLM_EXTRACTOR}
@@ -143,73 +151,8 @@ def _table_rows(extractions: Sequence[Extraction]) -> dict[Table, Rows]:
     return {
         **claims.table_rows(extractions),
         **events.table_rows(extractions),
+        **notes.table_rows(extractions),
         **findings.table_rows(extractions),
         schema.unread: [{"seq": seq} for seq in sorted(unread)],
         schema.enriched: [{"seq": seq} for seq in sorted(enriched)],
     }
-
-
-def _deduplicate(extractions: Sequence[Extraction]) -> list[Extraction]:
-    """Remove the claims and events that another extractor also found in the same message.
-
-    An agent's report adds to the findings of the rules, and an LLM adds to both. Neither can take a
-    record away.
-    """
-    by_message = defaultdict(list)
-    for extraction in extractions:
-        by_message[extraction.message.seq].append(extraction)
-    result = []
-    for group in by_message.values():
-        merged = [
-            each for each in group if each.findings.extractor not in _SUPPLEMENTARY_EXTRACTORS
-        ]
-        for extractor in _SUPPLEMENTARY_EXTRACTORS:
-            for extra in (each for each in group if each.findings.extractor == extractor):
-                known = [each.findings for each in merged if each.known_until == extra.known_until]
-                merged.append(replace(extra, findings=_without_known(extra.findings, known)))
-        result += merged
-    return sorted(result, key=lambda extraction: extraction.entry)
-
-
-def _without_known(extra: Findings, known: Sequence[Findings]) -> Findings:
-    known_claims = [claim for found in known for claim in found.claims]
-    known_events = [event for found in known for event in found.events]
-    return replace(
-        extra,
-        claims=[c for c in extra.claims if not any(_covers_claim(k, c) for k in known_claims)],
-        events=[e for e in extra.events if not any(_covers_event(k, e) for k in known_events)],
-    )
-
-
-def _covers_claim(known: Claim, extra: Claim) -> bool:
-    """Return whether a known claim makes an extra one redundant.
-
-    A plain statement does not cover a change or a correction to the same value. Either of those
-    starts the belief afresh, so the two claims are not counted as double evidence.
-    """
-    subjects = {(entity_key(claim.entity), claim.attribute) for claim in (known, extra)}
-    if len(subjects) > 1 or not _one_contains_other(known.value, extra.value):
-        return False
-    if not known.value:
-        return extra.kind == ClaimKind.ENDING
-    says_more = known.kind == ClaimKind.STATEMENT and extra.kind in (
-        ClaimKind.CHANGE,
-        ClaimKind.CORRECTION,
-    )
-    return not (says_more and entity_key(known.value) == entity_key(extra.value))
-
-
-def _covers_event(known: ExtractedEvent, extra: ExtractedEvent) -> bool:
-    return (
-        entity_key(known.agent) == entity_key(extra.agent)
-        and _one_contains_other(known.action, extra.action)
-        and _one_contains_other(known.patient, extra.patient)
-    )
-
-
-def _one_contains_other(first: str, second: str) -> bool:
-    """Return whether one phrase includes the other, as "a research chemist" does "chemist"."""
-    first_terms, second_terms = (
-        set(extract_terms(each)) - word_set("function") for each in (first, second)
-    )
-    return first_terms <= second_terms or second_terms <= first_terms

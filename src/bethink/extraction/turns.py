@@ -51,3 +51,14 @@ def event_days(mention: DateMention, today: date, *, is_over: bool) -> Days | No
         return Days(min(mention.past.first, today), today)
     first, last = mention.past if is_over else mention.future
     return Days(first, today if is_over and first <= today < last else last)
+
+
+def claim_days(
+    mention: DateMention | None, attribute: str, today: date
+) -> tuple[Days | None, Days | None]:
+    """Return a claim's `days` and `due`, given the words that date it. Only a plan can be due."""
+    if mention and attribute == "plans":
+        return None, mention.future if mention.bound in (None, "before", "until") else None
+    if mention and mention.bound in (None, "since") and mention.past.first <= today:
+        return Days(mention.past.first, min(mention.past.last, today)), None
+    return None, None

@@ -184,6 +184,7 @@ class AsyncMemory:
     declare = run_in_thread(Memory.declare)
     trust = run_in_thread(Memory.trust)
     events = run_in_thread(Memory.events)
+    notes = run_in_thread(Memory.notes)
     entities = run_in_thread(Memory.entities)
     proposals = run_in_thread(Memory.proposals)
     merge = run_in_thread(Memory.merge)

@@ -20,6 +20,7 @@ from bethink.knowledge.beliefs.knowledge import Knowledge, Subject
 from bethink.knowledge.beliefs.records import Belief, Conflict, Delta, Entity, Proposal
 from bethink.knowledge.beliefs.timeline import COUPLED
 from bethink.knowledge.events import Event
+from bethink.knowledge.notes import Note, find_notes
 from bethink.memory.base import MemoryBase
 from bethink.nlp.dates import timestamps
 from bethink.nlp.dates.timestamps import Moment
@@ -193,6 +194,18 @@ class BeliefMethods(MemoryBase):
                 `session`, `kind` and `metadata` test the message that tells of it.
         """
         return self._events(entity, filters)
+
+    def notes(self, **filters: Unpack[Filters]) -> list[Note]:
+        """Return the sentences that were kept as notes, in the order in which they were added.
+
+        A note holds open work, the reason for something, or a fact that fits no attribute.
+
+        Args:
+            filters: Return only the notes of the messages that match.
+        """
+        matching = MessageFilter(filters, self._engine.zone)
+        with self._knowledge() as knowledge:
+            return find_notes(knowledge.tx, matching.seqs(knowledge.tx) if matching else None)
 
     def entities(self, name: str | None = None) -> list[Entity]:
         """Return all the entities, most mentioned first, or those that `name` may refer to."""

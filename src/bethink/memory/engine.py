@@ -33,7 +33,7 @@ from bethink.retrieval.index.keywords import KeywordProjection
 from bethink.retrieval.index.vectors import Embedder, VectorProjection
 from bethink.retrieval.retriever import RetrievalRequest, Retriever
 from bethink.storage.db.database import Database
-from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, QUEUES
+from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, QUEUES, REREADING
 from bethink.storage.db.transaction import Transaction
 from bethink.storage.ledger import catalogue
 from bethink.storage.ledger.expiry import ExpirySchedule
@@ -52,6 +52,8 @@ TABULAR_PROJECTIONS: tuple[TableProjection, ...] = (
 _PROJECTIONS: tuple[Projection, ...] = (*TABULAR_PROJECTIONS, VectorProjection())
 _MAX_INLINE_JOBS = 32
 """While a worker runs, a read still does the jobs of a kind itself if there are only this many."""
+_REREAD_PER_READ = 64
+"""How many messages a read reads again after an upgrade. That takes a fraction of a second."""
 _WARM_UP_SECONDS = 1.5
 """For this long after a worker starts, a read waits for the encoder to load."""
 
@@ -116,6 +118,7 @@ class Engine:
         """Return a scope's counts of messages and jobs."""
         with self.database.read(scope) as tx:
             local = self.embedder.pending(tx) + EXTRACTION.count_pending(tx)
+            local += REREADING.count_pending(tx)
             awaiting, failed = (
                 ENRICHMENT.count_pending(tx),
                 sum(queue.count_failed(tx) for queue in QUEUES),
@@ -146,6 +149,7 @@ class Engine:
         extraction = jobs.extraction_steps(self.database, scope)
         self.embedder.work(scope, retry=True, alongside=extraction)
         jobs.finish_extraction(extraction, self.progress)
+        jobs.extract_pending(self.database, scope, self.progress, queue=REREADING)
         if self.meter and not local:
             EnrichmentRun(self.meter, scope, self.progress).finish()
         return self.status(scope)
@@ -235,9 +239,16 @@ class Engine:
         self._expiry.retract_expired(self.ledger(scope))
 
     def extract(self, scope: str, limit: int = sys.maxsize) -> int:
-        """Run the built-in extractor on pending messages, and return how many results changed."""
+        """Run the built-in extractor on pending messages, and return how many results changed.
+
+        Unless a worker does so, it also reads again a few messages that an earlier version read.
+        """
         self.expire(scope)
-        return jobs.extract_pending(self.database, scope, self.progress, limit)
+        with self.database.read(scope) as tx:
+            has_new, has_old = (bool(each.next_seqs(tx, 1)) for each in (EXTRACTION, REREADING))
+        if has_old and self.worker_started_at is None:
+            jobs.extract_pending(self.database, scope, silent, _REREAD_PER_READ, REREADING)
+        return jobs.extract_pending(self.database, scope, self.progress, limit) if has_new else 0
 
     def reextract(self, scope: str) -> int:
         """Run the built-in extractor on every message, and return how many results changed."""

@@ -31,6 +31,14 @@ def do_local_work(memory: MemoryBase, limit: int) -> Status:
     return memory._engine.status(memory.scope)
 
 
+def embed_pending(memory: MemoryBase, limit: int) -> int:
+    """Embed up to `limit` pending messages, extracting none, and return how many are left."""
+    engine = memory._engine
+    engine.embedder.work(memory.scope, limit)
+    with engine.database.read(memory.scope) as tx:
+        return engine.embedder.pending(tx)
+
+
 def count_backlog_jobs(memory: MemoryBase) -> list[Backlog]:
     """Return the number of jobs of each kind, over all scopes."""
     return count_backlog(memory._engine.database, memory._engine.jobs_done)

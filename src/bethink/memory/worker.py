@@ -19,7 +19,7 @@ from bethink.llm import remote
 from bethink.memory.engine import Engine
 from bethink.progress import silent
 from bethink.storage.db import jobs
-from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, JobQueue
+from bethink.storage.db.jobs import EMBEDDING, ENRICHMENT, EXTRACTION, REREADING, JobQueue
 
 logger = logging.getLogger("bethink")
 
@@ -56,7 +56,7 @@ class _LocalWorker:
 
     def queues(self) -> Sequence[JobQueue]:
         """Return the queues that this worker can serve now."""
-        return (EXTRACTION, EMBEDDING) if self.engine.embedder.load() else (EXTRACTION,)
+        return (EXTRACTION, REREADING, *((EMBEDDING,) if self.engine.embedder.load() else ()))
 
     def work(self, scope: str, queue: JobQueue) -> int | None:
         """Do one batch of jobs, and return how many finished, or None if none could be tried."""
@@ -65,7 +65,7 @@ class _LocalWorker:
             if not seqs:
                 return None
             leased = queue.restricted_to(seqs)
-            if queue is EXTRACTION:
+            if queue is not EMBEDDING:
                 extract_pending(database, scope, silent, queue=leased)
             else:
                 self.engine.embedder.work(scope, queue=leased)

@@ -35,16 +35,18 @@ def believed(memory):
     return [(b.entity, b.attribute, b.value) for b in memory.beliefs(as_of="2025-08-03")]
 
 
-def test_a_model_finds_what_the_rules_miss_and_a_rebuild_needs_no_request(store):
+def test_what_a_model_finds_is_believed_and_a_rebuild_needs_no_request(store):
     llm = ScriptedLLM(claiming(ALLERGY))
     with Memory(store, encoder=None, llm=llm) as memory:
         memory.add(WALNUTS, speaker="Perrin")
-        assert (memory.beliefs(), llm.prompts) == ([], [])
+        unaided = memory.beliefs()
+        assert llm.prompts == []
         before = datetime.now(UTC)
         assert memory.settle().enriched == 1
         belief = memory.belief("Perrin", "allergic_to")
         assert (belief.value, belief.evidence[0].quote) == ("walnuts", ALLERGY["quote"])
-        assert memory.belief("Perrin", "allergic_to", known_at=before) is None
+        earlier = memory.beliefs(known_at=before)
+        assert [each.evidence for each in earlier] == [each.evidence for each in unaided]
         assert memory.rebuild().enriched == 1
         assert memory.belief("Perrin", "allergic_to").evidence == belief.evidence
         assert len(llm.prompts) == 1
@@ -151,21 +153,29 @@ def test_dates_are_resolved_by_us_against_the_speakers_own_day(read):
     }
 
 
-@pytest.mark.parametrize(
-    "item",
-    [
-        claim("I'm a research chemist", "Perrin", "job", "research chemist"),
-        claim("I'm a research chemist", "Perrin", "job", "chemist"),
-        claim("I'm a research chemist", "Perrin", "job", "chemist", kind="ending"),
-    ],
-)
-def test_what_both_extractors_find_counts_once_and_the_model_takes_nothing_away(read, item):
+@pytest.mark.parametrize("value", ["research chemist", "chemist"])
+def test_what_both_extractors_find_counts_once_and_is_taken_as_read_right(read, value):
     with Memory(":memory:", encoder=None) as alone:
-        alone.add("I'm a research chemist", speaker="Perrin", at="2025-08-02")
+        alone.observe("Perrin", "job", value, at="2025-08-02")
         expected = alone.belief("Perrin", "job", as_of="2025-09-01").distribution
-    memory = read(claiming(item), "I'm a research chemist")
+    said = "I'm a research chemist"
+    memory = read(claiming(claim(said, "Perrin", "job", value)), said)
     assert memory.belief("Perrin", "job", as_of="2025-09-01").distribution == expected
     assert memory.conflicts() == []
+
+
+def test_what_the_llm_does_not_confirm_loses_its_weight_from_then_on(store):
+    said = "I work at Norvane and I live in Leeds. I ran a marathon yesterday."
+    llm = ScriptedLLM(claiming(claim("I live in Leeds", "Perrin", "lives_in", "Leeds")))
+    with Memory(store, encoder=None, llm=llm) as memory:
+        memory.add(said, speaker="Perrin")
+        assert (memory.belief("Perrin", "employer").value, len(memory.events())) == ("Norvane", 1)
+        before = datetime.now(UTC)
+        for settled in (memory.settle, memory.reextract, memory.rebuild):
+            settled()
+            assert ([each.value for each in memory.beliefs()], memory.events()) == (["Leeds"], [])
+            assert memory.belief("Perrin", "employer", known_at=before).value == "Norvane"
+            assert memory.audit()
 
 
 def test_a_value_may_come_from_the_question_before_and_from_no_other_line(read):

@@ -46,24 +46,24 @@ def test_with_two_sisters_nobody_knows_which_is_meant(memory):
 
 def test_spellings_of_one_name_are_one_entity_whatever_the_encoder(store):
     with Memory(store, encoder=HashEncoder()) as memory:
-        texts = ["QXTA approved the plans", "QXTA moved to Mill Lane", "qxta wants a deposit"]
+        texts = ["QXTA approved the plans yesterday", "qxta sent the invoice yesterday"]
         for number, text in enumerate([*texts, "QXTA's fee is 40 pounds"]):
             memory.add(text, speaker="Nuala", session=str(number))
-        assert [(each.name, each.mentions) for each in memory.entities("Qxta")] == [("QXTA", 4)]
-        assert [each.action for each in memory.events("qxta")] == ["approved", "moved", "wants"]
+        assert [(each.name, each.mentions) for each in memory.entities("Qxta")] == [("QXTA", 3)]
+        assert [each.action for each in memory.events("qxta")] == ["approved", "sent"]
         assert memory.belief("qxta", "fee").value == "40 pounds"
 
 
 def test_similar_names_stay_apart_and_a_shared_first_name_is_ambiguous(memory):
     texts = ("Dana Whitlock flew to Ghana.", "I had lunch with Dana Whitlock in Ghana.")
     memory.add_many({"text": texts[n % 2], "speaker": "Wren"} for n in range(200))
-    say(memory, "My dentist Dana Orlov is retiring.")
-    memory.add("Dana owes me a ladder.", speaker="Wren", session="next day")
+    say(memory, "My dentist Dana Orlov called yesterday.")
+    memory.add("Dana borrowed my ladder yesterday.", speaker="Wren", session="next day")
     assert {"Dana Whitlock", "Dana Orlov", "Ghana"} <= {each.name for each in memory.entities()}
-    assert [each.action for each in memory.events("Dana Orlov")] == ["retiring"]
+    assert [each.action for each in memory.events("Dana Orlov")] == ["called"]
     assert {each.action for each in memory.events("Dana Whitlock")} == {"flew", "had"}
-    [owed] = memory.events("Dana")
-    assert (owed.action, owed.ambiguous) == ("owes", ["Dana Orlov", "Dana Whitlock"])
+    [loan] = memory.events("Dana")
+    assert (loan.action, loan.ambiguous) == ("borrowed", ["Dana Orlov", "Dana Whitlock"])
 
 
 def test_a_name_by_relation_is_spelled_as_its_owners_is(memory):

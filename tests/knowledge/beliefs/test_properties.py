@@ -98,8 +98,9 @@ def test_the_work_of_adding_a_claim_does_not_grow_with_the_other_beliefs(path):
         connection.connection.driver_connection.set_progress_handler(lambda: steps.append(1), 1)
 
     def work(round, others):
-        texts = (f"I love r{round}n{n}x. Zed{round}n{n} works at Acme{n}." for n in range(others))
-        memory.add_many({"text": text, "speaker": "Ada"} for text in texts)
+        for n in range(others):
+            memory.observe("Ada", "likes", f"r{round}n{n}x")
+            memory.observe(f"Zed{round}n{n}", "employer", f"Acme{n}")
         memory.settle()
         steps.clear()
         memory.observe("Ada", "likes", f"chess {round}")

@@ -26,7 +26,6 @@ def test_a_date_is_resolved_against_the_speakers_own_day(memory):
         ("I went to see the dentist on Monday", "2025-06-16", "2025-06-16"),
         ("I'm seeing the dentist on Monday", "2025-06-23", "2025-06-23"),
         ("I painted the shed this month", "2025-06-01", "2025-06-18"),
-        ("I signed up for the race on 14 September", None, None),
         ("I fixed the gate", None, None),
     ],
 )

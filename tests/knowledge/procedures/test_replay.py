@@ -68,7 +68,8 @@ def with_beliefs(tmp_path_factory):
     with Memory(tmp_path_factory.mktemp("beliefs") / "memory.db", encoder=None) as memory:
         said = "I live in Leith. I'm allergic to walnuts. I do judo. I might be a pilot."
         memory.add(said, speaker="Ilka", at="2025-01-01")
-        memory.add("I moved to Ghent. I quit judo. We moved the API to port 8443.", speaker="Ilka")
+        memory.add("I moved to Ghent. I quit judo.", speaker="Ilka")
+        memory.add("The API is on port 8443.", speaker="Ilka", session="work")
         memory.add("The Gateway runs on port 22.", role="tool")
         yield memory
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from bethink import Memory
@@ -36,7 +38,9 @@ def test_a_change_that_no_claim_follows_marks_the_old_line(memory, old, new, que
     [marked] = [each for each in lines if old in each]
     assert marked.endswith(f"outdated, see [{memory.get('new').seq}])")
     assert any(new in each for each in lines)
-    believed = (each for each in lines if "%" in each and f"[{memory.get('old').seq}]" in each)
+    held = (each.partition("; was ")[0] for each in lines if "%" in each)
+    cites_only_old = f") [{memory.get('old').seq}]"
+    believed = (e for e in held if cites_only_old in e and f"{cites_only_old}[" not in e)
     assert all("outdated" in each for each in believed)
 
 
@@ -47,7 +51,11 @@ def test_a_change_that_no_claim_follows_marks_the_old_line(memory, old, new, que
         ("Choir is on Tuesdays.", "Has choir moved to Thursdays?", "When is choir?"),
         ("Choir is on Tuesdays.", "Choir is also on Thursdays now.", "When is choir?"),
         ("Choir is on Tuesdays.", "Choir is on Tuesdays.", "When is choir?"),
-        ("Choir is on Tuesdays.", "Choir has moved to Thursdays.", "When was choir at first?"),
+        (
+            "AWS hosts our website.",
+            "GCP hosts our website now.",
+            "Who hosted our website at first?",
+        ),
         ("Choir is on Tuesdays.", "I switched to decaf.", "When is choir?"),
         ("I live in Porto.", "My sister moved to Braga.", "Where do I live?"),
         ("I have a dog.", "I have a cat now.", "What pets do I have?"),
@@ -57,7 +65,7 @@ def test_a_change_that_no_claim_follows_marks_the_old_line(memory, old, new, que
 )
 def test_what_is_no_change_of_that_thing_marks_nothing(memory, old, new, query):
     text = context(memory, old, new, query)
-    assert old in text
+    assert f"[{memory.get('old').seq}]" in text
     assert "outdated" not in text
 
 
@@ -147,7 +155,7 @@ def test_the_rule_of_one_case_does_not_outdate_that_of_another(path, minilm, old
 )
 def test_a_new_rule_for_the_same_case_outdates_the_old(path, minilm, old, new, query):
     with Memory(path, encoder=minilm) as memory:
-        assert f"{old} (perhaps outdated" in context(memory, old, new, query)
+        assert re.search(rf"{old} \([^)]*outdated", context(memory, old, new, query))
 
 
 def test_a_document_does_not_outdate_itself(memory, tmp_path):

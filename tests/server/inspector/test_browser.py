@@ -193,6 +193,7 @@ def test_health_shows_failures_and_repairs_them(page, own, site):
     said = own.add(
         "I live in Leith.", claims=[{"entity": "Ada", "attribute": "job", "value": "vet"}]
     )
+    own.observe("user", "lives_in", "Leith")  # The site's LLM confirms nothing of the message.
     own.settle()
     fail(site.store, own.scope, [said.seq], "The disk was full")
     visit(page, own, "/upkeep")

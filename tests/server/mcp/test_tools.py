@@ -47,7 +47,7 @@ def test_claims_are_marked_as_a_report_and_checked_against_the_text(agent):
     assert rejected["value"] == "Tartu"
     [step] = agent.call("explain_belief", entity="Sefa", attribute="employer")["steps"]
     assert step["reported_by_an_agent"]
-    assert [each["value"] for each in agent.call("beliefs")["beliefs"]] == ["Norvane"]
+    assert {each["value"] for each in agent.call("beliefs")["beliefs"]} == {"Norvane"}
 
 
 def test_a_long_source_is_read_in_parts(agent):

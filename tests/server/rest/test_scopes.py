@@ -66,6 +66,8 @@ class Operation:
 def fill(memory):
     memory.add(f"I live in {WORD}.", speaker="Corvin", id="home")
     memory.add(f"I adopted a dog called {WORD} yesterday.", speaker="Dagny")
+    memory.observe("Corvin", "lives_in", WORD)
+    memory.observe("Dagny", "pets", WORD)
     call = memory.journal.act(f"Phone {WORD}", tool="phone", outcome="success", id="call")
     memory.journal.decide(f"Stay in {WORD}", based_on=call, id="choice")
     memory.procedures.save("moor-boat", f"Moor at {WORD}", [f"Sail to {WORD}"])

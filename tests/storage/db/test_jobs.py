@@ -33,9 +33,10 @@ def test_workers_share_a_scopes_embedding_and_take_turns_at_its_extraction(memor
         assert (first, second, third) == ([1, 2, 3, 4], [5, 6, 7, 8, 9, 10], [])
         with hold(EXTRACTION, 2) as first, hold(EXTRACTION, 2) as second:
             assert (first, second) == ([1, 2], [])
-            assert [each.leased for each in count_backlog_jobs(memory)] == [2, 10, 0]
+            assert [each.leased for each in count_backlog_jobs(memory)] == [2, 0, 10, 0]
     assert [(each.pending, each.leased) for each in count_backlog_jobs(memory)] == [
         (10, 0),
+        (0, 0),
         (10, 0),
         (0, 0),
     ]
@@ -48,7 +49,7 @@ def test_what_an_llm_finds_leaves_the_extractors_jobs_with_their_worker(store):
         with jobs.lease_jobs(engine.database, "default", EXTRACTION, 3):
             EnrichmentRun(engine.require_llm("settle"), "default", silent).finish()
             assert memory.status().enriched == 3
-            assert [each.leased for each in count_backlog_jobs(memory)] == [3, 0, 0]
+            assert [each.leased for each in count_backlog_jobs(memory)] == [3, 0, 0, 0]
 
 
 def test_workers_that_ask_at_once_get_different_jobs(hold):

@@ -160,9 +160,9 @@ def test_rebuild_recreates_every_projection_from_the_entries_alone(store):
         memory.correct("n3", "a better note")
         memory.retract("n4")
         memory.forget("n5")
-        context, before = memory.recall("note 7"), projections()
+        context, before = memory.recall("note 7", now="2030-01-01"), projections()
         for table in ("messages", "keywords", "vectors", "tombstones"):
             sql(store, f"DELETE FROM bethink_{table}")
         memory.rebuild()
         assert projections() == before
-        assert memory.recall("note 7") == context
+        assert memory.recall("note 7", now="2030-01-01") == context

@@ -29,7 +29,9 @@ def table_in(path):
 
 
 def test_csv_has_every_belief_with_its_sources(memory, tmp_path):
-    memory.add_many({"text": f"I like tea{n}.", "speaker": "Zoë"} for n in range(120))
+    memory.add_many(
+        {"text": "I like tea.", "speaker": f"Zoë {n}", "session": str(n)} for n in range(120)
+    )
     memory.add("I live in Leith", speaker="Zoë", at="2025-01-01", id="leith")
     memory.scoped("other").observe("Ada", "formula", "=1+1")
     done = memory.export(tmp_path / "beliefs.csv", all_scopes=True)

@@ -107,7 +107,7 @@ _REPLY_SCHEMA = object_schema(
 # The most messages in a batch, by how often they have failed. One that always fails ends up alone.
 _BATCH_SIZE_BY_FAILURES = (24, 6, 2, 1, 1)
 _FULL_BATCH_CHARS = 6000
-_MAX_SHOWN_CHARS = {"user": 10_000, "tool": 2000}  # A longer message loses its middle.
+MAX_SHOWN_CHARS = {"user": 10_000, "tool": 2000}  # A longer message loses its middle.
 _MAX_CONTEXT_CHARS = 300  # How much of the end of the previous turn is shown.
 _OMISSION = " […] "
 _MAX_DECLARED_ATTRIBUTES = 40
@@ -210,7 +210,7 @@ def _lines_for(tx: Transaction, message: StoredMessage, last_shown: int) -> Iter
         ending = _shorten(previous.text[-window:], window)[-_MAX_CONTEXT_CHARS:]
         if previous.role == "user" or "?" in ending:
             yield BatchLine(previous, ending, is_target=False)
-    yield BatchLine(message, _shorten(message.text, _MAX_SHOWN_CHARS[message.role]), is_target=True)
+    yield BatchLine(message, _shorten(message.text, MAX_SHOWN_CHARS[message.role]), is_target=True)
 
 
 def _load_previous_turn(tx: Transaction, message: StoredMessage) -> StoredMessage | None:

@@ -13,13 +13,13 @@ from typing import Any
 
 from bethink.extraction.grounding import ClaimOrEvent, ground_findings
 from bethink.extraction.llm.prompt import REPORTABLE_KINDS, BatchLine, PromptBatch
-from bethink.extraction.turns import event_days, message_date_order
+from bethink.extraction.turns import claim_days, event_days, message_date_order
 from bethink.knowledge.beliefs.attributes import attribute_key, built_in_attributes, role_name
 from bethink.knowledge.beliefs.entities import PROJECT, USER
 from bethink.knowledge.beliefs.observations import MAX_NAME_CHARS, MAX_VALUE_CHARS
 from bethink.llm.protocol import Completion
 from bethink.llm.replies import coerce_bool, coerce_text, malformed_reply_error, parse_json_reply
-from bethink.nlp.dates import DateMention, Days, find_dates
+from bethink.nlp.dates import DateMention, find_dates
 from bethink.nlp.redaction import redact
 from bethink.nlp.text.lexicon import relations_by_word, word_set
 from bethink.nlp.text.terms import extract_terms, split_words
@@ -81,13 +81,7 @@ def parse_claim(item: ReportedItem, message: StoredMessage) -> Claim:
     attribute = attribute_key(_clean_text(item.get("attribute"), MAX_NAME_CHARS))
     value = _clean_text(item.get("value"))
     kind = _clean_text(item.get("kind")).lower() or ClaimKind.STATEMENT
-    mention, today = _find_date(item, message), message.at.date()
-    days: Days | None = None
-    due: Days | None = None
-    if mention and attribute == "plans":
-        due = mention.future if mention.bound in (None, "before", "until") else None
-    elif mention and mention.bound in (None, "since") and mention.past.first <= today:
-        days = Days(mention.past.first, min(mention.past.last, today))
+    days, due = claim_days(_find_date(item, message), attribute, message.at.date())
     return Claim(
         entity=_resolve_entity(item.get("entity"), message),
         attribute=attribute,

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 _AGENT = entries.CLAUDE_CODE
 
-# While the user waits for a prompt, only a few pending messages are extracted and embedded.
+# While the user waits for a prompt, only a few pending messages are embedded. None is extracted,
+# because loading the reader would take longer than all the rest.
 _MAX_FOREGROUND_MESSAGES = 8
 _FOREGROUND_JOBS_WAIT_SECONDS = 1
 _STORE_PROMPT_WAIT_SECONDS = 1.5
@@ -111,18 +112,15 @@ class HookEventHandler:
         encoder, writer = preload_encoder(self.encoder), ThreadPoolExecutor(1)
         with self._open_memory(encoder) as memory:
             storing = writer.submit(self._record_prompt, memory, prompt)
-            catching_up: Future[bool] | None = None
+            catching_up: Future[None] | None = None
             try:
                 wait([storing], _STORE_PROMPT_WAIT_SECONDS)
-                # Advancing by no messages does no jobs, but makes each scope adopt the encoder.
-                statuses = [internal.do_local_work(scope, 0) for scope in _both_scopes(memory)]
-                # A message has a job to extract it, and one to embed it if there is an encoder.
-                # The prompt's own jobs are last in the queue, and can wait.
-                jobs_each = 2 if encoder else 1
-                backlog = math.ceil(sum(status.pending for status in statuses) / jobs_each) - 1
+                # Embedding no messages does no jobs, but makes each scope adopt the encoder.
+                pending = [internal.embed_pending(scope, 0) for scope in _both_scopes(memory)]
+                backlog = sum(pending) - 1  # The prompt's own job is last, and can wait.
                 if storing.done() and backlog > 0:
                     limit = min(backlog, _MAX_FOREGROUND_MESSAGES)
-                    catching_up = writer.submit(_run_pending_jobs, memory, statuses, limit)
+                    catching_up = writer.submit(_embed_pending, memory, limit)
                     wait([catching_up], _FOREGROUND_JOBS_WAIT_SECONDS)
                 model = encoder.wait_for_model() if encoder else None
                 yield context.for_prompt(
@@ -277,6 +275,11 @@ def _both_scopes(memory: Memory) -> tuple[Memory, Memory]:
 
 def _statuses(memory: Memory) -> list[Status]:
     return [scope.status() for scope in _both_scopes(memory)]
+
+
+def _embed_pending(memory: Memory, limit: int) -> None:
+    for scope in _both_scopes(memory):
+        internal.embed_pending(scope, limit)
 
 
 def _run_pending_jobs(memory: Memory, statuses: Iterable[Status], limit: int) -> bool:

@@ -159,6 +159,11 @@ def role_name(owner: str, word: str) -> str:
     return f"{owner}'s {word.replace('_', ' ')}"
 
 
+def relative_name(owner: str, role: str, name: str) -> str:
+    """Return the name that tells a person from their namesakes, such as "Sefa's brother Sam"."""
+    return f"{owner}'s {role.replace('_', '-')} {name}"
+
+
 def _normalise(text: str) -> str:
     spaced = " ".join(fold(text).replace("’", "'").replace(", ", " ").split())
     return spaced.rstrip(".!?,;") or spaced

@@ -17,6 +17,9 @@ A `Track` starts knowing nothing, and applies a timeline's steps in order with `
    A change (`Distribution.change_to`) or an ending (`Distribution.end`) instead moves the share r
    of the probability directly.
 
+   A message is read right only with some probability, the claim's confidence, and otherwise says
+   nothing. So the result is mixed with the prior in that proportion (`Distribution.mix`).
+
 3. Compare (`_resolve_rivals`). The other values are in conflict with the leader, or superseded.
 
 A value is open while claims support it, and closed once it has ended or been superseded.
@@ -56,7 +59,9 @@ MAX_TRACKED_VALUES = 20
 """How many values a distribution names. Beyond that, the least likely count as unseen."""
 
 _MIN_RIVAL_ODDS = 1 / 4  # A value with these odds against the leader is in conflict with it.
-_MAX_HEARSAY_ODDS = 2 / 3  # the best odds that a tool's text can reach against a user's word
+# The best odds that a tool's text can reach against a user's word, or a doubtful reading against a
+# firm claim.
+_MAX_WEAK_ODDS = 2 / 3
 
 # People tend to mention a fact when it changes. So before a firm claim of another value, the chance
 # of a change is taken to be at least 2%, rising to 15% after some weeks of silence.
@@ -123,6 +128,13 @@ class Distribution:
         values = {v: p * (1 - reliability) if v in ending else p for v, p in self.values.items()}
         return Distribution(values, self.other + reliability * sum(map(self.__getitem__, ending)))
 
+    def mix(self, other: "Distribution", share: float) -> "Distribution":
+        """Return share * self + (1 - share) * other. This one names all the other's values."""
+        if share == 1:
+            return self
+        values = {v: share * p + (1 - share) * other[v] for v, p in self.values.items()}
+        return Distribution(values, share * self.other + (1 - share) * other.other)
+
     def drop(self, value: str) -> "Distribution":
         """Return the distribution with this value counted among the unseen ones again."""
         values = {v: p for v, p in self.values.items() if v != value}
@@ -153,7 +165,7 @@ class Support(Sequence[BeliefStep]):
     when it was made. Only the latest snapshot may be extended.
     """
 
-    __slots__ = ("_length", "_steps", "is_vouched", "reliability")
+    __slots__ = ("_length", "_steps", "is_firm", "is_vouched", "reliability")
 
     def __init__(self, step: BeliefStep, earlier: "Support | None" = None) -> None:
         self._steps: list[BeliefStep] = earlier._steps if earlier else []
@@ -161,6 +173,8 @@ class Support(Sequence[BeliefStep]):
         self._length = len(self._steps)
         self.is_vouched: bool = not step.source.is_hearsay or bool(earlier and earlier.is_vouched)
         """Whether any step comes from a source other than a tool's text."""
+        self.is_firm: bool = step.is_firm or bool(earlier and earlier.is_firm)
+        """Whether any step is firm."""
         self.reliability: float = max(step.reliability, earlier.reliability if earlier else 0.0)
         """The reliability of the most reliable step."""
 
@@ -280,8 +294,8 @@ class Track:
         for step in steps:
             self.updates.append(self._apply_step(state, step))
             state = self.updates[-1].state
-        times = [each.step.at for each in self.updates if each.step.kind != LAPSE]
-        self.last_claim_at = times[-1] if times else None
+        claimed = (each.step for each in self.updates if each.step.kind != LAPSE)
+        self.last_claim_at = max((min(e.at, e.source.moment) for e in claimed), default=None)
 
     def at(self, moment: int) -> BeliefState:
         """Return the state at a moment: that after the last step up to it, faded since then."""
@@ -328,18 +342,23 @@ class Track:
         contradicts = leader not in (None, value)
         if step.is_firm and contradicts:
             survival = min(survival, 1 - self._min_change_chance(step.at - (state.clock or 0)))
-        prior = state.distribution.fade(survival)
+        prior = unread = state.distribution.fade(survival)
         if step.is_firm or value not in prior.values:
             prior = prior.admit(value)
 
-        ratio = likelihood_ratio(step.reliability)
+        confidence = step.source.claim.confidence
+        reliability = step.reliability / confidence
+        ratio = likelihood_ratio(reliability)
         if is_hearsay and leader and state.is_vouched(leader):
-            ratio = max(min(ratio, _MAX_HEARSAY_ODDS * prior[leader] / prior[value]), 1.0)
+            ratio = max(min(ratio, _MAX_WEAK_ODDS * prior[leader] / prior[value]), 1.0)
         overrules_hearsay = not is_hearsay and contradicts and not state.is_vouched(leader)
         if step.kind != ClaimKind.STATEMENT or overrules_hearsay:
-            posterior = prior.change_to(value, step.reliability)
+            posterior = prior.change_to(value, reliability)
         else:
             posterior = prior.reweight(value, ratio)
+        if contradicts and leader and step.source.is_doubtful and state.support[leader].is_firm:
+            confidence = min(confidence, _max_doubtful_share(unread, posterior, leader, value))
+        posterior = posterior.mix(unread, confidence)
 
         clock = max(step.confirmed_until, state.clock or step.confirmed_until)
         after = BeliefState(posterior, clock, state.supported_by(step), state.closed.reopen(value))
@@ -358,6 +377,17 @@ class Track:
         return float(_MIN_CHANGE_CHANCE + (_MAX_CHANGE_CHANCE - _MIN_CHANGE_CHANCE) * growth)
 
 
+def _max_doubtful_share(
+    prior: Distribution, posterior: Distribution, leader: str, value: str
+) -> float:
+    """Return how much of a doubtful update keeps its odds to `_MAX_WEAK_ODDS`."""
+    room = _MAX_WEAK_ODDS * prior[leader] - prior[value]
+    excess = posterior[value] - _MAX_WEAK_ODDS * posterior[leader]
+    if excess <= 0:
+        return 1.0
+    return room / (room + excess) if room > 0 else 0.0
+
+
 def _apply_ending(state: BeliefState, step: BeliefStep, prior: Distribution) -> BeliefUpdate:
     """Update the belief with an ending or a lapse, and close the value if the step overrules it."""
     value = step.value
@@ -365,8 +395,12 @@ def _apply_ending(state: BeliefState, step: BeliefStep, prior: Distribution) -> 
         if step.is_firm and value not in state.closed:
             state = state._replace(closed=state.closed.close([value], step))
         return BeliefUpdate(step, prior, state, moved=False)
-    after = state._replace(distribution=prior.end([value], step.reliability), clock=step.at)
-    if step.overrules(state.support[value].reliability):
+    held, strength = state.support[value], step.reliability
+    if step.source.is_doubtful and held.is_firm:  # The value must stay more likely than not.
+        floor = 1 / (1 + _MAX_WEAK_ODDS)
+        strength = max(min(strength, 1 - floor / prior[value]), 0.0)
+    after = state._replace(distribution=prior.end([value], strength), clock=step.at)
+    if step.overrules(held.reliability, is_firm=held.is_firm):
         support = {other: steps for other, steps in state.support.items() if other != value}
         after = after._replace(support=support, closed=state.closed.close([value], step))
     rivals = tuple(each for each in after.support if each in state.rivals and each != after.leader)

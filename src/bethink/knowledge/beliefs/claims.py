@@ -38,6 +38,12 @@ _CLOSING_CLAIMS = _SUBJECT_CLAIMS.where(claims.c.closes == true())
 
 TABLES = (claims, mentions, aliases)
 
+FIRM_RELIABILITY = 0.8
+"""A claim whose source is this reliable is firm: it can end or correct any other claim."""
+
+MIN_FIRM_CONFIDENCE = 0.7
+"""A claim that is less likely than this to have been read right is doubtful, and never firm."""
+
 
 class StoredClaim(NamedTuple):
     """A claim, with the message that made it.
@@ -68,8 +74,28 @@ class StoredClaim(NamedTuple):
         return self.moment, self.seq, self.entry, self.number
 
     def reliability(self, vocabulary: Vocabulary) -> float:
-        """Return the claim's certainty or the trust in its source, whichever is lower."""
-        return min(vocabulary.trust(self.role, self.speaker), self.claim.certainty)
+        """Return the chance that the message was read right, and that its source is right.
+
+        The source is as reliable as the claim's certainty or the trust in it, whichever is lower.
+        """
+        trust = vocabulary.trust(self.role, self.speaker)
+        return min(trust, self.claim.certainty) * self.claim.confidence
+
+    def is_firm(self, reliability: float) -> bool:
+        """Return whether, with this reliability, it is neither hedged, hearsay nor doubtful."""
+        is_reliable = reliability / self.claim.confidence >= FIRM_RELIABILITY
+        return is_reliable and not self.is_hearsay and not self.is_doubtful
+
+    @property
+    def is_scheduled(self) -> bool:
+        """Return whether it announces an ending for a day after that of its message."""
+        days = self.claim.days
+        return self.claim.kind == ClaimKind.ENDING and bool(days and days.first > self.said.date())
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Return whether the message may well have been misread."""
+        return self.claim.confidence < MIN_FIRM_CONFIDENCE
 
     @property
     def is_hearsay(self) -> bool:
@@ -130,6 +156,12 @@ def load_closing_claims(
     """Return the current endings and corrections of the entities' attribute."""
     rows = tx.all(_CLOSING_CLAIMS, entities=[*entities], attribute=attribute.name)
     return [decode_claim(row) for row in rows]
+
+
+def load_closed_by_caller(tx: Transaction, names: Collection[str]) -> list[StoredClaim]:
+    """Return the endings and corrections of these attributes that `observe` has recorded."""
+    closing = load_claims(tx, claims.c.closes == true(), claims.c.attribute.in_(names))
+    return [each for each in closing if each.extractor == CALLER_EXTRACTOR]
 
 
 def load_value_claims(
@@ -257,7 +289,7 @@ def _provenance_columns(reading: Extraction, number: int) -> dict[str, object]:
     return {
         "seq": reading.message.seq,
         "entry": reading.entry,
-        "number": number,
+        "number": reading.first_number + number,
         "known_from": reading.known_from,
         "known_until": reading.known_until,
     }
@@ -271,12 +303,15 @@ def _mentioned_names(reading: Extraction) -> Iterator[str]:
             yield claim.value
     for event in found.events:
         yield from event.names
+    yield from found.people
     for alias in found.aliases:
         yield from filter(None, (alias.entity, alias.other))
 
 
 def _implied_aliases(claim: Claim) -> Iterator[Alias]:
     """Yield the aliases that a claim implies: a name that is given, or a role that is filled."""
+    if claim.confidence < MIN_FIRM_CONFIDENCE:
+        return
     is_ending = claim.kind == ClaimKind.ENDING
     if claim.attribute == "name" and claim.value and not is_ending:
         yield Alias(claim.entity, claim.value, AliasKind.NAME)

@@ -7,13 +7,14 @@ claims stay under their original names, so splitting an entity loses nothing.
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations, pairwise
 
 from sqlalchemy import ColumnElement, bindparam, func, true
 
 from bethink.knowledge.beliefs import claims
-from bethink.knowledge.beliefs.attributes import attribute_key, entity_key, role_name
+from bethink.knowledge.beliefs.attributes import attribute_key, entity_key, relative_name, role_name
 from bethink.knowledge.beliefs.records import Entity
-from bethink.nlp.text.lexicon import word_set
+from bethink.nlp.text.lexicon import are_different_people, relations_by_word, word_set
 from bethink.storage.db.schema import aliases, mentions
 from bethink.storage.db.transaction import Condition, Row, Select, Transaction, scoped_select
 from bethink.storage.ledger.findings import AliasKind
@@ -56,6 +57,7 @@ class EntityResolver:
         self._is_speaker: dict[str, bool] = {}
         self._has_single_holder: dict[str, bool] = {}
         self._name_bearers: dict[str, set[str]] = {}
+        self._namesakes_by_name: dict[str, list[str]] = {}
         self._split_from: dict[EntityGroup, set[str]] = {}
         self._speakers: list[EntityGroup] | None = None
 
@@ -150,8 +152,13 @@ class EntityResolver:
         return self.display_name(group.id)
 
     def other_names(self, group: EntityGroup) -> list[str]:
-        """Return the entity's other names, as they were written."""
-        return [self.display_name(key) for key in sorted(group.keys - {group.id})]
+        """Return the entity's other names, as they were written.
+
+        "Sefa's brother Sam" is left out where the entity is also plain "Sam".
+        """
+        rows = (row for key in group.keys for row in self._aliases_of(key))
+        implied = {e.entity for e in rows if e.kind == AliasKind.RELATIVE and e.other in group.keys}
+        return [self.display_name(key) for key in sorted(group.keys - implied - {group.id})]
 
     def display_name(self, key: str) -> str:
         """Return a name as it was first written.
@@ -184,7 +191,8 @@ class EntityResolver:
         """Return the entities that a short name may stand for. A speaker's name is complete."""
         if any(map(self.is_speaker, group.keys)):
             return []
-        return [each for each in self.with_longer_name(group.id) if not self.are_split(group, each)]
+        longer = [*map(self.group, self._namesakes(group.id)), *self.with_longer_name(group.id)]
+        return [each for each in longer if each != group and not self.are_split(group, each)]
 
     def are_split(self, first: EntityGroup, second: EntityGroup) -> bool:
         """Return whether a split has declared that these are different entities."""
@@ -228,6 +236,12 @@ class EntityResolver:
         if {"my", "our"} & set(words):
             for speaker in self.speakers():
                 phrases.update(role_name(speaker.id, attribute_key(word)) for word in words)
+                roles = (
+                    (attribute_key(role), name)
+                    for role, name in pairwise(words)
+                    if role in relations_by_word()
+                )
+                phrases.update(relative_name(key, *each) for each in roles for key in speaker.keys)
         if {"we", "our"} & set(words):
             phrases.add(PROJECT)
         return phrases
@@ -253,12 +267,16 @@ class EntityResolver:
                 verdicts[other] = row.kind == AliasKind.SAME
             elif other not in verdicts and self._is_unambiguous(row):
                 verdicts[other] = True
+            elif linked := self._role_among_namesakes(row, key):
+                verdicts.setdefault(linked, True)
         return (other for other, is_linked in verdicts.items() if is_linked)
 
     def _is_unambiguous(self, alias: Row) -> bool:
         """Return whether a role has only one holder, or a given name has only one bearer."""
+        if alias.kind == AliasKind.RELATIVE:
+            return not self._namesakes(alias.other)
         if alias.kind == AliasKind.ROLE:
-            return self._has_one_holder(alias.entity)
+            return self._has_one_holder(alias.entity) and not self._namesakes(alias.other)
         if alias.other not in self._name_bearers:
             named = (
                 row.entity for row in self._aliases_of(alias.other) if row.kind == AliasKind.NAME
@@ -266,6 +284,28 @@ class EntityResolver:
             self._name_bearers[alias.other] = set(named) - {alias.other}
         is_sole_bearer = self._name_bearers[alias.other] == {alias.entity}
         return is_sole_bearer and (alias.entity == USER or not self.is_speaker(alias.other))
+
+    def _namesakes(self, name: str) -> list[str]:
+        """Return the people of one name, such as "Sefa's brother Sam", if they cannot be one."""
+        if name not in self._namesakes_by_name:
+            rows = (each for each in self._aliases_of(name) if each.kind == AliasKind.RELATIVE)
+            bearers = sorted({each.entity for each in rows if each.other == name})
+            roles = [each.removesuffix(f" {name}").rpartition("'s ") for each in bearers]
+            pairs = (pair for pair in combinations(roles, 2) if pair[0][0] == pair[1][0])
+            differ = any(are_different_people(first[2], second[2]) for first, second in pairs)
+            self._namesakes_by_name[name] = bearers if differ else []
+        return self._namesakes_by_name[name]
+
+    def _role_among_namesakes(self, alias: Row, key: str) -> str | None:
+        """Return what links "Sefa's brother" and "Sefa's brother Sam" when "Sam" cannot."""
+        if key != alias.entity or alias.kind not in (AliasKind.ROLE, AliasKind.RELATIVE):
+            return None
+        role = key.removesuffix(f" {alias.other}") if alias.kind == AliasKind.RELATIVE else key
+        bearer = f"{role} {alias.other}"
+        if not alias.other or bearer not in self._namesakes(alias.other):
+            return None
+        is_role = any(each.kind == AliasKind.ROLE for each in self._aliases_of(role))
+        return (bearer if key == role else role) if is_role and self._has_one_holder(role) else None
 
     def _has_one_holder(self, role: str) -> bool:
         """Return whether only one person has filled a role, allowing for shortened names."""

@@ -20,11 +20,10 @@ from sqlalchemy import Table, bindparam
 
 from bethink.knowledge.beliefs import claims
 from bethink.knowledge.beliefs.attributes import Attribute, Vocabulary
-from bethink.knowledge.beliefs.claims import StoredClaim
+from bethink.knowledge.beliefs.claims import FIRM_RELIABILITY, StoredClaim
 from bethink.knowledge.beliefs.timeline import (
     ASSERTING,
     DAY,
-    FIRM_RELIABILITY,
     BeliefStep,
     build_family_timelines,
 )
@@ -63,7 +62,7 @@ def compute_fit(attribute: Attribute, stored: Iterable[StoredClaim], vocabulary:
     """
     by_entity = defaultdict(list)
     for each in stored:
-        if each.reliability(vocabulary) >= FIRM_RELIABILITY:
+        if each.reliability(vocabulary) / each.claim.confidence >= FIRM_RELIABILITY:
             by_entity[each.entity].append(each)
     lines = (
         line

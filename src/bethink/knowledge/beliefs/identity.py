@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from bethink.knowledge.beliefs import claims
 from bethink.knowledge.beliefs.attributes import Attribute
+from bethink.knowledge.beliefs.claims import FIRM_RELIABILITY
 from bethink.knowledge.beliefs.entities import EntityGroup
 from bethink.knowledge.beliefs.knowledge import Knowledge
 from bethink.knowledge.beliefs.records import Belief, Proposal
-from bethink.knowledge.beliefs.timeline import FIRM_RELIABILITY
 from bethink.nlp.text.lexicon import word_set
 from bethink.storage.db import schema
 

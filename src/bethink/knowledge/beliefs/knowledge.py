@@ -60,6 +60,10 @@ class Subject:
         """Return a step's value as it was first written in full, or as it was corrected."""
         return self._labels.get(step.value, step.source.claim.value)
 
+    def wording(self, value: str) -> str:
+        """Return how a value was written, or "" if it was only ever denied."""
+        return self._labels.get(value, "")
+
     def steps_from(self, seqs: Iterable[int]) -> dict[Track, list[BeliefStep]]:
         """Return the steps that these messages caused, by track and in order."""
         found: dict[Track, list[BeliefStep]] = {}

@@ -80,7 +80,7 @@ class Entity:
     name: str
     aliases: list[str]
     mentions: int
-    """How many messages have a claim or an event about it."""
+    """How many messages name it, or have a claim or an event about it."""
     candidates: list[str]
     """The longer names that this one may be short for. If there are several, it is ambiguous."""
 

@@ -20,13 +20,12 @@ from bethink.nlp.text.terms import fold
 from bethink.storage.ledger.findings import CALLER_EXTRACTOR, ClaimKind
 
 DAY = 86_400_000_000  # in microseconds, the unit of all times in this package
-FIRM_RELIABILITY = 0.8
-"""A claim this reliable is firm: it can end or correct any other claim."""
 
 # The kinds of step that are not kinds of claim.
 RETRACTED, REPEAT, LAPSE, COUPLED = "retracted", "repeat", "lapse", "coupled"
 ASSERTING = (ClaimKind.STATEMENT, ClaimKind.CHANGE, ClaimKind.RESOLUTION)
 CLOSING = (ClaimKind.ENDING, LAPSE)
+_RESTARTING = (ClaimKind.CHANGE, ClaimKind.RESOLUTION)
 
 _MAX_UNNAMED_SESSION_GAP = DAY // 24
 _MAX_SESSION_LENGTH = 30 * DAY  # Some programs use one session for ever.
@@ -62,15 +61,15 @@ class BeliefStep(NamedTuple):
 
     @property
     def is_firm(self) -> bool:
-        """Return whether it has `FIRM_RELIABILITY` and does not come from a tool's text."""
-        return self.reliability >= FIRM_RELIABILITY and not self.source.is_hearsay
+        """Return whether its claim is neither hedged, a tool's text, nor a doubtful reading."""
+        return self.source.is_firm(self.reliability)
 
-    def overrules(self, reliability: float) -> bool:
+    def overrules(self, reliability: float, *, is_firm: bool) -> bool:
         """Return whether it can end or correct claims of this reliability.
 
-        A step that is not firm can still overrule claims that are no more reliable than itself.
+        A step that is not firm overrules only weak claims that are no more reliable than itself.
         """
-        return self.is_firm or reliability <= self.reliability
+        return self.is_firm or (reliability <= self.reliability and not is_firm)
 
 
 class Timelines(NamedTuple):
@@ -197,7 +196,10 @@ class _StepBuilder:
             ):
                 self._append(step._replace(kind=ClaimKind.ENDING, value=value))
         elif claim.kind == ClaimKind.ENDING:
-            for value in self._values_ended_by(step) or [self._values.family(stored.value)]:
+            ended = self._values_ended_by(step)
+            if stored.is_scheduled:  # A notice does not end the job that is taken meanwhile.
+                ended = [each for each in ended if self._assertions_by_value[each]]
+            for value in ended or [self._values.family(stored.value)]:
                 self._append(step._replace(value=value))
         elif claim.kind == ClaimKind.CORRECTION:
             self._apply_correction(step)
@@ -220,6 +222,8 @@ class _StepBuilder:
         were stated since it was last said.
         """
         wording = (ending.source.value, ending.reliability)
+        if ending.source.claim.displaced_by:
+            return self._values.displaced_values(ending.source.claim.displaced_by)
         if wording in self._broad_endings:
             since, families = self._broad_endings[wording]
             start = bisect_left(self._assertions, since)
@@ -239,7 +243,10 @@ class _StepBuilder:
         correction = self._values.resolve_correction(step.source, last, is_firm=step.is_firm)
         step = step._replace(value=correction.value)
         wrong = self._latest_period(set(correction.mistaken) - {step.value})
-        if not wrong or not step.overrules(max(self.steps[at].reliability for at in wrong)):
+        best = max((self.steps[at].reliability for at in wrong), default=0.0)
+        if not wrong or not step.overrules(
+            best, is_firm=any(self.steps[at].is_firm for at in wrong)
+        ):
             if step.value:
                 is_repeat = correction.is_familiar and not wrong
                 self._append(step._replace(kind=REPEAT if is_repeat else ClaimKind.STATEMENT))
@@ -286,13 +293,16 @@ def _apply_dates(stated: Sequence[BeliefStep]) -> list[BeliefStep]:
     """Move each step back to the days that its claim names, and add a lapse for each dated plan.
 
     The steps come in the order in which they were stated. A step is not moved before an earlier
-    claim that contradicts it, unless it reports a change that was well before that claim.
+    claim that contradicts it, unless it reports a change that was well before that claim. An ending
+    that is announced for a later day is moved forward to it.
     """
     steps, earlier = [], _Contradictions()
     has_dates = any(step.source.claim.days for step in stated)
-    for step in stated:
+    for step in _without_withdrawn_endings(stated) if has_dates else stated:
         claim, at = step.source.claim, step.at
-        if claim.days and step.kind != RETRACTED and not step.source.is_hearsay:
+        if step.source.is_scheduled and claim.days:
+            at = _start_of_day(claim.days.last, step) + DAY - 1  # The last day still counts.
+        elif claim.days and step.kind != RETRACTED and not step.source.is_hearsay:
             first = _start_of_day(claim.days.first, step)
             last = _start_of_day(claim.days.last, step) + DAY
             latest = first if (contrary := earlier.greatest(step)) is None else contrary
@@ -308,6 +318,18 @@ def _apply_dates(stated: Sequence[BeliefStep]) -> list[BeliefStep]:
     if any(step.confirmed_until > step.at for step in steps):
         _limit_confirmation(steps)
     return steps
+
+
+def _without_withdrawn_endings(stated: Sequence[BeliefStep]) -> list[BeliefStep]:
+    """Leave out each announced ending that a later announcement or a new start overtakes."""
+    kept, overtaken_at = [], dict[str, date]()
+    for step in reversed(stated):
+        days, later = step.source.claim.days, overtaken_at.get(step.value)
+        if not (step.source.is_scheduled and days and later and later <= days.last):
+            kept.append(step)
+        if step.is_firm and (step.source.is_scheduled or step.kind in _RESTARTING):
+            overtaken_at[step.value] = step.source.said.date()
+    return kept[::-1]
 
 
 def _limit_confirmation(steps: list[BeliefStep]) -> None:

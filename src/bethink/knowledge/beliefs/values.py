@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from bethink.knowledge.beliefs.attributes import Attribute
 from bethink.knowledge.beliefs.claims import StoredClaim
-from bethink.nlp.text.lexicon import word_set
+from bethink.nlp.text.lexicon import alternatives_by_name, relations_by_word, word_set
 from bethink.storage.ledger.findings import CALLER_EXTRACTOR, ClaimKind
 
 _NEWS_PERIOD = timedelta(days=31)  # how long after a change people still report it as news
@@ -62,6 +62,21 @@ class ValueFamilies:
     def ended_values(self, stored: StoredClaim) -> Sequence[str]:
         """Return the values that an ending may mean, even those that are stated later."""
         return self._referenced_families(stored, self._merged.get(stored.value, stored.value))
+
+    def displaced_values(self, name: str) -> Sequence[str]:
+        """Return the values that are alternatives to a product, or that are words for a role."""
+        if self._attribute.name == "relation":
+            wordings = [e for e, role in relations_by_word().items() if role.name == name]
+        else:
+            wordings = sorted(alternatives_by_name().get(name.lower(), ()))
+        keys = (self._attribute.key(each.replace("_", " ")).split() for each in wordings)
+        named = {
+            family
+            for words in keys
+            for family in self._by_word.get(words[0], ())
+            if set(words) <= set(family.split())
+        }
+        return sorted(named, key=self._ranks.__getitem__)
 
     def resolve_correction(
         self, stored: StoredClaim, last: str | None, *, is_firm: bool

@@ -260,7 +260,9 @@ def quote_faults(readings: Sequence[findings.Extraction]) -> Iterator[Fault]:
     """Yield a fault for each extraction with a quote that is not in its message."""
     for each in (reading for reading in readings if reading.known_until is None):
         quotes = [
-            record.quote for some in (each.findings.claims, each.findings.events) for record in some
+            record.quote
+            for some in (each.findings.claims, each.findings.events, each.findings.notes)
+            for record in some
         ]
         if not all(quote and quote in each.message.text for quote in quotes):
             problem = f"Entry {each.entry} has a quote that is not in message {each.message.seq}."

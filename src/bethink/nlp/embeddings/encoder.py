@@ -36,7 +36,8 @@ _TOKENIZER_FILE = "tokenizer.json"
 _POOLING_FILE = "1_Pooling/config.json"
 _PROMPTS_FILE = "config_sentence_transformers.json"
 _MAX_TOKENS = 256
-_MAX_THREADS = 8
+MODEL_THREADS = min(os.cpu_count() or 1, 8)
+"""How many texts a model works on at once, each on one thread."""
 
 # Stores identify their encoder by its vector for this text, so the text must never change.
 _PROBE_TEXT = "On Tuesday my sister moved the old piano to Lisbon, and we fixed the server."
@@ -164,9 +165,8 @@ class OnnxEncoder:
     """
 
     def __init__(self, folder: Path, name: str) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read once, at import.
         try:
-            import onnxruntime
+            _import_onnxruntime()
             from tokenizers import Tokenizer
         except (ImportError, OSError) as error:
             raise EncoderError(
@@ -177,12 +177,8 @@ class OnnxEncoder:
         model = _find_model_file(folder)
         if model is None or not (folder / _TOKENIZER_FILE).is_file():
             raise _incomplete_model_error(str(folder))
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
         try:
-            self._session = onnxruntime.InferenceSession(
-                folder / model, options, ["CPUExecutionProvider"]
-            )
+            self._session = open_session(folder / model)
             self._tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER_FILE))
             self._pools_first_token = _read_config(folder / _POOLING_FILE).get(
                 "pooling_mode_cls_token", False
@@ -209,7 +205,7 @@ class OnnxEncoder:
         prompted = [self._text_prompt + text for text in texts]
         if len(prompted) == 1:
             return self._encode_one(prompted[0])[np.newaxis]
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
+        pool = ThreadPoolExecutor(MODEL_THREADS)
         try:
             return np.stack(list(pool.map(self._encode_one, prompted)))
         finally:
@@ -229,6 +225,14 @@ class OnnxEncoder:
         return np.asarray(states[0] if self._pools_first_token else states.mean(axis=0))
 
 
+def open_session(model: Path) -> Any:
+    """Load an ONNX model that runs each call on the caller's thread alone."""
+    onnxruntime = _import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
 def is_outage(error: EncoderError) -> bool:
     """Return whether the encoder was unreachable or overloaded, so the text is not to blame."""
     status = errors.http_status(error)
@@ -241,6 +245,13 @@ def find_local_model(choice: str) -> tuple[Path, str] | None:
         return folder, folder.name
     cached = _find_cached_folder(choice)
     return (cached, choice) if cached else None
+
+
+def _import_onnxruntime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read once, at import.
+    import onnxruntime
+
+    return onnxruntime
 
 
 def _make_loader(choice: EncoderChoice) -> Callable[[], Encoder]:

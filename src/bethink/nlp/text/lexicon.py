@@ -4,6 +4,14 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+_OVERLAPPING_ROLES = (
+    {"child", "son", "twin"},
+    {"child", "daughter", "twin"},
+    {"sibling", "brother", "twin"},
+    {"sibling", "sister", "twin"},
+    {"partner", "ex", "friend", "flatmate", "housemate", "roommate"},
+)
+
 
 class Relation(NamedTuple):
     """A way in which one person is related to another, such as sister, boss or dentist."""
@@ -48,6 +56,34 @@ def relations_by_word() -> dict[str, Relation]:
             word, _, gender = entry.rstrip("*").partition("/")
             found[word] = Relation(name.rstrip("*"), gender, sole, sole or bool(gendered))
     return found
+
+
+def are_different_people(first: str, second: str) -> bool:
+    """Return whether one person is unlikely to have both roles, as with "brother" and "colleague".
+
+    A friend may well be a colleague, but nobody introduces a relative as anything else.
+    """
+    roles = {first.replace("-", "_"), second.replace("-", "_")}
+    is_one_role = len(roles) == 1 or any(roles <= each for each in _OVERLAPPING_ROLES)
+    are_known = roles <= relations_by_word().keys()
+    return are_known and not is_one_role and not roles.isdisjoint(_family_roles())
+
+
+@cache
+def alternatives_by_name() -> dict[str, frozenset[str]]:
+    """Return the products that each product would take the place of, in lower case."""
+    found: dict[str, frozenset[str]] = {}
+    for row in word_rows("alternatives"):
+        products = [entry.replace("_", " ").split("/") for entry in row]
+        for names in products:
+            others = frozenset(name for each in products if each is not names for name in each)
+            found |= {name: found.get(name, frozenset()) | others for name in names}
+    return found
+
+
+@cache
+def _family_roles() -> set[str]:
+    return {"partner", *(e.partition("/")[0] for e in words_under_heading("relations", "Family"))}
 
 
 def _read_list(name: str) -> str:

@@ -1,5 +1,6 @@
 """Add beliefs to a context, as leading lines and as marks on passages that no longer hold."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,9 @@ from bethink.knowledge.beliefs.claims import StoredClaim
 from bethink.knowledge.beliefs.knowledge import Knowledge, Subject
 from bethink.knowledge.beliefs.timeline import ASSERTING, LAPSE, REPEAT, RETRACTED, BeliefStep
 from bethink.nlp.dates import Days, format_days
-from bethink.nlp.text.passages import split_passages
+from bethink.nlp.dates.tense import is_past_tense
+from bethink.nlp.text.passages import split_passages, split_sentences
+from bethink.nlp.text.terms import extract_terms, split_words
 from bethink.retrieval.context.lines import Excerpt, cite, sanitize, sanitize_label
 from bethink.retrieval.context.topics import Interest, QueryTime, QueryTopic, TopicValue
 from bethink.retrieval.records import Citation, ContextLine
@@ -24,6 +27,8 @@ FindUpdates = Callable[[Sequence[Excerpt]], Mapping[int, Excerpt]]
 """Takes the best passages, and returns the later passage that seems to update each, by message."""
 
 _MAX_CHECKED_FOR_UPDATES = 3  # of the best passages
+_YOU = re.compile(r"\byour?\b", re.IGNORECASE)
+_DETAIL = re.compile(r"\d+|(?<= )[A-Z]\w+")
 _MAX_CITATIONS = 3
 _MAX_PROMOTED = 3
 _MAX_BARE_STATEMENT_WORDS = 8  # A message this short says little beyond its claim.
@@ -68,6 +73,8 @@ class ContextDraft:
         self._promote_evidence(knowledge.tx, asked, time)
         own = [each for each in self.excerpts if each.scope == scope]
         marks = self._find_marks(knowledge, {each.message.seq for each in own}, time)
+        for seq, mark in _echo_marks(knowledge, own, topics, time, self.home):
+            marks[seq].append(mark)
         unmarked = [each for each in own[:_MAX_CHECKED_FOR_UPDATES] if not marks[each.message.seq]]
         updates = find_updates(unmarked) if find_updates else {}
         for seq, later in updates.items():
@@ -170,7 +177,7 @@ def belief_line(
     name = sanitize_label(f"{subject.entity} {subject.attribute.name.replace('_', ' ')}")
     text = f"{name}{' (conflict)' if is_conflict else ''}: {'; '.join(filter(None, parts))}"
     probability = max((each.probability for each in current), default=None)
-    restating = {seq for each in current for seq in _restating_messages(each, excerpts)}
+    restating = {seq for each in current for seq in _restating_messages(subject, each, excerpts)}
     restated_by = {(scope, seq) for seq in restating - set(updates)}
     return LeadLine(ContextLine("belief", text, cited, probability), topic.is_asked, restated_by)
 
@@ -205,20 +212,25 @@ def _date_text(step: BeliefStep) -> str:
     return format_days(step.source.claim.days or Days(said, said))
 
 
-def _restating_messages(value: TopicValue, excerpts: Sequence[Excerpt]) -> set[int]:
+def _restating_messages(
+    subject: Subject, value: TopicValue, excerpts: Sequence[Excerpt]
+) -> set[int]:
     """Return the messages that add nothing to a belief's line.
 
-    An observation is only its claim. Bare statements are included if there are several of them.
+    An observation is only its claim. Bare statements are included if there are several of them. A
+    statement is not bare if it has a number or a name besides its value, as "on Tuesdays" is.
     """
     observed = {
         step.source.seq for step in value.steps if step.source.extractor == CALLER_EXTRACTOR
     }
     supporting = {step.source.seq for step in value.steps}
+    shown = set(extract_terms(f"{subject.entity} {subject.label(value.steps[0])}"))
     bare = {
         each.message.seq
         for each in excerpts
         if each.message.seq in supporting
         and len(each.message.text[:200].split()) <= _MAX_BARE_STATEMENT_WORDS
+        and shown.issuperset(extract_terms(" ".join(_DETAIL.findall(each.message.text[:200]))))
     }
     return observed | (bare if len(bare) > 1 else set())
 
@@ -249,6 +261,53 @@ def _contradicted_claims(
                 yield step.source, "disputed", state.support[state.leader][-1].source
             elif state.rivals and step.value == state.leader:
                 yield step.source, "disputed", state.support[state.rivals[0]][-1].source
+
+
+def _echo_marks(
+    knowledge: Knowledge,
+    excerpts: Sequence[Excerpt],
+    topics: Sequence[QueryTopic],
+    time: QueryTime,
+    home: str,
+) -> Iterator[tuple[int, tuple[str, str]]]:
+    """Yield a mark for each sentence in which an assistant tells a user of a replaced value.
+
+    An assistant's words make no claims, so they are searched for the values of the query's topics
+    and of the speakers' attributes that hold one value. A sentence that also has the new value, or
+    that speaks of the past, is no echo.
+    """
+    replies = [e for e in excerpts if e.message.role == "assistant" and _YOU.search(e.text)]
+    if not replies:
+        return
+    own = (
+        knowledge.subject(speaker, name)
+        for speaker in knowledge.entities.speakers()
+        for name in knowledge.attributes_of(speaker)
+        if not knowledge.vocabulary[name].several
+    )
+    for subject in dict.fromkeys([*(each.subject for each in topics), *own]):
+        for state in map(time.state_of, subject.tracks):
+            held = [subject.label(steps[0]) for steps in state.support.values()]
+            for value, closer in (e for e in state.closed.items() if e[1].kind != LAPSE):
+                old = subject.wording(value)
+                see = cite(knowledge.tx.scope, closer.source.seq, home)
+                mark = f"{sanitize(old[:_MAX_SHOWN_VALUE_CHARS])} outdated, see {see}"
+                for reply in replies if old else ():
+                    if quote := _echo(reply.text, old, held):
+                        yield reply.message.seq, (quote, mark)
+
+
+def _echo(text: str, old: str, held: Sequence[str]) -> str:
+    """Return the sentence that tells "you" of an old value as if it held, or "" if none does."""
+    if old.lower() not in text.lower():
+        return ""
+    for sentence in (text[each.start : each.end] for each in split_sentences(text)):
+        words = split_words(sentence)
+        spaced = f" {' '.join(words)} "
+        has_old, *has_held = (f" {' '.join(split_words(e))} " in spaced for e in (old, *held))
+        if has_old and not any(has_held) and _YOU.search(sentence) and not is_past_tense(words):
+            return sentence
+    return ""
 
 
 def _apply_marks(excerpt: Excerpt, marks: Sequence[tuple[str, str]]) -> Excerpt:

@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bethink.knowledge.beliefs.attributes import built_in_attributes
+from bethink.knowledge.beliefs.attributes import built_in_attributes, default_attribute
+from bethink.knowledge.beliefs.claims import StoredClaim
 from bethink.knowledge.beliefs.knowledge import Knowledge
 from bethink.nlp.dates.tense import is_past_tense
 from bethink.nlp.text.caches import cached
@@ -237,8 +238,9 @@ class UpdateFinder:
         """Return whether the two messages' claims show that the old statement still holds.
 
         Claims about the same attribute are trusted, unless the words say that one value replaced
-        the other. The later claim may be about someone else, repeat the value, or add a second pet
-        to the first. An allergy or the like is never doubted on a guess, which could do harm.
+        the other. The later claim may be about someone else, be a doubtful reading, repeat the
+        value, or add a second pet to the first. An allergy or the like is never doubted on a guess,
+        which could do harm.
         """
         claims = self._knowledge.claims_in([old.message.seq, new.message.seq])
         earlier = [each for each in claims if each.seq == old.message.seq]
@@ -248,13 +250,25 @@ class UpdateFinder:
         attributes = (built_in_attributes().get(each.claim.attribute) for each in earlier)
         if any(each and each.several and each.constrains for each in attributes):
             return True
+        pairs = (pair for pair in product(earlier, later) if _are_about_one_thing(*pair))
         return any(
-            signal != ChangeSignal.REPLACES
+            signal
+            < (ChangeSignal.CONTRASTS if last.claim.attribute == "uses" else ChangeSignal.REPLACES)
+            or last.is_doubtful
             or first.entity != last.entity
             or first.value == last.value
-            for first, last in product(earlier, later)
-            if first.claim.attribute == last.claim.attribute
+            for first, last in pairs
         )
+
+
+def _are_about_one_thing(first: StoredClaim, last: StoredClaim) -> bool:
+    """Return whether two claims bear on each other's sentences.
+
+    That both mention one hobby says nothing of whether its day or its place has changed.
+    """
+    name = first.claim.attribute
+    is_mention = default_attribute(name).several and first.value == last.value
+    return name == last.claim.attribute and not is_mention
 
 
 @cached(1 << 10)

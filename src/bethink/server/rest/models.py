@@ -138,6 +138,10 @@ class EventsQuery(QueryFilters, ListQuery):
     entity: str | None = None
 
 
+class NotesQuery(QueryFilters, ListQuery):
+    """The arguments of `notes`."""
+
+
 class EntitiesQuery(ListQuery):
     """The arguments of `entities`."""
 

@@ -22,6 +22,7 @@ from bethink import (
     InputError,
     JournalEntry,
     Memory,
+    Note,
     Page,
     Procedure,
     Receipt,
@@ -224,6 +225,12 @@ def get_conflicts(caller: Caller, query: Annotated[models.ConflictsQuery, Query(
 def get_events(caller: Caller, query: Annotated[models.EventsQuery, Query()]) -> Response:
     """List events by when they happened, which is also what `since` and `until` filter on."""
     return json_response(query.page(caller.open(query).events(**query.kwargs())))
+
+
+@beliefs.get("/notes", summary="notes", response_model=Page[Note], openapi_extra=READ)
+def get_notes(caller: Caller, query: Annotated[models.NotesQuery, Query()]) -> Response:
+    """List the sentences that were kept as notes."""
+    return json_response(query.page(caller.open(query).notes(**query.kwargs())))
 
 
 @beliefs.get("/entities", summary="entities", response_model=Page[Entity], openapi_extra=READ)

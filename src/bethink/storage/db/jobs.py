@@ -53,7 +53,7 @@ class Backlog:
     """The numbers of jobs of one kind in the whole store."""
 
     kind: str
-    """One of "extract", "embed" and "enrich"."""
+    """One of "extract", "reread", "embed" and "enrich"."""
     pending: int
     leased: int
     """How many of the pending jobs a worker currently holds."""
@@ -189,6 +189,9 @@ class JobQueue:
 EXTRACTION = JobQueue("extract")
 """The built-in extractor's queue. It is not shared, since each message depends on earlier ones."""
 
+REREADING = JobQueue("reread")
+"""The messages that an earlier version of the extractor read. No read waits for these."""
+
 EMBEDDING = JobQueue("embed", is_shared=True)
 """The encoder's queue."""
 
@@ -197,7 +200,7 @@ ENRICHMENT = JobQueue(
 )
 """The LLM's queue. It is not shared, so no batch is paid for twice and the token cap holds."""
 
-QUEUES = (EXTRACTION, EMBEDDING, ENRICHMENT)
+QUEUES = (EXTRACTION, REREADING, EMBEDDING, ENRICHMENT)
 
 
 @contextmanager

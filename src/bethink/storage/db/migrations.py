@@ -14,12 +14,14 @@ from sqlalchemy import (
     BigInteger,
     Column,
     Connection,
+    Integer,
     LargeBinary,
     MetaData,
     Table,
     Text,
     column,
     inspect,
+    literal,
     select,
     table,
 )
@@ -43,7 +45,28 @@ def _add_sessions(connection: Connection) -> None:
     ).create(connection)
 
 
-STEPS: list[Callable[[Connection], None]] = [_add_sessions]
+def _add_notes_and_reread(connection: Connection) -> None:
+    """Format 8: add the table of notes, and queue every message for the learned reader."""
+    Table(
+        "bethink_notes",
+        MetaData(),
+        Column("scope", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+        Column("seq", BigInteger, primary_key=True),
+        Column("entry", BigInteger, primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("record", Text, nullable=False),
+    ).create(connection)
+    # These two attributes now hold several values, so what was learned of them no longer applies.
+    paces = table("bethink_paces", column("attribute"))
+    connection.execute(paces.delete().where(paces.c.attribute.in_(("decided", "relation"))))
+    messages = table("bethink_messages", column("scope"), column("seq"), column("role"))
+    jobs = table("bethink_jobs", *map(column, ("scope", "seq", "kind", "attempts")))
+    read = select(messages.c.scope, messages.c.seq, literal("reread"), literal(0))
+    read = read.where(messages.c.role.in_(("user", "tool")))
+    connection.execute(jobs.insert().from_select(list(jobs.c), read))
+
+
+STEPS: list[Callable[[Connection], None]] = [_add_sessions, _add_notes_and_reread]
 """`STEPS[0]` leads from `FIRST_FORMAT` to the next format, and so on."""
 
 

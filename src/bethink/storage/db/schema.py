@@ -317,6 +317,10 @@ events = Table(
     Index("bethink_events_day", "scope", "first_day", "seq", "entry", "number"),
 )
 
+notes = Table(
+    "bethink_notes", metadata, _scope(), *_finding_key(), Column("record", Text, nullable=False)
+)
+
 INDEXES = {str(index.name): index for table in metadata.tables.values() for index in table.indexes}
 """Every index, by name."""
 
@@ -326,6 +330,7 @@ OWNERS = {
     "bethink.storage.ledger": (entries, messages, links, tombstones, premises),
     "bethink.knowledge.beliefs": (claims, paces, aliases, mentions),
     "bethink.knowledge.events": (events,),
+    "bethink.knowledge.notes": (notes,),
     "bethink.knowledge.procedures": (procedures,),
     "bethink.extraction": (unread, enriched),
     "bethink.retrieval.index": (keywords, vectors),

@@ -1,4 +1,4 @@
-"""Findings: the claims, events and aliases found in a message, and how the ledger stores them.
+"""Findings: the claims, events, notes and aliases of a message, and how the ledger stores them.
 
 The field names of the dataclasses here are the keys of the stored JSON, so they cannot change.
 """
@@ -21,7 +21,10 @@ from bethink.storage.ledger.chain import NOT_FORGOTTEN, Entry, EntryKind
 from bethink.storage.ledger.records import StoredMessage
 
 ENGLISH_EXTRACTOR = "english"
-"""The `extractor` of findings that the built-in rules made."""
+"""The `extractor` of findings that the built-in reader made."""
+
+ENGLISH_VERSION = 4
+"""The `version` of the reader's findings. A message with older findings is read again."""
 
 CALLER_EXTRACTOR = "caller"
 """The `extractor` of findings that the caller stated outright, as with `observe` or `merge`."""
@@ -63,6 +66,19 @@ class AliasKind(StrEnum):
     """The other is the entity's name. This holds as long as nobody else claims that name."""
     ROLE = "role"
     """The entity is a role, such as "Sefa's sister". This holds as long as one person fills it."""
+    RELATIVE = "relative"
+    """The entity is a person with their role, such as "Sefa's brother Sam", and the other is "Sam".
+
+    This holds as long as Sefa knows no other Sam, in a role that the same person could not have.
+    """
+
+
+class NoteKind(StrEnum):
+    """Why a sentence is worth keeping."""
+
+    FACT = "fact"
+    TODO = "todo"
+    REASON = "reason"
 
 
 @dataclass(frozen=True)
@@ -77,11 +93,15 @@ class Claim:
     kind: str = ClaimKind.STATEMENT
     certainty: float = 1.0
     days: Days | None = None
-    """When the value began, changed or ended."""
+    """When the value began, changed or ended. Only an ending may lie after its message."""
     due: Days | None = None
     """The days that a plan is for. The plan lapses after them."""
     replaces: str = ""
     """The value that a correction says was never true."""
+    confidence: float = 1.0
+    """The chance that the message was read right. `certainty` is how sure its speaker was."""
+    displaced_by: str = ""
+    """Limits an ending with no value to the alternatives of this one, as MySQL is to Postgres."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +116,15 @@ class ExtractedEvent:
     certainty: float = 1.0
     names: Sequence[str] = ()
     """The entities that take part. If the agent is an entity, it comes first."""
+
+
+@dataclass(frozen=True)
+class ExtractedNote:
+    """A sentence that is worth keeping as it stands."""
+
+    quote: str
+    kind: str
+    confidence: float
 
 
 @dataclass(frozen=True)
@@ -124,6 +153,9 @@ class Findings:
     """Whether the extractor could not read the message, as when it is in another language."""
     model: str = ""
     """The name of the language model that made the findings, if one did."""
+    notes: Sequence[ExtractedNote] = ()
+    people: Sequence[str] = ()
+    """The people whom the message names, even if it says nothing lasting of them."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +170,8 @@ class Extraction:
     """When the store came to know the findings, in microseconds."""
     known_until: int | None = None
     """When the findings were superseded, or None if they are still current."""
+    first_number: int = 0
+    """The number of its first row, where two periods of one entry are projected."""
 
 
 def append(tx: Transaction, by_message: Mapping[int, Findings]) -> None:
@@ -225,6 +259,7 @@ def _findings_from_json(payload: Mapping[str, Any]) -> Findings:
         "claims": [claim_from_json(data) for data in payload.get("claims", ())],
         "events": [event_from_json(data) for data in payload.get("events", ())],
         "aliases": [Alias(**data) for data in payload.get("aliases", ())],
+        "notes": [ExtractedNote(**data) for data in payload.get("notes", ())],
     }
     return Findings(**{**payload, **parsed})
 

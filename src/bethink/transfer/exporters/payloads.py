@@ -37,7 +37,9 @@ from bethink.storage.ledger.findings import (
     Claim,
     ClaimKind,
     ExtractedEvent,
+    ExtractedNote,
     Findings,
+    NoteKind,
 )
 from bethink.storage.ledger.links import LinkRelation
 
@@ -127,16 +129,19 @@ _Claim = _model_from(
     Claim,
     kind=Annotated[ClaimKind, Strict(False)],
     certainty=_Probability,
+    confidence=Annotated[float, Field(gt=0, le=1)],
     days=_DayRange,
     due=_DayRange,
 )
 _Event = _model_from(ExtractedEvent, certainty=_Probability, days=_DayRange)
 _Alias = _model_from(Alias, kind=Annotated[AliasKind, Strict(False)])
+_Note = _model_from(ExtractedNote, kind=Annotated[NoteKind, Strict(False)], confidence=_Probability)
 _Extraction = _model_from(
     Findings,
     claims=list[_Claim],  # type: ignore[valid-type]
     events=list[_Event],  # type: ignore[valid-type]
     aliases=list[_Alias],  # type: ignore[valid-type]
+    notes=list[_Note],  # type: ignore[valid-type]
     premises=list[_Seq],
     rejected=list[_Rejection],
 )
