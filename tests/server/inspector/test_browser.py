@@ -107,9 +107,9 @@ def test_beliefs_are_shown_as_they_were_on_the_chosen_day(page):
     page.get_by_label("As of").fill("2025-03-01")
     press(page, "Show")
     expect(employer.locator("b")).to_have_text("Brackwater Marine")
-    page.get_by_label("Find an entity").fill("pick")
+    page.get_by_label("Find an entity").fill("ilk")
     press(page, "Show")
-    expect(page.locator(".entity h2")).to_have_text(["Pickle"])
+    expect(page.locator(".entity h2")).to_have_text(["Ilka"])
 
 
 def test_a_belief_leads_to_its_chart_and_each_step_to_its_quote(page):

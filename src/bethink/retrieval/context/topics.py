@@ -111,7 +111,7 @@ class QueryTopic:
         One that was not asked for is shown only if the best passage would mislead or say less.
         """
         is_unsettled = any(e.state.rivals or not e.is_open for e in self.values)
-        says_more = self.is_named and any(len(each.steps) > 1 for each in self.values)
+        says_more = self.is_named and any(each.steps[-1].is_firm for each in self.values)
         is_wanted = self.is_asked or (self.rank == 0 and (is_unsettled or says_more))
         return is_wanted and bool(self.values)
 
