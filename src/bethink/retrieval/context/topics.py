@@ -34,7 +34,7 @@ _TOP_MESSAGES = 3  # Their claims are relevant just because they ranked so high.
 _MAX_TRACKS = 5  # shown for an attribute that takes several values
 _MAX_KEYWORDS = 3
 _MIN_PROBABILITY = 0.1  # A less likely value is not worth showing.
-_MIN_UNASKED_CONFIDENCE = 0.85  # A less sure reading is worth less than the room that it takes.
+_MIN_UNASKED_PROBABILITY = 0.8  # A less likely value is worth less than the room that it takes.
 _UNRANKED = 1000  # the rank of a value that no ranked message states
 _BROAD_CUES = {"favorit", "favourit"}  # A favourite film is no answer about a favourite food.
 
@@ -112,8 +112,8 @@ class QueryTopic:
         One that was not asked for is shown only if the best passage would mislead or say less.
         """
         is_unsettled = any(e.state.rivals or not e.is_open for e in self.values)
-        readings = (each.steps[-1].source.claim.confidence for each in self.values)
-        says_more = self.is_named and max(readings, default=0) >= _MIN_UNASKED_CONFIDENCE
+        likely = (each.probability >= _MIN_UNASKED_PROBABILITY for each in self.values)
+        says_more = self.is_named and any(likely)
         is_wanted = self.is_asked or (self.rank == 0 and (is_unsettled or says_more))
         return is_wanted and bool(self.values)
 
