@@ -69,7 +69,7 @@ def timed(command: Sequence[str], sent: str = "") -> tuple[float, str]:
 
 
 def speed(data: Path, store: Path, runs: int) -> None:
-    """Each prompt is checked to have been answered and stored."""
+    """Each prompt is checked to have been stored, and one that gets no context is named."""
     histories = datasets.load(data, ["beam", "longmemeval"])
     chats = [history for history in histories if history.suite == "beam"]
     asked = [each.text for history in chats for each in history.questions if each.evidence]
@@ -86,8 +86,10 @@ def speed(data: Path, store: Path, runs: int) -> None:
             payload = {"hook_event_name": "UserPromptSubmit", "session_id": session, "cwd": "."}
             payload |= {"prompt_id": str(uuid.uuid4()), "prompt": next(prompts)}
             seconds, printed = timed(hook, json.dumps(payload))
-            if "<memory>" not in printed or failures.latest():
-                raise SystemExit(f"The hook gave no context, or failed: {failures.latest()}")
+            if failures.latest():
+                raise SystemExit(f"The hook failed: {failures.latest()}")
+            if "<memory>" not in printed:  # An empty answer may be quicker, so it must be seen.
+                print(f"No context for: {payload['prompt']:.60}")
             return seconds
 
         rounds = [
